@@ -1,0 +1,97 @@
+"""Which buffers may share memory, under a choice of ordering.
+
+    liveness = BufferLiveness(function, ordering="dependency")
+    liveness.may_interfere(a, b)
+    liveness.maybe_live_out(a)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Literal
+
+from ..dialect.bindings import Value
+from ..dialect.semantics import FREE
+from ..dialect.types import space_name
+from .dependences import dependences
+from .program import Function
+from .snapshot import Block
+
+Ordering = Literal["sequential", "dependency"]
+Colorer = Callable[[Value], Hashable]
+
+
+def color_by_memory_space(buffer: Value) -> Hashable:
+    return space_name(buffer.type)
+
+
+class BufferLiveness:
+    """Under the "dependency" ordering, ops that do not depend on each other may run at once."""
+
+    def __init__(
+        self, function: Function, ordering: Ordering = "sequential", colorer: Colorer = color_by_memory_space
+    ) -> None:
+        self._function = function
+        self._ordering = ordering
+        self._colorer = colorer
+        self._ancestors: dict[Block, list[int]] = {}
+
+    def color(self, buffer: int) -> Hashable:
+        return self._colorer(self._function.snapshot.values[buffer])
+
+    @cached_property
+    def live_out_buffers(self) -> frozenset[int]:
+        """The buffers that may outlive the call: returned, or captured."""
+        points_to = self._function.points_to
+        return frozenset(points_to.returned) | frozenset(points_to.captured)
+
+    def maybe_live_out(self, buffer: int) -> bool:
+        return buffer in self.live_out_buffers
+
+    def may_interfere(self, a: int, b: int) -> bool:
+        """Whether the two cannot share memory. Buffers of different colours never can."""
+        useranges, points_to = self._function.useranges, self._function.points_to
+        if a == b:
+            return useranges.interferes_with_itself(a)
+        if self.color(a) != self.color(b) or not (points_to.is_local(a) and points_to.is_local(b)):
+            return True
+        if useranges.of(a).interferes(useranges.of(b)):
+            return True
+        if any(self._function.snapshot.definer[x].block.concurrent for x in (a, b)) and not self._same_task(a, b):  # type: ignore[union-attr]
+            return True
+        return self._ordering == "dependency" and not self._ordered(a, b)
+
+    def _same_task(self, a: int, b: int) -> bool:
+        definer = self._function.snapshot.definer
+        return definer[a].block.concurrent is definer[b].block.concurrent  # type: ignore[union-attr]
+
+    def _ordered(self, a: int, b: int) -> bool:
+        """Whether each use of one depends on each use of the other, or they are in different blocks."""
+        points_to = self._function.points_to
+        left, right = (
+            [op for root in (x, *points_to.carriers[x]) for op, _, mode in points_to.uses[root] if mode != FREE]
+            for x in (a, b)
+        )
+        for first in left:
+            for second in right:
+                x, y = first, second.ancestor_in(first.block)
+                while y is None and x.block.parent:
+                    x = x.block.parent
+                    y = second.ancestor_in(x.block)
+                if y is not None and y is not x:
+                    early, late = sorted((x.position, y.position))
+                    if not self._before(x.block)[late] >> early & 1:
+                        return False
+        return True
+
+    def _before(self, block: Block) -> list[int]:
+        """For each op of the block, the bitset of the ops that must finish before it."""
+        if block not in self._ancestors:
+            masks = self._ancestors[block] = []
+            for direct in dependences(self._function.points_to, block):
+                mask = 0
+                for position in direct:
+                    mask |= masks[position] | 1 << position
+                masks.append(mask)
+        return self._ancestors[block]

@@ -1,0 +1,68 @@
+"""Which allocs we may take over, and why not the others."""
+
+from collections.abc import Collection, Iterable
+
+from ..dialect.bindings import attribute
+from ..dialect.errors import place_of
+from ..dialect.plan import PINNED
+from ..dialect.types import element_bytes, is_identity
+from .points_to import PointsTo
+from .program import Function
+from .sizes import SizeExpressions
+from .snapshot import Op
+
+
+def _at(op: Op) -> str:
+    return f"'{op.name}' at {place_of(op.handle.location)}"
+
+
+def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -> dict[int, str]:
+    """For each alloc that cannot live in an arena, the reason."""
+    reasons = {}
+    odd_types: dict[int, str | None] = {}
+    for buffer, op in function.allocs.items():
+        type_ = function.snapshot.types[buffer]
+        if id(type_) not in odd_types:
+            unsized = "the size of its element type is unknown" if element_bytes(type_.element_type) is None else None
+            odd_types[id(type_)] = unsized if is_identity(type_) else "its layout is not the identity"
+        elsewhere = [free for free in points_to.frees.get(buffer, ()) if free.name != "memref.dealloc"]
+        if buffer in points_to.captured:
+            reasons[buffer] = f"{_at(points_to.captured[buffer])} may keep a pointer to it"
+        elif buffer in points_to.returned:
+            reasons[buffer] = "it is returned"
+        elif elsewhere:
+            reasons[buffer] = f"{_at(elsewhere[0])} frees it"
+        elif op.block.concurrent:
+            reasons[buffer] = f"{_at(op.block.concurrent)} may run its alloc several times at once"
+        elif odd := odd_types[id(type_)]:
+            reasons[buffer] = odd
+        elif op.operands and sizes.elements(op) is None:
+            reasons[buffer] = "its size cannot be computed from the arguments"
+    share_obstacles(function, points_to, reasons)
+    return reasons
+
+
+def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[int, str]) -> None:
+    """Adds the allocs that share a dealloc with a buffer that stays on the heap: that dealloc must stay too."""
+    frees = dict.fromkeys(op for ops in points_to.frees.values() for op in ops if op.name == "memref.dealloc")
+    groups = [(op, buffers) for op in frees if len(buffers := points_to.buffers(op.operands[0])) > 1]
+    while groups:
+        stuck = {op: bs for op, bs in groups if any(b in reasons or b not in function.allocs for b in bs)}
+        groups = [group for group in groups if group[0] not in stuck] if stuck else []
+        for op, buffers in stuck.items():
+            for buffer in sorted(buffers & function.allocs.keys()):
+                reasons.setdefault(buffer, f"{_at(op)} may free it or a buffer that is not planned")
+
+
+def frees_of(points_to: PointsTo, buffers: Iterable[int]) -> Collection[Op]:
+    return dict.fromkeys(op for buffer in buffers for op in points_to.frees.get(buffer, ()))
+
+
+def is_simple(function: Function, buffer: int) -> bool:
+    """Whether an alloc is reached through plain views alone, so that a rewrite can see and change all its uses."""
+    points_to = function.points_to
+    if buffer not in function.allocs or points_to.carriers[buffer]:
+        return False
+    if buffer in points_to.captured or buffer in points_to.frees or buffer in points_to.observed:
+        return False
+    return attribute(function.allocs[buffer].handle, PINNED) is None

@@ -1,0 +1,243 @@
+"""Which buffers a value may point to.
+
+    points_to = PointsTo(snapshot, summaries)
+    points_to.buffers(value)                    # flattened once, then cached
+    points_to.operand_forwarded(op, 0)
+
+A *buffer* is named by the value that brings it into the function: an alloc, an argument, a global, a
+loaded memref. A *root* is a buffer or a *carrier*: a value that may be one of several others, such as a
+block argument or a select. Views resolve to their root. An address taken as an index counts as a view.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..dialect.semantics import CAPTURE, FREE, READ, UNKNOWN, WRITE
+from .snapshot import Op, Snapshot
+
+POINTER = "memref.extract_aligned_pointer_as_index"
+_NOTHING: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a function does to its memref arguments."""
+
+    modes: Sequence[int]
+    """Whether each argument is read, written, freed or kept."""
+    returns: Sequence[Collection[int]]
+    """For each result, the arguments that it may be a view of."""
+    foreign: Sequence[bool]
+    """For each result, whether it may be something other than an argument."""
+    side_effects: bool
+    """Whether a call matters beyond its results and the arguments that it writes."""
+    observed: Collection[int]
+    """The arguments whose address is taken."""
+
+
+Summaries = Callable[[str], Summary | None]
+
+
+class PointsTo:
+    def __init__(self, snapshot: Snapshot, summaries: Summaries, ignored: Collection[int] = ()) -> None:
+        """`summaries` gives None for a callee that may do anything. The `ignored` points are taken as erased."""
+        self.snapshot = snapshot
+        self._ignored = ignored
+        self._calls = {op.point: summaries(op.callee) for op in snapshot.named("func.call")}
+        self._view_of: dict[int, int] = {}
+        self._sources: dict[int, list[int]] = defaultdict(list)
+        self._foreign: set[int] = set()
+        self._leaked: dict[int, Op] = {}
+        self._read_aliases()
+        self.addresses = self._follow_addresses()
+        """The integers that may hold the address of a buffer."""
+        tracked = [v for v, memref in enumerate(snapshot.is_memref) if memref] + sorted(self.addresses)
+        self.root = self._resolve_views(tracked)
+        """The root of each memref and address."""
+        self._buffers = self._flatten()
+
+    def buffers(self, value: int) -> frozenset[int]:
+        return self._buffers.get(self.root.get(value, -1), _NOTHING)
+
+    def operand_forwarded(self, op: Op, operand: int) -> bool:
+        """Whether the buffer of an operand may be that of one of the op's results."""
+        buffers = self.buffers(op.operands[operand])
+        return any(not buffers.isdisjoint(self.buffers(result)) for result in op.results)
+
+    def modes(self, op: Op) -> Sequence[int]:
+        """The access flags of each operand, calls included."""
+        if op.name != "func.call":
+            return op.modes
+        summary = self._calls[op.point]
+        return summary.modes if summary else UNKNOWN.modes(len(op.operands))
+
+    def has_side_effects(self, op: Op) -> bool:
+        if op.name != "func.call":
+            return op.side_effects
+        summary = self._calls[op.point]
+        return summary is None or summary.side_effects
+
+    @cached_property
+    def uses(self) -> dict[int, list[tuple[Op, int, int]]]:
+        """For each root, the (op, operand position, access flags) that use it or a view of it."""
+        uses: dict[int, list[tuple[Op, int, int]]] = {root: [] for root in self._buffers}
+        root_of, addresses = self.root.get, self.addresses
+        for op in self.snapshot.ops:
+            if op.point not in self._ignored:
+                for position, operand in enumerate(op.operands):
+                    if (root := root_of(operand)) is not None:
+                        uses[root].append((op, position, 0 if operand in addresses else self.modes(op)[position]))
+        return uses
+
+    @cached_property
+    def carriers(self) -> dict[int, list[int]]:
+        """For each buffer, the other roots that may point to it."""
+        carriers: dict[int, list[int]] = {b: [] for b, buffers in self._buffers.items() if b in buffers}
+        for root, buffers in self._buffers.items():
+            for buffer in buffers - {root}:
+                carriers[buffer].append(root)
+        return carriers
+
+    def is_carrier(self, root: int) -> bool:
+        return root in self._sources
+
+    def _where(self, wanted: Callable[[Op, int, int], object]) -> dict[int, list[Op]]:
+        found: dict[int, list[Op]] = {}
+        for root, uses in self.uses.items():
+            if ops := [use[0] for use in uses if wanted(*use)]:
+                for buffer in self._buffers[root]:
+                    found.setdefault(buffer, []).extend(ops)
+        return found
+
+    @cached_property
+    def captured(self) -> dict[int, Op]:
+        """The buffers that may be reached in ways that this analysis cannot see, each with an op to blame."""
+        captured = {b: ops[0] for b, ops in self._where(lambda op, _, mode: mode & CAPTURE).items()}
+        return {b: op for value, op in self._leaked.items() for b in self.buffers(value)} | captured
+
+    @cached_property
+    def frees(self) -> dict[int, list[Op]]:
+        return self._where(lambda op, _, mode: mode & FREE)
+
+    @cached_property
+    def returned(self) -> dict[int, list[Op]]:
+        return self._where(lambda op, _, mode: op.name == "func.return")
+
+    @cached_property
+    def observed(self) -> Collection[int]:
+        """The buffers whose address is taken, here or in a callee."""
+
+        def takes_address(op: Op, position: int, _: int) -> bool:
+            summary = self._calls.get(op.point)
+            return op.name == POINTER or bool(summary and position in summary.observed)
+
+        return self._where(takes_address).keys()
+
+    def summary(self) -> Summary:
+        snapshot = self.snapshot
+        position = {value: i for i, value in enumerate(snapshot.arguments)}
+        modes = [READ | WRITE | CAPTURE if value in self.captured else 0 for value in snapshot.arguments]
+        effects = any(self.has_side_effects(op) for op in snapshot.ops)
+        for root, uses in self.uses.items():
+            for mode in {mode & (READ | WRITE | FREE) for _, _, mode in uses} - {0}:
+                for buffer in self._buffers[root]:
+                    if buffer in position:
+                        modes[position[buffer]] |= mode
+                    else:
+                        effects |= not self.is_local(buffer)
+        results = range(len(snapshot.handle.attributes["function_type"].value.results))
+        returns = snapshot.named("func.return")
+        reached = [{b for op in returns for b in self.buffers(op.operands[i])} for i in results]
+        return Summary(
+            modes,
+            [sorted(position[b] for b in buffers if b in position) for buffers in reached],
+            [any(b not in position for b in buffers) for buffers in reached],
+            effects,
+            {position[b] for b in self.observed if b in position},
+        )
+
+    def is_local(self, buffer: int) -> bool:
+        """Whether the buffer is made here, and no pointer that we cannot see reaches it."""
+        op = self.snapshot.defining_op(buffer)
+        made_here = op is not None and op.name in ("memref.alloc", "memref.alloca")
+        return made_here and buffer not in self.captured
+
+    def _read_aliases(self) -> None:
+        is_memref = self.snapshot.is_memref
+        for op in self.snapshot.ops:
+            summary = self._calls.get(op.point)
+            aliases = dict(enumerate(summary.returns)) if summary else op.semantics.aliases
+            for position, operands in aliases.items():
+                if position < len(op.results) and is_memref[result := op.results[position]]:
+                    sources = [op.operands[i] for i in operands if i < len(op.operands)]
+                    if len(sources) == 1 and not summary:
+                        self._view_of[result] = sources[0]
+                    elif sources:
+                        self._sources[result] += sources
+                        if summary and summary.foreign[position]:
+                            self._foreign.add(result)
+        for at, _, flows in self.snapshot.edges:
+            for source, target in flows:
+                if is_memref[target]:
+                    self._sources[target].append(source)
+            if not flows and self.snapshot.ops[at].semantics is UNKNOWN:
+                # A branch that we do not know may pass anything to a block that known branches also reach.
+                self._foreign.update(a for b in self.snapshot.all_blocks() for a in b.arguments if is_memref[a])
+
+    def _follow_addresses(self) -> set[int]:
+        snapshot = self.snapshot
+        taken = [op for op in snapshot.named(POINTER) if op.point not in self._ignored]
+        self._view_of.update((op.results[0], op.operands[0]) for op in taken)
+        pending = [op.results[0] for op in taken]
+        addresses = set(pending)
+        passed: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for at, _, flows in snapshot.edges if taken else ():
+            for source, target in flows:
+                passed[at, source].append(target)
+        while pending:
+            value = pending.pop()
+            for user in snapshot.users[value]:
+                if user.point in self._ignored or user.name in ("arith.cmpi", "index.cmp", "bufplan.slot"):
+                    continue
+                targets = user.results if user.name.startswith(("arith.", "index.")) else passed[user.point, value]
+                if not targets:
+                    self._leaked[value] = user
+                for target in targets:
+                    if not snapshot.is_memref[target]:
+                        self._sources[target].append(value)
+                        pending += {target} - addresses
+                        addresses.add(target)
+        return addresses
+
+    def _resolve_views(self, tracked: list[int]) -> dict[int, int]:
+        roots: dict[int, int] = {}
+        for value in tracked:
+            chain = {}
+            while value not in roots and value in self._view_of and value not in chain:
+                chain[value] = None  # Unreachable code may hold a cycle of views.
+                value = self._view_of[value]
+            roots.update(dict.fromkeys(chain, roots.setdefault(value, value)))
+        return roots
+
+    def _flatten(self) -> dict[int, frozenset[int]]:
+        buffers = {
+            root: frozenset((root,)) if root not in self._sources or root in self._foreign else _NOTHING
+            for root in dict.fromkeys(self.root.values())
+        }
+        feeds: dict[int, list[int]] = defaultdict(list)
+        for carrier, sources in self._sources.items():
+            for source in sources:
+                feeds[self.root.get(source, -1)].append(carrier)
+        pending = set(self._sources)
+        while pending:
+            for carrier in sorted(pending):
+                pending.discard(carrier)
+                reached = buffers[carrier].union(*(buffers.get(self.root.get(s, -1), ()) for s in self._sources[carrier]))
+                if len(reached) > len(buffers[carrier]):
+                    buffers[carrier] = reached
+                    pending.update(feeds[carrier])
+        return buffers

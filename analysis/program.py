@@ -1,0 +1,167 @@
+"""The functions of a module, with their analyses computed on demand and kept until they change."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+
+from ..dialect.bindings import Operation, attribute, attributes_of, children, collect, ir_of, symbol_name
+from .dominance import Dominance
+from .points_to import PointsTo, Summary
+from .snapshot import Op, Snapshot
+from .userange import UserangeAnalysis
+
+_MAX_CALL_DEPTH = 100
+
+
+class Function:
+    """A function and its analyses."""
+
+    def __init__(self, program: Program, handle: Operation) -> None:
+        self.program = program
+        self.handle = handle
+        self.name = symbol_name(handle)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.handle)
+
+    @cached_property
+    def dominance(self) -> Dominance:
+        return Dominance(self.snapshot)
+
+    @cached_property
+    def points_to(self) -> PointsTo:
+        return PointsTo(self.snapshot, self.program.summary)
+
+    @cached_property
+    def useranges(self) -> UserangeAnalysis:
+        return UserangeAnalysis(self.points_to)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self.points_to.summary()
+
+    @cached_property
+    def allocs(self) -> dict[int, Op]:
+        """Each `memref.alloc` by its buffer, in program order."""
+        return {op.results[0]: op for op in self.snapshot.named("memref.alloc")}
+
+    def changed(self) -> None:
+        """Forgets the analyses. Call it after any change to the function."""
+        for name in ("snapshot", "dominance", "points_to", "useranges", "summary", "allocs"):
+            self.__dict__.pop(name, None)
+        for caller in self.program.callers(self):
+            for name in ("points_to", "useranges", "summary"):
+                caller.__dict__.pop(name, None)
+
+
+class Program:
+    """The `func.func` ops with a body directly under `root`, or `root` itself if it is one."""
+
+    def __init__(self, root: Operation) -> None:
+        self.root = root
+        self.statistics: Counter[str] = Counter()
+        handles = [root] if root.name == "func.func" else [op for op in children(root) if op.name == "func.func"]
+        self._functions = {f.name: f for f in (Function(self, h) for h in handles if len(h.regions[0].blocks))}
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions[name]
+
+    @cached_property
+    def _callees(self) -> dict[str, list[str]]:
+        called = {
+            name: {op.attributes["callee"].value for op in collect(function.handle, "func.call".__eq__)}
+            for name, function in self._functions.items()
+        }
+        return {name: sorted(callees & self._functions.keys()) for name, callees in called.items()}
+
+    @cached_property
+    def _callers(self) -> dict[str, list[str]]:
+        callers: dict[str, list[str]] = {name: [] for name in self._functions}
+        for name, callees in self._callees.items():
+            for callee in callees:
+                callers[callee].append(name)
+        return callers
+
+    @staticmethod
+    def _reach(start: str, edges: dict[str, list[str]]) -> dict[str, None]:
+        reached: dict[str, None] = {}
+        pending = [start]
+        while pending:
+            fresh = [name for name in edges[pending.pop()] if name not in reached]
+            reached.update(dict.fromkeys(fresh))
+            pending += fresh
+        return reached
+
+    @cached_property
+    def _depths(self) -> dict[str, int | None]:
+        """The length of the longest chain of calls below each function, callees first. None if it is recursive."""
+        below = {name: self._reach(name, self._callees) for name in self._functions}
+        depths: dict[str, int | None] = {}
+        for name in sorted(below, key=lambda name: len(below[name] | {name: None})):
+            deepest = max((depths.get(callee) or 0 for callee in self._callees[name]), default=-1)
+            depths[name] = None if name in below[name] else deepest + 1
+        return depths
+
+    @property
+    def functions(self) -> list[Function]:
+        """Callees come before their callers, unless they are recursive."""
+        return [self._functions[name] for name in self._depths]
+
+    def callers(self, function: Function, direct: bool = False) -> list[Function]:
+        names = self._callers[function.name] if direct else self._reach(function.name, self._callers)
+        return [self._functions[name] for name in names]
+
+    def summary(self, name: str) -> Summary | None:
+        """None for a callee that is external or recursive, or so high in the call graph that asking would overflow."""
+        depth = self._depths.get(name)
+        return None if depth is None or depth > _MAX_CALL_DEPTH else self._functions[name].summary
+
+    def is_internal(self, function: Function) -> bool:
+        """Whether only plain calls in this program reach the function, so that its signature is ours to change."""
+        visibility = attribute(function.handle, "sym_visibility")
+        private = visibility is not None and visibility.value == "private" and self.root.name != "func.func"
+        called = bool(self._callers[function.name]) and self.summary(function.name) is not None
+        return private and called and function.name not in self._referenced
+
+    def is_entry(self, function: Function) -> bool:
+        """Whether nothing in this program calls the function or refers to it."""
+        return not self._callers[function.name] and function.name not in self._referenced
+
+    def fresh_name(self, stem: str) -> str:
+        """A symbol that the module does not have yet."""
+        name, count = stem, 0
+        while name in self._symbols:
+            name, count = f"{stem}_{count}", count + 1
+        self._symbols.add(name)
+        return name
+
+    @cached_property
+    def _symbols(self) -> set[str]:
+        module = self.root.parent if self.root.name == "func.func" else self.root
+        return {symbol_name(op) for op in children(module) if attribute(op, "sym_name") is not None}
+
+    @cached_property
+    def _referenced(self) -> set[str]:
+        """The symbols that something other than a call in one of our functions refers to."""
+        ir = ir_of(self.root)
+        names: set[str] = set()
+        for top in children(self.root) if self.root.name != "func.func" else ():
+            plain = ("arith.", "memref.", "linalg.", "scf.", "func.call") if top.name == "func.func" else ()
+            for op in collect(top, lambda name, plain=plain: not name.startswith(plain)):  # type: ignore[misc]
+                pending = list(attributes_of(op).values())
+                while pending:
+                    attr = pending.pop()
+                    if isinstance(attr, ir.FlatSymbolRefAttr):
+                        names.add(attr.value)
+                    elif isinstance(attr, ir.ArrayAttr):
+                        pending += attr
+        return names
+
+    def changed(self) -> None:
+        """Forgets all analyses, and looks for the functions again."""
+        root, statistics = self.root, self.statistics
+        self.__dict__.clear()
+        Program.__init__(self, root)
+        self.statistics = statistics

@@ -1,0 +1,244 @@
+"""Creates ops by name, so that the same code runs in any bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from .bindings import Location, Operation, Type, Value, attribute, body_of, defining_op, ir_of
+from .types import Layout
+
+Index: TypeAlias = "int | Value"
+"""An index that is folded while it is a Python int."""
+
+_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+
+
+class Builder:
+    """An insertion point and a location. Needs the context to be current."""
+
+    def __init__(self, point: Any, location: Location, index_type: Type | None = None) -> None:
+        self.ir = ir_of(point)
+        self.point = point
+        self.location = location
+        self.index = self.ir.IndexType.get() if index_type is None else index_type
+        self._constants: dict[tuple[Any, Type], Value] = {}
+
+    @classmethod
+    def before(cls, op: Operation, location: Location | None = None) -> Builder:
+        return cls(ir_of(op).InsertionPoint(op), op.location if location is None else location)
+
+    @classmethod
+    def after(cls, op: Operation) -> Builder:
+        return cls(ir_of(op).InsertionPoint.after(op), op.location)
+
+    @classmethod
+    def at_start(cls, op: Operation) -> Builder:
+        return cls(ir_of(op).InsertionPoint.at_block_begin(body_of(op)), op.location)
+
+    @classmethod
+    def after_value(cls, value: Value, location: Location) -> Builder:
+        op, points = defining_op(value), ir_of(value).InsertionPoint
+        return cls(points.at_block_begin(value.owner) if op is None else points.after(op), location)
+
+    def inside(self, block: Any) -> Builder:
+        """Appends to a block that this builder's position dominates."""
+        inner = Builder(self.ir.InsertionPoint(block), self.location, self.index)
+        inner._constants = dict(self._constants)
+        return inner
+
+    def integer(self, width: int) -> Type:
+        return self.ir.IntegerType.get_signless(width)
+
+    def attr(self, value: Any) -> Any:
+        """Strings, ints (i64), lists of ints (dense i64) and types as attributes."""
+        if isinstance(value, str):
+            return self.ir.StringAttr.get(value)
+        if isinstance(value, int):
+            return self.ir.IntegerAttr.get(self.integer(64), value)
+        if isinstance(value, list):
+            return self.ir.DenseI64ArrayAttr.get(value)
+        return self.ir.TypeAttr.get(value) if isinstance(value, self.ir.Type) else value
+
+    def op(
+        self,
+        name: str,
+        operands: Iterable[Value] = (),
+        results: Iterable[Type] = (),
+        attributes: dict[str, Any] | None = None,
+        segments: Sequence[int] | None = None,
+        regions: int = 0,
+    ) -> Operation:
+        attrs = {key: self.attr(value) for key, value in attributes.items()} if attributes else {}
+        if segments is not None:
+            attrs["operandSegmentSizes"] = self.ir.DenseI32ArrayAttr.get(list(segments))
+        create = self.ir.Operation.create
+        return create(name, list(results), list(operands), attrs, None, regions, self.location, self.point).operation
+
+    def value(self, name: str, operands: Sequence[Value], result: Type | None = None, **attributes: Any) -> Value:
+        """The single result of a new op. Its type defaults to that of the last operand."""
+        return self.op(name, operands, [operands[-1].type if result is None else result], attributes).result
+
+    def clone(self, op: Operation, mapping: dict[Value, Value]) -> Operation:
+        """Copies `op` with its uses mapped, and maps its results to those of the copy."""
+        copy = op.clone(self.point).operation
+        pending = [copy]
+        while pending:
+            user = pending.pop()
+            for position, operand in enumerate(user.operands):
+                if operand in mapping:
+                    user.operands[position] = mapping[operand]
+            if len(user.regions):
+                pending += [o.operation for region in user.regions for block in region for o in block]
+        mapping.update(zip(op.results, copy.results))
+        return copy
+
+    def constant(self, number: int | float, type_: Type | None = None) -> Value:
+        type_ = self.index if type_ is None else type_
+        key = (repr(number), type_)
+        if key not in self._constants:
+            is_vector = isinstance(type_, self.ir.VectorType)
+            scalar = type_.element_type if is_vector else type_
+            is_float = isinstance(scalar, self.ir.FloatType)
+            attr = self.ir.FloatAttr.get(scalar, float(number)) if is_float else self.ir.IntegerAttr.get(scalar, number)
+            attr = self.ir.DenseElementsAttr.get_splat(type_, attr) if is_vector else attr
+            self._constants[key] = self.op("arith.constant", [], [type_], {"value": attr}).result
+        return self._constants[key]
+
+    def materialize(self, index: Index) -> Value:
+        return self.constant(index) if isinstance(index, int) else index
+
+    def cast_index(self, value: Value, type_: Type) -> Value:
+        if value.type == type_:
+            return value
+        if not isinstance(value.type, self.ir.IndexType) and not isinstance(type_, self.ir.IndexType):
+            return self.value("arith.extsi" if value.type.width < type_.width else "arith.trunci", [value], type_)
+        return self.value("arith.index_cast", [value], type_)
+
+    def binary(self, name: str, a: Index, b: Index) -> Value:
+        return self.value(f"arith.{name}", [self.materialize(a), self.materialize(b)])
+
+    def add(self, a: Index, b: Index) -> Index:
+        a, b = (b, a) if isinstance(a, int) else (a, b)
+        if isinstance(b, int) and (isinstance(a, int) or b == 0):
+            return a + b if b else a
+        return self.binary("addi", a, b)
+
+    def mul(self, a: Index, b: Index) -> Index:
+        a, b = (b, a) if isinstance(a, int) else (a, b)
+        if isinstance(b, int) and (isinstance(a, int) or b in (0, 1)):
+            return 0 if b == 0 else a if b == 1 else a * b
+        return self.binary("muli", a, b)
+
+    def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index = 0) -> Index:
+        for a, b in zip(left, right):
+            start = self.add(start, self.mul(a, b))
+        return start
+
+    def compare(self, predicate: str, a: Index, b: Index) -> Value:
+        operands = [self.materialize(a), self.materialize(b)]
+        return self.value("arith.cmpi", operands, self.integer(1), predicate=_PREDICATES.index(predicate))
+
+    def select(self, condition: Value, a: Index, b: Index) -> Value:
+        return self.value("arith.select", [condition, self.materialize(a), self.materialize(b)])
+
+    def loop(
+        self,
+        lower: Index,
+        upper: Index,
+        step: Index,
+        body: Callable[[Builder, Value, list[Value]], Sequence[Value] | None],
+        carried: Sequence[Value] = (),
+    ) -> list[Value]:
+        """An `scf.for`. `body` takes the index and the carried values, and returns their next values."""
+        types = [value.type for value in carried]
+        op = self.op("scf.for", [*map(self.materialize, (lower, upper, step)), *carried], types, regions=1)
+        block = self.block(op, [self.index, *types])
+        inner = self.inside(block)
+        index, *arguments = block.arguments
+        yielded = body(inner, index, arguments)
+        inner.op("scf.yield", yielded if carried and yielded else [])
+        return list(op.results)
+
+    def when(self, condition: Value, body: Callable[[Builder], object]) -> None:
+        inner = self.inside(self.block(self.op("scf.if", [condition], regions=2), []))
+        body(inner)
+        inner.op("scf.yield")
+
+    def block(self, op: Operation, types: Sequence[Type]) -> Any:
+        return self.ir.Block.create_at_start(op.regions[0], list(types), [self.location] * len(types))
+
+    def function(self, name: str, inputs: Sequence[Type], results: Sequence[Type], private: bool = True) -> Operation:
+        """A `func.func` without a body."""
+        attributes = {"sym_name": name, "function_type": self.ir.FunctionType.get(list(inputs), list(results))}
+        return self.op("func.func", attributes=attributes | ({"sym_visibility": "private"} if private else {}), regions=1)
+
+    def call(self, callee: str, operands: Sequence[Value] = (), results: Sequence[Type] = ()) -> Operation:
+        return self.op("func.call", operands, results, {"callee": self.ir.FlatSymbolRefAttr.get(callee)})
+
+    def check(self, condition: Value, message: str) -> None:
+        self.op("cf.assert", [condition], attributes={"msg": message})
+
+    def alloc(self, type_: Type, sizes: Sequence[Value] = (), name: str = "memref.alloc", **attributes: Any) -> Value:
+        return self.op(name, sizes, [type_], attributes, segments=[len(sizes), 0]).result
+
+    def load(self, memref: Value, indices: Sequence[Value]) -> Value:
+        return self.value("memref.load", [memref, *indices], memref.type.element_type)
+
+    def store(self, value: Value, memref: Value, indices: Sequence[Value]) -> None:
+        self.op("memref.store", [value, memref, *indices])
+
+    def dim(self, shaped: Value, dimension: int) -> Index:
+        size = shaped.type.shape[dimension]
+        if size >= 0:
+            return size
+        name = "memref.dim" if isinstance(shaped.type, self.ir.MemRefType) else "tensor.dim"
+        index = self.ir.IndexType.get()
+        return self.cast_index(self.value(name, [shaped, self.constant(dimension, index)], index), self.index)
+
+    def dynamic_sizes(self, shaped: Value) -> list[Value]:
+        return [self.dim(shaped, d) for d, size in enumerate(shaped.type.shape) if size < 0]
+
+    def address(self, memref: Value) -> Value:
+        return self.value("memref.extract_aligned_pointer_as_index", [memref], self.ir.IndexType.get())
+
+    def metadata(self, memref: Value) -> tuple[Value, Value, list[Value]]:
+        """The base buffer, offset and strides of a strided memref."""
+        type_ = memref.type
+        base = self.ir.MemRefType.get([], type_.element_type, memory_space=type_.memory_space, loc=self.location)
+        results = [base] + [self.ir.IndexType.get()] * (1 + 2 * type_.rank)
+        values = list(self.op("memref.extract_strided_metadata", [memref], results).results)
+        return values[0], values[1], values[2 + type_.rank :]
+
+    def reinterpret(self, memref: Value, layout: Layout) -> Value:
+        """The elements of the buffer under `memref`, seen through `layout`."""
+        sizes, strides, source = list(layout.sizes), list(layout.strides), memref.type
+        plain = layout == Layout.dense(layout.sizes)
+        attr = None if plain else self.ir.StridedLayoutAttr.get(layout.offset, strides)
+        type_ = self.ir.MemRefType.get(sizes, source.element_type, attr, source.memory_space, loc=self.location)
+        if type_ == source:
+            return memref
+        static = {"static_offsets": [layout.offset], "static_sizes": sizes, "static_strides": strides}
+        return self.op("memref.reinterpret_cast", [memref], [type_], static, segments=[1, 0, 0, 0]).result
+
+
+def append_argument(function: Operation, type_: Type) -> Value:
+    """Adds a last argument to a `func.func` that has a body."""
+    ir = ir_of(function)
+    old = function.attributes["function_type"].value
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([*old.inputs, type_], old.results))
+    pad_argument_attributes(function)
+    return body_of(function).add_argument(type_, function.location)
+
+
+def pad_argument_attributes(op: Operation) -> None:
+    """Keeps `arg_attrs` in step with one more argument."""
+    if (entries := attribute(op, "arg_attrs")) is not None:
+        ir = ir_of(op)
+        op.attributes["arg_attrs"] = ir.ArrayAttr.get([*entries, ir.DictAttr.get({})])
+
+
+def replace_op(op: Operation, values: Iterable[Value]) -> None:
+    for old, new in zip(op.results, values):
+        old.replace_all_uses_with(new)
+    op.erase()

@@ -1,0 +1,177 @@
+"""The `bufplan` dialect: a memory plan as IR. docs/plan-format.md describes the ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .bindings import Context, Operation, Type, Value, argument_attribute, attribute, int_attribute, ir_of, module_of
+from .builder import Builder
+from .errors import BufplanError
+from .types import is_identity, static_bytes
+
+FORMAT_VERSION = 1
+
+ARENA, SLOT, KEEP = "bufplan.arena", "bufplan.slot", "bufplan.keep"
+SKIPPED = "bufplan.skipped"
+"""On an alloc: why it is not in an arena."""
+PINNED = "bufplan.offset"
+"""On an alloc: the offset that the user wants it at."""
+OWNED = "bufplan.owned"
+"""On an alloc or call that came from tensors: nothing frees its buffer unless we do."""
+ARENA_ARGUMENT = "bufplan.arena"
+"""On a function argument that is an arena: its alignment and pointer width."""
+ARENA_BYTES = "bufplan.arena_bytes"
+"""On a function whose caller passes the arena: its size, or the function that computes it."""
+MAX_SHAPE, MAX_VALUE = "bufplan.max_shape", "bufplan.max"
+"""On a function argument: upper bounds of its dimensions, or of its value."""
+
+_IRDL = """
+irdl.dialect @bufplan {
+  irdl.operation @arena {
+    %index = irdl.is index
+    %bytes = irdl.base "!builtin.memref"
+    %version = irdl.base "#builtin.integer"
+    %width = irdl.base "#builtin.integer"
+    %alignment = irdl.base "#builtin.integer"
+    irdl.operands(size: variadic %index)
+    irdl.results(arena: %bytes)
+    irdl.attributes {"version" = %version, "pointer_width" = %width, "alignment" = %alignment}
+  }
+  irdl.operation @slot {
+    %index = irdl.is index
+    %bytes = irdl.base "!builtin.memref"
+    %buffer = irdl.base "!builtin.memref"
+    %offset = irdl.base "#builtin.integer"
+    irdl.operands(arena: %bytes, run_time: variadic %index)
+    irdl.results(buffer: %buffer)
+    irdl.attributes {"offset" = %offset}
+  }
+  irdl.operation @keep {
+    %any = irdl.any
+    irdl.operands(value: %any)
+  }
+}
+"""
+
+
+def load_dialect(context: Context) -> None:
+    """Makes the plan's ops available in `context`. Call it before parsing IR that holds them."""
+    if context.is_registered_operation(SLOT):
+        return
+    try:
+        irdl = module_of(context, "dialects.irdl")
+    except ImportError:
+        context.allow_unregistered_dialects = True
+    else:
+        irdl.load_dialects(ir_of(context).Module.parse(_IRDL, context))
+
+
+@dataclass(frozen=True)
+class Arena:
+    """A `bufplan.arena`."""
+
+    op: Operation
+    size: int | None
+    """None if it is known only at run time."""
+    alignment: int
+    pointer_width: int
+    is_result: bool
+    """Whether the function returns these bytes: a result that serves as scratch before it is written."""
+
+    @classmethod
+    def read(cls, op: Operation) -> Arena:
+        if (version := int_attribute(op, "version")) != FORMAT_VERSION:
+            raise BufplanError(f"plan format {version} is unknown; this release reads {FORMAT_VERSION}", op.location)
+        type_ = op.result.type
+        if not is_byte_buffer(type_) or len(op.operands) != (not type_.has_static_shape):
+            raise BufplanError("an arena is a memref of i8 of rank 1, with one operand if it is dynamic", op.location)
+        is_result = attribute(op, "result") is not None
+        return cls(op, static_bytes(type_), _alignment(op), int_attribute(op, "pointer_width"), is_result)
+
+
+def is_byte_buffer(type_: Type) -> bool:
+    return type_.rank == 1 and str(type_.element_type) == "i8" and is_identity(type_)
+
+
+def _alignment(op: Operation) -> int:
+    alignment = int_attribute(op, "alignment", 1)
+    if alignment < 1 or alignment & (alignment - 1):
+        raise BufplanError(f"alignment {alignment} is not a power of two", op.location)
+    return alignment
+
+
+def create_arena(builder: Builder, type_: Type, size: Sequence[Value], result: bool, **attributes: int) -> Value:
+    flags = {"result": builder.ir.UnitAttr.get()} if result else {}
+    return builder.op(ARENA, size, [type_], {"version": FORMAT_VERSION, **attributes, **flags}).result
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A `bufplan.slot`: a buffer at one of `offsets` in `arena`. Only a rotating slot has several."""
+
+    arena: Value
+    offsets: Sequence[int]
+    alignment: int
+    sizes: Sequence[Value] = ()
+    """The dynamic dimensions."""
+    shifts: Sequence[Value] = ()
+    """If there are any, a run-time addition to each offset."""
+    held: Sequence[Value] = ()
+    """Addresses that are in use. The slot takes the first member that holds none of them."""
+    pool: int | None = None
+    """Slots of one pool have the same members, and keep apart through `held`."""
+    reserved: int | None = None
+    """The bytes set aside, if the type does not tell and they are known."""
+
+    def create(self, builder: Builder, type_: Type) -> Value:
+        attributes = {
+            "offset": self.offsets[0],
+            "alignment": self.alignment,
+            "members": list(self.offsets[1:]) or None,
+            "pool": self.pool,
+            "reserved": self.reserved,
+            "shifted": builder.ir.UnitAttr.get() if self.shifts else None,
+        }
+        operands = [self.arena, *self.sizes, *self.shifts, *self.held]
+        return builder.op(SLOT, operands, [type_], {k: v for k, v in attributes.items() if v is not None}).result
+
+    @classmethod
+    def read(cls, op: Operation) -> Slot:
+        arena, *rest = op.operands
+        type_ = op.result.type
+        members, pool, reserved = (attribute(op, name) for name in ("members", "pool", "reserved"))
+        ir = ir_of(op)
+        numbers = all(attr is None or isinstance(attr, ir.IntegerAttr) for attr in (pool, reserved))
+        if not numbers or not (members is None or isinstance(members, ir.DenseI64ArrayAttr)):
+            raise BufplanError("'pool' and 'reserved' are integers, and 'members' is an array<i64>", op.location)
+        offsets = [int_attribute(op, "offset"), *(() if members is None else members)]
+        sizes = sum(size < 0 for size in type_.shape)
+        shifts = sizes + (0 if attribute(op, "shifted") is None else len(offsets))
+        if len(rest) < shifts:
+            raise BufplanError(f"this slot needs {shifts} index operands, and has {len(rest)}", op.location)
+        if not is_byte_buffer(arena.type) or not is_identity(type_):
+            raise BufplanError("a slot has the identity layout, and its arena is a memref of i8 of rank 1", op.location)
+        pool, reserved = (None if attr is None else attr.value for attr in (pool, reserved))
+        return cls(arena, offsets, _alignment(op), rest[:sizes], rest[sizes:shifts], rest[shifts:], pool, reserved)
+
+
+def declare_arena_argument(function: Operation, alignment: int, pointer_width: int) -> None:
+    """Marks the last argument of a function as an arena."""
+    builder = Builder.at_start(function)
+    table = builder.ir.DictAttr.get
+    facts = table({"alignment": builder.attr(alignment), "pointer_width": builder.attr(pointer_width)})
+    old = attribute(function, "arg_attrs")
+    entries = [table({})] * len(function.attributes["function_type"].value.inputs) if old is None else list(old)
+    function.attributes["arg_attrs"] = builder.ir.ArrayAttr.get([*entries[:-1], table({ARENA_ARGUMENT: facts})])
+
+
+def arena_argument(function: Operation, position: int) -> tuple[int, int] | None:
+    """The alignment and pointer width of an argument that is an arena."""
+    facts = argument_attribute(function, position, ARENA_ARGUMENT)
+    if facts is None:
+        return None
+    try:
+        return facts["alignment"].value, facts["pointer_width"].value
+    except (KeyError, TypeError, AttributeError):
+        raise BufplanError(f"'{ARENA_ARGUMENT}' needs an alignment and a pointer_width", function.location) from None

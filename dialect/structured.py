@@ -1,0 +1,162 @@
+"""Reads a linalg op as loops, indexing maps and a body."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from .bindings import Attribute, Operation, Value, attribute, body_of, has_uses, ir_of
+from .types import Layout
+
+
+class Linear(NamedTuple):
+    """One subscript of an operand: `constant + sum(coefficient * loop index)`."""
+
+    constant: int
+    terms: tuple[tuple[int, int], ...]  # (loop, coefficient)
+
+    @property
+    def loop(self) -> int | None:
+        """The loop, if the subscript is just its index."""
+        return self.terms[0][0] if self.constant == 0 and len(self.terms) == 1 and self.terms[0][1] == 1 else None
+
+
+Map = tuple[Linear, ...]
+
+
+def _linear(expr: Attribute) -> Linear | None:
+    ir = ir_of(expr)
+    expr = expr.maybe_downcast()
+    if isinstance(expr, ir.AffineDimExpr):
+        return Linear(0, ((expr.position, 1),))
+    if isinstance(expr, ir.AffineConstantExpr):
+        return Linear(expr.value, ())
+    if not isinstance(expr, ir.AffineAddExpr | ir.AffineMulExpr):
+        return None
+    left, right = _linear(expr.lhs), _linear(expr.rhs)
+    if left is None or right is None:
+        return None
+    if isinstance(expr, ir.AffineAddExpr):
+        return Linear(left.constant + right.constant, left.terms + right.terms)
+    scale = right.constant
+    return None if right.terms else Linear(left.constant * scale, tuple((d, c * scale) for d, c in left.terms))
+
+
+def _plain(loops: Sequence[int]) -> Map:
+    return tuple(Linear(0, ((loop, 1),)) for loop in loops)
+
+
+_PARSED: dict[str, tuple[int, list[Map] | None]] = {}
+
+
+def _parse_maps(attr: Attribute) -> tuple[int, list[Map] | None]:
+    key = str(attr)
+    if key not in _PARSED:
+        maps = [[_linear(expr) for expr in entry.value.results] for entry in attr]
+        linear = [tuple(s for s in map_ if s is not None and all(c > 0 for _, c in s.terms)) for map_ in maps]
+        whole = all(len(a) == len(b) for a, b in zip(maps, linear))
+        _PARSED[key] = (attr[0].value.n_dims if maps else 0), (linear if whole else None)
+    return _PARSED[key]
+
+
+def _maps_of(op: Operation, ranks: list[int]) -> tuple[int, list[Map] | None]:
+    name = op.name
+    for key in ("indexing_maps", "linalg.memoized_indexing_maps"):
+        if (attr := attribute(op, key)) is not None and len(attr) == len(ranks):
+            return _parse_maps(attr)
+    everything = range(max(ranks))
+    if name == "linalg.transpose":
+        order = list(op.attributes["permutation"])
+        return len(order), [_plain([order.index(d) for d in everything]), _plain(everything)]
+    if name in ("linalg.broadcast", "linalg.reduce"):
+        dropped = set(op.attributes["dimensions"])
+        kept = _plain([d for d in everything if d not in dropped])
+        return len(everything), [_plain(everything) if rank == len(everything) else kept for rank in ranks]
+    if name in ("linalg.map", "linalg.fill", "linalg.copy", "memref.copy"):
+        return len(everything), [_plain(range(rank)) for rank in ranks]
+    return 0, None
+
+
+def input_count(op: Operation) -> int:
+    """How many leading operands of a linalg op are inputs."""
+    if (segments := attribute(op, "operandSegmentSizes")) is not None:
+        return segments[0]
+    return len(op.operands) // 2 if op.name == "linalg.reduce" else len(op.operands) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Structured:
+    """A linalg op, or a `memref.copy`, whose subscripts are linear and run forwards."""
+
+    op: Operation
+    inputs: int
+    loops: int
+    maps: list[Map]
+    shapes: list[tuple[int, ...]]
+
+    @classmethod
+    def of(cls, op: Operation) -> Structured | None:
+        name = op.name
+        if name != "memref.copy" and not (name.startswith("linalg.") and len(op.regions) and len(op.operands)):
+            return None
+        ir = ir_of(op)
+        types = [operand.type for operand in op.operands]
+        if any(isinstance(t, ir.UnrankedMemRefType | ir.UnrankedTensorType) for t in types):
+            return None
+        shapes = [tuple(t.shape) if isinstance(t, ir.MemRefType | ir.RankedTensorType) else () for t in types]
+        loops, maps = _maps_of(op, [len(shape) for shape in shapes])
+        return None if maps is None else cls(op, input_count(op), loops, maps, shapes)
+
+    @cached_property
+    def body(self) -> list[Operation]:
+        """The ops of the body, its yield included. A `memref.copy` has none."""
+        return [o.operation for o in body_of(self.op).operations] if len(self.op.regions) else []
+
+    @cached_property
+    def arguments(self) -> list[Value]:
+        return list(body_of(self.op).arguments) if len(self.op.regions) else []
+
+    def reads(self, operand: int) -> bool:
+        return has_uses(self.arguments[operand]) if operand < len(self.arguments) else operand < self.inputs
+
+    def size_source(self, loop: int) -> tuple[int, int]:
+        """An (operand, dimension) that gives a loop's trip count, a static one if there is any."""
+        found = [(o, d) for o, map_ in enumerate(self.maps) for d, s in enumerate(map_) if s.loop == loop]
+        return next((at for at in found if self.shapes[at[0]][at[1]] >= 0), found[0])
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """Trip counts; negative where dynamic."""
+        return tuple(self.shapes[o][d] for o, d in map(self.size_source, range(self.loops)))
+
+    def spans(self, operand: int) -> bool:
+        """Whether each iteration has its own element of the operand, and each element its own iteration."""
+        loops = []
+        for subscript, size in zip(self.maps[operand], self.shapes[operand]):
+            if subscript.loop is not None:
+                loops.append(subscript.loop)
+            elif subscript != Linear(0, ()) or size != 1:
+                return False
+        return len(set(loops)) == len(loops) and all(d in loops or self.sizes[d] == 1 for d in range(self.loops))
+
+    @cached_property
+    def is_elementwise(self) -> bool:
+        return all(self.spans(o) for o in range(self.inputs, len(self.maps)))
+
+    @cached_property
+    def is_copy(self) -> bool:
+        """Whether the op only moves its one input: a copy, transpose, broadcast or fill."""
+        if len(self.maps) != 2 or self.inputs != 1 or not self.is_elementwise:
+            return False
+        return not self.body or (len(self.body) == 1 and self.body[0].operands[0] == self.arguments[0])
+
+    def over_loops(self, operand: int, layout: Layout) -> Layout:
+        """The elements that the iterations touch, one dimension per loop."""
+        offset, strides = layout.offset, [0] * self.loops
+        for subscript, stride in zip(self.maps[operand], layout.strides):
+            offset += subscript.constant * stride
+            for loop, coefficient in subscript.terms:
+                strides[loop] += coefficient * stride
+        return Layout(offset, self.sizes, tuple(0 if n == 1 else s for n, s in zip(self.sizes, strides)))

@@ -1,0 +1,132 @@
+"""Sizes of element types, and strided layouts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .bindings import Type, ir_of
+
+
+class Layout(NamedTuple):
+    """Where the elements of a view lie in its buffer, counted in elements."""
+
+    offset: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def dense(cls, sizes: Sequence[int]) -> Layout:
+        return cls(0, tuple(sizes), tuple(math.prod(sizes[d + 1 :]) for d in range(len(sizes))))
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return math.prod(self.sizes)
+
+    @property
+    def end(self) -> int:
+        """One past the last element."""
+        return self.offset + 1 + sum((size - 1) * stride for size, stride in zip(self.sizes, self.strides))
+
+    def axes(self) -> list[tuple[int, int]]:
+        """(stride, size) of the dimensions that are longer than one, minor first."""
+        return sorted((stride, size) for size, stride in zip(self.sizes, self.strides) if size != 1)
+
+    def is_injective(self) -> bool:
+        reach = 1
+        for stride, size in self.axes():
+            if stride < reach:
+                return False
+            reach += (size - 1) * stride
+        return True
+
+    def covers(self, count: int) -> bool:
+        """Whether the view holds each element of a buffer of `count` elements exactly once."""
+        return self.offset == 0 and self.count == count == self.end and self.is_injective()
+
+
+def is_memref(type_: Type) -> bool:
+    ir = ir_of(type_)
+    return isinstance(type_, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def is_tensor(type_: Type) -> bool:
+    ir = ir_of(type_)
+    return isinstance(type_, ir.RankedTensorType | ir.UnrankedTensorType)
+
+
+def is_identity(type_: Type) -> bool:
+    """Whether a ranked memref type has the default layout."""
+    ir = ir_of(type_)
+    return isinstance(type_.layout, ir.AffineMapAttr) and type_.layout.value == ir.AffineMap.get_identity(type_.rank)
+
+
+def strides_of(type_: Type) -> tuple[int | None, list[int | None]] | None:
+    """The offset and strides of a memref type, None standing for dynamic. None if it is not strided."""
+    ir = ir_of(type_)
+    if not isinstance(type_, ir.MemRefType):
+        return None
+    if isinstance(type_.layout, ir.StridedLayoutAttr):
+        offset, strides = type_.layout.offset, type_.layout.strides
+    elif is_identity(type_):
+        strides, offset = type_.get_strides_and_offset()
+    else:
+        return None
+    dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
+    return None if offset == dynamic else offset, [None if stride == dynamic else stride for stride in strides]
+
+
+def static_layout(type_: Type) -> Layout | None:
+    """The layout of a memref type, if it is wholly static, not empty, and runs forwards."""
+    found = strides_of(type_)
+    if found is None or found[0] is None or any(size <= 0 for size in type_.shape):
+        return None
+    strides = tuple(stride for stride in found[1] if stride is not None and stride >= 0)
+    return Layout(found[0], tuple(type_.shape), strides) if len(strides) == type_.rank else None
+
+
+def _power_of_two_bytes(bits: int) -> int:
+    return 1 << max(0, (bits - 1).bit_length() - 3)
+
+
+def element_bytes(type_: Type, pointer_width: int = 64) -> int | None:
+    """Bytes from one element to the next in memory, as LLVM lays them out. An `i1` takes one."""
+    ir = ir_of(type_)
+    if isinstance(type_, ir.IndexType):
+        return pointer_width // 8
+    if isinstance(type_, ir.IntegerType | ir.FloatType):
+        return _power_of_two_bytes(type_.width)
+    if isinstance(type_, ir.MemRefType):
+        return (3 + 2 * type_.rank) * pointer_width // 8
+    is_vector = isinstance(type_, ir.VectorType) and not type_.scalable
+    if not (is_vector or isinstance(type_, ir.ComplexType)):
+        return None
+    inner = element_bytes(type_.element_type, pointer_width)
+    if inner is None:
+        return None
+    *rows, lanes = (type_.shape or [1]) if is_vector else [2]
+    return math.prod(rows) * _power_of_two_bytes(8 * inner * lanes)
+
+
+def static_bytes(type_: Type, pointer_width: int = 64) -> int | None:
+    """Bytes of a dense tensor or memref of static shape."""
+    element = element_bytes(type_.element_type, pointer_width)
+    return None if element is None or not type_.has_static_shape else element * math.prod(type_.shape)
+
+
+def space_name(type_: Type) -> str:
+    """A memref's memory space as text: "0" for the default, "1" for `1`."""
+    space = type_.memory_space
+    return "0" if space is None else str(getattr(space, "value", space))
+
+
+def byte_buffer_type(like: Type, size: int | None) -> Type:
+    """`memref<size x i8>` in the memory space of `like`. None makes it dynamic."""
+    ir = ir_of(like)
+    shape = [ir.ShapedType.get_dynamic_size() if size is None else size]
+    return ir.MemRefType.get(shape, ir.IntegerType.get_signless(8), memory_space=like.memory_space)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

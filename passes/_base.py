@@ -1,0 +1,75 @@
+"""What a pass is, and the registry of passes."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import field
+from importlib import import_module
+from typing import Any, NewType, TypeVar
+
+from ..analysis.program import Function, Program
+from ..dialect.bindings import Operation, ir_of, module_of
+from ..dialect.errors import BufplanError
+
+Bytes = NewType("Bytes", int)
+"""An option that may be written with a unit, as in `2MiB`."""
+
+_REGISTRY: dict[str, type] = {}
+_Class = TypeVar("_Class", bound=type)
+
+
+class Pass:
+    """Subclass it as a frozen dataclass: the fields are the options and the docstring is the help.
+
+    Override `run_on_function`, and call `function.changed()` after changing the IR; or override `run`.
+    """
+
+    def run(self, program: Program) -> None:
+        for function in program.functions:
+            self.run_on_function(function)
+
+    def run_on_function(self, function: Function) -> None:
+        raise NotImplementedError
+
+
+def register_pass(name: str) -> Callable[[_Class], _Class]:
+    """A class decorator that makes a pass available in pipelines, and as a flag of `bufplan-opt`."""
+
+    def register(cls: _Class) -> _Class:
+        _REGISTRY[name] = cls
+        return cls
+
+    return register
+
+
+def registered_passes() -> dict[str, type]:
+    for module in pkgutil.iter_modules(import_module(__package__).__path__):
+        import_module(f".{module.name}", __package__)
+    return dict(sorted(_REGISTRY.items()))
+
+
+def option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+def diagnostic_error(error: Exception) -> BufplanError:
+    """The first diagnostic of an `MLIRError`, as our own exception."""
+    for diagnostic in getattr(error, "error_diagnostics", ()):
+        try:
+            return BufplanError(diagnostic.message, diagnostic.location)
+        except (RuntimeError, UnicodeError):
+            return BufplanError("an error whose message is not valid UTF-8", diagnostic.location)
+    return BufplanError(str(error))
+
+
+def run_upstream(op: Operation, pipeline: str) -> None:
+    """Runs upstream passes on `op` from inside one of ours."""
+    try:
+        manager = module_of(op, "passmanager").PassManager.parse(f"{op.name}({pipeline})", op.context)
+    except ValueError as error:
+        raise BufplanError(f"these MLIR bindings cannot run '{pipeline}': {error}".strip(), op.location) from None
+    try:
+        manager.run(op)
+    except ir_of(op).MLIRError as error:
+        raise diagnostic_error(error) from None

@@ -1,0 +1,1 @@
+"""Turns linalg ops into loops and vector kernels."""

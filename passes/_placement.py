@@ -1,0 +1,186 @@
+"""Decides which arena each demand goes into, and where."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from ..analysis.demands import Demand, Demands
+from ..analysis.sizes import Expr
+from ..dialect.bindings import Type, int_attribute, ir_of
+from ..dialect.errors import BufplanError, place_of
+from ..dialect.types import element_bytes, is_identity, round_up, space_name, static_bytes
+from ..planning.greedy import first_fit
+from ..planning.model import Buffer, PackingError, validate
+from ..planning.solver import solve
+
+_LISTED = 8
+
+
+@dataclass
+class Placement:
+    """The contents of one arena."""
+
+    like: Type
+    """A memref type in the arena's memory space."""
+    size: int | Expr
+    alignment: int
+    offsets: dict[Demand, int | Expr] = field(default_factory=dict)
+    result: int | None = None
+    """The returned alloc whose bytes these are."""
+
+
+def _movable(demand: Demand) -> bool:
+    return demand.pin is None and demand.pool is None and demand.dynamic is None
+
+
+def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
+    """Moves demands, out of the list, into results that are written only after those are dead."""
+    function, points_to = problem.function, problem.function.points_to
+    types, returns = function.snapshot.types, function.snapshot.named("func.return")
+    hosts = [
+        (size, buffer)
+        for buffer, op in function.allocs.items()
+        if buffer in points_to.returned and points_to.is_local(buffer) and buffer not in points_to.frees
+        if not points_to.carriers[buffer] and buffer not in points_to.observed and len(returns) == 1
+        if op.block.parent is None and op.block in (function.snapshot.blocks[0], returns[0].block)
+        if is_identity(types[buffer]) and (size := static_bytes(types[buffer], problem.pointer_width))
+    ]
+    placements = []
+    for size, host in sorted(hosts, key=lambda host: -host[0]):
+        element = element_bytes(types[host].element_type, problem.pointer_width) or 1
+        alignment = max(problem.alignment, element & -element, int_attribute(function.allocs[host].handle, "alignment"))
+        spans = [(a, b + 1) for a, b in problem.useranges.of(host).intervals]
+        own = Demand([host], types[host], size, alignment, spans, pin=0)
+        guests = [
+            d
+            for d in demands
+            if d.size <= size and spans and d.spans[-1][1] <= spans[0][0] and _movable(d) and d.space == own.space
+            # A caller of compiled code may pass a result that is aligned for its own elements and no more.
+            if d.alignment <= alignment and (element_bytes(d.type.element_type, problem.pointer_width) or 1) <= element
+        ]
+        guests.sort(key=lambda d: (-d.size, d.spans[0][0] - d.spans[-1][1]))
+        buffers = [guest.buffer(1) for guest in guests]
+        if offsets := first_fit(buffers, range(len(guests)), size):
+            taken: dict[Demand, int | Expr] = {guests[i]: offset for i, offset in offsets.items()}
+            demands[:] = [demand for demand in demands if demand not in taken]
+            placements.append(Placement(types[host], size, alignment, {own: 0, **taken}, host))
+    return placements
+
+
+def fill_fast_space(problem: Demands, fast: str, slow: str, capacity: int) -> Placement | None:
+    """Puts the most accessed demands of the two spaces into the fast one, and the rest into the slow one."""
+    ir = ir_of(problem.function.handle)
+    candidates = [d for d in problem.demands if d.space == fast or (d.space == slow and d.pin is None)]
+    order = [i for i, d in enumerate(candidates) if d.pin is not None or _movable(d)]
+    order.sort(key=lambda i: (candidates[i].pin is None, -problem.traffic(candidates[i])))
+    buffers = [demand.buffer(1) for demand in candidates]
+    offsets = first_fit(buffers, order, capacity)
+    for i, demand in enumerate(candidates):
+        if demand.pin is not None and i not in offsets:
+            raise BufplanError(f"this pinned buffer passes the capacity of space {fast}", _location(problem, demand))
+        space = fast if i in offsets else slow
+        attr = None if space == "0" else ir.Attribute.parse(space)
+        demand.type = ir.MemRefType.get(demand.type.shape, demand.type.element_type, memory_space=attr)
+    if not offsets:
+        return None
+    taken = [candidates[i] for i in offsets]
+    _validate(problem, taken, [buffers[i] for i in offsets], list(offsets.values()))
+    size = max(offset + candidates[i].size for i, offset in offsets.items())
+    return Placement(taken[0].type, size, max(d.alignment for d in taken), dict(zip(taken, offsets.values())))
+
+
+def _location(problem: Demands, demand: Demand) -> object:
+    return problem.function.allocs[demand.sites[0]].handle.location
+
+
+def _failure(problem: Demands, demands: list[Demand], error: PackingError) -> BufplanError:
+    culprits = [demands[i] for i in error.culprits]
+    lines = [f"{place_of(_location(problem, d))}: note: a buffer of {d.size} bytes" for d in culprits[:_LISTED]]
+    lines += [f"note: and {len(culprits) - _LISTED} smaller ones"] * (len(culprits) > _LISTED)
+    message = f"cannot pack memory space {demands[0].space} of @{problem.function.name}: {error}"
+    return BufplanError("\n".join([message, *lines]), _location(problem, (culprits or demands)[0]))
+
+
+def _validate(problem: Demands, demands: list[Demand], buffers: list[Buffer], offsets: list[int]) -> None:
+    try:
+        validate([replace(buffer, name="a pinned buffer") for buffer in buffers], offsets)
+    except PackingError as error:
+        raise _failure(problem, demands, error) from None
+
+
+def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: str) -> Placement:
+    """One arena for demands of one memory space."""
+    dynamic = next((demand for demand in demands if demand.dynamic), None)
+    if dynamic and capacity is not None:
+        message = "this size has no declared bound, so no capacity can be promised; see 'bufplan.max_shape'"
+        raise BufplanError(message, _location(problem, dynamic))
+    rounded = [demand.buffer(problem.alignment) for demand in demands]
+    try:
+        offsets = solve(rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else 0.005).offsets
+        size = max(offset + demand.size for demand, offset in zip(demands, offsets))
+        if capacity is not None and size > capacity:
+            solution = solve([demand.buffer(1) for demand in demands], capacity, effort)
+            offsets, size = solution.offsets, solution.height
+    except PackingError as error:
+        raise _failure(problem, demands, error) from None
+    if size >= 1 << (problem.pointer_width - 1):
+        raise BufplanError(f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses", problem.function.handle.location)
+    placement = Placement(demands[0].type, size, max(d.alignment for d in demands), dict(zip(demands, offsets)))
+    if dynamic:
+        _stack_at_run_time(problem, placement, [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)])
+    return placement
+
+
+def _stack_at_run_time(problem: Demands, placement: Placement, order: list[Demand]) -> None:
+    """Keeps the bottom-to-top order of a typical packing: each demand rests on those under it, whatever their sizes."""
+    make = problem.sizes.make
+    # A height is the largest of several sums; a sum is a constant and a multiset of dynamic sizes.
+    Height = dict[tuple[int, ...], int]
+    terms: dict[Expr, int] = {}
+
+    def highest(heights: list[Height]) -> Height:
+        merged: Height = defaultdict(int)
+        for height in heights:
+            for key, constant in height.items():
+                merged[key] = max(merged[key], constant)
+        return {
+            key: constant
+            for key, constant in merged.items()
+            if not any(k != key and c >= constant and all(k.count(t) >= key.count(t) for t in key) for k, c in merged.items())
+        }
+
+    def as_expr(height: Height) -> int | Expr:
+        sizes, result = list(terms), None
+        for key, constant in height.items():
+            total: Expr | int = constant
+            for term in key:
+                total = make("addi", sizes[term], total)
+            result = total if result is None else make("maxsi", result, total)
+        return result or 0
+
+    step = placement.alignment
+    times = sorted({time for demand in order for span in demand.spans for time in span})
+    section = {time: i for i, time in enumerate(times)}
+    skyline: list[Height] = [{(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}] * len(times)
+    for demand in (d for d in order if d.pin is None):
+        sections = [i for lower, upper in demand.spans for i in range(section[lower], section[upper])]
+        floor = highest(list({id(skyline[i]): skyline[i] for i in sections}.values()))
+        placement.offsets[demand] = offset = as_expr(floor)
+        if len(floor) > _LISTED and isinstance(offset, Expr):  # Name it, so that sums do not multiply.
+            floor = {(terms.setdefault(offset, len(terms)),): 0}
+        if demand.dynamic:
+            term = terms.setdefault(make("andi", make("addi", demand.dynamic, step - 1), -step), len(terms))
+            top = {tuple(sorted((*key, term))): constant for key, constant in floor.items()}
+        else:
+            top = {key: constant + round_up(demand.size, step) for key, constant in floor.items()}
+        for i in sections:
+            skyline[i] = top
+    placement.size = as_expr(highest(list({id(height): height for height in skyline}.values())))
+
+
+def by_space(demands: list[Demand]) -> dict[str, list[Demand]]:
+    spaces: dict[str, list[Demand]] = defaultdict(list)
+    for demand in demands:
+        spaces[space_name(demand.type)].append(demand)
+    return spaces

@@ -1,0 +1,154 @@
+"""Pipeline text to passes on a pass manager of any bindings."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..analysis.program import Program
+from ..dialect.bindings import Context, Operation, children, ir_of, module_of
+from ..dialect.errors import BufplanError
+from ..dialect.plan import load_dialect
+from ..passes._base import Pass, diagnostic_error, registered_passes
+from .syntax import Element, instantiate, parse_pipeline
+
+Statistics = list[tuple[str, Counter[str]]]
+
+
+class Pipeline:
+    """A name for a sequence of passes. Like a pass, it is a frozen dataclass."""
+
+    def expand(self) -> str:
+        raise NotImplementedError
+
+
+class _Streak:
+    """Our passes that follow each other share their analyses."""
+
+    def __init__(self) -> None:
+        self.programs: dict[Operation, Program] = {}
+        self.last: _Step | None = None
+
+
+class _Step:
+    """One of our passes as the callable that a pass manager takes."""
+
+    def __init__(self, name: str, instance: Pass, path: Sequence[str], streak: _Streak, log: Statistics) -> None:
+        self.name, self.instance, self.path, self.streak = name, instance, path, streak
+        self.statistics: Counter[str] = Counter()
+        log.append((name, self.statistics))
+        streak.last = self
+
+    def __call__(self, op: Operation, handle: Any) -> None:
+        programs, finished = self.streak.programs, self.streak.last is self
+        try:
+            with op.context, op.location:
+                for root in _roots(op.operation, self.path):
+                    program = programs[root] = programs.get(root) or Program(root)
+                    program.statistics = self.statistics
+                    self.instance.run(program)
+        except BaseException as error:  # An exception that escapes a pass corrupts the context.
+            known = isinstance(error, BufplanError)
+            message = error.message if isinstance(error, BufplanError) else f"pass '{self.name}' failed: {error!r}"
+            location = getattr(error, "location", None) if known else None
+            handle.signal_pass_failure()
+            (op.location if location is None else location).emit_error(message)
+            finished = True
+        if finished:
+            programs.clear()
+
+
+def _roots(op: Operation, path: Sequence[str]) -> Iterator[Operation]:
+    """The modules to run on. A pass nested on functions still sees their module, for the sake of calls."""
+    if not path:
+        yield op
+    inner = [] if op.name == "func.func" else [child for child in children(op) if child.name.endswith(".module")]
+    if path and path[0] in ("func.func", "any"):
+        yield op
+    else:
+        for child in inner:
+            if not path or child.name == path[0]:
+                yield from _roots(child, path[1:])
+
+
+def _flatten(
+    elements: list[Element], path: tuple[str, ...], defaults: Mapping[str, str]
+) -> Iterator[tuple[tuple[str, ...], Element, Pass | None]]:
+    registry = registered_passes()
+    for element in elements:
+        if element.nested is not None:
+            yield from _flatten(element.nested, (*path, element.name), defaults)
+        elif element.name not in registry:
+            yield path, element, None
+        else:
+            made = instantiate(element.name, registry[element.name], f"{defaults.get(element.name, '')} {element.options}")
+            if isinstance(made, Pipeline):
+                yield from _flatten(parse_pipeline(made.expand()), path, defaults)
+            else:
+                yield path, element, made
+
+
+def _upstream_text(manager: Any, context: Context, path: tuple[str, ...], element: Element) -> str:
+    """The text of an upstream pass, nested as `mlir-opt` would nest it."""
+    text = f"{element.name}{{{element.options}}}" if element.options else element.name
+    anchor = path[-1] if path else str(manager).partition("(")[0]
+    try:
+        type(manager)("builtin.module" if anchor == "any" and not path else anchor, context).add(text)
+    except ValueError as error:
+        if restricted := re.search(r"restricted to '([\w.]+)'", str(error)):
+            path += (restricted[1],)
+        elif "does not refer to a registered pass" in str(error):
+            raise BufplanError(f"unknown pass '{element.name}': neither bufplan nor these MLIR bindings have it") from None
+        else:
+            reason = re.sub(r"<Pass-Options-Parser>: |\s*failed to add.*", "", str(error), flags=re.DOTALL)
+            raise BufplanError(f"bad options for pass '{element.name}': {reason.strip() or element.options}") from None
+    return "".join(f"{name}(" for name in path) + text + ")" * len(path)
+
+
+def populate(manager: Any, text: str, context: Context, defaults: Mapping[str, str] | None = None) -> Statistics:
+    """Adds the passes. `defaults` gives options to our passes wherever they occur."""
+    load_dialect(context)
+    elements = parse_pipeline(text)
+    if len(elements) == 1 and elements[0].nested is not None and elements[0].name in ("builtin.module", "any"):
+        elements = elements[0].nested
+    statistics: Statistics = []
+    streak = _Streak()
+    steps: list[str | _Step] = []
+    for path, element, instance in _flatten(elements, (), defaults or {}):
+        if instance is None:
+            steps.append(_upstream_text(manager, context, path, element))
+            streak = _Streak()
+        else:
+            steps.append(_Step(element.name, instance, path, streak, statistics))
+    for step in steps:
+        if isinstance(step, str):
+            manager.add(step)
+        else:
+            manager.add(step, name=step.name, argument=step.name)
+    return statistics
+
+
+def add_passes(pm: Any, pipeline: str, context: Context | None = None) -> None:
+    """Adds our passes and upstream's to a pass manager from any MLIR bindings.
+
+    `context` is the one that the manager was made in; by default, the current one.
+    """
+    context = ir_of(pm).Context.current if context is None else context
+    if context is None:
+        raise BufplanError("add_passes needs a context: pass context=, or call it inside `with context:`")
+    populate(pm, pipeline, context)
+
+
+def run_manager(manager: Any, op: Operation) -> None:
+    try:
+        manager.run(op)
+    except ir_of(op).MLIRError as error:
+        raise diagnostic_error(error) from None
+
+
+def run_pipeline(op: Operation, text: str, defaults: Mapping[str, str] | None = None) -> None:
+    manager = module_of(op, "passmanager").PassManager(op.name, op.context)
+    populate(manager, text, op.context, defaults)
+    run_manager(manager, op)

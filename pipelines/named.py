@@ -1,0 +1,78 @@
+"""The named pipelines."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..passes._base import Bytes, option, register_pass
+from .manager import Pipeline
+
+MEMREF_REWRITES = ("split-buffers", "rematerialize", "remove-dead-writes", "assign-layouts", "eliminate-copies", "in-place", "reorder")
+
+
+@register_pass("bufplan-plan")
+@dataclass(frozen=True)
+class Plan(Pipeline):
+    """Tensors or memrefs to a checked plan: `bufplan-optimize` without its last step, `lower-plan`."""
+
+    memory_limit: Bytes | None = option(None, "spend as little computation as possible to fit the arena in this size")
+    split: bool = option(True, "split and recompute at the peak")
+    effort: Literal["low", "default", "high"] = option("default", "how long to search for a tight packing")
+    alignment: int = option(64, "the least alignment of a slot, in bytes")
+    pointer_width: int = option(64, "bits in a pointer and an index on the target")
+    verify: bool = option(True, "check the plan")
+
+    def prepare(self) -> list[str]:
+        return ["convert-bufferization-to-memref", "fuse-elementwise", "reorder"]
+
+    def finish(self) -> list[str]:
+        return ["bufferize{frees=false}", "lift-results", "normalize-frees", *MEMREF_REWRITES, (
+            f"plan-memory{{borrow-results effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}}}"
+        )]
+
+    def expand(self) -> str:
+        stages = [*self.prepare(), *["split-peak"] * self.split, *self.finish(), *["verify-plan{remarks=false}"] * self.verify]
+        from ..passes._base import registered_passes
+        return ",".join(s for s in stages if s.split("{")[0] in registered_passes() or s.startswith("convert"))
+
+
+@register_pass("bufplan-optimize")
+@dataclass(frozen=True)
+class Optimize(Plan):
+    """Tensors or memrefs to planned memref IR in upstream dialects only."""
+
+    arena: Literal["heap", "arg", "global"] | None = option(None, "where the arena comes from, as for `lower-plan`")
+
+    def expand(self) -> str:
+        return f"{super().expand()},lower-plan{{{f'arena={self.arena}' if self.arena else ''}}}"
+
+
+@register_pass("bufplan-to-llvm")
+@dataclass(frozen=True)
+class ToLLVM(Pipeline):
+    """Memref IR to the LLVM dialect."""
+
+    kernels: bool = option(True, "use vector kernels where they apply, and not only scalar loops")
+    vector_bits: int = option(256, "the width of a vector register")
+    strict_fp: bool = option(False, "round as the scalar loops would")
+    pointer_width: int = option(64, "bits in a pointer and an index on the target")
+
+    def to_loops(self) -> str:
+        kernels = f"emit-kernels{{vector-bits={self.vector_bits} strict-fp={self.strict_fp}}}," * self.kernels
+        return (
+            f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,convert-linalg-to-loops,"
+            "scf-forall-to-for,convert-vector-to-scf,lower-affine,canonicalize,widen-sub-byte"
+        )
+
+    def to_llvm(self, memref_options: str = "") -> str:
+        width = f"index-bitwidth={self.pointer_width}"
+        return (
+            "memref-expand,expand-strided-metadata,lower-affine,"
+            "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},arith-expand{include-bf16},"
+            "convert-scf-to-cf,convert-complex-to-standard,convert-vector-to-llvm,convert-math-to-llvm,convert-math-to-libm,"
+            f"convert-vector-to-llvm,convert-complex-to-llvm,convert-arith-to-llvm{{{width}}},convert-index-to-llvm{{{width}}},"
+            f"finalize-memref-to-llvm{{{width} {memref_options}}},convert-func-to-llvm{{{width}}},"
+            f"convert-cf-to-llvm{{{width}}},convert-ub-to-llvm{{{width}}},reconcile-unrealized-casts"
+        )
+
+    def expand(self) -> str:
+        return f"{self.to_loops()},{self.to_llvm()}"

@@ -1,0 +1,108 @@
+"""MLIR source to a module, in the bindings that we depend on."""
+
+import codecs
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..analysis.snapshot import MAX_NESTING
+from ..dialect.bindings import Context, Location
+from ..dialect.errors import BufplanError
+from ..dialect.plan import load_dialect
+from ..passes._base import diagnostic_error
+
+BYTECODE_MAGIC = b"ML\xefR"
+_NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|[<>]=')
+_MAX_BRACKETS = 3 * MAX_NESTING
+_PROBE = """
+import sys
+from mlir import ir
+context = ir.Context()
+context.allow_unregistered_dialects = True
+try:
+    str(ir.Module.parse(sys.stdin.buffer.read(), context).operation.get_asm(binary=True, large_elements_limit=8))
+except ir.MLIRError:
+    pass
+"""
+
+
+def new_context(allow_unregistered: bool = False) -> Context:
+    from mlir import ir
+
+    context = ir.Context()
+    context.enable_multithreading(False)
+    context.allow_unregistered_dialects = allow_unregistered
+    load_dialect(context)
+    return context
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise BufplanError(f"cannot read the file: {error.strerror}", os.fspath(path)) from None
+
+
+def _check_nesting(data: bytes, name: str) -> None:
+    """The parser recurses, and would overflow the stack."""
+    code = _NOT_BRACKETS.sub(b"", data)
+    characters = np.frombuffer(code, np.uint8)
+    steps = np.isin(characters, list(b"([{<")).astype(np.int8) - np.isin(characters, list(b")]}>"))
+    too_deep = np.flatnonzero(np.cumsum(steps, dtype=np.int32) > _MAX_BRACKETS)
+    if too_deep.size:
+        line = code.count(b"\n", 0, too_deep[0]) + 1
+        raise BufplanError(f"nested too deeply: the limit is {MAX_NESTING} regions", f"{name}:{line}:1")
+
+
+def parse(data: bytes, name: str, context: Context) -> Any:
+    """Parses text or bytecode. Locations carry `name`."""
+    from mlir import ir
+
+    if data.startswith(BYTECODE_MAGIC):
+        # Damaged bytecode can abort the reader, so another process tries it first.
+        if subprocess.run([sys.executable, "-c", _PROBE], input=data, capture_output=True).returncode:
+            raise BufplanError("the bytecode is damaged", f"{name}:0:0")
+    else:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        _check_nesting(data, name)
+    try:
+        module = ir.Module.parse(data, context)
+    except ir.MLIRError as error:
+        found = diagnostic_error(error)
+        raise BufplanError(found.message, None if found.location is None else _named(found.location, name)) from None
+
+    def rename(op: Any) -> Any:
+        op.location = _named(op.location, name)
+        for block in (block for region in op.regions for block in region) if len(op.regions) else ():
+            for argument in block.arguments:
+                argument.set_location(_named(argument.location, name))
+        return ir.WalkResult.ADVANCE
+
+    if not data.startswith(BYTECODE_MAGIC):
+        module.operation.walk(rename)
+    return module
+
+
+def _named(location: Location, name: str) -> Location:
+    """The parser calls any text in memory "-"."""
+    if not location.is_a_file() or location.filename != "-":
+        return location
+    return type(location).file(os.fsencode(name).decode(errors="replace"), location.start_line, location.start_col, location.context)
+
+
+def load(source: Any, allow_unregistered: bool = False) -> Any:
+    """A module of our own from text, bytecode, a path, or a module or op of any bindings."""
+    context = new_context(allow_unregistered)
+    if isinstance(source, os.PathLike):
+        return parse(read_file(source), os.fspath(source), context)
+    if hasattr(source, "operation"):
+        context.allow_unregistered_dialects = source.context.allow_unregistered_dialects
+        source = source.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
+    if not isinstance(source, str | bytes):
+        raise BufplanError(f"expected MLIR text, a Path or a module, not {type(source).__name__}")
+    return parse(source.encode(errors="replace") if isinstance(source, str) else source, "<string>", context)

@@ -1,0 +1,97 @@
+"""Pipeline text as a tree, and option text as typed values."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import typing
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from ..dialect.errors import BufplanError
+from ..passes._base import Bytes
+
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9} | {
+    prefix + suffix: 1 << shift for prefix, shift in (("k", 10), ("m", 20), ("g", 30)) for suffix in ("", "ib")
+}
+_MAX_DEPTH = 32
+
+
+class Element(NamedTuple):
+    """`name{options}`, or `name(nested)`."""
+
+    name: str
+    options: str = ""
+    nested: list[Element] | None = None
+
+
+def _split(text: str, separators: str) -> list[str]:
+    """Splits at the separators that are outside all brackets and quotes."""
+    parts, closers = [""], []
+    for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
+        if token in separators and not closers:
+            parts.append("")
+            continue
+        parts[-1] += token
+        if token in "({":
+            closers.append(")" if token == "(" else "}")
+        elif token in ")}" and (not closers or closers.pop() != token):
+            raise BufplanError(f"unbalanced '{token}' in pipeline '{text}'")
+        if len(closers) > _MAX_DEPTH:
+            raise BufplanError(f"the pipeline nests more than {_MAX_DEPTH} deep")
+    if closers:
+        raise BufplanError(f"missing '{closers[-1]}' in pipeline '{text}'")
+    return [part.strip() for part in parts if part.strip()]
+
+
+def parse_pipeline(text: str) -> list[Element]:
+    elements = []
+    for part in _split(text, ","):
+        match = re.fullmatch(r"([\w.$-]+)\s*(?:\{(.*)\}|\((.*)\))?", part, re.DOTALL)
+        if not match:
+            raise BufplanError(f"cannot parse '{part}' as a pass")
+        elements.append(Element(match[1], match[2] or "", None if match[3] is None else parse_pipeline(match[3])))
+    return elements
+
+
+def parse_bytes(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", text.lower())
+    if not match or match[2] not in _UNITS:
+        raise ValueError(f"'{text}' is not a size such as 4096, 64KiB or 2MiB")
+    return int(Decimal(match[1]) * _UNITS[match[2]])
+
+
+def _convert(text: str, type_: Any) -> Any:
+    origin, arguments = typing.get_origin(type_), typing.get_args(type_)
+    if type_ is bool:
+        if text.lower() not in ("", "true", "1", "false", "0"):
+            raise ValueError(f"'{text}' is neither true nor false")
+        return text.lower() not in ("false", "0")
+    if origin is Literal:
+        if text not in map(str, arguments):
+            raise ValueError(f"'{text}' is not one of {', '.join(map(str, arguments))}")
+        return arguments[[str(a) for a in arguments].index(text)]
+    if origin is dict:
+        pairs = (entry.rpartition(":") for entry in text.split(",") if entry)
+        return {key or "0": _convert(value, arguments[1]) for key, _, value in pairs}
+    if type(None) in arguments:
+        return _convert(text, arguments[0])
+    if type_ is int and not re.fullmatch(r"-?\d+", text):
+        raise ValueError(f"'{text}' is not an integer")
+    return parse_bytes(text) if type_ is Bytes else type_(text)
+
+
+def instantiate(name: str, cls: type, options: str) -> Any:
+    """A pass or pipeline, with its fields read from MLIR's `key=value` syntax. The last mention wins."""
+    hints = typing.get_type_hints(cls)
+    fields = {field.name.replace("_", "-"): field.name for field in dataclasses.fields(cls)}
+    values = {}
+    for entry in _split(options, " \t\n"):
+        key, _, text = entry.partition("=")
+        if key not in fields:
+            raise BufplanError(f"'{name}' has no option '{key}'; it has {', '.join(fields) or 'none'}")
+        try:
+            values[fields[key]] = _convert(text[1:-1] if text[:1] in ("'", '"', "{") else text, hints[fields[key]])
+        except ValueError as error:
+            raise BufplanError(f"option '{key}' of '{name}': {error}") from None
+    return cls(**values)

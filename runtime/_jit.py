@@ -1,0 +1,185 @@
+"""Compiles MLIR for the host CPU and calls it with NumPy arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import threading
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from ..analysis.program import Program
+from ..dialect.bindings import Operation
+from ..dialect.errors import BufplanError
+from ..dialect.semantics import FREE, WRITE
+from ..pipelines.manager import run_pipeline
+from ..pipelines.named import ToLLVM
+from ..pipelines.source import load
+from . import heap, marshal
+from .boundary import Boundary
+from .codegen import Lowered, Target, lower, optimize
+from .signature import Signature, export_only, find_entry
+
+_Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class MemoryUse(NamedTuple):
+    """What one call took from the allocator, apart from its results. An arena counts as one allocation."""
+
+    allocations: int
+    peak_bytes: int
+    leaked_bytes: int
+
+
+def jit(
+    source: Any,
+    entry: str = "main",
+    pipeline: str = "bufplan-optimize",
+    *,
+    strict_fp: bool = False,
+    progress: Callable[[str], object] = lambda stage: None,
+) -> JitFunction:
+    """Compiles the function `entry` of `source`: MLIR text, a Path or an `ir.Module`, which is left unchanged.
+
+    `pipeline` runs first; whatever tensors it leaves are bufferized. `progress` is told of each stage.
+    """
+    progress("optimizing")
+    module = load(source, allow_unregistered=False)
+    export_only(module.operation, entry)
+    run_pipeline(module.operation, f"symbol-dce,{pipeline},bufferize,lower-plan", {"lower-plan": "arena=arg"})
+    target = Target.host()
+    return JitFunction(module.operation, entry, ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), progress)
+
+
+def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
+    """A function that reads the arguments of `name` from one array of words, and writes its results to another."""
+    function = find_entry(root, name)
+    type_ = function.attributes["function_type"].value
+    boundary = Boundary(function, f"__bufplan_call_{name}", 2, 64)
+    sides = [[boundary.at(words, at, boundary.word) for at in accumulate([0, *side])] for words, side in zip(boundary.arguments, counts)]
+    call = boundary.b.call(name, [boundary.read(at, t) for at, t in zip(sides[0], type_.inputs)], type_.results)
+    for at, result in zip(sides[1], call.results):
+        boundary.write(result, at)
+    return f"__bufplan_call_{name}"
+
+
+def link(code: bytes, entries: list[str], lowered: Lowered, place: str) -> Any:
+    """Loads an object into this process. Indexing the result gives the address of an entry."""
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in heap.SYMBOLS.items():
+        builder.import_symbol(name, address)
+    for name in entries:
+        builder.export_symbol(name)
+    try:
+        return builder.link(llvm.create_lljit_compiler(suppress_errors=True), "program")
+    except RuntimeError as error:
+        missing = re.search(r"Symbols not found: \[ ([^ ,]+)", str(error))
+        message = f"the external symbol '{missing[1]}' is missing" if missing else f"cannot link: {error}"
+        raise BufplanError(message, lowered.externals.get(missing[1], place) if missing else place) from None
+
+
+class JitFunction:
+    """A compiled function. Threads may call it at once: each has its own arena, kept between calls."""
+
+    def __init__(self, root: Operation, entry: str, options: ToLLVM, progress: Callable[[str], object]) -> None:
+        with root.context, root.location:
+            self._signature = signature = Signature.of(find_entry(root, entry))
+            function = Program(root)[entry]
+            self._modes = function.summary.modes
+            if any(mode & FREE for mode in self._modes):
+                raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
+            inputs = [*map(marshal.word_count, signature.arguments), *[5] * len(signature.arenas)]
+            self._result_words = [*map(marshal.word_count, signature.results)]
+            names = {entry: _add_boundary(root, entry, (inputs, self._result_words))}
+            names |= {a.size: _add_boundary(root, a.size, (inputs, [1])) for a in signature.arenas if isinstance(a.size, str)}
+        progress("emitting kernels")
+        lowered = lower(root, names.values(), options, "use-generic-functions")
+        progress("generating machine code")
+        target = Target.host()
+        code = target.machine().emit_object(optimize(lowered.text, target, names.values()))
+        self._library = link(code, list(names.values()), lowered, signature.place)
+        self._native = {name: _Native(self._library[symbol]) for name, symbol in names.items()}
+        self._reasons = lowered.reasons
+        self._thread = threading.local()
+
+    @property
+    def arena_bytes(self) -> int | None:
+        """The size of the arena; None if it depends on the arguments."""
+        sizes = [arena.size for arena in self._signature.arenas]
+        return None if any(isinstance(size, str) for size in sizes) else sum(map(int, sizes))
+
+    def arena_bytes_for(self, *arguments: Any) -> int:
+        """The size of the arena for arguments of these shapes and scalar values."""
+        return sum(self._arena_sizes(self._pack(arguments)[0]))
+
+    @property
+    def last_call(self) -> MemoryUse | None:
+        """The memory use of this thread's last call."""
+        return getattr(self._thread, "use", None)
+
+    def _pack(self, arguments: tuple[Any, ...]) -> tuple[list[int], list[np.ndarray | None]]:
+        signature = self._signature
+        if len(arguments) != len(signature.arguments):
+            message = f"@{signature.name} takes {len(signature.arguments)} arguments, and got {len(arguments)}"
+            raise BufplanError(message, signature.place)
+        words, arrays = [], []
+        for position, (parameter, value) in enumerate(zip(signature.arguments, arguments)):
+            try:
+                packed, array = marshal.pack(parameter, value, bool(self._modes[position] & WRITE))
+            except (ValueError, OverflowError) as error:
+                raise BufplanError(f"argument {position} of @{signature.name}: {error}", signature.place) from None
+            words += packed
+            arrays.append(array)
+        return words, arrays
+
+    def _invoke(self, name: str, words: list[int], count: int) -> np.ndarray:
+        inputs, outputs, status = np.array(words, np.int64), np.zeros(count, np.int64), ctypes.c_int32()
+        self._native[name](inputs.ctypes.data, outputs.ctypes.data, ctypes.addressof(status))
+        if status.value:
+            place, message = self._reasons[status.value - 1]
+            raise BufplanError(f"assertion failed: {message}", place)
+        return outputs
+
+    def _arena_sizes(self, words: list[int]) -> list[int]:
+        return [a.size if isinstance(a.size, int) else int(self._invoke(a.size, words, 1)[0]) for a in self._signature.arenas]
+
+    def _arena_words(self, sizes: list[int]) -> list[int]:
+        kept, words = self._thread.__dict__.setdefault("arenas", {}), []
+        for i, (arena, size) in enumerate(zip(self._signature.arenas, sizes)):
+            if i not in kept or not 0 <= size <= kept[i].size - arena.alignment:
+                try:
+                    kept[i] = np.empty(size % (1 << 64) + arena.alignment, np.uint8)
+                except (MemoryError, ValueError):
+                    raise BufplanError(f"out of memory for an arena of {size % (1 << 64)} bytes", self._signature.place) from None
+            start = kept[i].ctypes.data
+            words += [start, start + -start % arena.alignment, 0, size, 1]
+        return words
+
+    def __call__(self, *arguments: Any) -> Any:
+        signature = self._signature
+        words, arrays = self._pack(arguments)
+        sizes = self._arena_sizes(words)
+        with heap.Ledger() as ledger:
+            try:
+                outputs = self._invoke(signature.name, words + self._arena_words(sizes), sum(self._result_words))
+            except BufplanError:
+                for address in ledger.held:
+                    heap.release(address)
+                raise
+        parts = np.split(outputs, list(accumulate(self._result_words)))
+        returned = {int(part[0]) for part, result in zip(parts, signature.results) if result.shape is not None}
+        blocks = {address: marshal.Block(address) for address in returned if address in ledger.held}
+        results = tuple(marshal.unpack(result, part, blocks) for result, part in zip(signature.results, parts))
+        for given, used, mode in zip(arguments, arrays, self._modes):
+            if mode & WRITE and isinstance(given, np.ndarray) and used is not None and not np.may_share_memory(given, used):
+                given[...] = used
+        count, peak = ledger.without(set(blocks))
+        leaked = sum(size for address, size in ledger.held.items() if address not in blocks)
+        self._thread.use = MemoryUse(count + len(sizes), peak + sum(sizes), leaked)
+        if ledger.bad_frees:
+            raise BufplanError(f"@{signature.name} freed memory twice, or memory that it did not allocate", signature.place)
+        return results[0] if len(results) == 1 else results or None

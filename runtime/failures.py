@@ -1,0 +1,91 @@
+"""Makes a failed assertion return through all callers, where stock lowering would abort.
+
+Before lowering, each assertion becomes a branch to a marker call, and each call that may fail is followed
+by a test. After lowering, the functions that may fail get a last argument, a pointer to the status, and
+the markers become a store and a return. No global or thread-local state is involved.
+"""
+
+from collections.abc import Collection
+
+from ..analysis.program import Program
+from ..dialect.bindings import Operation, attribute, attributes_of, body_of, children, collect, symbol_name
+from ..dialect.builder import Builder, pad_argument_attributes, replace_op
+from ..dialect.errors import place_of
+
+_FAIL, _STATUS = "__bufplan_fail", "__bufplan_status"
+
+
+class Failures:
+    """Status `n` stands for `reasons[n - 1]`, a (place, message)."""
+
+    def __init__(self, root: Operation, entries: Collection[str]) -> None:
+        self._root = root
+        for function in collect(root, "func.func".__eq__):
+            if attribute(function, "llvm.emit_c_interface") is not None and len(function.regions[0].blocks):
+                del function.attributes["llvm.emit_c_interface"]  # Its wrapper would not pass the status.
+        for alloc in collect(root, "memref.alloc".__eq__):
+            b = Builder.after(alloc)
+            b.check(b.compare("ne", b.address(alloc.result), 0), "out of memory")
+        program = Program(root)
+        indirect = bool(collect(root, "func.constant".__eq__))
+        failing = [f for f in program.functions if indirect or f.name in entries or collect(f.handle, "cf.assert".__eq__)]
+        self._failing = {g.name for f in failing for g in (f, *program.callers(f))}
+        start = Builder.at_start(root)
+        start.function(_FAIL, [start.integer(32)], [])
+        start.function(_STATUS, [], [start.integer(32)])
+        codes: dict[tuple[str, str], int] = {}
+        for op in collect(root, ("cf.assert", "func.call", "func.call_indirect").__contains__):
+            if op.name == "cf.assert":
+                b = Builder.before(op)
+                reason = place_of(op.location), op.attributes["msg"].value_bytes.decode(errors="replace")
+                status = b.constant(codes.setdefault(reason, len(codes) + 1), b.integer(32))
+                failed = b.binary("xori", op.operands[0], b.constant(1, b.integer(1)))
+            elif op.name == "func.call_indirect" or op.attributes["callee"].value in self._failing:
+                b = Builder.after(op)
+                status = b.call(_STATUS, [], [b.integer(32)]).result
+                failed = b.compare("ne", status, b.constant(0, status.type))
+            else:
+                continue
+            b.when(failed, lambda inner, status=status: inner.call(_FAIL, [status]))  # type: ignore[misc]
+            if op.name == "cf.assert":
+                op.erase()
+        self.reasons = list(codes)
+
+    def thread_status(self) -> None:
+        """The second half, on the LLVM dialect."""
+        for function in [op for op in children(self._root) if op.name == "llvm.func"]:
+            name = symbol_name(function)
+            if name in self._failing:
+                self._rewrite(function)
+            elif name in (_FAIL, _STATUS):
+                function.erase()
+
+    def _rewrite(self, function: Operation) -> None:
+        b = Builder.at_start(function)
+        pointer = b.ir.Type.parse("!llvm.ptr")
+        inputs = len(body_of(function).arguments)
+        old = str(function.attributes["function_type"].value)
+        function.attributes["function_type"] = b.attr(b.ir.Type.parse(f"{old[:-2]}{', ' if inputs else ''}ptr)>"))
+        pad_argument_attributes(function)
+        status = body_of(function).add_argument(pointer, function.location)
+        results = [] if old.startswith("!llvm.func<void") else [b.ir.Type.parse(_result_type(old))]
+        for call in collect(function, "llvm.call".__eq__):
+            b, callee = Builder.before(call), attribute(call, "callee")
+            if callee is None or callee.value in self._failing:
+                longer = b.op(call.name, [*call.operands, status], call.results.types, attributes_of(call), [len(call.operands) + 1, 0])
+                pad_argument_attributes(longer)
+                replace_op(call, longer.results)
+            elif callee.value == _STATUS:
+                replace_op(call, [b.value("llvm.load", [status], b.integer(32))])
+            elif callee.value == _FAIL:
+                branch = call.block.operations[-1]
+                b.op("llvm.store", [call.operands[0], status])
+                end = Builder.before(branch)
+                end.op("llvm.return", [end.value("llvm.mlir.zero", [], type_) for type_ in results])
+                branch.erase()
+                call.erase()
+
+
+def _result_type(function_type: str) -> str:
+    result = function_type.removeprefix("!llvm.func<").rpartition(" (")[0]
+    return f"!llvm.{result}" if result.startswith(("ptr", "struct", "array")) else result

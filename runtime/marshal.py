@@ -1,0 +1,104 @@
+"""NumPy arrays and scalars to and from the words that compiled code reads and writes."""
+
+import numbers
+import weakref
+from typing import Any
+
+import numpy as np
+
+from ..dialect.types import Layout
+from .heap import release
+from .signature import Parameter
+
+
+def word_count(parameter: Parameter) -> int:
+    return 2 if parameter.shape is None else 3 + 2 * len(parameter.shape)
+
+
+def _scalar(parameter: Parameter, value: Any) -> np.ndarray:
+    dtype = parameter.dtype
+    value = value.item() if isinstance(value, np.ndarray | np.generic) and np.ndim(value) == 0 else value
+    accepted = {"f": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)
+    if not isinstance(value, accepted):
+        raise ValueError(f"expected a scalar of type {parameter.type}, got {type(value).__name__}")
+    if dtype.kind in "biu":
+        bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
+        if not (-(1 << bits - 1) if dtype.kind == "i" else 0) <= value < 1 << bits:
+            raise ValueError(f"{value} does not fit {parameter.type}")
+        return np.array(value % (1 << bits), f"u{dtype.itemsize}")
+    return np.array(value, dtype)
+
+
+def _fits(parameter: Parameter, array: np.ndarray) -> bool:
+    if parameter.strides is None:
+        return array.flags.c_contiguous and array.flags.aligned
+    steps = zip(parameter.strides, array.strides, array.shape)
+    return array.flags.aligned and all(n <= 1 or got == (got // array.itemsize if s is None else s) * array.itemsize for s, got, n in steps)
+
+
+def _rearranged(parameter: Parameter, array: np.ndarray) -> np.ndarray:
+    """A copy in the layout of the parameter."""
+    if parameter.strides is None:
+        return np.array(array, order="C")
+    strides = list(parameter.strides)
+    reach = 1 + sum(abs(s) * max(n - 1, 0) for s, n in zip(strides, array.shape) if s is not None)
+    for d in reversed(range(array.ndim)):
+        if strides[d] is None:
+            strides[d], reach = reach, reach * max(1, array.shape[d])
+    steps = [(s or 0) * array.itemsize for s in strides]
+    start = sum(-s * max(n - 1, 0) for s, n in zip(steps, array.shape) if s < 0)
+    copy = np.ndarray(array.shape, array.dtype, np.empty(reach, array.dtype), start, steps)
+    copy[...] = array
+    return copy
+
+
+def pack(parameter: Parameter, value: Any, written: bool) -> tuple[list[int], np.ndarray | None]:
+    """The words of an argument, and the array that they point into. Raises ValueError if it does not fit."""
+    if parameter.shape is None:
+        return np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist(), None
+    try:
+        array = np.asarray(value)
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"expected an array: {error}") from None
+    signless = array.dtype.kind == "u" and parameter.dtype == f"i{array.itemsize}" and array.dtype.isnative
+    if array.dtype != parameter.dtype and not signless:
+        raise ValueError(f"expected dtype {parameter.dtype} for {parameter.type}, got {array.dtype}")
+    if array.ndim != len(parameter.shape) or any(n not in (None, got) for n, got in zip(parameter.shape, array.shape)):
+        raise ValueError(f"expected the shape of {parameter.type}, got {array.shape}")
+    if written and not array.flags.writeable:
+        raise ValueError("the function writes to it, but the array is read-only")
+    if not _fits(parameter, array):
+        array = _rearranged(parameter, array)
+    offset = parameter.offset or 0
+    base = array.ctypes.data - offset * array.itemsize
+    if parameter.strides is None:
+        strides = list(Layout.dense(array.shape).strides)
+    else:
+        strides = [got // array.itemsize if s is None else s for s, got in zip(parameter.strides, array.strides)]
+    return [base, base, offset, *array.shape, *strides], array
+
+
+class Block:
+    """Heap memory that a call returned. It is freed with the last array that uses it."""
+
+    def __init__(self, address: int) -> None:
+        weakref.finalize(self, release, address).atexit = False
+
+
+class _View:
+    def __init__(self, interface: dict[str, Any], owner: Block | None) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, Block]) -> Any:
+    """A result. One that lies in memory that we do not own, such as an argument or a constant, is copied."""
+    dtype = parameter.dtype
+    if parameter.shape is None:
+        return words.view(dtype)[0].item()
+    allocated, aligned, offset, *rest = words.tolist()
+    shape, strides = tuple(rest[: len(parameter.shape)]), tuple(s * dtype.itemsize for s in rest[len(parameter.shape) :])
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    data = (aligned + offset * dtype.itemsize, False)
+    array = np.asarray(_View({"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides, "data": data}, blocks.get(allocated)))
+    return array if allocated in blocks else array.copy()
