@@ -6,6 +6,7 @@ from collections import Counter
 from functools import cached_property
 
 from ..dialect.bindings import Operation, attribute, attributes_of, children, collect, ir_of, symbol_name
+from ..dialect.structured import Structured
 from .dominance import Dominance
 from .points_to import PointsTo, Summary
 from .snapshot import Op, Snapshot
@@ -47,9 +48,15 @@ class Function:
         """Each `memref.alloc` by its buffer, in program order."""
         return {op.results[0]: op for op in self.snapshot.named("memref.alloc")}
 
+    @cached_property
+    def structured(self) -> dict[Op, Structured]:
+        """The linalg ops and copies that are a single point."""
+        ops = (op for op in self.snapshot.ops if op.name.startswith(("linalg.", "memref.copy")) and not op.regions)
+        return {op: found for op in ops if (found := Structured.of(op.handle))}
+
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
-        for name in ("snapshot", "dominance", "points_to", "useranges", "summary", "allocs"):
+        for name in ("snapshot", "dominance", "points_to", "useranges", "summary", "allocs", "structured"):
             self.__dict__.pop(name, None)
         for caller in self.program.callers(self):
             for name in ("points_to", "useranges", "summary"):

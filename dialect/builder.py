@@ -82,7 +82,14 @@ class Builder:
     def clone(self, op: Operation, mapping: dict[Value, Value]) -> Operation:
         """Copies `op` with its uses mapped, and maps its results to those of the copy."""
         copy = op.clone(self.point).operation
-        pending = [copy]
+        self.remap(copy, mapping)
+        mapping.update(zip(op.results, copy.results))
+        return copy
+
+    @staticmethod
+    def remap(op: Operation, mapping: dict[Value, Value]) -> None:
+        """Replaces the uses in `op` and in its regions."""
+        pending = [op] if mapping else []
         while pending:
             user = pending.pop()
             for position, operand in enumerate(user.operands):
@@ -90,8 +97,6 @@ class Builder:
                     user.operands[position] = mapping[operand]
             if len(user.regions):
                 pending += [o.operation for region in user.regions for block in region for o in block]
-        mapping.update(zip(op.results, copy.results))
-        return copy
 
     def constant(self, number: int | float, type_: Type | None = None) -> Value:
         type_ = self.index if type_ is None else type_
@@ -210,12 +215,13 @@ class Builder:
         values = list(self.op("memref.extract_strided_metadata", [memref], results).results)
         return values[0], values[1], values[2 + type_.rank :]
 
-    def reinterpret(self, memref: Value, layout: Layout) -> Value:
+    def reinterpret(self, memref: Value, layout: Layout, type_: Type | None = None) -> Value:
         """The elements of the buffer under `memref`, seen through `layout`."""
         sizes, strides, source = list(layout.sizes), list(layout.strides), memref.type
         plain = layout == Layout.dense(layout.sizes)
         attr = None if plain else self.ir.StridedLayoutAttr.get(layout.offset, strides)
-        type_ = self.ir.MemRefType.get(sizes, source.element_type, attr, source.memory_space, loc=self.location)
+        if type_ is None:
+            type_ = self.ir.MemRefType.get(sizes, source.element_type, attr, source.memory_space, loc=self.location)
         if type_ == source:
             return memref
         static = {"static_offsets": [layout.offset], "static_sizes": sizes, "static_strides": strides}

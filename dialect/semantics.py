@@ -81,10 +81,13 @@ def _each(dialect: str, names: str, semantics: OpSemantics) -> dict[str, OpSeman
     return {f"{dialect}.{name}": semantics for name in names.split()}
 
 
+SAME_BASE_VIEWS = frozenset(f"memref.{name}" for name in ("cast", "subview", "reinterpret_cast", "expand_shape", "collapse_shape", "transpose"))
+"""Views whose type counts its offset from the same pointer as their source's."""
+
 _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("memref", "alloc alloca dim rank get_global prefetch alloca_scope.return atomic_yield", PURE),
-    **_each("memref", "cast subview view reinterpret_cast expand_shape collapse_shape transpose", _VIEW),
-    **_each("memref", "memory_space_cast assume_alignment extract_strided_metadata extract_aligned_pointer_as_index", _VIEW),
+    **dict.fromkeys(SAME_BASE_VIEWS, _VIEW),
+    **_each("memref", "view memory_space_cast assume_alignment extract_strided_metadata extract_aligned_pointer_as_index", _VIEW),
     **_each("memref", "atomic_rmw generic_atomic_rmw", _UPDATE),
     "memref.reshape": OpSemantics(aliases={0: (0,)}, reads=(1,)),
     "memref.load": _READ,

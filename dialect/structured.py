@@ -152,6 +152,18 @@ class Structured:
             return False
         return not self.body or (len(self.body) == 1 and self.body[0].operands[0] == self.arguments[0])
 
+    @cached_property
+    def is_pure(self) -> bool:
+        """Whether the body only computes: it neither asserts, calls nor reads anything but its arguments."""
+        return all(op.name.startswith(("arith.", "math.", "complex.", "linalg.", "affine.apply")) for op in self.body)
+
+    @cached_property
+    def is_fill(self) -> bool:
+        """Whether the op gives every element of its one output the same scalar."""
+        shaped = (o for o, shape in enumerate(self.shapes) if shape or o >= self.inputs or hasattr(self.op.operands[o].type, "shape"))
+        trivial = all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
+        return len(self.maps) == self.inputs + 1 and self.is_elementwise and trivial and not any(map(self.reads, shaped))
+
     def over_loops(self, operand: int, layout: Layout) -> Layout:
         """The elements that the iterations touch, one dimension per loop."""
         offset, strides = layout.offset, [0] * self.loops

@@ -41,6 +41,43 @@ class Layout(NamedTuple):
             reach += (size - 1) * stride
         return True
 
+    def meets(self, other: Layout) -> bool:
+        """False only if the two views of one buffer share no element."""
+        if self.end <= other.offset or other.end <= self.offset:
+            return False
+        for period in {stride for stride, _ in self.axes() + other.axes() if stride > 1}:
+            (a, b), (c, d) = (
+                (view.offset % period, view.offset % period + sum((n - 1) * (s % period) for s, n in view.axes()))
+                for view in (self, other)
+            )
+            if max(b, d) < period and (b < c or d < a):
+                return False
+        return True
+
+    def moved(self, source: Layout, target: Layout) -> Layout | None:
+        """This view after each element of `source`, which covers the buffer, has gone to its place in `target`.
+
+        None if strides cannot express it.
+        """
+        axes: list[tuple[int, int, int]] = []
+        for old, size, new in sorted(axis for axis in zip(source.strides, source.sizes, target.strides) if axis[1] != 1):
+            if axes and new == axes[-1][1] * axes[-1][2]:
+                axes[-1] = (axes[-1][0], axes[-1][1] * size, axes[-1][2])
+            else:
+                axes.append((old, size, new))
+
+        def image(distance: int) -> int:
+            return sum(distance // old % size * new for old, size, new in axes)
+
+        for old, size, _ in axes:
+            if self.offset // old % size + sum((n - 1) * (s // old % size) for s, n in self.axes()) >= size:
+                return None
+        strides = [image(stride) if size != 1 else 0 for size, stride in zip(self.sizes, self.strides)]
+        for d in reversed(range(len(strides))):  # Any stride will do for a size of one; this one keeps dense dense.
+            if self.sizes[d] == 1:
+                strides[d] = strides[d + 1] * self.sizes[d + 1] if d + 1 < len(strides) else 1
+        return Layout(target.offset + image(self.offset), self.sizes, tuple(strides)) if self.end <= source.count else None
+
     def covers(self, count: int) -> bool:
         """Whether the view holds each element of a buffer of `count` elements exactly once."""
         return self.offset == 0 and self.count == count == self.end and self.is_injective()

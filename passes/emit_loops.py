@@ -19,8 +19,7 @@ def structured_ops(program: Program) -> list[Structured]:
 
 def loop_order(op: Structured) -> list[int]:
     """Major to minor in the first output. Reductions keep their order, and go outside loops with smaller strides."""
-    effects = any(not inner.name.startswith(("arith.", "math.", "complex.", "linalg.")) for inner in op.body)
-    if effects or may_overlap(op):
+    if not op.is_pure or may_overlap(op):
         return list(range(op.loops))
     strides = [[0] * op.loops for _ in op.maps]
     for row, map_, operand in zip(strides, op.maps, op.op.operands):

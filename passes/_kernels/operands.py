@@ -1,10 +1,9 @@
 """Where the operands of a linalg op lie in memory."""
 
 from ...dialect.bindings import Value, constant_of, defining_op
+from ...dialect.semantics import SAME_BASE_VIEWS
 from ...dialect.structured import Structured
 from ...dialect.types import element_bytes, is_memref, static_layout
-
-_SAME_BASE = {f"memref.{name}" for name in ("subview", "cast", "reinterpret_cast", "expand_shape", "collapse_shape", "transpose")}
 
 
 def base_of(memref: Value) -> tuple[Value, int]:
@@ -13,7 +12,7 @@ def base_of(memref: Value) -> tuple[Value, int]:
     while op := defining_op(memref):
         if op.name == "memref.view" and (step := constant_of(op.operands[1])) is not None:
             shift += int(step)
-        elif op.name not in _SAME_BASE:
+        elif op.name not in SAME_BASE_VIEWS:
             break
         memref = op.operands[0]
     return memref, shift
@@ -36,6 +35,8 @@ def may_overlap(op: Structured) -> bool:
         base, span, walk = places[output]
         for position, (other, extent, other_walk) in places.items():
             if position == output or other != base or (span and extent and (span[1] <= extent[0] or extent[1] <= span[0])):
+                continue
+            if span and extent and walk[:2] == other_walk[:2] and not walk[-1].meets(other_walk[-1]):
                 continue
             if len(walk) != len(other_walk) or walk != other_walk or not op.spans(output):
                 return True

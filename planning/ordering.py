@@ -1,0 +1,91 @@
+"""Orders the steps of a dependence graph so that few bytes are live at once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Step i needs earlier steps only, and the last one stays last. A buffer lives from its first touch to its last."""
+
+    needs: Sequence[Collection[int]]
+    touches: Sequence[Collection[int]]
+    sizes: Mapping[int, int]
+    lazy: Collection[int]
+    """Steps that free nothing, and so run only when another one needs them."""
+
+    def cost(self, order: Sequence[int]) -> tuple[int, int]:
+        """The peak, and the sum over time, of the live bytes."""
+        first: dict[int, int] = {}
+        last: dict[int, int] = {}
+        for time, step in enumerate(order):
+            for buffer in self.touches[step]:
+                first.setdefault(buffer, time)
+                last[buffer] = time
+        changes = [0] * (len(order) + 1)
+        for buffer, time in first.items():
+            changes[time] += self.sizes[buffer]
+            changes[last[buffer] + 1] -= self.sizes[buffer]
+        live = list(accumulate(changes))
+        return max(live), sum(live)
+
+    def on_demand(self, goals: Sequence[int], latest_first: bool = False) -> list[int]:
+        """Each goal right after what it needs, depth first."""
+        done: dict[int, None] = {}
+        for goal in goals:
+            stack = [goal]
+            while stack:
+                missing = [step for step in self.needs[stack[-1]] if step not in done]
+                if missing:
+                    stack += sorted(missing, key=lambda s: (s not in self.lazy, s if latest_first else -s))
+                else:
+                    done.setdefault(stack.pop())
+        return list(done)
+
+    def freeing_first(self, base: Sequence[int]) -> list[int]:
+        """Follows `base`, but runs a step as soon as it is ready and frees no fewer bytes than it takes."""
+        needs: list[set[int]] = []
+        touches: list[set[int]] = []
+        for direct, own in zip(self.needs, self.touches):
+            needs.append({n for step in direct for n in (needs[step] if step in self.lazy else (step,))})
+            touches.append(set(own).union(*(touches[step] for step in direct if step in self.lazy)))
+        eager = [step for step in base[:-1] if step not in self.lazy]
+        users: dict[int, list[int]] = defaultdict(list)
+        waiting: dict[int, set[int]] = defaultdict(set)
+        for step in [*eager, base[-1]]:
+            for need in needs[step]:
+                users[need].append(step)
+            for buffer in touches[step]:
+                waiting[buffer].add(step)
+        unmet = Counter({step: len(needs[step]) for step in eager})
+        live: set[int] = set()
+        done: dict[int, None] = {base[-1]: None}
+
+        def frees(step: int) -> bool:
+            change = sum(self.sizes[b] * ((b not in live) - (len(waiting[b]) == 1)) for b in touches[step])
+            return step not in done and not unmet[step] and change <= 0 and not live.isdisjoint(touches[step])
+
+        for goal in eager:
+            stack = [goal]
+            while stack:
+                if (step := stack.pop()) not in done:
+                    done[step] = None
+                    unmet.subtract(users[step])
+                    live.update(touches[step])
+                    for buffer in touches[step]:
+                        waiting[buffer].discard(step)
+                    last = [next(iter(waiting[b])) for b in touches[step] if len(waiting[b]) == 1]
+                    stack += sorted(filter(frees, {*users[step], *last}), reverse=True)
+        return self.on_demand([*list(done)[1:], *base])
+
+
+def best_order(steps: Steps) -> list[int]:
+    """The best of a few orders. It is the given one unless another is better."""
+    given = list(range(len(steps.needs)))
+    needed = {need for needs in steps.needs for need in needs}
+    *ends, last = [step for step in given if step not in needed]
+    goals = [*sorted([*ends, *steps.needs[last]]), last]
+    bases = [given, steps.on_demand(goals), steps.on_demand(goals, latest_first=True)]
+    return min([given, *bases[1:], *map(steps.freeing_first, bases)], key=steps.cost)
