@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from .snapshot import Op
 _TYPICAL = 128
 _MAX_SAMPLES = 1 << 16
 _MAX_DEPTH = 150
+_SIZES_START = {"memref.alloc": 0, "memref.alloca": 0, ARENA: 0, "memref.expand_shape": 1, "memref.view": 2}
+"""For ops that take the dynamic sizes of their result, the first such operand."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +118,16 @@ class SizeExpressions:
             return self.make("constant", detail=type_.shape[dimension])
         if value in self._snapshot.arguments:
             return self.make("argument", detail=(self._snapshot.arguments.index(value), dimension))
-        if op is not None and op.name in ("memref.alloc", "memref.alloca", ARENA):
-            return self._value(op.operands[sum(size < 0 for size in type_.shape[:dimension])], depth + 1)
-        return self.dimension(op.operands[0], dimension, depth + 1) if op and op.name == "memref.cast" else None
+        if op is None:
+            return None
+        if op.name in _SIZES_START or op.name == "memref.subview":
+            first = _SIZES_START[op.name] if op.name in _SIZES_START else 1 + op.handle.attributes["operandSegmentSizes"][1]
+            return self._value(op.operands[first + sum(size < 0 for size in type_.shape[:dimension])], depth + 1)
+        if op.name == "memref.collapse_shape":
+            group = op.handle.attributes["reassociation"][dimension]
+            sizes = [size for d in group if (size := self.dimension(op.operands[0], d.value, depth + 1))]
+            return reduce(partial(self.make, "muli"), sizes) if len(sizes) == len(group) else None
+        return self.dimension(op.operands[0], dimension, depth + 1) if op.name == "memref.cast" else None
 
     def _value(self, value: int, depth: int) -> Expr | None:
         if value not in self._values:

@@ -59,7 +59,7 @@ class Loops:
 class Node:
     kind: Kind
     op: Op | None
-    """The op that this is a copy or a tile of."""
+    """The op that this is a copy or a tile of. None for a slice, and for the concatenation of tiles."""
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     detail: Any = None
@@ -111,7 +111,7 @@ def _node(function: Function, op: Op, inputs: tuple[Tensor, ...], outputs: tuple
         if set(handle.attributes["static_strides"]) <= {1}:
             return Node("slice", None, inputs, outputs, offsets=_static(op, "static_offsets") or ())
     if plain and name == "tensor.concat":
-        return Node("concat", None, inputs, outputs, handle.attributes["dim"].value)
+        return Node("concat", op, inputs, outputs, handle.attributes["dim"].value)
     if plain and name == "tensor.pad" and len(own) == 1 and (low := _static(op, "static_low")) and _static(op, "static_high"):
         if not any(next(iter(index.uses), None) for index in body_of(handle).arguments):
             return Node("pad", op, inputs, outputs, offsets=low)
@@ -229,7 +229,7 @@ class Graph:
                     out.bytes = max(out.bytes, home.bytes)
                     out.absorb(home)
                     return
-            elif home.bytes <= 1.2 * tensor.bytes and (node.op or 2 * tensor.bytes >= output.bytes or len(self.users[tensor]) == 1):
+            elif home.bytes <= 1.2 * tensor.bytes and (node.kind == "pad" or node.op is None or 2 * tensor.bytes >= output.bytes):
                 out.absorb(home)
 
     @cached_property

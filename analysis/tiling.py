@@ -243,10 +243,12 @@ def find_splits(graph: Graph, time: int, counts: Collection[int]) -> Iterator[Sp
                 if position != sink and not node.is_view:
                     inner = sum(part for t, part in frontier.items() if t in node.inputs) if node.kind == "linalg" and not node.detail.spanned else 0
                     working = max(working, _share(node.outputs[0], need.made) + inner // 2)
-                if position != sink and not node.is_view and not _is_source(node) and min(storage[t].first for t in made) <= time:
+                if position != sink and not node.is_view and not _is_source(node):
                     kept = {storage[t] for t in frontier}
-                    gone = {storage[t] for t in made} - kept - {out}
-                    peak = graph.live[sink] - sum(s.bytes for s in gone if s.last >= sink) + sum(s.bytes for s in kept if s.last < sink)
-                    yield Split(sink, loop, step, frozenset(chain), peak + working, after / max(before, 1) - 1)
+                    gone = {storage[t] for t in made if t in storage} - kept - {out}
+                    if relief := sum(s.bytes for s in gone if s.first <= time <= s.last):
+                        peak = graph.live[sink] - sum(s.bytes for s in gone if s.last >= sink) + sum(s.bytes for s in kept if s.last < sink)
+                        peak = max(peak + working, 0 if time in chain else graph.peak - relief)
+                        yield Split(sink, loop, step, frozenset(chain), peak, after / max(before, 1) - 1)
                 if len(chain) > _MAX_CHAIN:
                     break

@@ -286,11 +286,14 @@ class _BlockModel:
         return any(user.name == "memref.dim" for user in self.snapshot.users[view.value])
 
     def _pays(self, guest: _Buffer, home: _Buffer) -> bool:
-        """Updates the bytes in use, unless the move would raise their local maximum."""
+        """Updates the bytes in use, unless that would raise their local maximum.
+
+        A buffer that fills most of its home moves anyway: that saves a copy, and its producer can then run in place.
+        """
         span, own = guest.span, home.span if home.accesses else guest.span
         after = self.live[span] + (home.bytes - guest.bytes)
         after[max(own.start, span.start) - span.start : max(0, min(own.stop, span.stop) - span.start)] -= home.bytes
-        if after.max() > self.live[span].max():
+        if after.max() > self.live[span].max() and not (span.start < own.start and 2 * guest.bytes >= home.bytes):
             return False
         self.live[span] = after
         return True

@@ -12,7 +12,7 @@ def write_graph(function: Function, graph: Graph, tensors: dict[int, Tensor]) ->
     b = Builder.before(block.ops[-1].handle)
     for node in graph.nodes:
         inputs = [values[tensor] for tensor in node.inputs]
-        if node.op is None:
+        if node.op is None or node.kind == "concat":
             op = _create(b, node, inputs)
         else:
             b.location = node.op.handle.location

@@ -117,7 +117,9 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
         raise BufplanError(message, _location(problem, dynamic))
     rounded = [demand.buffer(problem.alignment) for demand in demands]
     try:
-        offsets = solve(rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else 0.005).offsets
+        solution = solve(rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else 0.005)
+        offsets = solution.offsets
+        problem.function.program.statistics["lower bound"] += 0 if dynamic else solution.lower_bound
         size = max(offset + demand.size for demand, offset in zip(demands, offsets))
         if capacity is not None and size > capacity:
             solution = solve([demand.buffer(1) for demand in demands], capacity, effort)

@@ -66,7 +66,7 @@ class FuseElementwise(Pass):
             run_upstream(program.root, "linalg-fuse-elementwise-ops")
             for keep in collect(program.root, KEEP.__eq__):
                 keep.erase()
-            run_upstream(program.root, "canonicalize,cse")
+            run_upstream(program.root, "resolve-shaped-type-result-dims,canonicalize,cse")
         program.changed()
         for function in program.functions:
             unshare_fills(function)

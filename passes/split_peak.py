@@ -9,33 +9,35 @@ from ._graph_writer import write_graph
 
 _TRIED = 4
 _MAX_STEPS = 200
-_WORK = 400_000
+_WORK = 60_000
 """The search ends after this many nodes, summed over its steps."""
 _MAX_NEW_NODES = 4000
 
 
 def _lowers(old: Graph, new: Graph, time: int) -> int | None:
-    """The most bytes in use where the two graphs differ or the old one had its peak, if that is progress."""
+    """The most bytes in use where the two graphs differ or the old one had its peak, unless the peak has risen."""
     known = set(old.nodes)
     fresh = [live for node, live in zip(new.nodes, new.live) if node not in known or node is old.nodes[time]]
-    level = max(fresh, default=old.peak)
-    return level if new.peak <= old.peak and level <= 0.99 * old.peak else None
+    return max(fresh, default=old.peak) if new.peak <= old.peak else None
 
 
 def improve(graph: Graph, slack: float, budget: float) -> Graph | None:
     """The best rewrite at the peak that takes at most `slack` more time than the ops it replaces."""
     time = max((t for t, live in enumerate(graph.live) if live == graph.peak), key=lambda t: (graph.nodes[t].cycles, -t))
+    worthwhile = graph.peak * (1 - min(0.07, 0.01 / slack))
     counts = (2, 4, 8) if slack < 0.5 else (2, 4, 8, 16)
-    splits = [s for s in find_splits(graph, time, counts) if s.overhead <= slack and s.peak < 0.98 * graph.peak]
+    splits = [s for s in find_splits(graph, time, counts) if s.overhead <= slack and s.peak <= worthwhile]
     splits.sort(key=lambda s: s.peak * (1 + max(s.overhead, 0) * 0.25 / slack) * (1 + 0.004 * graph.nodes[s.sink].sizes[s.loop] / s.step))
     distinct = list({(s.sink, s.loop): s for s in reversed(splits)}.values())
     distinct.sort(key=splits.index)
-    again = [r for r in find_recomputations(graph, time) if r.cycles / graph.cycles <= 2 * slack * r.saved / graph.peak]
+    again = [r for r in find_recomputations(graph, time) if r.cycles / graph.cycles <= 3 * slack * r.saved / graph.peak]
     again.sort(key=lambda r: r.cycles / r.saved)
+    again = list({r.dropped: r for r in again[::-1]}.values())
+    again = sorted(again, key=lambda r: r.cycles / r.saved)[: _TRIED // 2] + sorted(again, key=lambda r: -r.saved)[: _TRIED // 2]
     best: tuple[float, Graph] | None = None
-    for rewrite in (*distinct[:_TRIED], *again[:_TRIED]):
+    for rewrite, limit in [(s, worthwhile) for s in distinct[:_TRIED]] + [(r, graph.peak - 1) for r in again[:_TRIED]]:
         new = rewrite.apply(graph)
-        if new.cycles <= budget and (level := _lowers(graph, new, time)) is not None:
+        if new.cycles <= budget and (level := _lowers(graph, new, time)) is not None and level <= limit:
             score = level / graph.peak + (new.cycles / graph.cycles - 1) * 0.25 / slack
             if best is None or score < best[0]:
                 best = score, new
@@ -47,7 +49,7 @@ def improve(graph: Graph, slack: float, budget: float) -> Graph | None:
 class SplitPeak(Pass):
     """On tensors, run the chain of ops at the peak tile by tile, or compute a waiting value again; and repeat."""
 
-    slack: float = option(0.15, "the share by which a chain may get slower; the whole function gets half of it")
+    slack: float = option(0.15, "the share by which a chain, and the whole function, may get slower")
     target: Bytes = option(0, "stop when the estimated peak is no more than this")
 
     def run_on_function(self, function: Function) -> None:
@@ -55,7 +57,7 @@ class SplitPeak(Pass):
             return
         graph, tensors = read_graph(function)
         history = [graph]
-        budget, most_nodes, work = graph.cycles * (1 + self.slack / 2), len(graph.nodes) + _MAX_NEW_NODES, 0
+        budget, most_nodes, work = graph.cycles * (1 + self.slack), len(graph.nodes) + _MAX_NEW_NODES, 0
         while graph.peak > self.target and len(history) < _MAX_STEPS and len(graph.nodes) < most_nodes and work < _WORK:
             if (better := improve(graph, self.slack, budget)) is None:
                 break
