@@ -117,7 +117,7 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
         raise BufplanError(message, _location(problem, dynamic))
     rounded = [demand.buffer(problem.alignment) for demand in demands]
     try:
-        solution = solve(rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else 0.005)
+        solution = solve(rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else 0.01)
         offsets = solution.offsets
         problem.function.program.statistics["lower bound"] += 0 if dynamic else solution.lower_bound
         size = max(offset + demand.size for demand, offset in zip(demands, offsets))

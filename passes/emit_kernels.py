@@ -54,7 +54,7 @@ class EmitKernels(Pass):
     def _outline(self, outside: Builder, name: str, kernel: Kernel, arguments: list[Value]) -> Operation:
         types = [argument.type for argument in arguments]
         function = outside.function(name, types, [])
-        function.attributes["no_inline"] = outside.ir.UnitAttr.get()
+        function.attributes["passthrough"] = outside.ir.ArrayAttr.get([outside.attr("noinline")])
         block = outside.block(function, types)
         inside = outside.inside(block)
         schedule = choose_schedule(kernel, self.vector_bits // 8, not self.strict_fp)

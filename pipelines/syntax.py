@@ -5,15 +5,12 @@ from __future__ import annotations
 import dataclasses
 import re
 import typing
-from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from ..dialect.errors import BufplanError
+from ..dialect.units import parse_bytes
 from ..passes._base import Bytes
 
-_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9} | {
-    prefix + suffix: 1 << shift for prefix, shift in (("k", 10), ("m", 20), ("g", 30)) for suffix in ("", "ib")
-}
 _MAX_DEPTH = 32
 
 
@@ -52,13 +49,6 @@ def parse_pipeline(text: str) -> list[Element]:
             raise BufplanError(f"cannot parse '{part}' as a pass")
         elements.append(Element(match[1], match[2] or "", None if match[3] is None else parse_pipeline(match[3])))
     return elements
-
-
-def parse_bytes(text: str) -> int:
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", text.lower())
-    if not match or match[2] not in _UNITS:
-        raise ValueError(f"'{text}' is not a size such as 4096, 64KiB or 2MiB")
-    return int(Decimal(match[1]) * _UNITS[match[2]])
 
 
 def _convert(text: str, type_: Any) -> Any:

@@ -1,11 +1,116 @@
-from . import greedy
-from .model import *
-EFFORTS = {"low":0,"default":1,"high":2}
-def solve(buffers, capacity=None, effort="default", tolerance=0.0):
-    best=None; bound=peak(buffers)[0]
-    for order in greedy.orders(buffers):
-        f=greedy.first_fit(buffers,order); o=[f[i] for i in range(len(buffers))]
-        s=Solution(o,height_of(buffers,o),bound)
-        if best is None or s.height<best.height: best=s
-        if best.optimal: break
-    return best
+"""Packs with the cheapest method that reaches the goal: first fit, the skyline, then exact search.
+
+Budgets count steps, never time, so the answer depends on the problem alone.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+
+from .greedy import first_fit, orders
+from .model import Buffer, PackingError, Solution, height_of, live_at, peak, validate
+from .sections import Sections
+from .skyline import packings
+
+EFFORTS = {"low": 0, "default": 1, "high": 20}
+MAX_TOTAL = 1 << 60
+"""The most that all sizes, alignments and pins may add up to."""
+_FIRST_FIT_PAIRS = 400_000
+_SKYLINE_WORK = 200_000_000
+_SEARCH_WORK = 1_500_000_000
+_SEARCH_PAIRS = 3_000_000
+
+
+class _Best:
+    def __init__(self, buffers: Sequence[Buffer], bound: int, capacity: int | None, tolerance: float) -> None:
+        self.buffers, self.bound, self.capacity, self._tolerance = buffers, bound, capacity, tolerance
+        self.offsets: list[int] = []
+        self.height = MAX_TOTAL
+
+    def offer(self, offsets: Iterable[int]) -> None:
+        offsets = list(offsets)
+        if (height := height_of(self.buffers, offsets)) < self.height:
+            self.offsets, self.height = offsets, height
+
+    @property
+    def goal(self) -> int:
+        return self.bound + int(self.bound * self._tolerance) if self.capacity is None else self.capacity
+
+    @property
+    def done(self) -> bool:
+        return self.height <= self.goal or self.bound > self.goal
+
+
+def _heuristics(best: _Best, problem: Sections, effort: int) -> None:
+    buffers, pinned = best.buffers, problem.pin.max() >= 0
+    rounds = max(_FIRST_FIT_PAIRS // max(problem.pairs, 1), int(pinned))
+    for order in itertools.islice(orders(buffers), rounds):
+        offsets = first_fit(buffers, order)
+        best.offer(offsets[i] for i in range(len(buffers)))
+        if best.done:
+            return
+    # Who asks for the very best gets the search anyway, and sooner.
+    searchable = effort and problem.pairs <= _SEARCH_PAIRS and (best.goal == best.bound or best.capacity is not None)
+    budget = 0 if searchable and rounds else _SKYLINE_WORK * max(effort, 0.1) * max(1, len(buffers) / 10_000)
+    for offsets, work in packings(problem, best.goal) if not pinned and problem.count and budget else ():
+        best.offer(offsets.tolist())
+        budget -= work
+        if best.done or budget <= 0:
+            return
+
+
+def _search(best: _Best, problem: Sections, effort: int) -> None:
+    from .search import FOUND, IMPOSSIBLE, Search
+
+    search = Search(problem)
+    grain = math.gcd(*(n for b in best.buffers for n in (b.size, b.pin or 0, b.alignment if b.alignment > 1 else 0))) or 1
+    budget = _SEARCH_WORK * effort * (1 if best.capacity is None else 10) // (len(best.buffers) + problem.count + 500)
+    floor = best.bound  # Below it the search is pointless, though nothing may be proven.
+    for number in itertools.count():
+        if best.done or budget <= 0 or floor > (best.height - grain if best.capacity is None else best.capacity):
+            return
+        # A tight target is often easier than a loose one, since it cuts more of the tree.
+        loosest = best.height - grain if best.capacity is None else best.capacity
+        shares = (0, 0, 0, 0.5, 0, 1, 0, 0.75) if best.capacity is None else (1, 1, 1, 0)
+        target = floor + int((loosest - floor) * shares[number % len(shares)]) // grain * grain
+        steps = (2000 + 4 * len(best.buffers)) << min(number // 112, 20)
+        verdict, taken, offsets = search.attempt(number, target, steps)
+        budget -= taken + 200
+        if verdict == FOUND:
+            best.offer(offsets.tolist())
+        elif verdict == IMPOSSIBLE:
+            floor = (target // grain + 1) * grain
+            best.bound = max(best.bound, floor) if problem.is_exact else best.bound
+
+
+def solve(buffers: Sequence[Buffer], capacity: int | None = None, effort: str = "default", tolerance: float = 0) -> Solution:
+    """The first packing within `capacity`, or else the lowest found, stopping `tolerance` above the bound.
+
+    Raises PackingError if the pins collide or the capacity is not met.
+    """
+    if sum(b.size + b.alignment + (b.pin or 0) for b in buffers) >= MAX_TOTAL:
+        raise PackingError("the sizes add up to more than 2^60 bytes", False, [])
+    pinned = [i for i, buffer in enumerate(buffers) if buffer.pin is not None]
+    try:
+        validate([buffers[i] for i in pinned], [buffers[i].pin or 0 for i in pinned], capacity)
+    except PackingError as error:
+        raise PackingError(f"impossible: among the pinned buffers, {error}", True, [pinned[i] for i in error.culprits]) from None
+    load, worst = peak(buffers)
+    best = _Best(buffers, max([load, *((b.pin or 0) + b.size for b in buffers)]), capacity, tolerance)
+    if capacity is not None and best.bound > capacity:
+        culprits = live_at(buffers, worst) if load > capacity else [i for i, b in enumerate(buffers) if b.size > capacity]
+        raise PackingError(f"impossible: {best.bound} bytes are live at once, and the capacity is {capacity}", True, culprits)
+    if not buffers:
+        return Solution([], 0, 0)
+    problem = Sections(buffers)
+    _heuristics(best, problem, EFFORTS[effort])
+    if not best.done and EFFORTS[effort] and problem.pairs <= _SEARCH_PAIRS:
+        _search(best, problem, EFFORTS[effort])
+    validate(buffers, best.offsets)
+    solution = Solution(best.offsets, best.height, best.bound)
+    if capacity is not None and best.height > capacity:
+        proven = best.bound > capacity
+        verdict = "impossible: no packing fits" if proven else "not found: the search ran out before it could fit"
+        message = f"{verdict} {capacity} bytes; the best takes {best.height}"
+        raise PackingError(message, proven, live_at(buffers, worst), solution)
+    return solution

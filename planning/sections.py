@@ -1,0 +1,55 @@
+"""A packing problem as arrays, with time cut into *sections* in which the live set does not change."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .model import Buffer
+
+
+class Sections:
+    """Buffer b has the pieces `begins[b]` to `begins[b + 1]`. Piece p covers the sections `lower[p]` to `upper[p]`.
+
+    Only the sections whose live set is in no neighbour's are kept: the others add no constraint.
+    """
+
+    def __init__(self, buffers: Sequence[Buffer]) -> None:
+        rows = [(*piece, b) for b, buffer in enumerate(buffers) for piece in buffer.pieces if piece.start < piece.stop]
+        lower, upper, self.start, self.stop, self.owner = np.array(rows, np.int64).reshape(-1, 5).T.copy()
+        starts = np.unique(lower)
+        last_starts = np.unique(starts[np.searchsorted(starts, upper) - 1])
+        self.count = len(last_starts)
+        self.lower, self.upper = np.searchsorted(last_starts, lower), np.searchsorted(last_starts, upper)
+        self.begins = np.searchsorted(self.owner, np.arange(len(buffers) + 1))
+        self.size, self.alignment, self.pin = (
+            np.array([(b.size, b.alignment, -1 if b.pin is None else b.pin) for b in buffers], np.int64).reshape(-1, 3).T.copy()
+        )
+        self.is_exact = bool(np.all(self.stop - self.start == self.size[self.owner]))
+        """Whether every piece takes its buffer's whole size."""
+        self.first, self.last = np.full(len(buffers), self.count), np.zeros(len(buffers), np.int64)
+        np.minimum.at(self.first, self.owner, self.lower)
+        np.maximum.at(self.last, self.owner, self.upper)
+        self.duration = np.bincount(self.owner, upper - lower, len(buffers))
+        self.width = np.bincount(self.owner, self.upper - self.lower, len(buffers))
+
+    def total(self, weights: np.ndarray) -> np.ndarray:
+        """For each section, the sum over the pieces that cover it."""
+        changes = np.zeros(self.count + 1, np.int64)
+        np.add.at(changes, self.lower, weights)
+        np.add.at(changes, self.upper, -weights)
+        return np.cumsum(changes)[:-1]
+
+    @cached_property
+    def load(self) -> np.ndarray:
+        return self.total(self.stop - self.start)
+
+    def highest(self, values: np.ndarray) -> np.ndarray:
+        """For each buffer, the largest of the values of the sections from its first to its last."""
+        bounds = np.stack([np.minimum(self.first, self.last), self.last], 1).ravel()
+        return np.maximum.reduceat(np.append(values, 0), bounds)[::2]
+
+    @cached_property
+    def pairs(self) -> int:
+        """About how many pairs of pieces meet."""
+        return int(np.searchsorted(np.sort(self.lower), self.upper).sum()) - len(self.lower) * (len(self.lower) + 1) // 2
