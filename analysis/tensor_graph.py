@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
 
-from ..dialect.bindings import Type, body_of, defining_op, ir_of
+from ..dialect.bindings import Type, body_of
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes, is_tensor
 from .program import Function

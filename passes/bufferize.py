@@ -5,9 +5,8 @@ from ..dialect.bindings import Operation, attribute, children, collect, ir_of, s
 from ..dialect.builder import Builder
 from ..dialect.plan import OWNED
 from ..dialect.types import is_tensor
-from ._base import Pass, register_pass, run_upstream
+from ._base import Pass, option, register_pass, run_upstream
 from ._frees import mark, place_frees
-from ._base import option
 
 _USERS = "bufplan.users_own"
 _WRITABLE = "bufferization.writable"

@@ -3,9 +3,8 @@ from dataclasses import dataclass
 
 from ..analysis.program import Function
 from ..analysis.sizes import Expr, SizeExpressions
-from ..dialect.bindings import Type, Value, attribute, int_attribute
+from ..dialect.bindings import Type, Value, attribute, attributes_of, int_attribute
 from ..dialect.builder import Builder, append_argument, pad_argument_attributes, replace_op
-from ..dialect.bindings import attributes_of
 from ..dialect.plan import OWNED, PINNED
 from ..dialect.types import is_identity
 from ._base import Pass, register_pass

@@ -9,6 +9,7 @@ from ..dialect.errors import BufplanError
 from ..dialect.plan import ARENA, ARENA_ARGUMENT, ARENA_BYTES, SKIPPED, SLOT, Arena, Slot, declare_arena_argument
 from ..dialect.types import byte_buffer_type
 from ._base import Pass, option, register_pass
+from ._sanitizer import sanitize
 from ._size_emitter import SizeEmitter
 
 
@@ -93,12 +94,16 @@ class LowerPlan(Pass):
     arena: Literal["heap", "arg", "global"] = option(
         "heap", "one alloc a call, a new last argument, or a static global; functions with callers always use the heap"
     )
+    sanitize: bool = option(False, "poison slots as they die, and assert that nothing writes past their ends")
+    guard: int = option(0, "for `sanitize`: the spare bytes that `plan-memory{guard}` left after each slot")
 
     def run(self, program: Program) -> None:
         barriers = _Barriers(program)
         if program.root.name == "func.func" and self.arena != "heap":
             raise BufplanError(f"lower-plan{{arena={self.arena}}} must run on a module", program.root.location)
         for function in program.functions:
+            if self.sanitize:
+                sanitize(function, self.guard)
             self._lower(function, barriers)
         program.changed()
 

@@ -86,7 +86,7 @@ class PlanMemory(Pass):
     fast_space: str = option("", "fill this space to its capacity with the buffers that are accessed most")
     slow_space: str = option("0", "where the others go, given `fast-space`")
     borrow_results: bool = option(False, "use results as scratch before their first write")
-    guard: int = option(0, "spare bytes after each slot, for `sanitize-plan`")
+    guard: int = option(0, "spare bytes after each slot, for `lower-plan{sanitize}`")
 
     def __post_init__(self) -> None:
         if self.alignment < 1 or self.alignment & (self.alignment - 1):

@@ -6,7 +6,6 @@ from ..analysis.snapshot import Block
 from ..analysis.tensor_graph import VIEWS, typical_bytes
 from ..dialect.bindings import attribute
 from ..dialect.plan import PINNED, SLOT
-from ..dialect.semantics import FREE
 from ..dialect.types import is_tensor
 from ..planning.ordering import Steps, best_order
 from ._base import register_pass

@@ -148,7 +148,8 @@ def run_manager(manager: Any, op: Operation) -> None:
         raise diagnostic_error(error) from None
 
 
-def run_pipeline(op: Operation, text: str, defaults: Mapping[str, str] | None = None) -> None:
+def run_pipeline(op: Operation, text: str, defaults: Mapping[str, str] | None = None) -> Statistics:
     manager = module_of(op, "passmanager").PassManager(op.name, op.context)
-    populate(manager, text, op.context, defaults)
+    statistics = populate(manager, text, op.context, defaults)
     run_manager(manager, op)
+    return statistics

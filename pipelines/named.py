@@ -6,7 +6,19 @@ from typing import Literal
 from ..passes._base import Bytes, option, register_pass
 from .manager import Pipeline
 
-MEMREF_REWRITES = ("split-buffers", "rematerialize", "remove-dead-writes", "assign-layouts", "eliminate-copies", "in-place", "reorder")
+ON_TENSORS = ("convert-bufferization-to-memref", "fuse-elementwise", "reorder")
+ON_MEMREFS = (
+    "bufferize{frees=false}",
+    "lift-results",
+    "normalize-frees",
+    "split-buffers",
+    "rematerialize",
+    "remove-dead-writes",
+    "assign-layouts",
+    "eliminate-copies",
+    "in-place",
+    "reorder",
+)
 
 
 @register_pass("bufplan-plan")
@@ -21,18 +33,14 @@ class Plan(Pipeline):
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
     verify: bool = option(True, "check the plan")
 
-    def prepare(self) -> list[str]:
-        return ["convert-bufferization-to-memref", "fuse-elementwise", "reorder"]
-
-    def finish(self) -> list[str]:
-        return ["bufferize{frees=false}", "lift-results", "normalize-frees", *MEMREF_REWRITES, (
-            f"plan-memory{{borrow-results effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}}}"
-        )]
-
     def expand(self) -> str:
-        stages = [*self.prepare(), *["split-peak"] * self.split, *self.finish(), *["verify-plan{remarks=false}"] * self.verify]
-        from ..passes._base import registered_passes
-        return ",".join(s for s in stages if s.split("{")[0] in registered_passes() or s.startswith("convert"))
+        settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
+        finish = ",".join([*ON_MEMREFS, f"plan-memory{{borrow-results {settings}}}"])
+        if self.memory_limit is None:
+            split = "split-peak" * self.split
+        else:
+            split = f"fit-memory{{limit={self.memory_limit} split={self.split} then='{finish}'}}"
+        return ",".join([*ON_TENSORS, split, finish, "verify-plan{remarks=false}" * self.verify])
 
 
 @register_pass("bufplan-optimize")

@@ -2,5 +2,6 @@
 
 from ..dialect.errors import BufplanError
 from ._jit import JitFunction, jit
+from .buffer_info import BufferInfo, BufferKind, BufferTable
 
-__all__ = ["BufplanError", "JitFunction", "jit"]
+__all__ = ["BufferInfo", "BufferKind", "BufferTable", "BufplanError", "JitFunction", "jit"]

@@ -21,8 +21,9 @@ from ..pipelines.named import ToLLVM
 from ..pipelines.source import load
 from . import heap, marshal
 from .boundary import Boundary
-from .codegen import Lowered, Target, lower, optimize
+from .codegen import Lowered, lower, optimize
 from .signature import Signature, export_only, find_entry
+from .target import Target
 
 _Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -47,12 +48,7 @@ def jit(
 
     `pipeline` runs first; whatever tensors it leaves are bufferized. `progress` is told of each stage.
     """
-    progress("optimizing")
-    module = load(source, allow_unregistered=False)
-    export_only(module.operation, entry)
-    run_pipeline(module.operation, f"symbol-dce,{pipeline},bufferize,lower-plan", {"lower-plan": "arena=arg"})
-    target = Target.host()
-    return JitFunction(module.operation, entry, ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), progress)
+    return JitFunction(load(source), entry, pipeline, strict_fp, progress, {})
 
 
 def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
@@ -85,11 +81,22 @@ def link(code: bytes, entries: list[str], lowered: Lowered, place: str) -> Any:
 class JitFunction:
     """A compiled function. Threads may call it at once: each has its own arena, kept between calls."""
 
-    def __init__(self, root: Operation, entry: str, options: ToLLVM, progress: Callable[[str], object]) -> None:
+    def __init__(
+        self, module: Any, entry: str, pipeline: str, strict_fp: bool, progress: Callable[[str], object], defaults: dict[str, str]
+    ) -> None:
+        """Use `jit`."""
+        root, target = module.operation, Target.host()
+        progress("optimizing")
+        export_only(root, entry)
+        defaults = {**defaults, "lower-plan": f"arena=arg {defaults.get('lower-plan', '')}"}
+        run_pipeline(root, "symbol-dce")
+        run_pipeline(root, pipeline, defaults)
+        run_pipeline(root, "bufferize,lower-plan", defaults)
         with root.context, root.location:
             self._signature = signature = Signature.of(find_entry(root, entry))
             function = Program(root)[entry]
             self._modes = function.summary.modes
+            self._writes_arguments = any(mode & WRITE for mode in self._modes)
             if any(mode & FREE for mode in self._modes):
                 raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
             inputs = [*map(marshal.word_count, signature.arguments), *[5] * len(signature.arenas)]
@@ -97,9 +104,8 @@ class JitFunction:
             names = {entry: _add_boundary(root, entry, (inputs, self._result_words))}
             names |= {a.size: _add_boundary(root, a.size, (inputs, [1])) for a in signature.arenas if isinstance(a.size, str)}
         progress("emitting kernels")
-        lowered = lower(root, names.values(), options, "use-generic-functions")
+        lowered = lower(root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), "use-generic-functions")
         progress("generating machine code")
-        target = Target.host()
         code = target.machine().emit_object(optimize(lowered.text, target, names.values()))
         self._library = link(code, list(names.values()), lowered, signature.place)
         self._native = {name: _Native(self._library[symbol]) for name, symbol in names.items()}

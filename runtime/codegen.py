@@ -2,63 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from ..dialect.bindings import Operation, attribute, children, collect, ir_of, module_of, symbol_name
+from ..dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
-from ..dialect.types import element_bytes, is_tensor
 from ..pipelines.manager import run_pipeline
 from ..pipelines.named import ToLLVM
 from .failures import Failures
+from .target import Target
 
 _LARGE_CONSTANT = 1024
-
-
-@cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-
-
-@dataclass(frozen=True)
-class Target:
-    triple: str
-    cpu: str = ""
-    features: str = ""
-
-    @classmethod
-    def host(cls) -> Target:
-        _initialize()
-        return cls(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-
-    def machine(self, level: int = 2) -> llvm.TargetMachine:
-        _initialize()
-        try:
-            target = llvm.Target.from_triple(self.triple)
-        except RuntimeError:
-            raise BufplanError(f"unknown target triple '{self.triple}'") from None
-        return target.create_target_machine(self.cpu, self.features, level, reloc="pic", codemodel="default")
-
-    @property
-    def pointer_width(self) -> int:
-        match = re.search(r"-p0?:(\d+)", str(self.machine().target_data))
-        return int(match[1]) if match else 64
-
-    @property
-    def vector_bits(self) -> int:
-        """The width of the registers that LLVM uses for a wide vector on this target."""
-        probe = "define void @f(ptr %p) {\n%v = load <16 x float>, ptr %p\n%w = fmul <16 x float> %v, %v\nstore <16 x float> %w, ptr %p\nret void\n}"
-        assembly = self.machine().emit_assembly(llvm.parse_assembly(probe))
-        for pattern, bits in ((r"%zmm", 512), (r"%ymm", 256), (r"%xmm|\.4s|\bq\d", 128)):
-            if re.search(pattern, assembly):
-                return bits
-        return 32
 
 
 @dataclass

@@ -47,7 +47,7 @@ class KernelEmitter:
         rows = [[next(rest) if n is None else n for n in (loop.size, *loop.strides)] for loop in kernel.loops]
         self.sizes: list[Index] = [row[0] for row in rows]
         self.strides: list[list[Index]] = [row[1:] for row in rows]
-        self.scalars = list(rest)
+        self.scalars = [b.cast_index(s, b.integer(64)) if s.type == b.index else s for s in rest]
         self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
         start = _Cursor(b, list(arguments[:count]), {}, {})
         if self.schedule.block is None:
@@ -175,11 +175,14 @@ class KernelEmitter:
     def _indexer(self, at: _Cursor, point: dict[int, int], lanes: int) -> Callable[[int], Value]:
         def index(number: int) -> Value:
             b = at.b
-            type_ = b.ir.VectorType.get([lanes], b.index)
+            type_ = b.ir.VectorType.get([lanes], b.integer(64))
             loop = next((d for d, loop in enumerate(self.kernel.loops) if loop.index == number), None)
             start = 0 if loop is None else b.add(at.indices[loop], point.get(loop, 0))
-            same = b.value("vector.broadcast", [b.materialize(start)], type_)
-            return b.binary("addi", same, b.value("vector.step", [], type_)) if loop is not None and loop == self.schedule.vector else same
+            same = b.value("vector.broadcast", [b.cast_index(b.materialize(start), type_.element_type)], type_)
+            if loop is None or loop != self.schedule.vector:
+                return same
+            steps = b.ir.DenseElementsAttr.get([b.attr(lane) for lane in range(lanes)], type=type_)
+            return b.binary("addi", same, b.value("arith.constant", [], type_, value=steps))
 
         return index
 

@@ -1,0 +1,131 @@
+"""The C and C++ header of a compiled function, and a test program for it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from string import Template
+
+from ..dialect.errors import BufplanError
+from .aot import Compiled
+from .buffer_info import BufferKind
+from .signature import Parameter
+
+_KEYWORDS = set(
+    """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
+    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
+    delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long
+    mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
+    template this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t
+    while xor xor_eq std main size_t NULL Run ArgSize ResultSize""".split()
+)
+_C_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double", "complex64": "float", "complex128": "double"}
+
+
+def check_identifier(name: str, what: str, stands_alone: bool = True) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or "__" in name or (stands_alone and name in _KEYWORDS):
+        raise BufplanError(f"{what} {name!r} is not usable in C and C++: use a letter, then letters, digits or single underscores, and no keyword")
+
+
+def _string(text: str | None) -> str:
+    """A C string literal. It is safe in a comment too."""
+    plain = re.compile(rb"[\w .,:;<>()\[\]=+'-]")
+    return "NULL" if text is None else '"' + "".join(chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in text.encode()) + '"'
+
+
+def _template(file: str, **values: object) -> str:
+    return Template(resources.files(__package__).joinpath(file).read_text()).substitute(values)
+
+
+def _rows(rows: Iterable[object], end: str) -> str:
+    """C has no empty arrays, so each one ends with a spare entry."""
+    return "".join(f"\n    {row}," for row in rows) + f"\n    {end}"
+
+
+def _describe(name: str, kind: str, parameters: Sequence[Parameter]) -> dict[str, str]:
+    shapes = [[-1 if n is None else n for n in p.shape or ()] for p in parameters]
+    starts = [sum(map(len, shapes[:i])) for i in range(len(shapes))]
+    rows = (f"{{{_string(p.name)}, {_string(p.dtype.name)}, {len(shape)}, {name}_{kind}_dims + {start}}}" for p, shape, start in zip(parameters, shapes, starts))
+    return {f"{kind}_dims": _rows((", ".join(map(str, shape)) for shape in shapes if shape), "0"), f"{kind}_infos": _rows(rows, "{NULL, NULL, 0, NULL}")}
+
+
+def _accessors(kind: str, parameters: Sequence[Parameter]) -> str:
+    lines = []
+    usable = [p.name if p.name and re.fullmatch(r"[A-Za-z]\w*", p.name, re.ASCII) and not p.name.endswith("data") else None for p in parameters]
+    for i, parameter in enumerate(parameters):
+        type_ = _C_TYPES.get(parameter.dtype.name, f"{parameter.dtype.name}_t")
+        shape = [*(parameter.shape or ()), *[2] * (parameter.dtype.kind == "c")]
+        named = [f"{kind}_{usable[i]}"] if usable[i] and usable.count(usable[i]) == 1 and usable[i] != "dims" else []
+        for stem in (f"{kind}{i}", *named):
+            lines.append(f"{type_} *{stem}_data() {{ return static_cast<{type_} *>({kind}s_[{i}]); }}")
+            if kind == "arg":
+                lines.append(f"void set_{stem}_data(const {type_} *data) {{ set_arg_data({i}, data); }}")
+            if None not in shape[1:]:
+                index = "0"
+                for d, size in enumerate(shape):
+                    index = f"({index}) * {size} + i{d}" if d else "i0"
+                indices = ", ".join(f"size_t i{d}" for d in range(len(shape)))
+                lines.append(f"{type_} &{stem}({indices}) {{ return {stem}_data()[{index}]; }}")
+    return "".join(f"\n  {line}" for line in lines)
+
+
+def _class(compiled: Compiled, name: str, qualified: str) -> str:
+    interface = compiled.interface
+    if None in (interface.arena_bytes, *interface.argument_bytes, *interface.result_bytes):
+        return "/* There is no C++ class, since some sizes have no declared bound. */\n"
+    *namespaces, cls = qualified.split("::")
+    arguments, results = interface.signature.arguments, interface.signature.results
+    counts = [sum((p.shape or ()).count(None) for p in side) for side in (arguments, results)]
+    text = _template(
+        "class.h.in",
+        name=name,
+        NAME=name.upper(),
+        cls=cls,
+        accessors=_accessors("arg", arguments) + _accessors("result", results),
+        arg_dims=counts[0] + 1,
+        result_dims=counts[1] + 1,
+    )
+    opening = "".join(f"namespace {space} {{\n" for space in namespaces)
+    closing = "".join(f"}}  // namespace {space}\n" for space in reversed(namespaces))
+    return f"#ifdef __cplusplus\n#include <string.h>\n\n{opening}{text}{closing}#endif\n"
+
+
+def header_text(compiled: Compiled, name: str, class_name: str) -> str:
+    interface, table = compiled.interface, compiled.table
+    signature, upper = interface.signature, name.upper()
+    lines = [
+        f" *   {kind} {i}: {re.sub(r'[^][ a-zA-Z0-9<>?,:]', '', p.type)}{f' {_string(p.name)}' if p.name else ''}"
+        for kind, side in (("arg", signature.arguments), ("result", signature.results))
+        for i, p in enumerate(side)
+    ]
+    reasons = (_string(f"{place.rpartition('/')[2]}: {message}") for place, message in compiled.reasons)
+    encoded = (info.encode() for info in table.buffers)
+    return _template(
+        "header.h.in",
+        name=name,
+        NAME=upper,
+        entry=_string(signature.name),
+        triple=_string(compiled.target.triple),
+        signature="\n".join(lines) or " *   no arguments or results",
+        **{f"{side}_{how}": count(kind) for side, kind in (("arg", BufferKind.ENTRY_PARAMETER), ("temp", BufferKind.TEMP)) for how, count in (("total", table.total_bytes), ("aligned", table.aligned_bytes))},
+        arena=f"/* The arena's size comes from {name}_arena_bytes. */" if interface.arena_bytes is None else f"#define {upper}_ARENA_BYTES {interface.arena_bytes}",
+        alignment=interface.alignment,
+        num_args=len(signature.arguments),
+        num_results=len(signature.results),
+        num_buffers=len(table.buffers),
+        num_errors=len(compiled.reasons),
+        buffer_infos=_rows((f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded), "{0ULL, ~0ULL}"),
+        arg_indices=_rows(table.arg_indices, "-1"),
+        result_indices=_rows(table.result_indices, "-1"),
+        errors=_rows(reasons, "NULL"),
+        queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
+        cls=_class(compiled, name, class_name),
+        **_describe(name, "arg", signature.arguments),
+        **_describe(name, "result", signature.results),
+    )
+
+
+def test_program_text(compiled: Compiled, name: str) -> str:
+    if compiled.interface.is_dynamic:
+        raise BufplanError("a test program needs static shapes", compiled.interface.signature.place)
+    return _template("test.c.in", name=name, NAME=name.upper())

@@ -1,0 +1,58 @@
+"""Helpers for the tests."""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import llvmlite.binding as llvm
+import numpy as np
+from bufplan.pipelines.manager import run_pipeline
+from bufplan.pipelines.source import load
+from bufplan.runtime import _jit, jit
+from bufplan.runtime.target import Target
+
+ROOT = Path(__file__).resolve().parents[1]
+BIN = Path(sys.executable).parent
+INPUTS = [(False, 0), (True, 1), (False, 4), (True, 5)]
+STOCK = "bufferize,convert-linalg-to-loops"
+"""A pipeline that leaves the program as it is, and keeps our kernels out of it."""
+
+
+def transform(text, pipeline, allow_unregistered=False):
+    module = load(text, allow_unregistered)
+    run_pipeline(module.operation, pipeline)
+    return str(module)
+
+
+@contextlib.contextmanager
+def without_llvm_optimization():
+    machine = Target.machine
+    with (
+        mock.patch.object(_jit, "optimize", lambda text, *_: llvm.parse_assembly(text, llvm.create_context())),
+        mock.patch.object(Target, "machine", lambda self: machine(self, 0)),
+    ):
+        yield
+
+
+def outcomes(text, pipeline):
+    """The results of `@main(i1, index)` on INPUTS, and the memory use of each call."""
+    with without_llvm_optimization():
+        main = jit(text, pipeline=pipeline)
+    runs = [(main(*arguments), main.last_call) for arguments in INPUTS]
+    return [result for result, _ in runs], [use for _, use in runs]
+
+
+def assert_close(got, expected, tolerance=1e-4):
+    got, expected = (value if isinstance(value, tuple) else (value,) for value in (got, expected))
+    assert len(got) == len(expected)
+    for a, b in zip(got, expected):
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max(initial=0))
+
+
+def tool(name, *arguments, stdin=None, status=0, **options):
+    command = [BIN / f"bufplan-{name}", *map(str, arguments)]
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, **options)
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    return done

@@ -1,0 +1,89 @@
+"""Arguments and results on the command line and in files."""
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..dialect.errors import BufplanError
+from ..runtime.signature import Parameter
+from ._common import read_input
+
+_DYNAMIC_SIZE = 8
+
+
+def read_values(texts: Sequence[str]) -> list[Any]:
+    """A literal or an .npy file is one value. An .npz file is its arrays, in the order in which they were saved."""
+    values = []
+    for text in texts:
+        if text.lower().endswith((".npy", ".npz")):
+            try:
+                loaded = np.load(io.BytesIO(read_input(text)[0]))
+                values += [loaded] if isinstance(loaded, np.ndarray) else [np.asarray(a) for a in loaded.values()]
+            except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+                raise BufplanError(f"not a NumPy file of numbers: {error}", text) from None
+        else:
+            spelled = re.sub(r"(?i)\b(true|false)\b", lambda m: m[1].lower(), text)
+            try:
+                values.append(json.loads(re.sub(r"\bnan\b", "NaN", re.sub(r"\binf\b", "Infinity", spelled))))
+            except (ValueError, RecursionError):
+                raise BufplanError(f"'{text}' is not a number, true, false, a list such as [1, 2], or an .npy or .npz file") from None
+    return values
+
+
+def as_argument(parameter: Parameter, value: Any, position: int) -> Any:
+    """A literal takes the parameter's type, and one number fills a static shape."""
+    if parameter.shape is None or isinstance(value, np.ndarray):
+        return value
+    try:
+        exact, array = np.array(value), np.array(value, parameter.dtype)
+        if exact.dtype.kind not in "biuf" or (array.dtype.kind in "biu" and not np.array_equal(exact, array)):
+            raise ValueError("the values are not of that type")
+    except (ValueError, OverflowError, TypeError) as error:
+        raise BufplanError(f"argument {position} cannot be a {parameter.type}: {error}") from None
+    return np.full([n or 0 for n in parameter.shape], array) if array.ndim == 0 and None not in parameter.shape else array
+
+
+def random_argument(parameter: Parameter, position: int) -> np.ndarray:
+    """Small and positive, so that it can be an index, a divisor or a variance, and deep sums stay finite."""
+    rng = np.random.default_rng(position)
+    shape = [_DYNAMIC_SIZE if n is None else n for n in parameter.shape or ()]
+    if parameter.dtype.kind in "biu":
+        return np.asarray(rng.integers(0, 2, shape) if shape or parameter.dtype.kind == "b" else rng.integers(1, 5)).astype(parameter.dtype)
+    return np.asarray(rng.uniform(0.1, 1, shape) / max(1, np.prod(shape[1:]))).astype(parameter.dtype)
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{list(value.shape)} {np.array2string(value, threshold=24, edgeitems=2, precision=6)}"
+    return str(value).lower()
+
+
+def difference(got: Any, expected: Any, tolerance: float) -> str | None:
+    """Integers must be equal. Floats may differ by `tolerance` times the largest expected magnitude."""
+    got, expected = np.asarray(got), np.asarray(expected)
+    if got.shape != expected.shape or expected.dtype.kind not in "biufc":
+        return f"it is {got.dtype}{list(got.shape)}, and {expected.dtype}{list(expected.shape)} was expected"
+    wrong = got != expected
+    if got.dtype.kind in "fc":
+        limit = tolerance * np.abs(expected[np.isfinite(expected)].astype(complex)).max(initial=0)
+        wrong = ~np.isclose(got, expected, 0, limit, equal_nan=True)
+    if not wrong.any():
+        return None
+    at = tuple(np.argwhere(wrong)[0].tolist())
+    return f"{wrong.sum()} of {wrong.size} elements differ; at {list(at)} it is {got[at]}, and {expected[at]} was expected"
+
+
+def encode_results(results: Sequence[Any], name: str) -> bytes:
+    stream = io.BytesIO()
+    if not name.lower().endswith(".npy"):
+        np.savez(stream, **{f"out{i}": value for i, value in enumerate(results)})
+    elif len(results) == 1:
+        np.save(stream, results[0])
+    else:
+        raise BufplanError(f"an .npy file holds one result, and there are {len(results)}; use .npz", name)
+    return stream.getvalue()

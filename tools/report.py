@@ -1,0 +1,111 @@
+"""Explain a plan: why the arena is as large as it is."""
+
+import dataclasses
+import json
+from importlib import resources
+from typing import Any
+
+from ..analysis.checker import check_plan
+from ..analysis.plan_summary import ArenaSummary, PlanSummary, Temporaries
+from ..analysis.program import Program
+from ..dialect.bindings import collect
+from ..dialect.errors import BufplanError
+from ..dialect.plan import SLOT
+from ..pipelines.manager import run_pipeline
+from ..pipelines.source import new_context, parse
+from ..pipelines.trials import unoptimized_temporaries
+from ..planning.model import Buffer
+from ..planning.table import Table
+from ._common import (
+    add_planning_options,
+    command,
+    load_extensions,
+    new_parser,
+    planning_options,
+    progress,
+    read_input,
+    write_outputs,
+)
+
+SCHEMA_VERSION = 1
+_LISTED = 20
+
+
+def _bytes(size: int | None) -> str:
+    return "dynamic size" if size is None else f"{size:,} bytes"
+
+
+def _arena_lines(arena: ArenaSummary) -> list[str]:
+    lines = ["", f"@{arena.function}, memory space {arena.space}" + ", inside its caller's arena" * (arena.kind == "callee")]
+    above = f" (the arena is {arena.size / arena.lower_bound - 1:.1%} above)" if arena.size and arena.lower_bound else ""
+    lines.append(f"  {len(arena.buffers)} buffers in an arena of {_bytes(arena.size)}")
+    if arena.size is None:
+        return lines
+    lines += [f"  lower bound: {_bytes(arena.lower_bound)}{above}", f"  live at the peak, op {arena.peak_time}:"]
+    for buffer in (arena.buffers[i] for i in arena.at_peak[:_LISTED]):
+        lines.append(f"    {buffer.size:>13,}  {buffer.type}  {buffer.location}")
+    return lines + [f"    and {len(arena.at_peak) - _LISTED} smaller ones"] * (len(arena.at_peak) > _LISTED)
+
+
+def as_text(plan: PlanSummary, before: Temporaries) -> str:
+    lines = [f"before: {before}", f"after:  {_bytes(plan.arena_bytes)} of arena"]
+    if lent := sum(len(arena.buffers) - 1 for arena in plan.arenas if arena.kind == "result"):
+        lines.append(f"        {lent} buffers use results as scratch before those are written")
+    for arena in plan.arenas:
+        lines += _arena_lines(arena) if arena.kind != "result" else []
+    lines += ["", "left out:"] * bool(plan.left_out)
+    lines += [f"  {left.location}: {left.type}: {left.reason}" for left in plan.left_out]
+    return "\n".join(lines) + "\n"
+
+
+def as_data(plan: PlanSummary, before: Temporaries, source: str) -> dict[str, Any]:
+    head = {"version": SCHEMA_VERSION, "source": source, "before": dataclasses.asdict(before), "arena_bytes": plan.arena_bytes}
+    return head | dataclasses.asdict(plan)
+
+
+def as_html(data: dict[str, Any]) -> str:
+    head, _, tail = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8").partition("{{data}}")
+    return head + json.dumps(data).replace("<", "\\u003c") + tail
+
+
+def as_csv(plan: PlanSummary) -> str:
+    """Several arenas follow each other in time, so that they stay independent."""
+    buffers: list[Buffer] = []
+    for arena in (arena for arena in plan.arenas if arena.kind != "result"):
+        if arena.size is None:
+            raise BufplanError(f"the arena of @{arena.function} is dynamic, and a CSV needs sizes; see 'bufplan.max_shape'")
+        shift = max((buffer.pieces[-1].upper for buffer in buffers), default=0)
+        for placed in arena.buffers:
+            spans = [(a + shift, b + shift) for a, b in placed.live]
+            buffers.append(Buffer.live(placed.size or 0, *spans, alignment=placed.alignment, name=f"b{len(buffers)}"))
+    return Table.of(buffers).text()
+
+
+@command
+def main(arguments: list[str]) -> None:
+    parser = new_parser("bufplan-report", __doc__)
+    parser.add_argument("source", help="a program, or a plan from `bufplan-opt --bufplan-plan`; - for standard input")
+    for form, text in (("json", "the plan as JSON"), ("html", "one self-contained page"), ("csv", "the packing problem, for bufplan-solve")):
+        parser.add_argument(f"--{form}", nargs="?", const="-", metavar="FILE", help=f"write {text}; to standard output without FILE")
+    parser.add_argument("--pipeline", metavar="TEXT", help="passes that make the plan, in place of bufplan-plan")
+    add_planning_options(parser)
+    options = parser.parse_args(arguments)
+    load_extensions(options)
+    data, name = read_input(options.source)
+    module = parse(data, name, new_context(options.allow_unregistered_dialect))
+    root = module.operation
+    with root.context, root.location, progress() as show:
+        show("optimizing")
+        planned = bool(collect(root, SLOT.__eq__))
+        before = unoptimized_temporaries(root)
+        default = "" if planned else f"bufplan-plan{{{planning_options(options)}}}"
+        run_pipeline(root, default if options.pipeline is None else options.pipeline)
+        check_plan(program := Program(root))
+        plan = PlanSummary.of(program)
+    forms = {
+        options.json: lambda: json.dumps(as_data(plan, before, name), indent=1) + "\n",
+        options.html: lambda: as_html(as_data(plan, before, name)),
+        options.csv: lambda: as_csv(plan),
+    }
+    forms.setdefault("-", lambda: as_text(plan, before))
+    write_outputs({file: make().encode(errors="replace") for file, make in forms.items() if file is not None})

@@ -1,0 +1,107 @@
+"""Optimize a program, compile it for this CPU, and run it."""
+
+import argparse
+import copy
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ..dialect.errors import BufplanError
+from ..pipelines.source import new_context, parse
+from ..pipelines.trials import unoptimized_temporaries
+from ..runtime._jit import JitFunction
+from ._common import (
+    add_planning_options,
+    command,
+    load_extensions,
+    new_parser,
+    planning_options,
+    progress,
+    read_input,
+    write_outputs,
+)
+from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
+
+_GUARD = 64
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser("bufplan-run", __doc__)
+    parser.add_argument("source", nargs="?", default="-", help="MLIR text or bytecode; standard input by default")
+    parser.add_argument("-e", "--entry", default="main", help="the function to run")
+    parser.add_argument("--input", action="append", default=[], metavar="VALUE", help="the next argument: a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several")
+    parser.add_argument("--random-inputs", action="store_true", help="seeded random values for the remaining arguments")
+    parser.add_argument("--output", metavar="FILE", help="save the results as .npz, or the only one as .npy")
+    parser.add_argument("--expect", action="append", default=[], metavar="VALUE", help="fail unless the results are these; written like --input")
+    parser.add_argument("--tolerance", type=float, default=1e-4, help="for floats, as a share of the largest expected magnitude")
+    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="run N times and print the time")
+    parser.add_argument("--pipeline", metavar="TEXT", help="passes in place of bufplan-optimize; '' runs unplanned")
+    parser.add_argument("--sanitize", action="store_true", help="poison and guard slots, report leaks, and compare with the unplanned run")
+    parser.add_argument("--strict-fp", action="store_true", help="no reassociation, FMA or approximations")
+    add_planning_options(parser)
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+    return parser
+
+
+def _call(function: JitFunction, arguments: list[Any]) -> list[Any]:
+    """The results. The function gets copies of the arrays, if it writes any."""
+    results = function(*(copy.deepcopy(arguments) if function._writes_arguments else arguments))
+    return list(results) if isinstance(results, tuple) else [] if results is None else [results]
+
+
+def _compare(results: Sequence[Any], expected: Sequence[Any], tolerance: float, what: str) -> None:
+    if len(results) != len(expected):
+        raise BufplanError(f"there are {len(results)} results, and {len(expected)} values to compare with")
+    for position, pair in enumerate(zip(results, expected)):
+        if problem := difference(*pair, tolerance):
+            raise BufplanError(f"result {position} differs from {what}: {problem}")
+
+
+@command
+def main(argv: list[str]) -> None:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    if options.repeat < 1:
+        parser.error("--repeat takes 1 or more")
+    load_extensions(options)
+    data, name = read_input(options.source)
+    values, expected = read_values(options.input), read_values(options.expect)
+    defaults = dict.fromkeys(("bufplan-optimize", "bufplan-plan"), planning_options(options))
+    if options.sanitize:
+        defaults |= {"plan-memory": f"guard={_GUARD}", "lower-plan": f"sanitize guard={_GUARD}"}
+
+    def build(pipeline: str) -> JitFunction:
+        module = parse(data, name, new_context(options.allow_unregistered_dialect))
+        with progress() as show:
+            return JitFunction(module, options.entry, pipeline, options.strict_fp, show, defaults)
+
+    function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)
+    parameters = function._signature.arguments
+    arguments = [as_argument(parameters[i], value, i) if i < len(parameters) else value for i, value in enumerate(values)]
+    if options.random_inputs:
+        arguments += [random_argument(parameters[i], i) for i in range(len(values), len(parameters))]
+    times = []
+    for _ in range(options.repeat):
+        start = time.perf_counter()
+        results = _call(function, arguments)
+        times.append(1000 * (time.perf_counter() - start))
+
+    for position, result in enumerate(results):
+        print(f"result {position}: {describe(result)}")
+    source = parse(data, name, new_context(options.allow_unregistered_dialect))
+    count, peak, leaked = function.last_call or (0, 0, 0)
+    print(f"before: {unoptimized_temporaries(source.operation)}; after: {count} allocation{'s' * (count != 1)}, {peak:,} bytes")
+    if options.repeat > 1:
+        print(f"time: best {min(times):.3f} ms, median {sorted(times)[len(times) // 2]:.3f} ms of {len(times)} calls")
+    if options.output:
+        write_outputs({options.output: encode_results(results, options.output)})
+    if options.expect:
+        _compare(results, expected, options.tolerance, "--expect")
+        print("results are as expected")
+    if options.sanitize:
+        plain = build("")
+        _compare(results, _call(plain, arguments), options.tolerance, "the unplanned run")
+        if leaked > (plain.last_call or (0, 0, 0))[2]:
+            raise BufplanError(f"the run leaks {leaked} bytes, which is more than the unplanned one")
+        print(f"sanitize: same results as the unplanned run; {f'{leaked} bytes leak, as in the input' if leaked else 'no leaks'}")
