@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ..dialect.bindings import Operation, attribute, attributes_of, children, collect, ir_of, symbol_name
 from ..dialect.structured import Structured
+from ..dialect.types import is_tensor
 from .dominance import Dominance
 from .points_to import PointsTo, Summary
 from .snapshot import Op, Snapshot
@@ -52,7 +53,7 @@ class Function:
     def structured(self) -> dict[Op, Structured]:
         """The linalg ops and copies that are a single point."""
         ops = (op for op in self.snapshot.ops if op.name.startswith(("linalg.", "memref.copy")) and not op.regions)
-        return {op: found for op in ops if (found := Structured.of(op.handle))}
+        return {op: found for op in ops if (found := Structured.of(op.handle, [*map(self.snapshot.shape, op.operands)]))}
 
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
@@ -131,6 +132,15 @@ class Program:
         private = visibility is not None and visibility.value == "private" and self.root.name != "func.func"
         called = bool(self._callers[function.name]) and self.summary(function.name) is not None
         return private and called and function.name not in self._referenced
+
+    @cached_property
+    def uses_tensors(self) -> bool:
+        """Tensors can only come from a signature, a constant, or an op of these dialects."""
+        for op in collect(self.root, lambda name: name.startswith(("tensor.", "bufferization.", "arith.constant", "func.func"))):
+            signature = op.attributes["function_type"].value if op.name == "func.func" else None
+            if any(map(is_tensor, op.results.types if signature is None else (*signature.inputs, *signature.results))):
+                return True
+        return False
 
     def is_entry(self, function: Function) -> bool:
         """Whether nothing in this program calls the function or refers to it."""

@@ -6,15 +6,15 @@ number is its *point*. Regions are flattened into edges between points.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from ..dialect.bindings import Operation, Type, Value, attribute, ir_of, symbol_name
 from ..dialect.errors import BufplanError
-from ..dialect.semantics import PURE, READ, UNKNOWN, OpSemantics, semantics_of
-from ..dialect.types import Layout, is_memref, static_layout
+from ..dialect.semantics import READ, UNKNOWN, OpSemantics, has_fixed_body, is_decided_per_op, semantics_of
+from ..dialect.types import Layout, is_memref, shape_of, static_layout
 
 MAX_NESTING = 200
 
@@ -87,6 +87,8 @@ class Snapshot:
         """(from, to, values passed on) wherever control does not simply go to the next point."""
         self._types: dict[Type, tuple[Type, bool]] = {}
         self._layouts: dict[int, Layout | None] = {}
+        self._shapes: dict[int, tuple[int, ...] | None] = {}
+        self._known: dict[Hashable, tuple[OpSemantics, list[int]]] = {}
         self._blocks: dict[Any, Block] = {}
         self.blocks = self._read_region(function.regions[0], None, None, 0)
         self.arguments = self.blocks[0].arguments
@@ -111,6 +113,12 @@ class Snapshot:
         if key not in self._layouts:
             self._layouts[key] = static_layout(self.types[value])
         return self._layouts[key]
+
+    def shape(self, value: int) -> tuple[int, ...] | None:
+        key = id(self.types[value])
+        if key not in self._shapes:
+            self._shapes[key] = shape_of(self.types[value])
+        return self._shapes[key]
 
     def defining_op(self, value: int) -> Op | None:
         definer = self.definer[value]
@@ -173,13 +181,19 @@ class Snapshot:
 
     def _read_op(self, handle: Operation, block: Block) -> Op:
         name, id_of, point = handle.name, self.id_of, len(self.ops)
-        semantics = semantics_of(name, handle)
         # Indexing is faster than iterating, which ends in a C++ exception.
         handles = handle.operands
         operands = [id_of(handles[i]) for i in range(len(handles))]
         handles = handle.results
         results = [id_of(handles[i]) for i in range(len(handles))]
-        modes = [0] * len(operands) if semantics is PURE else semantics.modes(len(operands))
+        if not name.startswith("linalg."):
+            key: Hashable = (name, len(operands))
+        else:
+            key = (name, *(id(self.types[v]) for v in operands)) if has_fixed_body(name) else None
+        if key is None or key not in self._known or is_decided_per_op(name):
+            semantics = semantics_of(name, handle)
+            self._known[key] = semantics, semantics.modes(len(operands))
+        semantics, modes = self._known[key]
         effects = semantics.side_effects
         op = Op(point, name, handle, block, len(block.ops), semantics, operands, modes, results, effects, point, [])
         for result in results:
@@ -192,6 +206,8 @@ class Snapshot:
         """Folds a body that only computes, loads and asserts into its op, which then is a single point."""
         if not op.name.startswith(("linalg.", "tensor.")):
             return False
+        if has_fixed_body(op.name):
+            return True
         block = op.handle.regions[0].blocks[0]
         arguments = block.arguments
         local = {arguments[i] for i in range(len(arguments))}
@@ -210,7 +226,7 @@ class Snapshot:
                     outer[operand] = None
             local.update(results[i] for i in range(len(results)))
         op.operands += map(self.id_of, outer)
-        op.modes += [READ] * len(outer)
+        op.modes = op.modes + [READ] * len(outer)
         op.side_effects |= effects
         return True
 

@@ -129,6 +129,15 @@ def semantics_of(name: str, op: Operation) -> OpSemantics:
     return entry if isinstance(entry, OpSemantics) else entry(op)
 
 
+def has_fixed_body(name: str) -> bool:
+    """Whether an op is a named linalg op, so that its name and types tell all that it does."""
+    return name.startswith("linalg.") and name not in ("linalg.generic", "linalg.map", "linalg.reduce")
+
+
+def is_decided_per_op(name: str) -> bool:
+    return callable(_TABLE.get(name))
+
+
 def declare_op(name: str, semantics: OpSemantics | Callable[[Operation], OpSemantics]) -> None:
     """Says what an op does to memory, so that its buffers can be planned. A callable decides op by op."""
     _TABLE[name] = semantics

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from .bindings import Attribute, Operation, Value, attribute, body_of, has_uses, ir_of
-from .types import Layout
+from .types import Layout, shape_of
 
 
 class Linear(NamedTuple):
@@ -44,6 +44,7 @@ def _linear(expr: Attribute) -> Linear | None:
     return None if right.terms else Linear(left.constant * scale, tuple((d, c * scale) for d, c in left.terms))
 
 
+@cache
 def _plain(loops: Sequence[int]) -> Map:
     return tuple(Linear(0, ((loop, 1),)) for loop in loops)
 
@@ -69,10 +70,10 @@ def _maps_of(op: Operation, ranks: list[int]) -> tuple[int, list[Map] | None]:
     everything = range(max(ranks))
     if name == "linalg.transpose":
         order = list(op.attributes["permutation"])
-        return len(order), [_plain([order.index(d) for d in everything]), _plain(everything)]
+        return len(order), [_plain(tuple(order.index(d) for d in everything)), _plain(everything)]
     if name in ("linalg.broadcast", "linalg.reduce"):
         dropped = set(op.attributes["dimensions"])
-        kept = _plain([d for d in everything if d not in dropped])
+        kept = _plain(tuple(d for d in everything if d not in dropped))
         return len(everything), [_plain(everything) if rank == len(everything) else kept for rank in ranks]
     if name in ("linalg.map", "linalg.fill", "linalg.copy", "memref.copy"):
         return len(everything), [_plain(range(rank)) for rank in ranks]
@@ -97,15 +98,16 @@ class Structured:
     shapes: list[tuple[int, ...]]
 
     @classmethod
-    def of(cls, op: Operation) -> Structured | None:
+    def of(cls, op: Operation, known: Sequence[tuple[int, ...] | None] | None = None) -> Structured | None:
+        """`known` are the operands' shapes, if the caller has them."""
         name = op.name
         if name != "memref.copy" and not (name.startswith("linalg.") and len(op.regions) and len(op.operands)):
             return None
-        ir = ir_of(op)
-        types = [operand.type for operand in op.operands]
-        if any(isinstance(t, ir.UnrankedMemRefType | ir.UnrankedTensorType) for t in types):
+        operands = op.operands
+        known = [shape_of(operands[i].type) for i in range(len(operands))] if known is None else known[: len(operands)]
+        shapes = [shape for shape in known if shape is not None]
+        if len(shapes) < len(known):
             return None
-        shapes = [tuple(t.shape) if isinstance(t, ir.MemRefType | ir.RankedTensorType) else () for t in types]
         loops, maps = _maps_of(op, [len(shape) for shape in shapes])
         return None if maps is None else cls(op, input_count(op), loops, maps, shapes)
 
@@ -161,8 +163,9 @@ class Structured:
     def is_fill(self) -> bool:
         """Whether the op gives every element of its one output the same scalar."""
         shaped = (o for o, shape in enumerate(self.shapes) if shape or o >= self.inputs or hasattr(self.op.operands[o].type, "shape"))
-        trivial = all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
-        return len(self.maps) == self.inputs + 1 and self.is_elementwise and trivial and not any(map(self.reads, shaped))
+        if len(self.maps) != self.inputs + 1 or not self.is_elementwise or any(map(self.reads, shaped)):
+            return False
+        return all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
 
     def over_loops(self, operand: int, layout: Layout) -> Layout:
         """The elements that the iterations touch, one dimension per loop."""

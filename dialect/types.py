@@ -93,6 +93,13 @@ def is_tensor(type_: Type) -> bool:
     return isinstance(type_, ir.RankedTensorType | ir.UnrankedTensorType)
 
 
+def shape_of(type_: Type) -> tuple[int, ...] | None:
+    """The shape of a memref or tensor; None if it is unranked. Anything else is a scalar."""
+    if not (is_memref(type_) or is_tensor(type_)):
+        return ()
+    return tuple(type_.shape) if type_.has_rank else None
+
+
 def is_identity(type_: Type) -> bool:
     """Whether a ranked memref type has the default layout."""
     ir = ir_of(type_)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable
 from dataclasses import field
+from functools import cache
 from importlib import import_module
 from typing import Any, NewType, TypeVar
 
@@ -43,9 +44,14 @@ def register_pass(name: str) -> Callable[[_Class], _Class]:
     return register
 
 
-def registered_passes() -> dict[str, type]:
+@cache
+def _import_passes() -> None:
     for module in pkgutil.iter_modules(import_module(__package__).__path__):
         import_module(f".{module.name}", __package__)
+
+
+def registered_passes() -> dict[str, type]:
+    _import_passes()
     return dict(sorted(_REGISTRY.items()))
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,14 +20,10 @@ from ..analysis.program import Function
 from ..analysis.snapshot import Block, Op
 from ..dialect.bindings import Value, has_uses, int_attribute
 from ..dialect.builder import Builder
-from ..dialect.semantics import FREE, SAME_BASE_VIEWS, WRITE
-from ..dialect.structured import Structured
+from ..dialect.semantics import FREE, READ, SAME_BASE_VIEWS, WRITE
 from ..dialect.types import Layout, is_identity, static_bytes
 
 _ANY_LAYOUT = ("linalg.", "memref.copy", "memref.load", "memref.store", "memref.dim", "affine.load", "affine.store")
-
-Selector = Callable[[Structured, int, Layout, Layout], bool]
-"""Whether a pass wants an op, given one of its inputs and how the loops walk that input and the output."""
 
 
 @dataclass(eq=False)
@@ -70,23 +66,23 @@ class _Buffer:
         return slice(int(np.ceil(self.accesses[0].time)), int(self.accesses[-1].time) + 1)
 
 
-def coalesce(function: Function, wanted: Selector) -> int:
-    """Makes the moves that `wanted` selects, are safe, and do not raise the memory in use. Returns their number."""
-    by_block: dict[Block, list[Op]] = defaultdict(list)
+def coalesce(function: Function, copies: bool, transposing: bool) -> int:
+    """Makes the safe moves that pay, across copies or other elementwise ops, transposing or not. Returns their number."""
+    by_block: dict[Block, list[tuple[Op, list[int]]]] = defaultdict(list)
     for op, structured in function.structured.items():
-        if structured.is_elementwise and not op.results and min(structured.sizes, default=1) > 0:
-            by_block[op.block].append(op)
+        if structured.is_copy == copies and (inputs := _candidates(function, op, transposing)):
+            by_block[op.block].append((op, inputs))
     allocs: dict[Block, list[Op]] = defaultdict(list)
     for alloc in function.allocs.values():
         allocs[alloc.block].append(alloc)
     models = []
     for block, ops in by_block.items():
-        if block in allocs and any(_candidates(function, op, wanted) for op in ops):
+        if block in allocs:
             models.append(_BlockModel(function, block, allocs[block]))
-            for op in reversed(ops):
-                models[-1].try_op(op, wanted, forward=True)
-            for op in ops:
-                models[-1].try_op(op, wanted, forward=False)
+            for op, inputs in reversed(ops):
+                models[-1].try_op(op, inputs, forward=True)
+            for op, inputs in ops:
+                models[-1].try_op(op, inputs, forward=False)
     for model in models:
         model.rewrite()
     for model in models:
@@ -96,19 +92,26 @@ def coalesce(function: Function, wanted: Selector) -> int:
     return moves
 
 
-def _candidates(function: Function, op: Op, wanted: Selector) -> list[int]:
+def _transposes(read: Layout, written: Layout) -> bool:
+    """Whether two walks over the same loops order them differently in memory."""
+    loops = [d for d, size in enumerate(read.sizes) if size != 1]
+    return sorted(loops, key=read.strides.__getitem__) != sorted(loops, key=written.strides.__getitem__)
+
+
+def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     """The inputs that could share with the op's one output."""
     snapshot, structured = function.snapshot, function.structured[op]
     output = structured.inputs
-    target = snapshot.layout(op.operands[output])
-    if len(structured.maps) != output + 1 or structured.reads(output) or target is None:
+    if len(structured.maps) != output + 1 or op.modes[output] & READ or not any(map(snapshot.layout, op.operands[:output])):
+        return []
+    if (target := snapshot.layout(op.operands[output])) is None or not structured.is_elementwise:
         return []
     kind, found = snapshot.types[op.operands[output]], []
     for i in range(output):
         type_, layout = snapshot.types[op.operands[i]], snapshot.layout(op.operands[i])
         if layout and structured.spans(i) and (type_.element_type, str(type_.memory_space)) == (kind.element_type, str(kind.memory_space)):
             walks = structured.over_loops(i, layout), structured.over_loops(output, target)
-            if all(walk.is_injective() for walk in walks) and wanted(structured, i, *walks):
+            if all(walk.is_injective() for walk in walks) and _transposes(*walks) == transposing:
                 found.append(i)
     return found
 
@@ -169,12 +172,12 @@ class _BlockModel:
             return None
         return _View(value, layout, _Buffer(value, None))
 
-    def try_op(self, op: Op, wanted: Selector, forward: bool) -> None:
+    def try_op(self, op: Op, inputs: list[int], forward: bool) -> None:
         structured = self.function.structured[op]
         target = self.views.get(op.operands[structured.inputs])
         if target is None or op in self.hoisted or op in self.dropped:
             return
-        for i in _candidates(self.function, op, wanted):
+        for i in inputs:
             source = self.views.get(op.operands[i]) or self._outside_view(op.operands[i])
             if source is None or source.home is target.home:
                 continue

@@ -1,21 +1,9 @@
 from dataclasses import dataclass
 
 from ..analysis.program import Function
-from ..dialect.structured import Structured
-from ..dialect.types import Layout
 from ._base import register_pass
 from ._coalescing import coalesce
 from ._frees import BufferRewrite
-
-
-def transposes(read: Layout, written: Layout) -> bool:
-    """Whether two walks over the same loops order them differently in memory."""
-    loops = [d for d, size in enumerate(read.sizes) if size != 1]
-    return sorted(loops, key=read.strides.__getitem__) != sorted(loops, key=written.strides.__getitem__)
-
-
-def _wanted(op: Structured, _: int, read: Layout, written: Layout) -> bool:
-    return op.is_copy and transposes(read, written)
 
 
 @register_pass("assign-layouts")
@@ -27,4 +15,4 @@ class AssignLayouts(BufferRewrite):
     """
 
     def rewrite(self, function: Function) -> None:
-        function.program.statistics["transposes removed"] += coalesce(function, _wanted)
+        function.program.statistics["transposes removed"] += coalesce(function, copies=True, transposing=True)

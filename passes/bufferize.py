@@ -16,15 +16,6 @@ _ONE_SHOT = (
 )
 
 
-def uses_tensors(root: Operation) -> bool:
-    if collect(root, lambda name: name.startswith(("tensor.", "bufferization.to_", "bufferization.alloc_"))):
-        return True
-    signatures = [op.attributes["function_type"].value for op in collect(root, "func.func".__eq__)]
-    if any(is_tensor(type_) for signature in signatures for type_ in (*signature.inputs, *signature.results)):
-        return True
-    return any(is_tensor(op.result.type) for op in collect(root, "arith.constant".__eq__))
-
-
 def _set_writable(function: Operation, tensors: list[bool], protect: bool) -> None:
     ir, old = ir_of(function), attribute(function, "arg_attrs")
     entries = [{e.name: e.attr for e in entry} for entry in ([()] * len(tensors) if old is None else old)]
@@ -68,7 +59,10 @@ class Bufferize(Pass):
 
     def run(self, program: Program) -> None:
         root = program.root
-        if not uses_tensors(root):
+        if collect(root, ("bufferization.clone", "bufferization.dealloc").__contains__):
+            run_upstream(root, "convert-bufferization-to-memref")
+            program.changed()
+        if not program.uses_tensors:
             return
         functions = [op for op in children(root) if op.name == "func.func"]
         signatures = {symbol_name(op): op.attributes["function_type"].value for op in functions}

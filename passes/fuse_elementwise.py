@@ -7,7 +7,6 @@ from ..dialect.builder import Builder
 from ..dialect.plan import KEEP
 from ..dialect.types import element_bytes
 from ._base import Pass, register_pass, run_upstream
-from .bufferize import uses_tensors
 from .rematerialize import clone_at_uses, unshare_fills
 
 _RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
@@ -55,7 +54,7 @@ class FuseElementwise(Pass):
     """Fuse elementwise ops on tensors, and fold transposes into indexing maps, without repeating real work."""
 
     def run(self, program: Program) -> None:
-        if not uses_tensors(program.root):
+        if not program.uses_tensors:
             return
         run_upstream(program.root, "convert-elementwise-to-linalg,linalg-generalize-named-ops,canonicalize,cse")
         for _ in range(2):  # The first round leaves cheap producers with several users for the second.

@@ -5,16 +5,9 @@ from ..analysis.program import Function
 from ..analysis.snapshot import Op
 from ..dialect.bindings import int_attribute
 from ..dialect.builder import replace_op
-from ..dialect.structured import Structured
-from ..dialect.types import Layout
 from ._base import register_pass
 from ._coalescing import coalesce
 from ._frees import BufferRewrite
-from .assign_layouts import transposes
-
-
-def _wanted(op: Structured, _: int, read: Layout, written: Layout) -> bool:
-    return not op.is_copy and not transposes(read, written)
 
 
 def _dying_input(function: Function, op: Op) -> int | None:
@@ -51,8 +44,9 @@ class InPlace(BufferRewrite):
     """Let an elementwise op overwrite an input that dies in it."""
 
     def rewrite(self, function: Function) -> None:
-        count = coalesce(function, _wanted)
-        dynamic = [(op, i) for op in function.structured if not op.results and (i := _dying_input(function, op)) is not None]
+        count = coalesce(function, copies=False, transposing=False)
+        resizable = any(alloc.operands for alloc in function.allocs.values())
+        dynamic = [(op, i) for op in function.structured if resizable and not op.results and (i := _dying_input(function, op)) is not None]
         for op, i in dynamic:
             replace_op(function.allocs[op.operands[function.structured[op].inputs]].handle, [op.handle.operands[i]])
         if dynamic:

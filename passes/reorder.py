@@ -1,14 +1,14 @@
 from dataclasses import dataclass
 
 from ..analysis.dependences import dependences
-from ..analysis.program import Function
+from ..analysis.program import Function, Program
 from ..analysis.snapshot import Block
 from ..analysis.tensor_graph import VIEWS, typical_bytes
 from ..dialect.bindings import attribute
 from ..dialect.plan import PINNED, SLOT
 from ..dialect.types import is_tensor
-from ..planning.ordering import Steps, best_order
-from ._base import register_pass
+from ..planning.ordering import Steps, better_order
+from ._base import option, register_pass
 from ._frees import BufferRewrite
 
 
@@ -19,10 +19,11 @@ def _steps(function: Function, block: Block) -> Steps:
     sizes: dict[int, int] = {}
     touches: list[set[int]] = []
     lazy = set()
+    tensors = any(map(is_tensor, {id(type_): type_ for type_ in snapshot.types}.values()))
     for op in block.ops:
         structured = function.structured.get(op)
         for i, result in enumerate(op.results):
-            if op.name == "memref.alloc" or is_tensor(snapshot.types[result]):
+            if op.name == "memref.alloc" or (tensors and is_tensor(snapshot.types[result])):
                 source = op.operands[0] if op.name in VIEWS else op.operands[structured.inputs + i] if structured else None
                 shared = source is not None and (op.name in VIEWS or (source in storage and len(snapshot.users[source]) == 1))
                 storage[result] = storage.get(source, source) if shared and source is not None else result
@@ -49,6 +50,12 @@ def _may_reorder(function: Function, block: Block) -> bool:
 class Reorder(BufferRewrite):
     """Reorder independent ops, on tensors or memrefs, to lower the peak. Side effects keep their order."""
 
+    memrefs: bool = option(True, "if false, leave the functions without tensors alone")
+
+    def run(self, program: Program) -> None:
+        if self.memrefs or program.uses_tensors:
+            super().run(program)
+
     def run_on_function(self, function: Function) -> None:
         if function.allocs:
             super().run_on_function(function)
@@ -62,9 +69,8 @@ class Reorder(BufferRewrite):
         for block in function.snapshot.all_blocks():
             if _may_reorder(function, block):
                 steps = _steps(function, block)
-                order, given = best_order(steps), range(len(block.ops))
                 # On tensors even the same peak is worth shorter lives, since `split-peak` comes next.
-                if order != list(given) and (not function.allocs or steps.cost(order)[0] < steps.cost(given)[0]):
+                if order := better_order(steps, ties=not function.allocs):
                     orders[block] = order
         for block, order in orders.items():
             for position in order[:-1]:

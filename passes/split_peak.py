@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from ..analysis.program import Function
+from ..analysis.program import Function, Program
 from ..analysis.recomputation import find_recomputations
 from ..analysis.tensor_graph import Graph, read_graph
 from ..analysis.tiling import find_splits
@@ -51,6 +51,10 @@ class SplitPeak(Pass):
 
     slack: float = option(0.15, "the share by which a chain, and the whole function, may get slower")
     target: Bytes = option(0, "stop when the estimated peak is no more than this")
+
+    def run(self, program: Program) -> None:
+        if program.uses_tensors:
+            super().run(program)
 
     def run_on_function(self, function: Function) -> None:
         if len(function.snapshot.blocks) > 1 or not function.snapshot.named("tensor.empty") or self.slack <= 0:

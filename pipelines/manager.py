@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from ..analysis.program import Program
@@ -24,40 +27,39 @@ class Pipeline:
         raise NotImplementedError
 
 
-class _Streak:
-    """Our passes that follow each other share their analyses."""
-
-    def __init__(self) -> None:
-        self.programs: dict[Operation, Program] = {}
-        self.last: _Step | None = None
-
-
+@dataclass
 class _Step:
-    """One of our passes as the callable that a pass manager takes."""
+    name: str
+    instance: Pass
+    path: Sequence[str]
+    statistics: Counter[str] = field(default_factory=Counter)
 
-    def __init__(self, name: str, instance: Pass, path: Sequence[str], streak: _Streak, log: Statistics) -> None:
-        self.name, self.instance, self.path, self.streak = name, instance, path, streak
-        self.statistics: Counter[str] = Counter()
-        log.append((name, self.statistics))
-        streak.last = self
 
-    def __call__(self, op: Operation, handle: Any) -> None:
-        programs, finished = self.streak.programs, self.streak.last is self
+def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool) -> Callable[[Operation, Any], None]:
+    """Our passes as one callable for a pass manager. Those that follow each other share their `programs`."""
+
+    def run(op: Operation, handle: Any) -> None:
+        # The analyses make many objects and little garbage; collecting as they grow takes a third of the time.
+        collecting, done = gc.isenabled(), last
+        gc.disable()
         try:
             with op.context, op.location:
-                for root in _roots(op.operation, self.path):
-                    program = programs[root] = programs.get(root) or Program(root)
-                    program.statistics = self.statistics
-                    self.instance.run(program)
+                for step in steps:
+                    for root in _roots(op.operation, step.path):
+                        program = programs[root] = programs.get(root) or Program(root)
+                        program.statistics = step.statistics
+                        step.instance.run(program)
         except BaseException as error:  # An exception that escapes a pass corrupts the context.
-            known = isinstance(error, BufplanError)
-            message = error.message if isinstance(error, BufplanError) else f"pass '{self.name}' failed: {error!r}"
-            location = getattr(error, "location", None) if known else None
+            known = error if isinstance(error, BufplanError) else BufplanError(f"pass '{step.name}' failed: {error!r}")
             handle.signal_pass_failure()
-            (op.location if location is None else location).emit_error(message)
-            finished = True
-        if finished:
+            (op.location if known.location is None else known.location).emit_error(known.message)
+            done = True
+        if done:
             programs.clear()
+        if collecting:
+            gc.enable()
+
+    return run
 
 
 def _roots(op: Operation, path: Sequence[str]) -> Iterator[Operation]:
@@ -107,27 +109,29 @@ def _upstream_text(manager: Any, context: Context, path: tuple[str, ...], elemen
     return "".join(f"{name}(" for name in path) + text + ")" * len(path)
 
 
-def populate(manager: Any, text: str, context: Context, defaults: Mapping[str, str] | None = None) -> Statistics:
-    """Adds the passes. `defaults` gives options to our passes wherever they occur."""
+def populate(
+    manager: Any, text: str, context: Context, defaults: Mapping[str, str] | None = None, merge: bool = False
+) -> Statistics:
+    """Adds the passes. `defaults` gives options to our passes wherever they occur.
+
+    With `merge`, ours that follow each other are one pass to the manager, which then verifies the IR once.
+    """
     load_dialect(context)
     elements = parse_pipeline(text)
     if len(elements) == 1 and elements[0].nested is not None and elements[0].name in ("builtin.module", "any"):
         elements = elements[0].nested
-    statistics: Statistics = []
-    streak = _Streak()
-    steps: list[str | _Step] = []
-    for path, element, instance in _flatten(elements, (), defaults or {}):
-        if instance is None:
-            steps.append(_upstream_text(manager, context, path, element))
-            streak = _Streak()
-        else:
-            steps.append(_Step(element.name, instance, path, streak, statistics))
-    for step in steps:
-        if isinstance(step, str):
-            manager.add(step)
-        else:
-            manager.add(step, name=step.name, argument=step.name)
-    return statistics
+    steps = [
+        _upstream_text(manager, context, path, element) if instance is None else _Step(element.name, instance, path)
+        for path, element, instance in _flatten(elements, (), defaults or {})
+    ]
+    for _, streak in groupby(steps, type):
+        ours = []
+        for step in streak:
+            manager.add(step) if isinstance(step, str) else ours.append(step)
+        programs: dict[Operation, Program] = {}
+        for group in [ours] if merge and ours else [[step] for step in ours]:
+            manager.add(_as_pass(group, programs, group[-1] is ours[-1]), name=group[0].name, argument=group[0].name)
+    return [(step.name, step.statistics) for step in steps if isinstance(step, _Step)]
 
 
 def add_passes(pm: Any, pipeline: str, context: Context | None = None) -> None:
@@ -150,6 +154,6 @@ def run_manager(manager: Any, op: Operation) -> None:
 
 def run_pipeline(op: Operation, text: str, defaults: Mapping[str, str] | None = None) -> Statistics:
     manager = module_of(op, "passmanager").PassManager(op.name, op.context)
-    statistics = populate(manager, text, op.context, defaults)
+    statistics = populate(manager, text, op.context, defaults, merge=True)
     run_manager(manager, op)
     return statistics

@@ -6,7 +6,7 @@ from typing import Literal
 from ..passes._base import Bytes, option, register_pass
 from .manager import Pipeline
 
-ON_TENSORS = ("convert-bufferization-to-memref", "fuse-elementwise", "reorder")
+ON_TENSORS = ("fuse-elementwise", "reorder{memrefs=false}")
 ON_MEMREFS = (
     "bufferize{frees=false}",
     "lift-results",

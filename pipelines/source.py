@@ -71,6 +71,8 @@ def parse(data: bytes, name: str, context: Context) -> Any:
         data = data.removeprefix(codecs.BOM_UTF8)
         _check_nesting(data, name)
     try:
+        if os.path.isfile(name) and name.isascii() and Path(name).read_bytes() == data:
+            return ir.Module.parseFile(name, context)  # Much quicker than renaming each location.
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
         found = diagnostic_error(error)

@@ -5,6 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+_THOROUGH = 8_000
+"""Up to this many steps, every order is tried."""
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -81,11 +84,18 @@ class Steps:
         return self.on_demand([*list(done)[1:], *base])
 
 
-def best_order(steps: Steps) -> list[int]:
-    """The best of a few orders. It is the given one unless another is better."""
+def better_order(steps: Steps, ties: bool) -> list[int] | None:
+    """An order with a lower peak, if one of a few has it. With `ties`, the same peak with shorter lives will do."""
     given = list(range(len(steps.needs)))
+    peak, area = steps.cost(given)
+    if not ties and peak <= max(sum(steps.sizes[buffer] for buffer in touched) for touched in steps.touches):
+        return None
     needed = {need for needs in steps.needs for need in needs}
     *ends, last = [step for step in given if step not in needed]
     goals = [*sorted([*ends, *steps.needs[last]]), last]
-    bases = [given, steps.on_demand(goals), steps.on_demand(goals, latest_first=True)]
-    return min([given, *bases[1:], *map(steps.freeing_first, bases)], key=steps.cost)
+    orders = [steps.on_demand(goals), steps.freeing_first(given)]
+    if len(given) <= _THOROUGH:
+        latest = steps.on_demand(goals, latest_first=True)
+        orders += [latest, steps.freeing_first(orders[0]), steps.freeing_first(latest)]
+    cost, order = min(((steps.cost(order), order) for order in orders), key=lambda pair: pair[0])
+    return order if cost < (peak, area if ties else 0) else None

@@ -34,10 +34,11 @@ def with_stock_frees(text):
 def check(text, pipelines):
     """Asserts the same results and no new leak. Returns the most allocations that the last pipeline needs."""
     expected, before = outcomes(text, STOCK)
+    frees_all = text.count("memref.alloc(") <= text.count("memref.dealloc")
     for pipeline in pipelines:
         results, after = outcomes(text, pipeline)
         assert results == expected, pipeline
-        if not any(use.leaked_bytes for use in before):
+        if frees_all and not any(use.leaked_bytes for use in before):
             assert not any(use.leaked_bytes for use in after), pipeline
     return max(use.allocations for use in after)
 

@@ -87,7 +87,8 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
 
     context = new_context(options.allow_unregistered_dialect)
     manager: Any = PassManager("builtin.module", context)
-    statistics = populate(manager, pipeline, context)
+    watched = options.mlir_timing or options.mlir_print_ir_after_all or options.mlir_print_ir_before_all
+    statistics = populate(manager, pipeline, context, merge=not watched)
     module = parse(data, name, context)
     style = {"enable_debug_info": options.mlir_print_debuginfo, "print_generic_op_form": options.mlir_print_op_generic}
     if options.mlir_print_ir_after_all or options.mlir_print_ir_before_all:
