@@ -32,7 +32,7 @@ def needed_points(points_to: PointsTo, unfreed: Collection[int]) -> set[int]:
                 matters |= bool(mode & CAPTURE)
                 for buffer in points_to.buffers(operand):
                     if mode & FREE:
-                        matters |= buffer not in unfreed
+                        matters |= buffer not in unfreed and points_to.may_free(op, buffer)
                     elif points_to.is_local(buffer):
                         writers[buffer].append(op)
                     else:

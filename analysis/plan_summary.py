@@ -121,4 +121,5 @@ class Temporaries:
         return cls(len(sizes), sum(filter(None, sizes)), sizes.count(None))
 
     def __str__(self) -> str:
-        return f"{self.allocations} allocations, {self.bytes:,} bytes" + f" and {self.dynamic} of dynamic size" * bool(self.dynamic)
+        dynamic = f" without the {self.dynamic} of dynamic size" * bool(self.dynamic)
+        return f"{self.allocations} allocation{'s' * (self.allocations != 1)}, {self.bytes:,} bytes{dynamic}"

@@ -121,7 +121,16 @@ class PointsTo:
 
     @cached_property
     def frees(self) -> dict[int, list[Op]]:
-        return self._where(lambda op, _, mode: mode & FREE)
+        found = self._where(lambda op, _, mode: mode & FREE)
+        return {b: ops for b, all_ops in found.items() if (ops := [op for op in all_ops if self.may_free(op, b)])}
+
+    def may_free(self, op: Op, buffer: int) -> bool:
+        """False where upstream's deallocation frees behind an ownership test, since it never owns arguments or globals."""
+        snapshot, parent = self.snapshot, op.block.parent
+        source, maker = snapshot.defining_op(op.operands[0]), snapshot.defining_op(buffer)
+        tested = op.name == "memref.dealloc" and parent and parent.name == "scf.if"
+        borrowed = buffer in snapshot.arguments or (maker and maker.name == "memref.get_global")
+        return not (tested and source and source.name == "memref.extract_strided_metadata" and borrowed)
 
     @cached_property
     def returned(self) -> dict[int, list[Op]]:
@@ -144,7 +153,7 @@ class PointsTo:
         effects = any(self.has_side_effects(op) for op in snapshot.ops)
         for root, uses in self.uses.items():
             for mode in {mode & (READ | WRITE | FREE) for _, _, mode in uses} - {0}:
-                for buffer in self._buffers[root]:
+                for buffer in (b for b in self._buffers[root] if mode != FREE or b in self.frees):
                     if buffer in position:
                         modes[position[buffer]] |= mode
                     else:

@@ -40,7 +40,7 @@ class Recomputation:
 
 
 def _repeatable(node: Node) -> bool:
-    return node.kind not in ("other", "view")
+    return node.kind not in ("other", "view", "insert")
 
 
 def find_recomputations(graph: Graph, time: int) -> Iterator[Recomputation]:

@@ -40,7 +40,7 @@ class Op:
     """The index in `block.ops`."""
     semantics: OpSemantics
     operands: list[int]
-    """The op's own operands, then the outer values that a plain linalg body uses."""
+    """The op's own operands, then the outer values that a plain linalg body, or a region that we do not know, uses."""
     modes: list[int]
     """The access flags of each operand."""
     results: list[int]
@@ -94,6 +94,8 @@ class Snapshot:
         self.arguments = self.blocks[0].arguments
         for block in self._blocks.values():
             self._link(block)
+            if block.parent and block.parent.semantics is UNKNOWN:
+                self._capture_outer_values(block.parent, block)
 
     def id_of(self, value: Value) -> int:
         found = self.ids.get(value)
@@ -229,6 +231,16 @@ class Snapshot:
         op.modes = op.modes + [READ] * len(outer)
         op.side_effects |= effects
         return True
+
+    def _capture_outer_values(self, owner: Op, block: Block) -> None:
+        """An op that we do not know may run its region at any later time, as `async.execute` does."""
+        for inner in self.ops[block.ops[0].point : block.ops[-1].end + 1] if block.ops else ():
+            for value in inner.operands:
+                definer = self.definer[value]
+                maker = definer if isinstance(definer, Op) else definer.parent
+                if maker is None or not owner.point <= maker.point <= owner.end:
+                    owner.operands = [*owner.operands, value]
+        owner.modes = UNKNOWN.modes(len(owner.operands))
 
     def _link(self, block: Block) -> None:
         for op in block.ops:

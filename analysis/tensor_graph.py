@@ -24,7 +24,7 @@ _LANES = 8
 _SLOW_OPS = {"arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14, "math.exp": 16, "math.tanh": 30, "math.erf": 36}
 
 Shape = tuple[int, ...]
-Kind = Literal["linalg", "empty", "slice", "expand", "collapse", "pad", "concat", "view", "other"]
+Kind = Literal["linalg", "empty", "slice", "expand", "collapse", "pad", "concat", "insert", "view", "other"]
 
 
 def typical_bytes(type_: Type) -> int:
@@ -59,13 +59,13 @@ class Loops:
 class Node:
     kind: Kind
     op: Op | None
-    """The op that this is a copy or a tile of. None for a slice, and for the concatenation of tiles."""
+    """The op that this is a copy or a tile of. None for a slice, and for what joins tiles."""
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     detail: Any = None
     """linalg: Loops. expand and collapse: the reassociation. concat: the dimension."""
     offsets: Shape = ()
-    """linalg: where its loops start. slice: where it starts. pad: the low padding."""
+    """linalg: where its loops start. slice and insert: where it starts. pad: the low padding."""
     sizes: Shape = ()
     """linalg: the trip counts."""
 
@@ -80,6 +80,8 @@ class Node:
 
 def cycles(node: Node, sizes: Shape, operand_bytes: list[int], shape: Shape | None) -> float:
     """Arithmetic, with idle lanes; memory traffic; and a call."""
+    if node.kind == "insert":
+        return operand_bytes[0] / 16
     if node.kind != "linalg":
         return 0 if node.is_view or node.kind == "empty" else sum(operand_bytes) / 32
     width = next((n for n in reversed(shape or ()) if n > 1), _LANES)
@@ -196,7 +198,7 @@ class Graph:
         """Arguments and constants have none."""
         homes: dict[Tensor, Storage] = {}
         for time, node in enumerate(self.nodes):
-            init = node.inputs[node.detail.op.inputs] if node.kind == "linalg" else None
+            init = node.inputs[node.detail.op.inputs] if node.kind == "linalg" else node.inputs[1] if node.kind == "insert" else None
             source = node.inputs[0] if node.is_view else init if init in homes and self.users[init][-1] == time else None
             for tensor in node.outputs:
                 if source in homes:

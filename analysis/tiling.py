@@ -147,6 +147,8 @@ class Split:
     peak: int
     overhead: float
     """The extra time, as a share of the chain's."""
+    host: Tensor | None
+    """An input of the sink that dies in it, and that the tiles of the result replace one by one."""
 
     def apply(self, graph: Graph) -> Graph:
         sink = graph.nodes[self.sink]
@@ -157,19 +159,19 @@ class Split:
         for start in range(0, size, self.step):
             loops = _piece(sink, self.loop, start, self.step)
             tiles: dict[Tensor, tuple[Tensor, Box]] = {}
-            if dimension is None and pieces:  # A reduction goes on from the last piece's result.
-                init = sink.inputs[sink.detail.op.inputs]
-                carried = (init, pieces[-1])
-            else:
-                carried = None
+            if self.host and pieces:
+                tiles[self.host] = pieces[-1], _whole(output.shape)
             for position, need in reversed(list(_walk(graph, self.sink, loops, self.chain))):
                 node = graph.nodes[position]
                 inputs = [t if box is None else _part(nodes, *tiles.get(t, (t, _whole(t.shape))), box) for t, box in zip(node.inputs, need.inputs)]
-                if carried and node is sink:
-                    inputs[sink.detail.op.inputs] = carried[1]
+                if node is sink and dimension is None and pieces:  # A reduction goes on from the last piece's result.
+                    inputs[sink.detail.op.inputs] = pieces[-1]
                 tiles[node.outputs[0]] = _tile(nodes, node, need, inputs), need.made
-            pieces.append(tiles[output][0])
-        if dimension is None:
+            tile, box = tiles[output]
+            if self.host:
+                nodes.append(Node("insert", None, (tile, pieces[-1] if pieces else self.host), (replace(output),), offsets=tuple(a for a, _ in box)))
+            pieces.append(nodes[-1].outputs[0])
+        if dimension is None or self.host:
             nodes[-1] = replace(nodes[-1], outputs=(output,))
         else:
             nodes.append(Node("concat", None, tuple(pieces), (output,), dimension))
@@ -217,6 +219,20 @@ def _cuts(node: Node, counts: Collection[int]) -> Iterator[tuple[int, int]]:
         yield from ((loop, step) for step in sorted(steps) if step < size)
 
 
+def _host(graph: Graph, sink: int, chain: Collection[int], frontier: Collection[Tensor]) -> Tensor | None:
+    node, storage = graph.nodes[sink], graph.storage
+    maps = node.detail.op.maps
+    for i in node.detail.spanned:
+        tensor = node.inputs[i]
+        if tensor not in frontier or tensor.element != node.outputs[0].element or not storage[node.outputs[0]].bytes:
+            continue
+        alike = all(maps[at] == maps[-1] and at < len(maps) - 1 for at, other in enumerate(node.inputs[: len(maps)]) if other is tensor)
+        alone = not any(other is not tensor and storage[other] is storage[tensor] for other in frontier)
+        if alike and alone and all(user == sink or (user < sink and user not in chain and not graph.nodes[user].is_view) for user in graph.users[tensor]):
+            return None if graph.nodes[graph.producer[tensor]].is_view else tensor
+    return None
+
+
 def find_splits(graph: Graph, time: int, counts: Collection[int]) -> Iterator[Split]:
     """Ways to lower the bytes in use at `time`, judged by one tile from the middle."""
     nodes, storage = graph.nodes, graph.storage
@@ -248,7 +264,9 @@ def find_splits(graph: Graph, time: int, counts: Collection[int]) -> Iterator[Sp
                     gone = {storage[t] for t in made if t in storage} - kept - {out}
                     if relief := sum(s.bytes for s in gone if s.first <= time <= s.last):
                         peak = graph.live[sink] - sum(s.bytes for s in gone if s.last >= sink) + sum(s.bytes for s in kept if s.last < sink)
+                        host = _host(graph, sink, chain, frontier)
+                        peak += out.bytes * ((out in kept and bool(nodes[sink].detail.spanned)) - (host is not None))
                         peak = max(peak + working, 0 if time in chain else graph.peak - relief)
-                        yield Split(sink, loop, step, frozenset(chain), peak, after / max(before, 1) - 1)
+                        yield Split(sink, loop, step, frozenset(chain), peak, after / max(before, 1) - 1, host)
                 if len(chain) > _MAX_CHAIN:
                     break

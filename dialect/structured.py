@@ -49,6 +49,12 @@ def _plain(loops: Sequence[int]) -> Map:
     return tuple(Linear(0, ((loop, 1),)) for loop in loops)
 
 
+_ANY_RANK = {"memref.copy"} | {
+    f"linalg.{name}"
+    for names in ("map fill copy select add sub mul div div_unsigned max min powf", "abs ceil floor round negf reciprocal", "exp log sqrt rsqrt square tanh erf")
+    for name in names.split()
+}
+"""The elementwise ops, which do not spell out their maps."""
 _PARSED: dict[str, tuple[int, list[Map] | None]] = {}
 
 
@@ -75,7 +81,7 @@ def _maps_of(op: Operation, ranks: list[int]) -> tuple[int, list[Map] | None]:
         dropped = set(op.attributes["dimensions"])
         kept = _plain(tuple(d for d in everything if d not in dropped))
         return len(everything), [_plain(everything) if rank == len(everything) else kept for rank in ranks]
-    if name in ("linalg.map", "linalg.fill", "linalg.copy", "memref.copy"):
+    if name in _ANY_RANK:
         return len(everything), [_plain(range(rank)) for rank in ranks]
     return 0, None
 

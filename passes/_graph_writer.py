@@ -37,9 +37,10 @@ def _create(b: Builder, node: Node, inputs: list[Value]) -> Operation:
     output = node.outputs[0]
     if node.kind == "concat":
         return b.op("tensor.concat", inputs, [_type(b, output)], {"dim": node.detail})
-    sizes = list(output.shape or ())
+    sizes = list((node.inputs[0] if node.kind == "insert" else output).shape or ())
     attributes = {"static_offsets": list(node.offsets), "static_sizes": sizes, "static_strides": [1] * len(sizes)}
-    return b.op("tensor.extract_slice", inputs, [_type(b, output)], attributes, segments=[1, 0, 0, 0])
+    name = "tensor.insert_slice" if node.kind == "insert" else "tensor.extract_slice"
+    return b.op(name, inputs, [_type(b, output)], attributes, segments=[1] * len(inputs) + [0, 0, 0])
 
 
 def _resize(b: Builder, node: Node, op: Operation) -> None:

@@ -128,7 +128,7 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
         raise _failure(problem, demands, error) from None
     if size >= 1 << (problem.pointer_width - 1):
         raise BufplanError(f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses", problem.function.handle.location)
-    placement = Placement(demands[0].type, size, max(d.alignment for d in demands), dict(zip(demands, offsets)))
+    placement = Placement(demands[0].type, size, max(problem.alignment, *(d.alignment for d in demands)), dict(zip(demands, offsets)))
     if dynamic:
         _stack_at_run_time(problem, placement, [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)])
     return placement

@@ -23,14 +23,6 @@ ALONE = [
 ]
 
 
-def with_stock_frees(text):
-    """The program after upstream's deallocation, unless that refuses it."""
-    try:
-        return transform(text, "buffer-deallocation-pipeline")
-    except BufplanError:
-        return None
-
-
 def check(text, pipelines):
     """Asserts the same results and no new leak. Returns the most allocations that the last pipeline needs."""
     expected, before = outcomes(text, STOCK)
@@ -46,7 +38,8 @@ def check(text, pipelines):
 def check_seed(seed):
     """A third each has no frees, its own, and upstream's. Returns whether one without frees took one allocation."""
     text = programs.generate(seed, frees=seed % 3 == 1)
-    text = (seed % 3 == 2 and with_stock_frees(text)) or text
+    if seed % 3 == 2 and "cf." not in text.replace("scf.", ""):  # On `cf` graphs upstream refuses, or aborts.
+        text = transform(text, "buffer-deallocation-pipeline")
     allocations = check(text, [ALONE[seed % len(ALONE)], "bufplan-optimize"])
     return allocations <= 1 if seed % 3 == 0 else None
 

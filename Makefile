@@ -1,0 +1,39 @@
+PYTHON ?= python3
+EXTRAS ?= dev
+BIN := .venv/bin
+PACKAGES := analysis dialect passes pipelines planning runtime tools
+
+.PHONY: demo test lint fuzz bench clean
+
+demo: .venv/.installed-run
+	$(BIN)/python examples/demo.py
+
+test: .venv/.installed-$(EXTRAS)
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/.installed-$(EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typing/bufplan
+	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/bufplan/$$package; done
+	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml $(PACKAGES:%=-p bufplan.%)
+
+fuzz: .venv/.installed-$(EXTRAS)
+	$(BIN)/python tests/fuzz.py 5000
+
+bench: .venv/.installed-bench
+	for name in memory speed packing scale; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+clean:
+	rm -rf .venv build *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed-run: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@

@@ -1,0 +1,30 @@
+"""`check_results.py FILE PIPELINE`: each public function gives the same results after the pipeline, with no new leak."""
+
+import copy
+import sys
+from pathlib import Path
+
+import numpy as np
+from bufplan.pipelines.source import load
+from bufplan.runtime import jit
+
+path, pipeline = Path(sys.argv[1]), sys.argv[2]
+module = load(path)
+functions = [op for op in module.body if op.operation.name == "func.func" and "sym_visibility" not in op.attributes]
+assert functions
+for function in functions:
+    name, frees = function.name.value, "memref.alloc" not in str(function) or "memref.dealloc" in str(function)
+    before, after = (jit(path, name, passes) for passes in ("bufferize,convert-linalg-to-loops", pipeline))
+    for number in range(4):
+        rng = np.random.default_rng(number)
+        arguments = [
+            (number % 2 if p.type == "i1" else number + 1)
+            if p.shape is None
+            else rng.uniform(1, 9, [n or number + 2 for n in p.shape]).astype(p.dtype)
+            for p in before._signature.arguments
+        ]
+        theirs, ours = copy.deepcopy(arguments), copy.deepcopy(arguments)
+        expected, got = (r if isinstance(r, tuple) else (r,) * (r is not None) for r in (before(*theirs), after(*ours)))
+        for a, b in zip([*got, *ours], [*expected, *theirs], strict=True):
+            np.testing.assert_allclose(a, b, rtol=1e-4, err_msg=name)
+        assert not frees or before.last_call.leaked_bytes or not after.last_call.leaked_bytes, f"@{name} leaks"

@@ -1,0 +1,19 @@
+# ruff: noqa: F821 (lit provides `config`)
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+import lit.formats
+
+here = Path(__file__).parent
+config.name = "bufplan"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(here)
+config.test_exec_root = str(here.parent / "build" / "lit")
+packages = Path(sysconfig.get_path("purelib"))
+tools = [Path(sys.executable).parent, packages / "llvm" / "bin", packages / "mlir" / "bin"]
+config.environment["PATH"] = os.pathsep.join([*map(str, tools), os.environ["PATH"]])
+config.substitutions.append(("%check_results", f"{sys.executable} {here / 'check_results.py'} %s"))

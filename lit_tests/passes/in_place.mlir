@@ -1,0 +1,70 @@
+// RUN: bufplan-opt %s --in-place | FileCheck %s --implicit-check-not=memref.alloc
+// RUN: %check_results in-place
+!buf = memref<16xf32>
+
+// CHECK-LABEL: @dying_input
+// CHECK: %[[A:.*]] = memref.alloc
+// CHECK: linalg.square ins(%[[A]] : {{.*}}) outs(%[[A]] :
+func.func @dying_input(%in: !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  memref.copy %in, %a : !buf to !buf
+  linalg.square ins(%a : !buf) outs(%b : !buf)
+  linalg.add ins(%b, %in : !buf, !buf) outs(%in : !buf)
+  return
+}
+
+// CHECK-LABEL: @dynamic
+// CHECK: memref.alloc
+func.func @dynamic(%in: memref<?xf32>) {
+  %c0 = arith.constant 0 : index
+  %n = memref.dim %in, %c0 : memref<?xf32>
+  %a = memref.alloc(%n) : memref<?xf32>
+  %b = memref.alloc(%n) : memref<?xf32>
+  linalg.square ins(%in : memref<?xf32>) outs(%a : memref<?xf32>)
+  linalg.square ins(%a : memref<?xf32>) outs(%b : memref<?xf32>)
+  memref.copy %b, %in : memref<?xf32> to memref<?xf32>
+  return
+}
+
+// CHECK-LABEL: @input_lives_on
+// CHECK-COUNT-2: memref.alloc
+func.func @input_lives_on(%in: !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  memref.copy %in, %a : !buf to !buf
+  linalg.square ins(%a : !buf) outs(%b : !buf)
+  linalg.add ins(%a, %in : !buf, !buf) outs(%in : !buf)
+  linalg.add ins(%b, %in : !buf, !buf) outs(%in : !buf)
+  return
+}
+
+// CHECK-LABEL: @shifted_views
+// CHECK-COUNT-2: memref.alloc
+!low = memref<16xf32, strided<[1]>>
+!high = memref<16xf32, strided<[1], offset: 1>>
+func.func @shifted_views(%in: memref<17xf32>, %out: !buf) {
+  %a = memref.alloc() : memref<17xf32>
+  %b = memref.alloc() : !buf
+  linalg.square ins(%in : memref<17xf32>) outs(%a : memref<17xf32>)
+  %low = memref.subview %a[0] [16] [1] : memref<17xf32> to !low
+  %high = memref.subview %a[1] [16] [1] : memref<17xf32> to !high
+  linalg.sub ins(%low, %high : !low, !high) outs(%b : !buf)
+  linalg.add ins(%b, %out : !buf, !buf) outs(%out : !buf)
+  return
+}
+
+// CHECK-LABEL: @input_is_needed_by_the_next_iteration
+// CHECK-COUNT-2: memref.alloc
+func.func @input_is_needed_by_the_next_iteration(%n: index, %in: !buf) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %a = memref.alloc() : !buf
+  memref.copy %in, %a : !buf to !buf
+  scf.for %i = %c0 to %n step %c1 {
+    %b = memref.alloc() : !buf
+    linalg.square ins(%a : !buf) outs(%b : !buf)
+    linalg.add ins(%b, %in : !buf, !buf) outs(%in : !buf)
+  }
+  return
+}

@@ -1,0 +1,34 @@
+// RUN: bufplan-opt %s --print-userange | FileCheck %s --check-prefix=RANGE
+// RUN: bufplan-opt %s --print-liveness | FileCheck %s --check-prefix=SEQ
+// RUN: bufplan-opt %s --print-liveness=ordering=dependency | FileCheck %s --check-prefix=DEP
+!buf = memref<16xf32>
+
+// RANGE-LABEL: userange of @gap
+// RANGE-NEXT: %alloc: [2, 3], [6, 6]
+// RANGE-NEXT: %alloc_0: [4, 4]
+func.func @gap(%c: i1, %x: f32, %out: !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  scf.if %c {
+    linalg.fill ins(%x : f32) outs(%b : !buf)
+  } else {
+    linalg.add ins(%a, %out : !buf, !buf) outs(%out : !buf)
+  }
+  return
+}
+
+// SEQ-LABEL: liveness of @independent
+// SEQ-NEXT: %alloc: color 0, interferes with %alloc_1
+// SEQ-NEXT: %alloc_0: color 0, live out, interferes with %alloc_1
+// SEQ-NEXT: %alloc_1: color 1, interferes with %alloc, %alloc_0
+// DEP-LABEL: liveness of @independent
+// DEP-NEXT: %alloc: color 0, interferes with %alloc_0, %alloc_1
+func.func @independent(%x: f32) -> !buf {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  %c = memref.alloc() : memref<16xf32, 1>
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  linalg.fill ins(%x : f32) outs(%b : !buf)
+  return %b : !buf
+}

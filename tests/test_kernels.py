@@ -1,0 +1,117 @@
+"""Vector kernels and the loop emitter, against NumPy."""
+
+import math
+
+import numpy as np
+import pytest
+from bufplan.passes import LoopEmitter
+from bufplan.runtime import BufplanError, jit
+from mlir import ir
+from mlir.dialects import arith, func
+from support import assert_close, transform
+
+DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i8": np.int8, "i64": np.int64}
+
+
+def memref(array, style):
+    element = next(name for name, dtype in DTYPES.items() if dtype == array.dtype)
+    shape = "".join(f"{'?' if style == 'dynamic' else n}x" for n in array.shape)
+    strides = ", ".join("?" if style == "dynamic" and s != array.itemsize else str(s // array.itemsize) for s in array.strides)
+    return f"memref<{shape}{element}, strided<[{strides}], offset: {'?' if style == 'dynamic' else 3}>>"
+
+
+def run(op, arrays, style="static", body="", **options):
+    """Runs `op` on the arrays, the last of which is its output."""
+    types = [memref(array, style) for array in arrays]
+    names = [f"%a{i}" for i in range(len(arrays))]
+    operands = f"ins({', '.join(names[:-1])} : {', '.join(types[:-1])}) outs({names[-1]} : {types[-1]})"
+    arguments = ", ".join(map(": ".join, zip(names, types)))
+    jit(f"func.func @main({arguments}) {{ linalg.{op} {operands} {body}\nreturn }}", **options)(*arrays)
+    return arrays[-1]
+
+
+def random(shape, element="f32", layout="rows", seed=0):
+    rng = np.random.default_rng(seed)
+    if layout == "columns":
+        return random(shape[::-1], element, seed=seed).T
+    step = {"rows": 1, "every-other": 2, "every-third": 3}[layout]
+    return rng.uniform(-5, 5, (*shape[:-1], shape[-1] * step)).astype(DTYPES[element])[..., ::step]
+
+
+@pytest.mark.parametrize("style", ["static", "dynamic"])
+@pytest.mark.parametrize(
+    ("m", "n", "k", "element", "layouts"),
+    [
+        (13, 37, 301, "f32", ("rows", "rows", "rows")),
+        (13, 131, 301, "f32", ("columns", "rows", "rows")),
+        (7, 29, 43, "f32", ("rows", "columns", "rows")),
+        (21, 5, 9, "f64", ("columns", "columns", "columns")),
+        (1, 19, 70, "i32", ("rows", "columns", "rows")),
+        (9, 23, 11, "i8", ("every-third", "every-other", "every-other")),
+    ],
+)
+def test_matmul(m, n, k, element, layouts, style):
+    a, b, c = (random(shape, element, layout, i) for i, (shape, layout) in enumerate(zip(((m, k), (k, n), (m, n)), layouts)))
+    expected = c + a @ b
+    assert_close(run("matmul", [a, b, c], style), expected, 1e-5)
+
+
+@pytest.mark.parametrize("style", ["static", "dynamic"])
+@pytest.mark.parametrize(("size", "stride"), [(9, 1), (23, 2), (31, 3)])
+def test_convolution(size, stride, style):
+    image, weights = random((2, 5, size, size)), random((7, 5, 3, 3), seed=1)
+    windows = np.lib.stride_tricks.sliding_window_view(image, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+    expected = np.einsum("nchwij,fcij->nfhw", windows, weights)
+    op = f"conv_2d_nchw_fchw {{strides = dense<{stride}> : vector<2xi64>, dilations = dense<1> : vector<2xi64>}}"
+    assert_close(run(op, [image, weights, np.zeros(expected.shape, np.float32)], style), expected, 1e-5)
+
+
+@pytest.mark.parametrize("style", ["static", "dynamic"])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("op", "element", "ufunc"), [("maximumf", "f32", np.maximum), ("addi", "i64", np.add), ("minsi", "i32", np.minimum)])
+def test_reductions(op, element, ufunc, axis, style):
+    a, init = random((11, 45), element), random(((45, 11)[axis],), element, seed=1)
+    expected = ufunc(init, ufunc.reduce(a, axis))
+    np.testing.assert_array_equal(run(f"reduce {{ arith.{op} }}", [a, init], style, f"dimensions = [{axis}]"), expected)
+
+
+def test_strict_sums_in_order():
+    a = random((3, 1000))
+    got = run("reduce { arith.addf }", [a, np.zeros(3, np.float32)], body="dimensions = [1]", strict_fp=True)
+    np.testing.assert_array_equal(got, np.cumsum(a, 1)[:, -1])
+
+
+@pytest.mark.parametrize(("op", "exact"), [("exp", np.exp), ("tanh", np.tanh), ("erf", np.vectorize(math.erf))])
+def test_approximations(op, exact):
+    x = np.concatenate([np.linspace(-110, 95, 20001), np.linspace(-5, 5, 20001), [0, 1e-30, np.inf, -np.inf, np.nan]]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(run(op, [x, np.zeros_like(x)]), expected, rtol=5e-7, atol=3e-45)
+
+
+@pytest.mark.parametrize("style", ["static", "dynamic"])
+def test_an_update_in_place_touches_each_element_once(style):
+    a = random((5, 13), "i32")
+    expected = 2 * a
+    np.testing.assert_array_equal(run("add", [a, a, a], style), expected)
+
+
+def test_a_buffer_too_large_for_32_bits():
+    text = "func.func @f(%x: i8, %a: memref<65536x65536xi8>) { linalg.fill ins(%x : i8) outs(%a : memref<65536x65536xi8>)\nreturn }"
+    with pytest.raises(BufplanError, match="does not fit 32-bit indices"):
+        transform(text, "emit-loops{index-width=32}")
+
+
+def test_loop_emitter_from_python():
+    with ir.Context(), ir.Location.unknown():
+        module, type_ = ir.Module.create(), ir.Type.parse("memref<2x3xindex>")
+        with ir.InsertionPoint(module.body):
+            main = func.FuncOp("main", ([type_, type_, ir.Type.parse("memref<3xindex>")], []))
+        with ir.InsertionPoint(main.add_entry_block()):
+            LoopEmitter(*main.arguments[:2], index_width=32).emit_elements(lambda at: [arith.addi(*at), at[0]])
+            with pytest.raises(BufplanError, match="disagree"):
+                LoopEmitter(*main.arguments)
+            func.ReturnOp([])
+    sums, rows = np.zeros((2, 2, 3), np.int64)
+    jit(module)(sums, rows, np.zeros(3, np.int64))
+    assert (sums.tolist(), rows.tolist()) == ([[0, 1, 2], [1, 2, 3]], [[0, 0, 0], [1, 1, 1]])

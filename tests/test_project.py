@@ -1,0 +1,27 @@
+"""The layout and the package."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from support import ROOT
+
+LAYERS = ["tools", "runtime", "pipelines", "passes", "analysis", "dialect", "planning"]
+
+
+def test_imports_point_down_and_only_the_top_imports_mlir():
+    for level, layer in enumerate(LAYERS):
+        for path in (ROOT / layer).rglob("*.py"):
+            text = path.read_text()
+            assert set(re.findall(r"from \.\.+(\w+)", text)) <= set(LAYERS[level + 1 :]), path
+            assert not re.search(r"^(from|import) mlir", text, re.MULTILINE), path
+
+
+def test_the_wheel_holds_every_source_file(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "examples", "tests")
+    shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, tmp_path / "source"], check=True, capture_output=True)
+    sources = {f"bufplan/{p.relative_to(ROOT)}" for layer in LAYERS for p in (ROOT / layer).rglob("*.*") if "__pycache__" not in p.parts}
+    assert sources <= set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
