@@ -2,12 +2,22 @@
 
 from collections import defaultdict
 
-from ..dialect.semantics import FREE, READ, WRITE
+from ..dialect.semantics import FREE, READ, SAME_BASE_VIEWS, WRITE, may_trap
 from .points_to import PointsTo
-from .snapshot import Block, Op
+from .snapshot import Block, Op, Snapshot
 
 _WORLD = -1
 """Stands for all memory that is not local, and for the order of side effects."""
+_GUARD = -2
+"""Keeps what may trap behind the assertions that guard it."""
+
+
+def _relies_on_guards(snapshot: Snapshot, op: Op) -> bool:
+    if op.body_may_trap or may_trap(op.name):
+        return True
+    shapes = [snapshot.shape(value) for value in (*op.operands, *op.results)]
+    dynamic_offset = (op.name in SAME_BASE_VIEWS or op.name.endswith("_slice")) and () in shapes
+    return dynamic_offset or any(shape is None or min(shape, default=0) < 0 for shape in shapes)
 
 
 def dependences(points_to: PointsTo, block: Block) -> list[set[int]]:
@@ -28,8 +38,9 @@ def dependences(points_to: PointsTo, block: Block) -> list[set[int]]:
                     touched[buffer if points_to.is_local(buffer) else _WORLD] |= mode or (READ if buffer in points_to.frees else 0)
             if points_to.has_side_effects(inner):
                 touched[_WORLD] |= WRITE
-            elif inner.name.startswith(("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv", "tensor.extract")):
-                touched[_WORLD] |= READ  # It may trap, so it stays behind the assertions that guard it.
+                touched[_GUARD] |= WRITE
+            elif _relies_on_guards(snapshot, inner):
+                touched[_GUARD] |= READ
         for buffer, mode in touched.items():
             if mode and buffer in writer:
                 needs.add(writer[buffer])

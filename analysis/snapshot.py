@@ -13,7 +13,7 @@ from typing import Any
 
 from ..dialect.bindings import Operation, Type, Value, attribute, ir_of, symbol_name
 from ..dialect.errors import BufplanError
-from ..dialect.semantics import READ, UNKNOWN, OpSemantics, has_fixed_body, is_decided_per_op, semantics_of
+from ..dialect.semantics import READ, UNKNOWN, OpSemantics, has_fixed_body, is_decided_per_op, may_trap, semantics_of
 from ..dialect.types import Layout, is_memref, shape_of, static_layout
 
 MAX_NESTING = 200
@@ -48,6 +48,7 @@ class Op:
     end: int
     """The last point inside the op."""
     regions: list[list[Block]]
+    body_may_trap: bool = False
 
     def ancestor_in(self, block: Block) -> Op | None:
         op: Op | None = self
@@ -222,6 +223,7 @@ class Snapshot:
             if not (computes or name in ("linalg.yield", "linalg.index", "affine.apply", "memref.load", "cf.assert")):
                 return False
             effects |= name == "cf.assert"
+            op.body_may_trap |= may_trap(name)
             operands, results = inner.operands, inner.results
             for i in range(len(operands)):
                 if (operand := operands[i]) not in local:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -132,6 +133,15 @@ def semantics_of(name: str, op: Operation) -> OpSemantics:
 def has_fixed_body(name: str) -> bool:
     """Whether an op is a named linalg op, so that its name and types tell all that it does."""
     return name.startswith("linalg.") and name not in ("linalg.generic", "linalg.map", "linalg.reduce")
+
+
+@cache
+def may_trap(name: str) -> bool:
+    """Whether an op can fail on bad scalar operands: it divides integers, indexes, or runs code that might."""
+    divisions = ("arith.divs", "arith.divu", "arith.rems", "arith.remu", "arith.ceildiv", "arith.floordiv", "math.ipowi")
+    harmless = ("arith.", "math.", "complex.", "linalg.", "tensor.empty", "tensor.yield", "tensor.pad", "tensor.concat")
+    plain = name in SAME_BASE_VIEWS or name in ("memref.alloc", "memref.copy") or name.endswith(("_shape", "_slice"))
+    return name.startswith(divisions) or not (plain or name.startswith(harmless))
 
 
 def is_decided_per_op(name: str) -> bool:

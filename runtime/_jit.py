@@ -63,19 +63,21 @@ def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]
     return f"__bufplan_call_{name}"
 
 
-def link(code: bytes, entries: list[str], lowered: Lowered, place: str) -> Any:
-    """Loads an object into this process. Indexing the result gives the address of an entry."""
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: Lowered, place: str) -> Any:
+    """Loads the code into this process. Indexing the result gives the address of an entry."""
+    for value in (*module.functions, *module.global_variables):
+        known = value.name.startswith("llvm.") or value.name in heap.SYMBOLS or not value.is_declaration
+        if not known and not hasattr(ctypes.CDLL(None), value.name):
+            raise BufplanError(f"the external symbol '{value.name}' is missing", lowered.externals.get(value.name, place))
+    builder = llvm.JITLibraryBuilder().add_object_img(target.machine().emit_object(module)).add_current_process()
     for name, address in heap.SYMBOLS.items():
         builder.import_symbol(name, address)
     for name in entries:
         builder.export_symbol(name)
     try:
         return builder.link(llvm.create_lljit_compiler(suppress_errors=True), "program")
-    except RuntimeError as error:
-        missing = re.search(r"Symbols not found: \[ ([^ ,]+)", str(error))
-        message = f"the external symbol '{missing[1]}' is missing" if missing else f"cannot link: {error}"
-        raise BufplanError(message, lowered.externals.get(missing[1], place) if missing else place) from None
+    except RuntimeError:
+        raise BufplanError("the code needs a helper of the compiler's runtime that this process lacks", place) from None
 
 
 class JitFunction:
@@ -106,8 +108,8 @@ class JitFunction:
         progress("emitting kernels")
         lowered = lower(root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), "use-generic-functions")
         progress("generating machine code")
-        code = target.machine().emit_object(optimize(lowered.text, target, names.values()))
-        self._library = link(code, list(names.values()), lowered, signature.place)
+        optimized = optimize(lowered.text, target, names.values())
+        self._library = _link(optimized, target, list(names.values()), lowered, signature.place)
         self._native = {name: _Native(self._library[symbol]) for name, symbol in names.items()}
         self._reasons = lowered.reasons
         self._thread = threading.local()
@@ -135,7 +137,7 @@ class JitFunction:
         words, arrays = [], []
         for position, (parameter, value) in enumerate(zip(signature.arguments, arguments)):
             try:
-                packed, array = marshal.pack(parameter, value, bool(self._modes[position] & WRITE))
+                packed, array = marshal.pack(parameter, value, self._modes[position])
             except (ValueError, OverflowError) as error:
                 raise BufplanError(f"argument {position} of @{signature.name}: {error}", signature.place) from None
             words += packed
@@ -181,7 +183,7 @@ class JitFunction:
         blocks = {address: marshal.Block(address) for address in returned if address in ledger.held}
         results = tuple(marshal.unpack(result, part, blocks) for result, part in zip(signature.results, parts))
         for given, used, mode in zip(arguments, arrays, self._modes):
-            if mode & WRITE and isinstance(given, np.ndarray) and used is not None and not np.may_share_memory(given, used):
+            if mode & WRITE and isinstance(given, np.ndarray) and given.flags.writeable and used is not None and not np.may_share_memory(given, used):
                 given[...] = used
         count, peak = ledger.without(set(blocks))
         leaked = sum(size for address, size in ledger.held.items() if address not in blocks)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..dialect.semantics import CAPTURE, WRITE
 from ..dialect.types import Layout
 from .heap import release
 from .signature import Parameter
@@ -52,7 +53,7 @@ def _rearranged(parameter: Parameter, array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def pack(parameter: Parameter, value: Any, written: bool) -> tuple[list[int], np.ndarray | None]:
+def pack(parameter: Parameter, value: Any, mode: int) -> tuple[list[int], np.ndarray | None]:
     """The words of an argument, and the array that they point into. Raises ValueError if it does not fit."""
     if parameter.shape is None:
         return np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist(), None
@@ -65,9 +66,10 @@ def pack(parameter: Parameter, value: Any, written: bool) -> tuple[list[int], np
         raise ValueError(f"expected dtype {parameter.dtype} for {parameter.type}, got {array.dtype}")
     if array.ndim != len(parameter.shape) or any(n not in (None, got) for n, got in zip(parameter.shape, array.shape)):
         raise ValueError(f"expected the shape of {parameter.type}, got {array.shape}")
-    if written and not array.flags.writeable:
+    protected = mode & WRITE and not array.flags.writeable
+    if protected and not mode & CAPTURE:  # Of a captured one we only know that it may be written.
         raise ValueError("the function writes to it, but the array is read-only")
-    if not _fits(parameter, array):
+    if protected or not _fits(parameter, array):
         array = _rearranged(parameter, array)
     offset = parameter.offset or 0
     base = array.ctypes.data - offset * array.itemsize

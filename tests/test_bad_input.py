@@ -15,7 +15,7 @@ def nested(depth):
         (b"\xef\xbb\xbffunc.func @f() {\r\n  retrun\r\n}", "in.mlir:2:3: error: custom op 'retrun' is unknown"),
         (b'"\xff.op"() : () -> ()', "in.mlir:1:"),
         (b"ML\xefR\x01\x02", "error:"),
-        (nested(250), "in.mlir:201:1: error: regions nest more than 200 deep"),
+        (nested(250), "in.mlir:202:1: error: regions nest more than 200 deep"),
         (nested(100_000), "error: nested too deeply"),
         (b"func.func @f() attributes {a = " + b"[" * 100_000, "in.mlir:1:1: error: nested too deeply"),
     ],

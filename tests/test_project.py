@@ -1,5 +1,6 @@
 """The layout and the package."""
 
+import ast
 import re
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ def test_imports_point_down_and_only_the_top_imports_mlir():
         for path in (ROOT / layer).rglob("*.py"):
             text = path.read_text()
             assert set(re.findall(r"from \.\.+(\w+)", text)) <= set(LAYERS[level + 1 :]), path
-            assert not re.search(r"^(from|import) mlir", text, re.MULTILINE), path
+            assert not any("mlir" in ast.unparse(n).split()[1] for n in ast.parse(text).body if isinstance(n, ast.Import | ast.ImportFrom)), path
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):

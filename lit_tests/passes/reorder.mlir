@@ -17,6 +17,22 @@ func.func @one_at_a_time(%x: f32, %out: !buf) {
   return
 }
 
+// CHECK-LABEL: @load_stays_behind_its_guard
+// CHECK: cf.assert
+// CHECK: memref.load
+func.func @load_stays_behind_its_guard(%i: index, %x: f32, %out: !buf) -> f32 {
+  %size = arith.constant 16 : index
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  linalg.fill ins(%x : f32) outs(%b : !buf)
+  linalg.add ins(%b, %out : !buf, !buf) outs(%out : !buf)
+  %inside = arith.cmpi ult, %i, %size : index
+  cf.assert %inside, "out of bounds"
+  %v = memref.load %a[%i] : !buf
+  return %v : f32
+}
+
 // %b must be read from %out before that changes.
 // CHECK-LABEL: @memory_keeps_its_order
 // CHECK-COUNT-2: linalg.square

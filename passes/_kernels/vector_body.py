@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 
 from ...dialect.bindings import Value
 from ...dialect.builder import Builder
+from ...dialect.semantics import may_trap
 from .kernel import Kernel, Step
 from .vector_math import VectorMath
 
 _APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math.erf": VectorMath.erf}
-_MAY_TRAP = ("cf.assert", "arith.divs", "arith.divu", "arith.rems", "arith.remu", "arith.ceildiv", "arith.floordiv", "math.ipowi")
 
 
 def tolerates_idle_lanes(kernel: Kernel) -> bool:
     """Whether the body may run on lanes that hold no element."""
-    return not any(step.name.startswith(_MAY_TRAP) for step in kernel.steps)
+    return not any(may_trap(step.name) for step in kernel.steps)
 
 
 def _small_power(kernel: Kernel, step: Step) -> int | None:

@@ -1,0 +1,81 @@
+"""Temporary memory of each model beside its peers, as counted by the allocator during a call."""
+
+import argparse
+import time
+
+import models
+from bufplan.pipelines.manager import run_pipeline
+from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
+from bufplan.pipelines.source import load
+from bufplan.runtime import jit
+
+NEEDED = ("bufferize{frees=false}", "lift-results", "normalize-frees")
+
+
+def measure(folder, pipeline):
+    """The arena is allocated by the program itself here, so the count includes its alignment."""
+    main = jit(folder / "model.mlir", pipeline=pipeline)
+    error = models.error(folder, main(*models.inputs(folder)))
+    assert error <= 1e-4, f"{folder.name} is wrong by {error}"
+    return main.last_call
+
+
+def table(folders, peers):
+    models.header("Model", "Stock MLIR", "IREE", "XLA", "Best peer", "Plan only", "`split=false`", "Default", "Default / best", "Allocations", "Optimize, s")
+    ratios = {}
+    for folder in folders:
+        module, start = load(folder / "model.mlir"), time.perf_counter()
+        run_pipeline(module.operation, "bufplan-optimize")
+        seconds = time.perf_counter() - start
+        pipelines = ("bufferize{frees=false},plan-memory,lower-plan{arena=heap}", "bufplan-optimize{arena=heap split=false}", "bufplan-optimize{arena=heap}")
+        uses = [measure(folder, pipeline) for pipeline in pipelines]
+        known = peers.get(folder.name, {})
+        if known:
+            ratios[folder.name] = [use.peak_bytes / known["best_peer"] for use in uses]
+        cells = [f"{known[key]:,}" if key in known else "" for key in ("stock_liveness", "iree", "xla", "best_peer")]
+        ratio = f"{ratios[folder.name][-1]:.2f}" if known else ""
+        models.row(folder.name, *cells, *(f"{use.peak_bytes:,}" for use in uses), ratio, uses[-1].allocations, f"{seconds:.1f}")
+    for label, names in (("all", list(ratios)), ("without lstm", [name for name in ratios if name != "lstm"])) if ratios else ():
+        means = (f"{models.geomean(column):.2f} (worst {max(column):.2f})" for column in zip(*(ratios[name] for name in names)))
+        print(f"\nGeometric mean over the best peer, {label}:", ", ".join(means))
+
+
+def planned_bytes(source, passes):
+    module = load(source)
+    return sum(counters["arena bytes"] for _, counters in run_pipeline(module.operation, ",".join(passes)))
+
+
+def contributions(folders):
+    """How much larger the arena gets without each pass, with `split-peak` off."""
+    stages = [*ON_TENSORS, *ON_MEMREFS, "plan-memory{borrow-results effort=low}"]
+    variants = {stage.partition("{")[0]: [s for s in stages if not s.startswith(stage.partition("{")[0])] for stage in stages[:-1] if stage not in NEEDED}
+    variants["borrow-results"] = [*stages[:-1], "plan-memory{effort=low}"]
+    growth = {name: [] for name in variants}
+    for bufferized in (False, True):
+        factors = {name: {} for name in variants}
+        for folder in folders:
+            module = load(folder / "model.mlir")
+            run_pipeline(module.operation, "bufferize" * bufferized)
+            if whole := planned_bytes(module, stages):
+                for name, passes in variants.items():
+                    factors[name][folder.name] = planned_bytes(module, passes) / whole
+        for name, found in factors.items():
+            worst = max(found, key=found.get)
+            growth[name] += [f"{models.geomean(found.values()):.2f}", f"{found[worst]:.2f} ({worst})" if found[worst] > 1.005 else ""]
+    models.header("Without", "Tensors: mean", "Most", "Bufferized: mean", "Most")
+    for name, cells in growth.items():
+        models.row(f"`{name}`", *cells)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--models", default=models.SHARED / "models")
+    parser.add_argument("--passes", action="store_true", help="print what each pass contributes")
+    options = parser.parse_args()
+    folders = models.folders(options.models, options.names)
+    contributions(folders) if options.passes else table(folders, models.peers(options.models))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""Time a call and time to compile, on one thread, beside stock MLIR, IREE and PyTorch."""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from unittest import mock
+
+import llvmlite.binding as llvm
+import models
+from bufplan.runtime import _jit, jit
+
+STOCK = (
+    "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},"
+    "buffer-deallocation-pipeline,convert-linalg-to-loops"
+)
+VARIANTS = {
+    "Default": "bufplan-optimize",
+    "`split=false`": "bufplan-optimize{split=false}",
+    "Same on mallocs": "fuse-elementwise,reorder,split-peak,bufferize,eliminate-copies,in-place",
+    "Plan only": "bufferize{frees=false},plan-memory",
+}
+
+
+def at_o1(text, target, exported):
+    machine, module = target.machine(), llvm.parse_assembly(text)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start
+
+
+def time_peer(peer, folder):
+    """Runs in a process of its own."""
+    if peer == "torch":
+        import architectures
+        import torch
+
+        torch.set_num_threads(1)
+        model, (shape, dtype) = architectures.TWINS[folder.name]()
+        with torch.inference_mode():
+            return models.race([model.eval()], [torch.ones(shape, dtype=getattr(torch, dtype))])[0]
+    import iree.compiler
+    import iree.runtime
+
+    flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3"]
+    module = iree.runtime.load_vm_flatbuffer(iree.compiler.compile_file(str(folder / "model.mlir"), target_backends=["llvm-cpu"], extra_args=flags), driver="local-sync")
+    return models.race([module.main], [iree.runtime.asdevicearray(module._context.config.device, a) for a in models.inputs(folder)])[0]
+
+
+def peer_cell(peer, folder):
+    command = [sys.executable, __file__, folder.name, "--models", folder.parent, "--peer", peer]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    return f"{1000 * float(done.stdout):.1f}" if done.returncode == 0 else "failed"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--models", default=models.SHARED / "models")
+    parser.add_argument("--peer", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    folders = models.folders(options.models, options.names)
+    if options.peer:
+        return print(time_peer(options.peer, folders[0]))
+    models.header("Model", *(f"{name}, ms" for name in (*VARIANTS, "Stock", "IREE", "PyTorch")), "Compile, s", "Stock compile, s")
+    rows = []
+    for folder in folders:
+        path, arguments = folder / "model.mlir", models.inputs(folder)
+        functions, compiles = zip(*(timed(jit, path, pipeline=pipeline) for pipeline in VARIANTS.values()))
+        with mock.patch.object(_jit, "optimize", at_o1):
+            stock, stock_compile = timed(jit, path, pipeline=STOCK)
+        assert all(models.error(folder, function(*arguments)) <= 1e-4 for function in functions)
+        times = [*models.race(functions, arguments), min(timed(stock, *arguments)[1] for _ in range(2))]
+        rows.append([*times, compiles[0], stock_compile])
+        compared = folder.name in ("resnet18", "bert", "gpt2")
+        peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
+        models.row(folder.name, *(f"{1000 * t:.1f}" for t in times), *peers, f"{compiles[0]:.1f}", f"{stock_compile:.1f}")
+    means = [models.geomean(column) for column in zip(*rows)]
+    models.row("geometric mean", *(f"{1000 * t:.1f}" for t in means[:-2]), "", "", *(f"{t:.1f}" for t in means[-2:]))
+
+
+if __name__ == "__main__":
+    main()
