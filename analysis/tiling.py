@@ -19,7 +19,7 @@ Box = tuple[tuple[int, int], ...]
 """A start and a stop for each dimension."""
 
 _REACH = 14
-_MAX_CHAIN = 60
+_MAX_CHAIN = 48
 
 
 class _Need(NamedTuple):
@@ -233,9 +233,10 @@ def _host(graph: Graph, sink: int, chain: Collection[int], frontier: Collection[
     return None
 
 
-def find_splits(graph: Graph, time: int, counts: Collection[int]) -> Iterator[Split]:
+def find_splits(graph: Graph, time: int, slack: float) -> Iterator[Split]:
     """Ways to lower the bytes in use at `time`, judged by one tile from the middle."""
     nodes, storage = graph.nodes, graph.storage
+    counts = (2, 4, 8) if slack < 0.5 else (2, 4, 8, 16)
     sinks = [i for i in range(time, min(len(nodes), time + 20 * _REACH)) if nodes[i].kind == "linalg" and not _is_source(nodes[i])]
     for sink in sinks[:_REACH]:
         out = storage[nodes[sink].outputs[0]]
@@ -268,5 +269,5 @@ def find_splits(graph: Graph, time: int, counts: Collection[int]) -> Iterator[Sp
                         peak += out.bytes * ((out in kept and bool(nodes[sink].detail.spanned)) - (host is not None))
                         peak = max(peak + working, 0 if time in chain else graph.peak - relief)
                         yield Split(sink, loop, step, frozenset(chain), peak, after / max(before, 1) - 1, host)
-                if len(chain) > _MAX_CHAIN:
+                if len(chain) > _MAX_CHAIN or after > (1.25 + slack) * before + 5000:
                     break

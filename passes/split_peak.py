@@ -3,13 +3,12 @@ from dataclasses import dataclass
 from ..analysis.program import Function, Program
 from ..analysis.recomputation import find_recomputations
 from ..analysis.tensor_graph import Graph, read_graph
-from ..analysis.tiling import find_splits
+from ..analysis.tiling import Split, find_splits
 from ._base import Bytes, Pass, option, register_pass
 from ._graph_writer import write_graph
 
 _TRIED = 4
-_MAX_STEPS = 200
-_WORK = 60_000
+_WORK, _WORK_OF_A_STEP = 100_000, 1000
 """The search ends after this many nodes, summed over its steps."""
 _MAX_NEW_NODES = 4000
 
@@ -24,9 +23,8 @@ def _lowers(old: Graph, new: Graph, time: int) -> int | None:
 def improve(graph: Graph, slack: float, budget: float) -> Graph | None:
     """The best rewrite at the peak that takes at most `slack` more time than the ops it replaces."""
     time = max((t for t, live in enumerate(graph.live) if live == graph.peak), key=lambda t: (graph.nodes[t].cycles, -t))
-    worthwhile = graph.peak * (1 - min(0.07, 0.01 / slack))
-    counts = (2, 4, 8) if slack < 0.5 else (2, 4, 8, 16)
-    splits = [s for s in find_splits(graph, time, counts) if s.overhead <= slack and s.peak <= worthwhile]
+    worthwhile = graph.peak * (1 - min(0.12, 0.018 / slack))
+    splits = [s for s in find_splits(graph, time, slack) if s.overhead <= slack and s.peak <= worthwhile]
     splits.sort(key=lambda s: s.peak * (1 + max(s.overhead, 0) * 0.25 / slack) * (1 + 0.004 * graph.nodes[s.sink].sizes[s.loop] / s.step))
     distinct = list({(s.sink, s.loop): s for s in reversed(splits)}.values())
     distinct.sort(key=splits.index)
@@ -34,14 +32,15 @@ def improve(graph: Graph, slack: float, budget: float) -> Graph | None:
     again.sort(key=lambda r: r.cycles / r.saved)
     again = list({r.dropped: r for r in again[::-1]}.values())
     again = sorted(again, key=lambda r: r.cycles / r.saved)[: _TRIED // 2] + sorted(again, key=lambda r: -r.saved)[: _TRIED // 2]
-    best: tuple[float, Graph] | None = None
-    for rewrite, limit in [(s, worthwhile) for s in distinct[:_TRIED]] + [(r, graph.peak - 1) for r in again[:_TRIED]]:
-        new = rewrite.apply(graph)
-        if new.cycles <= budget and (level := _lowers(graph, new, time)) is not None and level <= limit:
-            score = level / graph.peak + (new.cycles / graph.cycles - 1) * 0.25 / slack
-            if best is None or score < best[0]:
-                best = score, new
-    return best[1] if best else None
+    options = []
+    for rewrites, limit in ((distinct[:_TRIED], worthwhile), (again, graph.peak - 1)):
+        for rewrite in rewrites:
+            new = rewrite.apply(graph)
+            if new.cycles <= budget and (level := _lowers(graph, new, time)) is not None and level <= limit:
+                options.append((level / graph.peak + (new.cycles / graph.cycles - 1) * 0.25 / slack, new))
+                if isinstance(rewrite, Split) and level <= 1.05 * rewrite.peak:
+                    break  # As good as its estimate, and the others have worse ones.
+    return min(options, key=lambda option: option[0])[1] if options else None
 
 
 @register_pass("split-peak")
@@ -62,11 +61,11 @@ class SplitPeak(Pass):
         graph, tensors = read_graph(function)
         history = [graph]
         budget, most_nodes, work = graph.cycles * (1 + self.slack), len(graph.nodes) + _MAX_NEW_NODES, 0
-        while graph.peak > self.target and len(history) < _MAX_STEPS and len(graph.nodes) < most_nodes and work < _WORK:
+        while graph.peak > self.target and len(graph.nodes) < most_nodes and work < _WORK:
             if (better := improve(graph, self.slack, budget)) is None:
                 break
             history.append(graph := better)
-            work += len(graph.nodes)
+            work += len(graph.nodes) + _WORK_OF_A_STEP
         # Steps towards a lower peak that was never reached only cost time.
         steps = next(i for i, earlier in enumerate(history) if earlier.peak <= max(self.target, 1.01 * graph.peak))
         function.program.statistics["rewrites"] += steps

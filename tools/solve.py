@@ -1,5 +1,6 @@
 """Pack a CSV of buffers (id, lower, upper, size) and add each one's offset."""
 
+import gc
 import sys
 
 from ..dialect.errors import BufplanError
@@ -20,6 +21,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--validate", "-validate", action="store_true", help="check the answer once more, and print PASS")
     parser.add_argument("--effort", choices=list(EFFORTS), default="default", help="how long to search")
     options = parser.parse_args(arguments)
+    gc.disable()  # Loading numba takes longer than most searches, and a fifth of that is collection.
     data, name = read_input(options.input)
     try:
         table = read_table(data.decode("utf-8-sig", errors="surrogateescape"))
@@ -37,3 +39,4 @@ def main(arguments: list[str]) -> None:
     write_outputs({options.output: table.text(solution.offsets).encode(errors="surrogateescape")})
     proof = "proven optimal" if solution.optimal else "not proven optimal"
     print(f"height {solution.height}, lower bound {solution.lower_bound}, {proof}" + "\nPASS" * options.validate, file=sys.stderr)
+    gc.freeze()
