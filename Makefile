@@ -22,7 +22,7 @@ fuzz: .venv/.installed-$(EXTRAS)
 	$(BIN)/python tests/fuzz.py 5000
 
 bench: .venv/.installed-bench
-	for name in memory speed packing scale; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in memory speed packing scale weights; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 clean:
 	rm -rf .venv build *.egg-info

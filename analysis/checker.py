@@ -166,7 +166,9 @@ class _Checker:
         for place in self.places.values():
             slot = place.slot
             if len(set(slot.offsets)) <= len(slot.held) or (len(slot.offsets) > 1 and slot.pool is None):
-                raise BufplanError(f"{place} needs a pool with more members than held addresses", place.op.handle.location)
+                raise BufplanError(
+                    f"{place} needs a pool with more members than held addresses", place.op.handle.location
+                )
             for offset in slot.offsets if slot.pool is not None else ():
                 members[place.arena, slot.pool or 0][offset, offset + place.size] = place
         for table in members.values():
@@ -232,9 +234,9 @@ class _Checker:
             elif op.name == "func.return":
                 mode = READ
             slots = self.slots_of[name]
-            if mode & FREE or (op.name == "func.return" and not self.returnable.issuperset(slots)):
-                if op.name != "func.return" or self.snapshot.defining_op(self.places[slots[0]].arena):
-                    raise BufplanError(f"'{op.name}' hands on or frees {self.places[slots[0]]}", op.handle.location)
+            own_arena = self.snapshot.defining_op(self.places[slots[0]].arena) is not None
+            if mode & FREE or (op.name == "func.return" and own_arena and not self.returnable.issuperset(slots)):
+                raise BufplanError(f"'{op.name}' hands on or frees {self.places[slots[0]]}", op.handle.location)
             if mode & CAPTURE:
                 self.unchecked.append((self.places[slots[0]].op, f"'{op.name}' may keep a pointer to it"))
             if mode:
@@ -248,7 +250,9 @@ class _Checker:
             if target in self.bit:
                 known = [self.bit[name] for name in map(self.pointers.name_of, sources) if name in self.bit]
                 for i, mask in enumerate(state):
-                    result[i] = result[i] & ~(1 << self.bit[target]) | any(mask >> b & 1 for b in known) << self.bit[target]
+                    result[i] = (
+                        result[i] & ~(1 << self.bit[target]) | any(mask >> b & 1 for b in known) << self.bit[target]
+                    )
         return result[0], result[1], result[2]
 
     def _run_segment(self, segment: Segment, state: _State) -> _State:
@@ -286,7 +290,9 @@ class _Checker:
             for slot in self.slots_of[other]
         ]
         hits = [(op, slot, victim) for op, slot in writes for victim in own if self._collide(slot, victim)]
-        hits += [(op, slot, victim) for op, slot in writes for victim in own if self._family(slot) >> self.bit[victim] & 1]
+        hits += [
+            (op, slot, victim) for op, slot in writes for victim in own if self._family(slot) >> self.bit[victim] & 1
+        ]
         message = f"'{reader.name}' reads {self.places[hits[0][2] if hits else own[0]]} after it was clobbered"
         if hits:
             op, slot, _ = hits[0]
@@ -318,7 +324,9 @@ class _SpanIndex:
     def meeting(self, start: int, end: int) -> int:
         if (start, end) not in self._cache:
             names = 0
-            for i in _bits(self._started[bisect_left(self._starts, end)] & ~self._ended[bisect_right(self._ends, start)]):
+            for i in _bits(
+                self._started[bisect_left(self._starts, end)] & ~self._ended[bisect_right(self._ends, start)]
+            ):
                 names |= self._names[i]
             self._cache[start, end] = names
         return self._cache[start, end]

@@ -81,14 +81,18 @@ class Demands:
         for buffer in rotating:
             carriers = points_to.carriers[buffer]
             if attribute(function.allocs[buffer].handle, PINNED) is not None:
-                raise BufplanError("a buffer with several live instances cannot be pinned", function.allocs[buffer].handle.location)
+                raise BufplanError(
+                    "a buffer with several live instances cannot be pinned", function.allocs[buffer].handle.location
+                )
             if any(carrier in points_to.addresses for carrier in carriers):
                 self.skipped[buffer] = "it has several live instances, and its address is computed with"
         share_obstacles(function, points_to, self.skipped)
         groups: dict[int, set[int]] = {}
         for buffer in (b for b in rotating if b not in self.skipped):
             point = function.allocs[buffer].point
-            group = {buffer}.union(*(points_to.buffers(c) for c in points_to.carriers[buffer] if self.useranges.holds(c, point)))
+            group = {buffer}.union(
+                *(points_to.buffers(c) for c in points_to.carriers[buffer] if self.useranges.holds(c, point))
+            )
             group = {b for b in group if b == buffer or self._may_join(b, buffer)}
             group = group.union(*(groups.get(b, ()) for b in group))
             groups.update(dict.fromkeys(group, group))
@@ -119,14 +123,18 @@ class Demands:
         wanted = [int_attribute(allocs[site].handle, "alignment", 1) for site in sized_like]
         alignment = max(element & -element, *wanted, self.alignment if pin is None else 1)
         # Distinct buffers have distinct addresses, even if they are empty.
-        extra = self.guard or int(len(sized_like) > 1 or sites[0] in self.held or sites[0] in self.function.points_to.observed)
+        extra = self.guard or int(
+            len(sized_like) > 1 or sites[0] in self.held or sites[0] in self.function.points_to.observed
+        )
         if type_.has_static_shape:
             size, dynamic = element * math.prod(type_.shape), None
             size = size + self.guard or extra
         else:
             size, dynamic = self._dynamic_size([allocs[site] for site in sized_like], element, extra)
         if size >= 1 << (self.pointer_width - 2):
-            raise BufplanError(f"a buffer of {size} bytes overflows {self.pointer_width}-bit addresses", first.handle.location)
+            raise BufplanError(
+                f"a buffer of {size} bytes overflows {self.pointer_width}-bit addresses", first.handle.location
+            )
         if pin is not None and (pin % alignment or dynamic):
             problem = "its size is not known" if dynamic else f"it needs an alignment of {alignment}"
             raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.handle.location)

@@ -35,7 +35,9 @@ def dependences(points_to: PointsTo, block: Block) -> list[set[int]]:
                 if isinstance(definer, Op) and definer.block is block:
                     needs.add(definer.position)
                 for buffer in points_to.buffers(operand):
-                    touched[buffer if points_to.is_local(buffer) else _WORLD] |= mode or (READ if buffer in points_to.frees else 0)
+                    touched[buffer if points_to.is_local(buffer) else _WORLD] |= mode or (
+                        READ if buffer in points_to.frees else 0
+                    )
             if points_to.has_side_effects(inner):
                 touched[_WORLD] |= WRITE
                 touched[_GUARD] |= WRITE

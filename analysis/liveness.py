@@ -1,8 +1,8 @@
 """Which buffers may share memory, under a choice of ordering.
 
-    liveness = BufferLiveness(function, ordering="dependency")
-    liveness.may_interfere(a, b)
-    liveness.maybe_live_out(a)
+liveness = BufferLiveness(function, ordering="dependency")
+liveness.may_interfere(a, b)
+liveness.maybe_live_out(a)
 """
 
 from __future__ import annotations

@@ -56,7 +56,12 @@ class PlanSummary:
     @classmethod
     def of(cls, program: Program) -> PlanSummary:
         left_out = [
-            LeftOut(function.name, str(op.handle.result.type), place_of(op.handle.location), "it has not been planned" if why is None else why.value)
+            LeftOut(
+                function.name,
+                str(op.handle.result.type),
+                place_of(op.handle.location),
+                "it has not been planned" if why is None else why.value,
+            )
             for function in program.functions
             for op in function.allocs.values()
             for why in [attribute(op.handle, SKIPPED)]
@@ -82,15 +87,23 @@ def _arenas(function: Function) -> list[ArenaSummary]:
             declared = Arena.read(maker.handle)
             kind, width = "result" if declared.is_result else "arena", declared.pointer_width
         else:
-            facts = arena_argument(function.handle, snapshot.arguments.index(base)) if base in snapshot.arguments else None
+            facts = (
+                arena_argument(function.handle, snapshot.arguments.index(base)) if base in snapshot.arguments else None
+            )
             kind, width = "callee", facts[1] if facts else 64
-        arena = arenas.setdefault(base, ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base])))
+        arena = arenas.setdefault(
+            base, ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base]))
+        )
         writer = next((user for user, _, mode in points_to.uses[value] if mode & WRITE), op)
         intervals = useranges.of(value).intervals or [(op.point, op.point)]
         for offset in slot.offsets:
             size = static_bytes(type_, width) if slot.reserved is None else slot.reserved
-            buffer = PlacedBuffer(str(type_), place_of(writer.handle.location), None if slot.shifts else offset, size, slot.alignment, [])
-            shared = buffer if slot.pool is None or slot.shifts else members.setdefault((base, slot.pool, offset), buffer)
+            buffer = PlacedBuffer(
+                str(type_), place_of(writer.handle.location), None if slot.shifts else offset, size, slot.alignment, []
+            )
+            shared = (
+                buffer if slot.pool is None or slot.shifts else members.setdefault((base, slot.pool, offset), buffer)
+            )
             pieces = [Piece(a, b, 0) for a, b in (*intervals, *((a, b - 1) for a, b in shared.live))]
             shared.live = [(a, b + 1) for a, b in Userange(pieces).intervals]
             arena.buffers += [buffer] * (shared is buffer)

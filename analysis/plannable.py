@@ -45,7 +45,11 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -
 def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[int, str]) -> None:
     """Adds the allocs that share a dealloc with a buffer that stays on the heap: that dealloc must stay too."""
     frees = dict.fromkeys(op for ops in points_to.frees.values() for op in ops if op.name == "memref.dealloc")
-    groups = [(op, buffers) for op in frees if len(buffers := {b for b in points_to.buffers(op.operands[0]) if points_to.may_free(op, b)}) > 1]
+    groups = [
+        (op, buffers)
+        for op in frees
+        if len(buffers := {b for b in points_to.buffers(op.operands[0]) if points_to.may_free(op, b)}) > 1
+    ]
     while groups:
         stuck = {op: bs for op, bs in groups if any(b in reasons or b not in function.allocs for b in bs)}
         groups = [group for group in groups if group[0] not in stuck] if stuck else []

@@ -125,7 +125,7 @@ class PointsTo:
         return {b: ops for b, all_ops in found.items() if (ops := [op for op in all_ops if self.may_free(op, b)])}
 
     def may_free(self, op: Op, buffer: int) -> bool:
-        """False where upstream's deallocation frees behind an ownership test, since it never owns arguments or globals."""
+        """False behind an ownership test of upstream's deallocation, which never owns arguments or globals."""
         snapshot, parent = self.snapshot, op.block.parent
         source, maker = snapshot.defining_op(op.operands[0]), snapshot.defining_op(buffer)
         tested = op.name == "memref.dealloc" and parent and parent.name == "scf.if"
@@ -225,7 +225,7 @@ class PointsTo:
     def _resolve_views(self, tracked: list[int]) -> dict[int, int]:
         roots: dict[int, int] = {}
         for value in tracked:
-            chain = {}
+            chain: dict[int, None] = {}
             while value not in roots and value in self._view_of and value not in chain:
                 chain[value] = None  # Unreachable code may hold a cycle of views.
                 value = self._view_of[value]
@@ -245,7 +245,9 @@ class PointsTo:
         while pending:
             for carrier in sorted(pending):
                 pending.discard(carrier)
-                reached = buffers[carrier].union(*(buffers.get(self.root.get(s, -1), ()) for s in self._sources[carrier]))
+                reached = buffers[carrier].union(
+                    *(buffers.get(self.root.get(s, -1), ()) for s in self._sources[carrier])
+                )
                 if len(reached) > len(buffers[carrier]):
                     buffers[carrier] = reached
                     pending.update(feeds[carrier])

@@ -53,7 +53,9 @@ class Function:
     def structured(self) -> dict[Op, Structured]:
         """The linalg ops and copies that are a single point."""
         ops = (op for op in self.snapshot.ops if op.name.startswith(("linalg.", "memref.copy")) and not op.regions)
-        return {op: found for op in ops if (found := Structured.of(op.handle, [*map(self.snapshot.shape, op.operands)]))}
+        return {
+            op: found for op in ops if (found := Structured.of(op.handle, [*map(self.snapshot.shape, op.operands)]))
+        }
 
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
@@ -136,7 +138,9 @@ class Program:
     @cached_property
     def uses_tensors(self) -> bool:
         """Tensors can only come from a signature, a constant, or an op of these dialects."""
-        for op in collect(self.root, lambda name: name.startswith(("tensor.", "bufferization.", "arith.constant", "func.func"))):
+        for op in collect(
+            self.root, lambda name: name.startswith(("tensor.", "bufferization.", "arith.constant", "func.func"))
+        ):
             signature = op.attributes["function_type"].value if op.name == "func.func" else None
             if any(map(is_tensor, op.results.types if signature is None else (*signature.inputs, *signature.results))):
                 return True

@@ -64,7 +64,9 @@ def find_recomputations(graph: Graph, time: int) -> Iterator[Recomputation]:
                 inputs.discard(tensor := grow.pop())
                 if (position := graph.producer[tensor]) not in chain:
                     chain.add(position)
-                    for source in (t for t in nodes[position].inputs if t in storage and graph.producer[t] not in chain):
+                    for source in (
+                        t for t in nodes[position].inputs if t in storage and graph.producer[t] not in chain
+                    ):
                         maker = nodes[graph.producer[source]]
                         free = maker.kind == "empty" or (maker.is_view and source not in late)
                         (grow.append if free or storage[source] is home else inputs.add)(source)
@@ -72,7 +74,9 @@ def find_recomputations(graph: Graph, time: int) -> Iterator[Recomputation]:
                 break
             extra = {storage[t]: t for t in sorted(inputs, key=graph.producer.__getitem__) if storage[t] not in waiting}
             if (saved := home.bytes - sum(s.bytes for s in extra)) > 0:
-                yield Recomputation(time, frozenset(dropped), frozenset(chain), saved, sum(nodes[p].cycles for p in sorted(chain)))
+                yield Recomputation(
+                    time, frozenset(dropped), frozenset(chain), saved, sum(nodes[p].cycles for p in sorted(chain))
+                )
             if not extra:
                 break
             grow = [extra[max(extra, key=lambda s: s.bytes)]]

@@ -121,7 +121,9 @@ class SizeExpressions:
         if op is None:
             return None
         if op.name in _SIZES_START or op.name == "memref.subview":
-            first = _SIZES_START[op.name] if op.name in _SIZES_START else 1 + op.handle.attributes["operandSegmentSizes"][1]
+            first = (
+                _SIZES_START[op.name] if op.name in _SIZES_START else 1 + op.handle.attributes["operandSegmentSizes"][1]
+            )
             return self._value(op.operands[first + sum(size < 0 for size in type_.shape[:dimension])], depth + 1)
         if op.name == "memref.collapse_shape":
             group = op.handle.attributes["reassociation"][dimension]
@@ -142,7 +144,11 @@ class SizeExpressions:
             return None
         if op is None:
             is_argument = value in snapshot.arguments
-            return self.make("argument", type_=type_, detail=(snapshot.arguments.index(value), None)) if is_argument else None
+            return (
+                self.make("argument", type_=type_, detail=(snapshot.arguments.index(value), None))
+                if is_argument
+                else None
+            )
         if op.name == "arith.constant":
             return self.make("constant", type_=type_, detail=int(op.handle.attributes["value"].value))
         if op.name == "memref.dim":
@@ -180,7 +186,9 @@ class SizeExpressions:
             if (shape := argument_attribute(handle, position, MAX_SHAPE)) is not None:
                 fits = isinstance(shape, self._ir.DenseI64ArrayAttr) and len(shape) == getattr(type_, "rank", -1)
                 if not fits or min(shape, default=0) < 0:
-                    message = f"'{MAX_SHAPE}' of argument {position} must be an array<i64> with a size for each dimension"
+                    message = (
+                        f"'{MAX_SHAPE}' of argument {position} must be an array<i64> with a size for each dimension"
+                    )
                     raise BufplanError(message, handle.location)
                 for dimension, bound in enumerate(shape):
                     if type_.shape[dimension] < 0:

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
 
-from ..dialect.bindings import Type, body_of
+from ..dialect.bindings import Type, body_of, has_uses
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes, is_tensor
 from .program import Function
@@ -101,7 +101,10 @@ def _node(function: Function, op: Op, inputs: tuple[Tensor, ...], outputs: tuple
     plain = static and not any(function.snapshot.is_memref[v] for v in op.operands) and not op.side_effects
     if plain and structured and min(structured.sizes, default=1) > 0 and structured.is_pure:
         spanned = [i for i in range(structured.inputs) if structured.is_elementwise and structured.spans(i)]
-        work = sum(_SLOW_OPS.get(inner.name, 100 if inner.name in ("math.sin", "math.cos", "math.log", "math.powf") else 1) for inner in structured.body[:-1])
+        work = sum(
+            _SLOW_OPS.get(inner.name, 100 if inner.name in ("math.sin", "math.cos", "math.log", "math.powf") else 1)
+            for inner in structured.body[:-1]
+        )
         loops = Loops(structured, tuple(spanned), 1 if work == 2 and not structured.is_elementwise else max(work, 1))
         return Node("linalg", op, inputs, outputs, loops, (0,) * structured.loops, structured.sizes)
     if plain and name == "tensor.empty":
@@ -109,13 +112,15 @@ def _node(function: Function, op: Op, inputs: tuple[Tensor, ...], outputs: tuple
     if plain and name in VIEWS[:2]:
         groups = [[d.value for d in group] for group in handle.attributes["reassociation"]]
         return Node("expand" if name == VIEWS[0] else "collapse", op, inputs, outputs, groups)
-    if plain and name == "tensor.extract_slice" and len(inputs) == 1 and _static(op, "static_sizes") == outputs[0].shape:
-        if set(handle.attributes["static_strides"]) <= {1}:
+    if plain and name == "tensor.extract_slice" and len(inputs) == 1:
+        dense = _static(op, "static_sizes") == outputs[0].shape and set(handle.attributes["static_strides"]) <= {1}
+        if dense:
             return Node("slice", None, inputs, outputs, offsets=_static(op, "static_offsets") or ())
     if plain and name == "tensor.concat":
         return Node("concat", op, inputs, outputs, handle.attributes["dim"].value)
-    if plain and name == "tensor.pad" and len(own) == 1 and (low := _static(op, "static_low")) and _static(op, "static_high"):
-        if not any(next(iter(index.uses), None) for index in body_of(handle).arguments):
+    if plain and name == "tensor.pad" and len(own) == 1:
+        low, high = _static(op, "static_low"), _static(op, "static_high")
+        if low and high and not any(map(has_uses, body_of(handle).arguments)):
             return Node("pad", op, inputs, outputs, offsets=low)
     return Node("view" if name in VIEWS else "other", op, inputs, outputs)
 
@@ -130,7 +135,9 @@ def read_graph(function: Function) -> tuple[Graph, dict[int, Tensor]]:
         if not is_tensor(type_):
             return tensors.setdefault(value, Tensor(None, type_, 0))
         static = type_.has_static_shape and 0 not in type_.shape and type_.encoding is None
-        return tensors.setdefault(value, Tensor(tuple(type_.shape) if static else None, type_.element_type, max(1, typical_bytes(type_))))
+        return tensors.setdefault(
+            value, Tensor(tuple(type_.shape) if static else None, type_.element_type, max(1, typical_bytes(type_)))
+        )
 
     for argument in block.arguments:
         define(argument)
@@ -198,8 +205,16 @@ class Graph:
         """Arguments and constants have none."""
         homes: dict[Tensor, Storage] = {}
         for time, node in enumerate(self.nodes):
-            init = node.inputs[node.detail.op.inputs] if node.kind == "linalg" else node.inputs[1] if node.kind == "insert" else None
-            source = node.inputs[0] if node.is_view else init if init in homes and self.users[init][-1] == time else None
+            init = (
+                node.inputs[node.detail.op.inputs]
+                if node.kind == "linalg"
+                else node.inputs[1]
+                if node.kind == "insert"
+                else None
+            )
+            source = (
+                node.inputs[0] if node.is_view else init if init in homes and self.users[init][-1] == time else None
+            )
             for tensor in node.outputs:
                 if source in homes:
                     homes[tensor] = homes[source]
@@ -231,7 +246,9 @@ class Graph:
                     out.bytes = max(out.bytes, home.bytes)
                     out.absorb(home)
                     return
-            elif home.bytes <= 1.2 * tensor.bytes and (node.kind == "pad" or node.op is None or 2 * tensor.bytes >= output.bytes):
+            elif home.bytes <= 1.2 * tensor.bytes and (
+                node.kind == "pad" or node.op is None or 2 * tensor.bytes >= output.bytes
+            ):
                 out.absorb(home)
 
     @cached_property

@@ -49,7 +49,10 @@ def _for_loops(node: Node, loops: Box) -> _Need:
         box = [
             whole
             if all(loops[d] == (0, node.sizes[d]) for d, _ in s.terms)
-            else (sum(c * loops[d][0] for d, c in s.terms), s.constant + 1 + sum(c * (loops[d][1] - 1) for d, c in s.terms))
+            else (
+                sum(c * loops[d][0] for d, c in s.terms),
+                s.constant + 1 + sum(c * (loops[d][1] - 1) for d, c in s.terms),
+            )
             for s, whole in zip(map_, _whole(tensor.shape))
         ]
         boxes.append(None if tensor.shape is None else tuple(box))
@@ -62,7 +65,11 @@ def _regroup(groups: list[list[int]], shape: Shape, box: Box, flat: bool) -> tup
     collapsed = []
     for number, group in enumerate(groups):
         steps = [math.prod(shape[e] for e in group if e > d) for d in group]
-        first, last = (box[number][0], box[number][1] - 1) if flat else (sum((box[d][end] - end) * s for d, s in zip(group, steps)) for end in (0, 1))
+        first, last = (
+            (box[number][0], box[number][1] - 1)
+            if flat
+            else (sum((box[d][end] - end) * s for d, s in zip(group, steps)) for end in (0, 1))
+        )
         spread = False
         for d, step in zip(group, steps):
             expanded[d] = (0, shape[d]) if spread else (first // step % shape[d], last // step % shape[d] + 1)
@@ -93,7 +100,9 @@ def _need(node: Node, box: Box) -> _Need | None:
         expanded, collapsed = _regroup(node.detail, shape, box, not expands)
         return _Need(expanded, [collapsed]) if expands else _Need(collapsed, [expanded])
     if node.kind == "pad":
-        inner = tuple((max(a - low, 0), min(b - low, n)) for (a, b), low, n in zip(box, node.offsets, node.inputs[0].shape or ()))
+        inner = tuple(
+            (max(a - low, 0), min(b - low, n)) for (a, b), low, n in zip(box, node.offsets, node.inputs[0].shape or ())
+        )
         return _Need(box, [inner, *rest]) if all(a < b for a, b in inner) else None
     if node.kind == "concat":
         d, start, parts = node.detail, 0, []
@@ -129,7 +138,9 @@ def _walk(graph: Graph, sink: int, loops: Box, chain: Collection[int] | None) ->
             position = -heapq.heappop(queue)
             node = graph.nodes[position]
             private = position in chain if chain is not None else inside.issuperset(graph.users[node.outputs[0]])
-            if (private or _is_source(node)) and (boxes[position] != _whole(node.outputs[0].shape) or (chain and position in chain)):
+            if (private or _is_source(node)) and (
+                boxes[position] != _whole(node.outputs[0].shape) or (chain and position in chain)
+            ):
                 found = _need(node, boxes[position])
         if not found:
             return
@@ -163,13 +174,24 @@ class Split:
                 tiles[self.host] = pieces[-1], _whole(output.shape)
             for position, need in reversed(list(_walk(graph, self.sink, loops, self.chain))):
                 node = graph.nodes[position]
-                inputs = [t if box is None else _part(nodes, *tiles.get(t, (t, _whole(t.shape))), box) for t, box in zip(node.inputs, need.inputs)]
+                inputs = [
+                    t if box is None else _part(nodes, *tiles.get(t, (t, _whole(t.shape))), box)
+                    for t, box in zip(node.inputs, need.inputs)
+                ]
                 if node is sink and dimension is None and pieces:  # A reduction goes on from the last piece's result.
                     inputs[sink.detail.op.inputs] = pieces[-1]
                 tiles[node.outputs[0]] = _tile(nodes, node, need, inputs), need.made
             tile, box = tiles[output]
             if self.host:
-                nodes.append(Node("insert", None, (tile, pieces[-1] if pieces else self.host), (replace(output),), offsets=tuple(a for a, _ in box)))
+                nodes.append(
+                    Node(
+                        "insert",
+                        None,
+                        (tile, pieces[-1] if pieces else self.host),
+                        (replace(output),),
+                        offsets=tuple(a for a, _ in box),
+                    )
+                )
             pieces.append(nodes[-1].outputs[0])
         if dimension is None or self.host:
             nodes[-1] = replace(nodes[-1], outputs=(output,))
@@ -226,9 +248,20 @@ def _host(graph: Graph, sink: int, chain: Collection[int], frontier: Collection[
         tensor = node.inputs[i]
         if tensor not in frontier or tensor.element != node.outputs[0].element or not storage[node.outputs[0]].bytes:
             continue
-        alike = all(maps[at] == maps[-1] and at < len(maps) - 1 for at, other in enumerate(node.inputs[: len(maps)]) if other is tensor)
+        alike = all(
+            maps[at] == maps[-1] and at < len(maps) - 1
+            for at, other in enumerate(node.inputs[: len(maps)])
+            if other is tensor
+        )
         alone = not any(other is not tensor and storage[other] is storage[tensor] for other in frontier)
-        if alike and alone and all(user == sink or (user < sink and user not in chain and not graph.nodes[user].is_view) for user in graph.users[tensor]):
+        if (
+            alike
+            and alone
+            and all(
+                user == sink or (user < sink and user not in chain and not graph.nodes[user].is_view)
+                for user in graph.users[tensor]
+            )
+        ):
             return None if graph.nodes[graph.producer[tensor]].is_view else tensor
     return None
 
@@ -237,7 +270,11 @@ def find_splits(graph: Graph, time: int, slack: float) -> Iterator[Split]:
     """Ways to lower the bytes in use at `time`, judged by one tile from the middle."""
     nodes, storage = graph.nodes, graph.storage
     counts = (2, 4, 8) if slack < 0.5 else (2, 4, 8, 16)
-    sinks = [i for i in range(time, min(len(nodes), time + 20 * _REACH)) if nodes[i].kind == "linalg" and not _is_source(nodes[i])]
+    sinks = [
+        i
+        for i in range(time, min(len(nodes), time + 20 * _REACH))
+        if nodes[i].kind == "linalg" and not _is_source(nodes[i])
+    ]
     for sink in sinks[:_REACH]:
         out = storage[nodes[sink].outputs[0]]
         for loop, step in _cuts(nodes[sink], counts):
@@ -256,15 +293,27 @@ def find_splits(graph: Graph, time: int, slack: float) -> Iterator[Split]:
                 after += size / step * cycles(node, _extent(need.loops), parts, _extent(need.made))
                 made.add(node.outputs[0])
                 frontier.pop(node.outputs[0], None)
-                frontier.update((t, part) for t, part in zip(node.inputs, parts) if t in storage and not _is_source(nodes[graph.producer[t]]))
+                frontier.update(
+                    (t, part)
+                    for t, part in zip(node.inputs, parts)
+                    if t in storage and not _is_source(nodes[graph.producer[t]])
+                )
                 if position != sink and not node.is_view:
-                    inner = sum(part for t, part in frontier.items() if t in node.inputs) if node.kind == "linalg" and not node.detail.spanned else 0
+                    inner = (
+                        sum(part for t, part in frontier.items() if t in node.inputs)
+                        if node.kind == "linalg" and not node.detail.spanned
+                        else 0
+                    )
                     working = max(working, _share(node.outputs[0], need.made) + inner // 2)
                 if position != sink and not node.is_view and not _is_source(node):
                     kept = {storage[t] for t in frontier}
                     gone = {storage[t] for t in made if t in storage} - kept - {out}
                     if relief := sum(s.bytes for s in gone if s.first <= time <= s.last):
-                        peak = graph.live[sink] - sum(s.bytes for s in gone if s.last >= sink) + sum(s.bytes for s in kept if s.last < sink)
+                        peak = (
+                            graph.live[sink]
+                            - sum(s.bytes for s in gone if s.last >= sink)
+                            + sum(s.bytes for s in kept if s.last < sink)
+                        )
                         host = _host(graph, sink, chain, frontier)
                         peak += out.bytes * ((out in kept and bool(nodes[sink].detail.spanned)) - (host is not None))
                         peak = max(peak + working, 0 if time in chain else graph.peak - relief)

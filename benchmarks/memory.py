@@ -4,6 +4,7 @@ import argparse
 import time
 
 import models
+
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.pipelines.source import load
@@ -21,22 +22,45 @@ def measure(folder, pipeline):
 
 
 def table(folders, peers):
-    models.header("Model", "Stock MLIR", "IREE", "XLA", "Best peer", "Plan only", "`split=false`", "Default", "Default / best", "Allocations", "Optimize, s")
+    models.header(
+        "Model",
+        "Stock MLIR",
+        "IREE",
+        "XLA",
+        "Best peer",
+        "Plan only",
+        "`split=false`",
+        "Default",
+        "Default / best",
+        "Allocations",
+        "Optimize, s",
+    )
     ratios = {}
     for folder in folders:
         module, start = load(folder / "model.mlir"), time.perf_counter()
         run_pipeline(module.operation, "bufplan-optimize")
         seconds = time.perf_counter() - start
-        pipelines = ("bufferize{frees=false},plan-memory,lower-plan{arena=heap}", "bufplan-optimize{arena=heap split=false}", "bufplan-optimize{arena=heap}")
+        pipelines = (
+            "bufferize{frees=false},plan-memory,lower-plan{arena=heap}",
+            "bufplan-optimize{arena=heap split=false}",
+            "bufplan-optimize{arena=heap}",
+        )
         uses = [measure(folder, pipeline) for pipeline in pipelines]
         known = peers.get(folder.name, {})
         if known:
             ratios[folder.name] = [use.peak_bytes / known["best_peer"] for use in uses]
         cells = [f"{known[key]:,}" if key in known else "" for key in ("stock_liveness", "iree", "xla", "best_peer")]
         ratio = f"{ratios[folder.name][-1]:.2f}" if known else ""
-        models.row(folder.name, *cells, *(f"{use.peak_bytes:,}" for use in uses), ratio, uses[-1].allocations, f"{seconds:.1f}")
-    for label, names in (("all", list(ratios)), ("without lstm", [name for name in ratios if name != "lstm"])) if ratios else ():
-        means = (f"{models.geomean(column):.2f} (worst {max(column):.2f})" for column in zip(*(ratios[name] for name in names)))
+        models.row(
+            folder.name, *cells, *(f"{use.peak_bytes:,}" for use in uses), ratio, uses[-1].allocations, f"{seconds:.1f}"
+        )
+    for label, names in (
+        (("all", list(ratios)), ("without lstm", [name for name in ratios if name != "lstm"])) if ratios else ()
+    ):
+        means = (
+            f"{models.geomean(column):.2f} (worst {max(column):.2f})"
+            for column in zip(*(ratios[name] for name in names))
+        )
         print(f"\nGeometric mean over the best peer, {label}:", ", ".join(means))
 
 
@@ -48,7 +72,11 @@ def planned_bytes(source, passes):
 def contributions(folders):
     """How much larger the arena gets without each pass, with `split-peak` off."""
     stages = [*ON_TENSORS, *ON_MEMREFS, "plan-memory{borrow-results effort=low}"]
-    variants = {stage.partition("{")[0]: [s for s in stages if not s.startswith(stage.partition("{")[0])] for stage in stages[:-1] if stage not in NEEDED}
+    variants = {
+        stage.partition("{")[0]: [s for s in stages if not s.startswith(stage.partition("{")[0])]
+        for stage in stages[:-1]
+        if stage not in NEEDED
+    }
     variants["borrow-results"] = [*stages[:-1], "plan-memory{effort=low}"]
     growth = {name: [] for name in variants}
     for bufferized in (False, True):
@@ -61,7 +89,10 @@ def contributions(folders):
                     factors[name][folder.name] = planned_bytes(module, passes) / whole
         for name, found in factors.items():
             worst = max(found, key=found.get)
-            growth[name] += [f"{models.geomean(found.values()):.2f}", f"{found[worst]:.2f} ({worst})" if found[worst] > 1.005 else ""]
+            growth[name] += [
+                f"{models.geomean(found.values()):.2f}",
+                f"{found[worst]:.2f} ({worst})" if found[worst] > 1.005 else "",
+            ]
     models.header("Without", "Tensors: mean", "Most", "Bufferized: mean", "Most")
     for name, cells in growth.items():
         models.row(f"`{name}`", *cells)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import models
 import omnimalloc
+
 from bufplan.planning import solve
 from bufplan.planning.table import read_table
 
@@ -19,7 +20,9 @@ CHALLENGING = sorted((models.SHARED / "packing" / "challenging").glob("*.csv"))
 def command_seconds(*arguments):
     """The CPU time of bufplan-solve, process start included, and what it says."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run([Path(sys.executable).with_name("bufplan-solve"), *arguments], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [Path(sys.executable).with_name("bufplan-solve"), *arguments], capture_output=True, text=True, check=True
+    )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stderr
 
@@ -51,14 +54,23 @@ def to_the_bound():
     models.header("Instance", "Bound", "Height", "CPU s", "SuperMalloc height", "SuperMalloc CPU s")
     for number, path in enumerate([CHALLENGING[0], *(path for path in CHALLENGING if path.name[0] not in "DJ")]):
         buffers = read_table(path.read_text()).buffers
-        allocations = tuple(omnimalloc.Allocation(i, b.size, b.pieces[0].lower, b.pieces[0].upper) for i, b in enumerate(buffers))
+        allocations = tuple(
+            omnimalloc.Allocation(i, b.size, b.pieces[0].lower, b.pieces[0].upper) for i, b in enumerate(buffers)
+        )
         start = time.process_time()
         ours = solve(buffers, effort="high")
         middle = time.process_time()
         theirs = omnimalloc.allocators.SupermallocAllocator(timeout=20, num_threads=12).allocate(allocations)
         seconds = middle - start, time.process_time() - middle
         if number:
-            models.row(path.name[0], ours.lower_bound, ours.height, f"{seconds[0]:.2f}", max(a.offset + a.size for a in theirs), f"{seconds[1]:.2f}")
+            models.row(
+                path.name[0],
+                ours.lower_bound,
+                ours.height,
+                f"{seconds[0]:.2f}",
+                max(a.offset + a.size for a in theirs),
+                f"{seconds[1]:.2f}",
+            )
 
 
 def large():

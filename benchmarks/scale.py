@@ -16,7 +16,11 @@ def program(count, style):
     """Each buffer is computed from the one before, and one a few steps back is read."""
     type_ = "memref<64xf32>"
     allocs = [f"%b{i} = memref.alloc() : {type_}" for i in range(count)]
-    lines = ["func.func @main(%x: f32, %n: index) -> f32 {", "%c0 = arith.constant 0 : index", "%c1 = arith.constant 1 : index"]
+    lines = [
+        "func.func @main(%x: f32, %n: index) -> f32 {",
+        "%c0 = arith.constant 0 : index",
+        "%c1 = arith.constant 1 : index",
+    ]
     lines += ["%s0 = arith.addf %x, %x : f32", *(allocs if style == "allocs-first" else ())]
     for i in range(count):
         lines += [allocs[i]] * (style != "allocs-first")

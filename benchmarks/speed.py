@@ -1,6 +1,7 @@
 """Time a call and time to compile, on one thread, beside stock MLIR, IREE and PyTorch."""
 
 import argparse
+import contextlib
 import os
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from unittest import mock
 
 import llvmlite.binding as llvm
 import models
+
+from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import _jit, jit
 
 STOCK = (
@@ -18,7 +21,7 @@ STOCK = (
 VARIANTS = {
     "Default": "bufplan-optimize",
     "`split=false`": "bufplan-optimize{split=false}",
-    "Same on mallocs": "fuse-elementwise,reorder,split-peak,bufferize,eliminate-copies,in-place",
+    "Same on mallocs": ",".join([*ON_TENSORS, "split-peak", "bufferize", *ON_MEMREFS[3:]]),
     "Plan only": "bufferize{frees=false},plan-memory",
 }
 
@@ -49,9 +52,17 @@ def time_peer(peer, folder):
     import iree.compiler
     import iree.runtime
 
-    flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3"]
-    module = iree.runtime.load_vm_flatbuffer(iree.compiler.compile_file(str(folder / "model.mlir"), target_backends=["llvm-cpu"], extra_args=flags), driver="local-sync")
-    return models.race([module.main], [iree.runtime.asdevicearray(module._context.config.device, a) for a in models.inputs(folder)])[0]
+    times = []
+    for level in ("O0", "O3"):  # IREE's default, and its best where that compiles.
+        flags = ["--iree-llvmcpu-target-cpu=host", f"--iree-opt-level={level}"]
+        with contextlib.suppress(iree.compiler.CompilerToolError):
+            code = iree.compiler.compile_file(
+                str(folder / "model.mlir"), target_backends=["llvm-cpu"], extra_args=flags
+            )
+            module = iree.runtime.load_vm_flatbuffer(code, driver="local-sync")
+            arguments = [iree.runtime.asdevicearray(module._context.config.device, a) for a in models.inputs(folder)]
+            times += models.race([module.main], arguments)
+    return min(times)
 
 
 def peer_cell(peer, folder):
@@ -69,7 +80,9 @@ def main():
     folders = models.folders(options.models, options.names)
     if options.peer:
         return print(time_peer(options.peer, folders[0]))
-    models.header("Model", *(f"{name}, ms" for name in (*VARIANTS, "Stock", "IREE", "PyTorch")), "Compile, s", "Stock compile, s")
+    models.header(
+        "Model", *(f"{name}, ms" for name in (*VARIANTS, "Stock", "IREE", "PyTorch")), "Compile, s", "Stock compile, s"
+    )
     rows = []
     for folder in folders:
         path, arguments = folder / "model.mlir", models.inputs(folder)
@@ -81,7 +94,9 @@ def main():
         rows.append([*times, compiles[0], stock_compile])
         compared = folder.name in ("resnet18", "bert", "gpt2")
         peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
-        models.row(folder.name, *(f"{1000 * t:.1f}" for t in times), *peers, f"{compiles[0]:.1f}", f"{stock_compile:.1f}")
+        models.row(
+            folder.name, *(f"{1000 * t:.1f}" for t in times), *peers, f"{compiles[0]:.1f}", f"{stock_compile:.1f}"
+        )
     means = [models.geomean(column) for column in zip(*rows)]
     models.row("geometric mean", *(f"{1000 * t:.1f}" for t in means[:-2]), "", "", *(f"{t:.1f}" for t in means[-2:]))
 

@@ -4,6 +4,7 @@ import sys
 
 import matplotlib.pyplot as plt
 import models
+
 from bufplan.runtime import jit
 
 NAMES = ("resnet18", "bert", "train_step")
@@ -13,15 +14,30 @@ figure, panels = plt.subplots(1, len(NAMES), figsize=(11, 3.4), layout="constrai
 models.header("Model", "Slack", "Bytes", "ms")
 for name, panel in zip(NAMES, panels):
     folder = models.SHARED / "models" / name
-    pipelines = (f"fuse-elementwise,reorder,split-peak{{slack={slack}}},bufplan-optimize{{split=false}}" for slack in SLACKS)
+    pipelines = (
+        f"fuse-elementwise,reorder,split-peak{{slack={slack}}},bufplan-optimize{{split=false}}" for slack in SLACKS
+    )
     functions = [jit(folder / "model.mlir", pipeline=pipeline) for pipeline in pipelines]
     times = [1000 * t for t in models.race(functions, models.inputs(folder))]
     sizes = [function.arena_bytes / 2**20 for function in functions]
     panel.plot(sizes, times, "o-")
     for number, (slack, function, size, time) in enumerate(zip(SLACKS, functions, sizes, times)):
         models.row(name, slack, f"{function.arena_bytes:,}", f"{time:.1f}")
-        panel.annotate(slack, (size, time), xytext=(0, 8 if number % 2 else -15), textcoords="offset points", ha="center")
-    panel.axvline(peer := models.peers(folder.parent)[name]["best_peer"] / 2**20, color="gray", linestyle="--", label="best peer's memory")
-    panel.set(title=name, xlabel="arena, MiB", ylabel="ms a call", xlim=(0, 1.1 * max(peer, *sizes)), ylim=(0, 1.3 * max(times)))
+        panel.annotate(
+            slack, (size, time), xytext=(0, 8 if number % 2 else -15), textcoords="offset points", ha="center"
+        )
+    panel.axvline(
+        peer := models.peers(folder.parent)[name]["best_peer"] / 2**20,
+        color="gray",
+        linestyle="--",
+        label="best peer's memory",
+    )
+    panel.set(
+        title=name,
+        xlabel="arena, MiB",
+        ylabel="ms a call",
+        xlim=(0, 1.1 * max(peer, *sizes)),
+        ylim=(0, 1.3 * max(times)),
+    )
 panels[0].legend(loc="lower left")
 figure.savefig(sys.argv[1], dpi=90)

@@ -176,7 +176,9 @@ class Builder:
     def function(self, name: str, inputs: Sequence[Type], results: Sequence[Type], private: bool = True) -> Operation:
         """A `func.func` without a body."""
         attributes = {"sym_name": name, "function_type": self.ir.FunctionType.get(list(inputs), list(results))}
-        return self.op("func.func", attributes=attributes | ({"sym_visibility": "private"} if private else {}), regions=1)
+        return self.op(
+            "func.func", attributes=attributes | ({"sym_visibility": "private"} if private else {}), regions=1
+        )
 
     def call(self, callee: str, operands: Sequence[Value] = (), results: Sequence[Type] = ()) -> Operation:
         return self.op("func.call", operands, results, {"callee": self.ir.FlatSymbolRefAttr.get(callee)})

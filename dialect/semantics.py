@@ -82,13 +82,19 @@ def _each(dialect: str, names: str, semantics: OpSemantics) -> dict[str, OpSeman
     return {f"{dialect}.{name}": semantics for name in names.split()}
 
 
-SAME_BASE_VIEWS = frozenset(f"memref.{name}" for name in ("cast", "subview", "reinterpret_cast", "expand_shape", "collapse_shape", "transpose"))
+SAME_BASE_VIEWS = frozenset(
+    f"memref.{name}" for name in ("cast", "subview", "reinterpret_cast", "expand_shape", "collapse_shape", "transpose")
+)
 """Views whose type counts its offset from the same pointer as their source's."""
 
 _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("memref", "alloc alloca dim rank get_global prefetch alloca_scope.return atomic_yield", PURE),
     **dict.fromkeys(SAME_BASE_VIEWS, _VIEW),
-    **_each("memref", "view memory_space_cast assume_alignment extract_strided_metadata extract_aligned_pointer_as_index", _VIEW),
+    **_each(
+        "memref",
+        "view memory_space_cast assume_alignment extract_strided_metadata extract_aligned_pointer_as_index",
+        _VIEW,
+    ),
     **_each("memref", "atomic_rmw generic_atomic_rmw", _UPDATE),
     "memref.reshape": OpSemantics(aliases={0: (0,)}, reads=(1,)),
     "memref.load": _READ,
@@ -138,7 +144,15 @@ def has_fixed_body(name: str) -> bool:
 @cache
 def may_trap(name: str) -> bool:
     """Whether an op can fail on bad scalar operands: it divides integers, indexes, or runs code that might."""
-    divisions = ("arith.divs", "arith.divu", "arith.rems", "arith.remu", "arith.ceildiv", "arith.floordiv", "math.ipowi")
+    divisions = (
+        "arith.divs",
+        "arith.divu",
+        "arith.rems",
+        "arith.remu",
+        "arith.ceildiv",
+        "arith.floordiv",
+        "math.ipowi",
+    )
     harmless = ("arith.", "math.", "complex.", "linalg.", "tensor.empty", "tensor.yield", "tensor.pad", "tensor.concat")
     plain = name in SAME_BASE_VIEWS or name in ("memref.alloc", "memref.copy") or name.endswith(("_shape", "_slice"))
     return name.startswith(divisions) or not (plain or name.startswith(harmless))

@@ -51,7 +51,11 @@ def _plain(loops: Sequence[int]) -> Map:
 
 _ANY_RANK = {"memref.copy"} | {
     f"linalg.{name}"
-    for names in ("map fill copy select add sub mul div div_unsigned max min powf", "abs ceil floor round negf reciprocal", "exp log sqrt rsqrt square tanh erf")
+    for names in (
+        "map fill copy select add sub mul div div_unsigned max min powf",
+        "abs ceil floor round negf reciprocal",
+        "exp log sqrt rsqrt square tanh erf",
+    )
     for name in names.split()
 }
 """The elementwise ops, which do not spell out their maps."""
@@ -168,7 +172,11 @@ class Structured:
     @cached_property
     def is_fill(self) -> bool:
         """Whether the op gives every element of its one output the same scalar."""
-        shaped = (o for o, shape in enumerate(self.shapes) if shape or o >= self.inputs or hasattr(self.op.operands[o].type, "shape"))
+        shaped = (
+            o
+            for o, shape in enumerate(self.shapes)
+            if shape or o >= self.inputs or hasattr(self.op.operands[o].type, "shape")
+        )
         if len(self.maps) != self.inputs + 1 or not self.is_elementwise or any(map(self.reads, shaped)):
             return False
         return all(op.name in ("arith.constant", "linalg.yield") for op in self.body)

@@ -60,7 +60,9 @@ class Layout(NamedTuple):
         None if strides cannot express it.
         """
         axes: list[tuple[int, int, int]] = []
-        for old, size, new in sorted(axis for axis in zip(source.strides, source.sizes, target.strides) if axis[1] != 1):
+        for old, size, new in sorted(
+            axis for axis in zip(source.strides, source.sizes, target.strides) if axis[1] != 1
+        ):
             if axes and new == axes[-1][1] * axes[-1][2]:
                 axes[-1] = (axes[-1][0], axes[-1][1] * size, axes[-1][2])
             else:
@@ -76,7 +78,9 @@ class Layout(NamedTuple):
         for d in reversed(range(len(strides))):  # Any stride will do for a size of one; this one keeps dense dense.
             if self.sizes[d] == 1:
                 strides[d] = strides[d + 1] * self.sizes[d + 1] if d + 1 < len(strides) else 1
-        return Layout(target.offset + image(self.offset), self.sizes, tuple(strides)) if self.end <= source.count else None
+        return (
+            Layout(target.offset + image(self.offset), self.sizes, tuple(strides)) if self.end <= source.count else None
+        )
 
     def covers(self, count: int) -> bool:
         """Whether the view holds each element of a buffer of `count` elements exactly once."""

@@ -1,9 +1,10 @@
 """From a torch.nn.Module, with its weights as constants, to a call on one arena."""
 
 import torch
-from bufplan.runtime import jit
 from torch import nn
 from torch_mlir import fx
+
+from bufplan.runtime import jit
 
 model = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(32 * 31 * 31, 10)).eval()
 x = torch.randn(1, 3, 64, 64)

@@ -1,10 +1,11 @@
-"""`check_results.py FILE PIPELINE`: each public function gives the same results after the pipeline, with no new leak."""
+"""`check_results.py FILE PIPELINE`: each public function keeps its results, and gains no leak."""
 
 import copy
 import sys
 from pathlib import Path
 
 import numpy as np
+
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 

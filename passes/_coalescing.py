@@ -67,7 +67,7 @@ class _Buffer:
 
 
 def coalesce(function: Function, copies: bool, transposing: bool) -> int:
-    """Makes the safe moves that pay, across copies or other elementwise ops, transposing or not. Returns their number."""
+    """Makes and counts the safe moves that pay, across copies or other elementwise ops, transposing or not."""
     by_block: dict[Block, list[tuple[Op, list[int]]]] = defaultdict(list)
     for op, structured in function.structured.items():
         if structured.is_copy == copies and (inputs := _candidates(function, op, transposing)):
@@ -102,14 +102,22 @@ def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     """The inputs that could share with the op's one output."""
     snapshot, structured = function.snapshot, function.structured[op]
     output = structured.inputs
-    if len(structured.maps) != output + 1 or op.modes[output] & READ or not any(map(snapshot.layout, op.operands[:output])):
+    if (
+        len(structured.maps) != output + 1
+        or op.modes[output] & READ
+        or not any(map(snapshot.layout, op.operands[:output]))
+    ):
         return []
     if (target := snapshot.layout(op.operands[output])) is None or not structured.is_elementwise:
         return []
     kind, found = snapshot.types[op.operands[output]], []
     for i in range(output):
         type_, layout = snapshot.types[op.operands[i]], snapshot.layout(op.operands[i])
-        if layout and structured.spans(i) and (type_.element_type, str(type_.memory_space)) == (kind.element_type, str(kind.memory_space)):
+        if (
+            layout
+            and structured.spans(i)
+            and (type_.element_type, str(type_.memory_space)) == (kind.element_type, str(kind.memory_space))
+        ):
             walks = structured.over_loops(i, layout), structured.over_loops(output, target)
             if all(walk.is_injective() for walk in walks) and _transposes(*walks) == transposing:
                 found.append(i)
@@ -181,8 +189,13 @@ class _BlockModel:
             source = self.views.get(op.operands[i]) or self._outside_view(op.operands[i])
             if source is None or source.home is target.home:
                 continue
-            read, written = structured.over_loops(i, source.layout), structured.over_loops(structured.inputs, target.layout)
-            if not self._only_access(op, source.home, read) or not self._only_access(op, target.home, written, structured.inputs):
+            read, written = (
+                structured.over_loops(i, source.layout),
+                structured.over_loops(structured.inputs, target.layout),
+            )
+            if not self._only_access(op, source.home, read) or not self._only_access(
+                op, target.home, written, structured.inputs
+            ):
                 continue
             if forward and self._move_forward(op, source.home, read, target.home, written):
                 return
@@ -195,7 +208,11 @@ class _BlockModel:
         for access in buffer.between(op.position, op.position + 1):
             if access.op is op and access.operand != operand and access.view.layout.meets(walk):
                 explicit = access.operand < len(structured.maps)
-                if operand is not None or not explicit or structured.over_loops(access.operand, access.view.layout) != walk:
+                if (
+                    operand is not None
+                    or not explicit
+                    or structured.over_loops(access.operand, access.view.layout) != walk
+                ):
                     return False
         return True
 
@@ -227,7 +244,9 @@ class _BlockModel:
         if op.block is not self.block or not structured or not structured.is_fill or fill.time <= time:
             return False
         makers = (self.snapshot.defining_op(v) for v in op.operands if not self.snapshot.is_memref[v])
-        ready = all(not m or m.block is not self.block or m.position < time or m.name == "arith.constant" for m in makers)
+        ready = all(
+            not m or m.block is not self.block or m.position < time or m.name == "arith.constant" for m in makers
+        )
         alone = sum(self.snapshot.is_memref[v] for v in op.operands) == 1 and fill.view.value in op.operands
         return ready and alone and not any(self._meeting(fill.view.home, fill.view.layout, time, fill.time))
 
@@ -252,16 +271,27 @@ class _BlockModel:
         buffers = points_to.buffers(value)
         shared = not all(map(points_to.is_local, buffers))
         for op in self.snapshot.ops[self.block.ops[start].point + 1 : self.block.ops[stop].end + 1]:
-            if shared and points_to.has_side_effects(op) and op.name != "cf.assert" and op not in self.function.structured:
+            if (
+                shared
+                and points_to.has_side_effects(op)
+                and op.name != "cf.assert"
+                and op not in self.function.structured
+            ):
                 return True
             for operand, mode in zip(op.operands, points_to.modes(op)):
-                if mode & (WRITE | FREE) and any(b in buffers or (shared and not points_to.is_local(b)) for b in points_to.buffers(operand)):
+                if mode & (WRITE | FREE) and any(
+                    b in buffers or (shared and not points_to.is_local(b)) for b in points_to.buffers(operand)
+                ):
                     return True
         return False
 
     def _move(self, op: Op, guest: _Buffer, walk: Layout, home: _Buffer, place: Layout) -> bool:
         used = {access.view for access in guest.accesses}
-        layouts = {view: view.layout.moved(walk, place) for view in guest.views if view in used or view.rigid or self._measured(view)}
+        layouts = {
+            view: view.layout.moved(walk, place)
+            for view in guest.views
+            if view in used or view.rigid or self._measured(view)
+        }
         if any(new is None or (view.rigid and new != view.layout) for view, new in layouts.items()):
             return False
         if not self._pays(guest, home):
@@ -321,7 +351,9 @@ class _BlockModel:
             builder = Builder.after_value(root, (home.alloc or home.guests[0]).handle.location)
             for view in home.views:
                 if view.value != home.root and view.value in self.views:
-                    new = builder.reinterpret(root, view.layout, self.snapshot.types[view.value] if view.rigid else None)
+                    new = builder.reinterpret(
+                        root, view.layout, self.snapshot.types[view.value] if view.rigid else None
+                    )
                     old = values[view.value]
                     for use in [(use.owner, use.operand_number) for use in old.uses]:
                         if view.rigid or use[0].operation.name not in SAME_BASE_VIEWS:

@@ -20,7 +20,11 @@ def mark(op: Operation, results: Sequence[int] = (0,), marker: str = OWNED) -> N
 
 def place_frees(function: Function, marker: str = OWNED) -> None:
     """Frees each marked buffer that is not returned, on every path, and removes the marks."""
-    marked = [(op, at) for op in function.snapshot.named("memref.alloc", "func.call") if (at := attribute(op.handle, marker)) is not None]
+    marked = [
+        (op, at)
+        for op in function.snapshot.named("memref.alloc", "func.call")
+        if (at := attribute(op.handle, marker)) is not None
+    ]
     buffers = [(op, op.results[i]) for op, results in marked for i in results]
     buffers = [(op, buffer) for op, buffer in buffers if buffer not in function.points_to.returned]
     for op, buffer in buffers:
@@ -57,7 +61,11 @@ def _scope(op: Op) -> list[Block] | None:
 def _free_at_run_time(function: Function, op: Op, buffer: int) -> None:
     """Keeps the live instances in a table on the stack. Before each alloc, frees those that no value holds."""
     snapshot = function.snapshot
-    held = [c for c in function.points_to.carriers[buffer] if snapshot.is_memref[c] and function.useranges.holds(c, op.point)]
+    held = [
+        c
+        for c in function.points_to.carriers[buffer]
+        if snapshot.is_memref[c] and function.useranges.holds(c, op.point)
+    ]
     value, count = snapshot.values[buffer], len(held) + 1
     region = _scope(op) or snapshot.blocks
     start = Builder.before(region[0].ops[0].handle)

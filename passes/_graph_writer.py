@@ -50,7 +50,9 @@ def _resize(b: Builder, node: Node, op: Operation) -> None:
         op.attributes["static_output_shape"] = b.attr(shape)
     elif node.kind == "pad":
         op.attributes["static_low"] = b.attr(list(node.offsets))
-        op.attributes["static_high"] = b.attr([n - low - m for n, low, m in zip(shape, node.offsets, node.inputs[0].shape or ())])
+        op.attributes["static_high"] = b.attr(
+            [n - low - m for n, low, m in zip(shape, node.offsets, node.inputs[0].shape or ())]
+        )
     elif node.kind == "linalg" and any(node.offsets):
         for index in collect(op, "linalg.index".__eq__):
             if start := node.offsets[index.attributes["dim"].value]:

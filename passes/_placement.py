@@ -127,10 +127,17 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
     except PackingError as error:
         raise _failure(problem, demands, error) from None
     if size >= 1 << (problem.pointer_width - 1):
-        raise BufplanError(f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses", problem.function.handle.location)
-    placement = Placement(demands[0].type, size, max(problem.alignment, *(d.alignment for d in demands)), dict(zip(demands, offsets)))
+        raise BufplanError(
+            f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses",
+            problem.function.handle.location,
+        )
+    placement = Placement(
+        demands[0].type, size, max(problem.alignment, *(d.alignment for d in demands)), dict(zip(demands, offsets))
+    )
     if dynamic:
-        _stack_at_run_time(problem, placement, [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)])
+        _stack_at_run_time(
+            problem, placement, [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)]
+        )
     return placement
 
 
@@ -149,7 +156,9 @@ def _stack_at_run_time(problem: Demands, placement: Placement, order: list[Deman
         return {
             key: constant
             for key, constant in merged.items()
-            if not any(k != key and c >= constant and all(k.count(t) >= key.count(t) for t in key) for k, c in merged.items())
+            if not any(
+                k != key and c >= constant and all(k.count(t) >= key.count(t) for t in key) for k, c in merged.items()
+            )
         }
 
     def as_expr(height: Height) -> int | Expr:
@@ -164,7 +173,9 @@ def _stack_at_run_time(problem: Demands, placement: Placement, order: list[Deman
     step = placement.alignment
     times = sorted({time for demand in order for span in demand.spans for time in span})
     section = {time: i for i, time in enumerate(times)}
-    skyline: list[Height] = [{(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}] * len(times)
+    skyline: list[Height] = [
+        {(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}
+    ] * len(times)
     for demand in (d for d in order if d.pin is None):
         sections = [i for lower, upper in demand.spans for i in range(section[lower], section[upper])]
         floor = highest(list({id(skyline[i]): skyline[i] for i in sections}.values()))

@@ -48,7 +48,11 @@ def sanitize(function: Function, guard: int) -> None:
         limit = b.add(end, guard)
         for death in _deaths(function, op, useranges.of(buffer)):
             _fill(Builder.after(death.handle), slot.arena, start, end, _POISON)
-        for writer in dict.fromkeys(user for user, _, mode in points_to.uses[buffer] if mode & WRITE and guard and (slot.shifts or slot.reserved)):
+        for writer in dict.fromkeys(
+            user
+            for user, _, mode in points_to.uses[buffer]
+            if mode & WRITE and guard and (slot.shifts or slot.reserved)
+        ):
             if writer.block.concurrent is None:
                 _fill(Builder.before(writer.handle), slot.arena, end, limit, _GUARD)
                 _check(Builder.after(writer.handle), slot.arena, end, limit, op)

@@ -6,6 +6,7 @@ from ..dialect.builder import Builder
 from ..dialect.plan import OWNED
 from ..dialect.types import is_tensor
 from ._base import Pass, option, register_pass, run_upstream
+from ._decompose import decompose
 from ._frees import mark, place_frees
 
 _USERS = "bufplan.users_own"
@@ -64,6 +65,7 @@ class Bufferize(Pass):
             program.changed()
         if not program.uses_tensors:
             return
+        decompose(program)
         functions = [op for op in children(root) if op.name == "func.func"]
         signatures = {symbol_name(op): op.attributes["function_type"].value for op in functions}
         arguments = {name: [is_tensor(t) for t in type_.inputs] for name, type_ in signatures.items()}

@@ -40,7 +40,9 @@ class EmitKernels(Pass):
                     at = Builder.after_value(base, op.op.location)
                     address = at.cast_index(at.address(base), at.integer(64))
                     bases[base] = at.value("llvm.inttoptr", [address], at.ir.Type.parse("!llvm.ptr"))
-                arguments.append(advance(b, bases[base], b.add(b.mul(offset, call.kernel.element_size(m)), shift), b.integer(8)))
+                arguments.append(
+                    advance(b, bases[base], b.add(b.mul(offset, call.kernel.element_size(m)), shift), b.integer(8))
+                )
             arguments += call.numbers
             if call.kernel not in names:
                 names[call.kernel] = program.fresh_name(f"{op.op.name.partition('.')[2]}_kernel{len(names)}")

@@ -7,6 +7,7 @@ from ..dialect.builder import Builder
 from ..dialect.plan import KEEP
 from ..dialect.types import element_bytes
 from ._base import Pass, register_pass, run_upstream
+from ._decompose import decompose
 from .rematerialize import clone_at_uses, unshare_fills
 
 _RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
@@ -20,7 +21,11 @@ def _repeats(function: Function, value: int) -> bool:
             inputs = [i for i in range(structured.inputs) if user.operands[i] == value]
             if inputs and (not structured.is_pure or not all(map(structured.spans, inputs))):
                 return True
-        if (user.name in _RESHAPES or (structured and structured.is_copy)) and user.results and _repeats(function, user.results[0]):
+        if (
+            (user.name in _RESHAPES or (structured and structured.is_copy))
+            and user.results
+            and _repeats(function, user.results[0])
+        ):
             return True
     return False
 
@@ -29,9 +34,17 @@ def _fuses_everywhere(function: Function, op: Op) -> bool:
     """Whether an op with several users is so cheap that each may compute it again: a view, or a widening."""
     structured, snapshot = function.structured.get(op), function.snapshot
     users = snapshot.users[op.results[0]]
-    if not structured or not structured.is_elementwise or not structured.is_pure or len(users) < 2 or structured.inputs != 1:
+    if (
+        not structured
+        or not structured.is_elementwise
+        or not structured.is_pure
+        or len(users) < 2
+        or structured.inputs != 1
+    ):
         return False
-    if not all(u in function.structured and op.results[0] not in u.operands[function.structured[u].inputs :] for u in users):
+    if not all(
+        u in function.structured and op.results[0] not in u.operands[function.structured[u].inputs :] for u in users
+    ):
         return False
     if structured.is_copy:
         return all(function.structured[user].is_pure for user in users)
@@ -56,6 +69,7 @@ class FuseElementwise(Pass):
     def run(self, program: Program) -> None:
         if not program.uses_tensors:
             return
+        decompose(program)
         run_upstream(program.root, "convert-elementwise-to-linalg,linalg-generalize-named-ops,canonicalize,cse")
         for _ in range(2):  # The first round leaves cheap producers with several users for the second.
             program.changed()

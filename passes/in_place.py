@@ -20,18 +20,32 @@ def _dying_input(function: Function, op: Op) -> int | None:
         simple = buffer is not None and is_simple(function, buffer) and buffer not in points_to.returned
         return simple and function.allocs[buffer or 0].block is op.block
 
-    if len(structured.maps) != position + 1 or not structured.is_elementwise or structured.reads(position) or not own(output):
+    if (
+        len(structured.maps) != position + 1
+        or not structured.is_elementwise
+        or structured.reads(position)
+        or not own(output)
+    ):
         return None
-    if snapshot.types[output].has_static_shape or any(user.point <= op.point and (user, at) != (op, position) for user, at, _ in points_to.uses[output]):
+    if snapshot.types[output].has_static_shape or any(
+        user.point <= op.point and (user, at) != (op, position) for user, at, _ in points_to.uses[output]
+    ):
         return None
     for i, value in enumerate(op.operands[:position]):
         root = points_to.root.get(value)
         if root is None or not own(root) or snapshot.types[value] != snapshot.types[output]:
             continue
-        aligned = int_attribute(function.allocs[root].handle, "alignment") >= int_attribute(function.allocs[output].handle, "alignment")
+        aligned = int_attribute(function.allocs[root].handle, "alignment") >= int_attribute(
+            function.allocs[output].handle, "alignment"
+        )
         if aligned and all(
             (user.ancestor_in(op.block) or op).point < op.point
-            or (user is op and at < position and op.operands[at] == value and structured.maps[at] == structured.maps[position])
+            or (
+                user is op
+                and at < position
+                and op.operands[at] == value
+                and structured.maps[at] == structured.maps[position]
+            )
             for user, at, _ in points_to.uses[root]
         ):
             return i
@@ -46,7 +60,11 @@ class InPlace(BufferRewrite):
     def rewrite(self, function: Function) -> None:
         count = coalesce(function, copies=False, transposing=False)
         resizable = any(alloc.operands for alloc in function.allocs.values())
-        dynamic = [(op, i) for op in function.structured if resizable and not op.results and (i := _dying_input(function, op)) is not None]
+        dynamic = [
+            (op, i)
+            for op in function.structured
+            if resizable and not op.results and (i := _dying_input(function, op)) is not None
+        ]
         for op, i in dynamic:
             replace_op(function.allocs[op.operands[function.structured[op].inputs]].handle, [op.handle.operands[i]])
         if dynamic:

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..analysis.program import Function
 from ..analysis.sizes import Expr, SizeExpressions
@@ -23,7 +24,8 @@ def take_from_callers(
         for call in [op.handle for op in caller.snapshot.named("func.call") if op.callee == function.name]:
             builder = Builder.before(call)
             emit = SizeEmitter(builder, list(call.operands))
-            buffer = builder.alloc(type_, [emit(size) for size in sizes], **({"alignment": alignment} if alignment else {}))
+            aligned: dict[str, Any] = {"alignment": alignment} if alignment else {}
+            buffer = builder.alloc(type_, [emit(size) for size in sizes], **aligned)
             owned = [] if (marked := attribute(call, OWNED)) is None else list(marked)
             if result is None or result in owned:
                 mark(buffer.owner)

@@ -71,12 +71,18 @@ def _size_query(function: Function, arena: Arena) -> str:
 
 def _as_global(function: Function, arena: Arena) -> Value:
     if arena.size is None:
-        raise BufplanError("a global arena needs a static size; declare bounds with 'bufplan.max_shape'", arena.op.location)
+        raise BufplanError(
+            "a global arena needs a static size; declare bounds with 'bufplan.max_shape'", arena.op.location
+        )
     outside, type_ = Builder.before(function.handle), arena.op.result.type
     name = function.program.fresh_name(f"{function.name}_arena")
     attributes = {"sym_name": name, "sym_visibility": "private", "type": type_, "alignment": arena.alignment}
     outside.op("memref.global", attributes={**attributes, "initial_value": outside.ir.UnitAttr.get()})
-    return Builder.before(arena.op).op("memref.get_global", [], [type_], {"name": outside.ir.FlatSymbolRefAttr.get(name)}).result
+    return (
+        Builder.before(arena.op)
+        .op("memref.get_global", [], [type_], {"name": outside.ir.FlatSymbolRefAttr.get(name)})
+        .result
+    )
 
 
 def _unmark_arguments(function: Operation, b: Builder) -> None:
@@ -113,7 +119,11 @@ class LowerPlan(Pass):
         if any(op.block is not snapshot.blocks[0] for op in snapshot.named(ARENA)):
             raise BufplanError("an arena must stand in the entry block of its function", handle.location)
         mode = self.arena if arenas and self.arena != "heap" and function.program.is_entry(function) else "heap"
-        passed = {a.op: a.size if a.size is not None else _size_query(function, a) for a in arenas if mode == "arg" and not a.is_result}
+        passed = {
+            a.op: a.size if a.size is not None else _size_query(function, a)
+            for a in arenas
+            if mode == "arg" and not a.is_result
+        }
         for alloc in function.allocs.values():
             if attribute(alloc.handle, SKIPPED) is not None:
                 del alloc.handle.attributes[SKIPPED]

@@ -41,7 +41,9 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
         what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
         entry.check(within, f"{what} is above its declared bound of {limit}")
     for expr, limit in problem.limits.items():
-        entry.check(entry.compare("ule", emit(expr), limit), f"a buffer outgrows the {limit} bytes that the bounds gave it")
+        entry.check(
+            entry.compare("ule", emit(expr), limit), f"a buffer outgrows the {limit} bytes that the bounds gave it"
+        )
 
     slots = {}
     for placement in placements:
@@ -61,7 +63,9 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
                 [offset if isinstance(offset, int) else 0 for offset in offsets],
                 first.alignment,
                 sizes=list(alloc.operands),
-                shifts=[entry.constant(0) if isinstance(offset, int) else emit(offset) for offset in offsets if shifted],
+                shifts=[
+                    entry.constant(0) if isinstance(offset, int) else emit(offset) for offset in offsets if shifted
+                ],
                 held=[builder.address(snapshot.values[root]) for root in problem.held.get(site, ())],
                 pool=first.pool,
                 reserved=None if exact else first.size,
@@ -124,4 +128,6 @@ class PlanMemory(Pass):
                 demands = [demand for demand in demands if demand not in fast.offsets]
         if self.borrow_results:
             placements += lend_results(problem, demands)
-        return placements + [pack(problem, ds, self.capacity.get(space), self.effort) for space, ds in by_space(demands).items()]
+        return placements + [
+            pack(problem, ds, self.capacity.get(space), self.effort) for space, ds in by_space(demands).items()
+        ]

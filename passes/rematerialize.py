@@ -15,17 +15,28 @@ from ._frees import BufferRewrite
 def clone_at_uses(function: Function, cheap: Callable[[Op], bool]) -> int:
     """Gives each use of a cheap op's tensor a copy of its own, right before the use."""
     snapshot, values = function.snapshot, function.snapshot.values
-    producers = {op.results[0]: op for op in snapshot.ops if len(op.results) == 1 and is_tensor(snapshot.types[op.results[0]]) and cheap(op)}
+    producers = {
+        op.results[0]: op
+        for op in snapshot.ops
+        if len(op.results) == 1 and is_tensor(snapshot.types[op.results[0]]) and cheap(op)
+    }
 
     def copy(builder: Builder, value: int) -> object:
         op = producers[value]
-        return builder.clone(op.handle, {values[v]: copy(builder, v) for v in op.operands if v in producers and _is_leaf(function, producers[v])}).result
+        return builder.clone(
+            op.handle,
+            {values[v]: copy(builder, v) for v in op.operands if v in producers and _is_leaf(function, producers[v])},
+        ).result
 
     count = 0
     for op in snapshot.ops:
         builder = None
         for position, value in enumerate(op.operands):
-            if value in producers and op.name != "tensor.dim" and not (op.results and op.results[0] in producers and _is_leaf(function, producers[value])):
+            if (
+                value in producers
+                and op.name != "tensor.dim"
+                and not (op.results and op.results[0] in producers and _is_leaf(function, producers[value]))
+            ):
                 builder = builder or Builder.before(op.handle)
                 if position < len(op.handle.operands):
                     op.handle.operands[position] = copy(builder, value)
@@ -65,9 +76,18 @@ def _sole_cheap_writer(function: Function, buffer: int) -> Op | None:
     if not structured.is_copy or structured.spans(0):
         return None
     sources = points_to.buffers(writers[0].operands[0])
-    unchanging = not any(mode & WRITE and not all(map(points_to.is_local, points_to.buffers(root))) for root, uses in points_to.uses.items() for _, _, mode in uses)
-    calls = any(points_to.has_side_effects(op) and op.name != "cf.assert" and op not in function.structured for op in function.snapshot.ops)
-    outside = not any(source in function.allocs or points_to.is_local(source) or source in points_to.frees for source in sources)
+    unchanging = not any(
+        mode & WRITE and not all(map(points_to.is_local, points_to.buffers(root)))
+        for root, uses in points_to.uses.items()
+        for _, _, mode in uses
+    )
+    calls = any(
+        points_to.has_side_effects(op) and op.name != "cf.assert" and op not in function.structured
+        for op in function.snapshot.ops
+    )
+    outside = not any(
+        source in function.allocs or points_to.is_local(source) or source in points_to.frees for source in sources
+    )
     return writers[0] if unchanging and outside and not calls else None
 
 

@@ -13,7 +13,9 @@ from ._frees import BufferRewrite
 def erase_all_but(function: Function, needed: Collection[int]) -> int:
     """Erases the ops that do not matter, and returns how many there were."""
     snapshot = function.snapshot
-    dead = [op for op in snapshot.ops if op.point not in needed and (not op.block.parent or op.block.parent.point in needed)]
+    dead = [
+        op for op in snapshot.ops if op.point not in needed and (not op.block.parent or op.block.parent.point in needed)
+    ]
     for op in dead:
         for result in op.results:
             if any(user.point in needed for user in snapshot.users[result]):  # As a flag that nobody looks at.

@@ -24,12 +24,23 @@ def _steps(function: Function, block: Block) -> Steps:
         structured = function.structured.get(op)
         for i, result in enumerate(op.results):
             if op.name == "memref.alloc" or (tensors and is_tensor(snapshot.types[result])):
-                source = op.operands[0] if op.name in VIEWS else op.operands[structured.inputs + i] if structured else None
-                shared = source is not None and (op.name in VIEWS or (source in storage and len(snapshot.users[source]) == 1))
+                source = (
+                    op.operands[0] if op.name in VIEWS else op.operands[structured.inputs + i] if structured else None
+                )
+                shared = source is not None and (
+                    op.name in VIEWS or (source in storage and len(snapshot.users[source]) == 1)
+                )
                 storage[result] = storage.get(source, source) if shared and source is not None else result
-                sizes.setdefault(storage[result], 0 if shared or op.name == "arith.constant" else typical_bytes(snapshot.types[result]))
-        idle = op.name in ("memref.alloc", "tensor.empty", "arith.constant", *VIEWS) or bool(op.semantics.aliases and not any(op.modes))
-        used = [] if idle else [*op.results, *(v for inner in snapshot.ops[op.point : op.end + 1] for v in inner.operands)]
+                sizes.setdefault(
+                    storage[result],
+                    0 if shared or op.name == "arith.constant" else typical_bytes(snapshot.types[result]),
+                )
+        idle = op.name in ("memref.alloc", "tensor.empty", "arith.constant", *VIEWS) or bool(
+            op.semantics.aliases and not any(op.modes)
+        )
+        used = (
+            [] if idle else [*op.results, *(v for inner in snapshot.ops[op.point : op.end + 1] for v in inner.operands)]
+        )
         touches.append({storage[b] for value in used for b in points_to.buffers(value) or (value,) if b in storage})
         if idle or (structured and structured.is_fill):
             lazy.add(op.position)

@@ -40,7 +40,9 @@ def find_lives(function: Function, buffer: int) -> list[list[Op]]:
         """Takes the lives out of `ops`, which are all in `block`, and returns the rest."""
         rest: list[Op] = []
         run: list[Op] = []
-        for top, group in reversed([(top, list(group)) for top, group in groupby(ops, lambda op: op.ancestor_in(block))]):
+        for top, group in reversed(
+            [(top, list(group)) for top, group in groupby(ops, lambda op: op.ancestor_in(block))]
+        ):
             assert top is not None
             if top.regions and top not in accesses:
                 group = scan_regions(top, group, dead_after and not run)
@@ -89,12 +91,17 @@ def _give_own_alloc(function: Function, buffer: int, life: list[Op]) -> None:
         view = snapshot.defining_op(value)
         if value == buffer or view is None:
             return fresh.result
-        views = {snapshot.values[v]: rebuilt(builder, v) for v in view.operands if function.points_to.root.get(v) == buffer}
+        views = {
+            snapshot.values[v]: rebuilt(builder, v) for v in view.operands if function.points_to.root.get(v) == buffer
+        }
         return builder.clone(view.handle, views).results[view.results.index(value)]
 
     for op in life:
         builder = Builder.before(op.handle)
-        builder.remap(op.handle, {snapshot.values[v]: rebuilt(builder, v) for v in op.operands if function.points_to.root.get(v) == buffer})
+        builder.remap(
+            op.handle,
+            {snapshot.values[v]: rebuilt(builder, v) for v in op.operands if function.points_to.root.get(v) == buffer},
+        )
 
 
 @register_pass("split-buffers")
@@ -108,7 +115,12 @@ class SplitBuffers(BufferRewrite):
             for life in lives:
                 _give_own_alloc(function, buffer, life)
             function.program.statistics["lives split off"] += len(lives)
-        views = {op for buffer in splits for op, _, mode in function.points_to.uses[buffer] if op.semantics.aliases and not mode}
+        views = {
+            op
+            for buffer in splits
+            for op, _, mode in function.points_to.uses[buffer]
+            if op.semantics.aliases and not mode
+        }
         for view in sorted(views, key=lambda op: -op.point):
             if not any(map(has_uses, view.handle.results)):
                 view.handle.erase()

@@ -22,16 +22,25 @@ def _lowers(old: Graph, new: Graph, time: int) -> int | None:
 
 def improve(graph: Graph, slack: float, budget: float) -> Graph | None:
     """The best rewrite at the peak that takes at most `slack` more time than the ops it replaces."""
-    time = max((t for t, live in enumerate(graph.live) if live == graph.peak), key=lambda t: (graph.nodes[t].cycles, -t))
-    worthwhile = graph.peak * (1 - min(0.12, 0.018 / slack))
+    time = max(
+        (t for t, live in enumerate(graph.live) if live == graph.peak), key=lambda t: (graph.nodes[t].cycles, -t)
+    )
+    worthwhile = graph.peak * (1 - min(0.06, 0.01 / slack))
     splits = [s for s in find_splits(graph, time, slack) if s.overhead <= slack and s.peak <= worthwhile]
-    splits.sort(key=lambda s: s.peak * (1 + max(s.overhead, 0) * 0.25 / slack) * (1 + 0.004 * graph.nodes[s.sink].sizes[s.loop] / s.step))
+    splits.sort(
+        key=lambda s: (
+            s.peak * (1 + max(s.overhead, 0) * 0.25 / slack) * (1 + 0.004 * graph.nodes[s.sink].sizes[s.loop] / s.step)
+        )
+    )
     distinct = list({(s.sink, s.loop): s for s in reversed(splits)}.values())
     distinct.sort(key=splits.index)
     again = [r for r in find_recomputations(graph, time) if r.cycles / graph.cycles <= 3 * slack * r.saved / graph.peak]
     again.sort(key=lambda r: r.cycles / r.saved)
     again = list({r.dropped: r for r in again[::-1]}.values())
-    again = sorted(again, key=lambda r: r.cycles / r.saved)[: _TRIED // 2] + sorted(again, key=lambda r: -r.saved)[: _TRIED // 2]
+    again = (
+        sorted(again, key=lambda r: r.cycles / r.saved)[: _TRIED // 2]
+        + sorted(again, key=lambda r: -r.saved)[: _TRIED // 2]
+    )
     options = []
     for rewrites, limit in ((distinct[:_TRIED], worthwhile), (again, graph.peak - 1)):
         for rewrite in rewrites:
@@ -66,8 +75,9 @@ class SplitPeak(Pass):
                 break
             history.append(graph := better)
             work += len(graph.nodes) + _WORK_OF_A_STEP
-        # Steps towards a lower peak that was never reached only cost time.
-        steps = next(i for i, earlier in enumerate(history) if earlier.peak <= max(self.target, 1.01 * graph.peak))
+        # Steps towards a lower peak that was never reached only cost time, and more ops take longer to compile.
+        costs = [g.peak * (1 + 0.008 / self.slack * len(g.nodes) / len(history[0].nodes)) for g in history]
+        steps = len(history) - 1 if graph.peak <= self.target else costs.index(min(costs))
         function.program.statistics["rewrites"] += steps
         function.program.statistics["estimated peak"] += history[steps].peak
         if steps:

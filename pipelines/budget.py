@@ -32,7 +32,9 @@ class FitMemory(Pass):
             with trial(program.root, f"{passes},{self.then}") as (copy, statistics):
                 size = tried.setdefault(passes, PlanSummary.of(copy)).arena_bytes
             if size is None:
-                raise BufplanError("a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'", program.root.location)
+                raise BufplanError(
+                    "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'", program.root.location
+                )
             return passes, size, statistics["estimated peak"]
 
         passes, size, estimate = measure(_SLACKS[0], 1 << 62)
@@ -40,7 +42,7 @@ class FitMemory(Pass):
             for aim in range(_AIMS + 1):
                 if size <= self.limit:
                     break
-                # The estimate is off by what the later passes gain or lose, so aim by the last error. At last, go all the way.
+                # The estimate misses what later passes gain or lose, so aim by its last error; in the end, go all out.
                 target = estimate - (size - self.limit) * (1 + aim) if aim < _AIMS else 0
                 passes, size, estimate = measure(slack, target)
                 if estimate > target:

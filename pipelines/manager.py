@@ -85,7 +85,9 @@ def _flatten(
         elif element.name not in registry:
             yield path, element, None
         else:
-            made = instantiate(element.name, registry[element.name], f"{defaults.get(element.name, '')} {element.options}")
+            made = instantiate(
+                element.name, registry[element.name], f"{defaults.get(element.name, '')} {element.options}"
+            )
             if isinstance(made, Pipeline):
                 yield from _flatten(parse_pipeline(made.expand()), path, defaults)
             else:
@@ -102,7 +104,9 @@ def _upstream_text(manager: Any, context: Context, path: tuple[str, ...], elemen
         if restricted := re.search(r"restricted to '([\w.]+)'", str(error)):
             path += (restricted[1],)
         elif "does not refer to a registered pass" in str(error):
-            raise BufplanError(f"unknown pass '{element.name}': neither bufplan nor these MLIR bindings have it") from None
+            raise BufplanError(
+                f"unknown pass '{element.name}': neither bufplan nor these MLIR bindings have it"
+            ) from None
         else:
             reason = re.sub(r"<Pass-Options-Parser>: |\s*failed to add.*", "", str(error), flags=re.DOTALL)
             raise BufplanError(f"bad options for pass '{element.name}': {reason.strip() or element.options}") from None

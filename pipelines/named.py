@@ -68,13 +68,14 @@ class ToLLVM(Pipeline):
         kernels = f"emit-kernels{{vector-bits={self.vector_bits} strict-fp={self.strict_fp}}}," * self.kernels
         return (
             f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,convert-linalg-to-loops,"
-            "scf-forall-to-for,convert-vector-to-scf,lower-affine,canonicalize,widen-sub-byte"
+            "scf-forall-to-for,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,canonicalize,widen-sub-byte"
         )
 
     def to_llvm(self, memref_options: str = "") -> str:
         width = f"index-bitwidth={self.pointer_width}"
         return (
             "memref-expand,expand-strided-metadata,lower-affine,"
+            "convert-math-to-funcs,math-extend-to-supported-types{extra-types=f16},"
             "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},arith-expand{include-bf16},"
             "convert-scf-to-cf,convert-complex-to-standard,convert-vector-to-llvm,convert-math-to-llvm,convert-math-to-libm,"
             f"convert-vector-to-llvm,convert-complex-to-llvm,convert-arith-to-llvm{{{width}}},convert-index-to-llvm{{{width}}},"

@@ -94,7 +94,9 @@ def _named(location: Location, name: str) -> Location:
     """The parser calls any text in memory "-"."""
     if not location.is_a_file() or location.filename != "-":
         return location
-    return type(location).file(os.fsencode(name).decode(errors="replace"), location.start_line, location.start_col, location.context)
+    return type(location).file(
+        os.fsencode(name).decode(errors="replace"), location.start_line, location.start_col, location.context
+    )
 
 
 def load(source: Any, allow_unregistered: bool = False) -> Any:

@@ -24,7 +24,8 @@ class Element(NamedTuple):
 
 def _split(text: str, separators: str) -> list[str]:
     """Splits at the separators that are outside all brackets and quotes."""
-    parts, closers = [""], []
+    parts = [""]
+    closers: list[str] = []
     for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
         if token in separators and not closers:
             parts.append("")

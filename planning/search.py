@@ -31,7 +31,11 @@ def _tables(count: int, lower: np.ndarray, upper: np.ndarray, owner: np.ndarray,
         section_at[lower[p] + 1 : upper[p] + 1] += 1
         buffer_at[owner[p] + 1] += upper[p] - lower[p]
     section_at, buffer_at = np.cumsum(section_at), np.cumsum(buffer_at)
-    members, sections, filled = np.empty(section_at[-1], np.int64), np.empty(section_at[-1], np.int64), section_at.copy()
+    members, sections, filled = (
+        np.empty(section_at[-1], np.int64),
+        np.empty(section_at[-1], np.int64),
+        section_at.copy(),
+    )
     at = 0
     for p in range(len(owner)):
         for s in range(lower[p], upper[p]):
@@ -102,9 +106,10 @@ def _search(
         high = low + 1 if rules & INDEPENDENCE else count
         while joining[high] > 0:
             high += 1
-        stretch = by_first[starting[low] : starting[high]]
+        stretch = range(starting[low], starting[high])
         level, hole, chosen = _HIGH, _HIGH, -1
-        for b in stretch:
+        for at in stretch:
+            b = by_first[at]
             if least[b] == drop[b]:
                 if drop[b] < level or (drop[b] == level and rank[b] < rank[chosen]):
                     level, chosen = drop[b], b
@@ -126,7 +131,8 @@ def _search(
         if not failed and focus != BY_RANK:
             # Decide first where there is least room to be wrong.
             options[low:high] = 0
-            for b in stretch:
+            for at in stretch:
+                b = by_first[at]
                 if least[b] == level and drop[b] == level:
                     for s in sections[buffer_at[b] : buffer_at[b + 1]]:
                         if options[s] == 0 or rank[b] < rank[best[s]]:
@@ -136,7 +142,9 @@ def _search(
             for s in range(low, high):
                 if options[s]:
                     slack = capacity - unplaced[s] - level
-                    score = (1 + blame[s] * (focus == BY_FAILURES)) / (options[s] + (slack > 0) * (1 + 64 * slack / capacity))
+                    score = (1 + blame[s] * (focus == BY_FAILURES)) / (
+                        options[s] + (slack > 0) * (1 + 64 * slack / capacity)
+                    )
                     if score > urgency or (score == urgency and rank[best[s]] < rank[chosen]):
                         urgency, chosen = score, best[s]
         if top + n + 1 > len(trail):
@@ -150,13 +158,16 @@ def _search(
                 joining[first[b] + 1 : last[b]] -= 1
                 for s in sections[buffer_at[b] : buffer_at[b + 1]]:
                     unplaced[s] -= size[b]
-                for c in neighbours[neighbour_at[b] : neighbour_at[b + 1]]:
+                for at in range(neighbour_at[b], neighbour_at[b + 1]):
+                    c = neighbours[at]
                     if least[c] < _HIGH and drop[c] < level + size[b]:
                         trail[top, 0], trail[top, 1], trail[top, 2] = c, drop[c], least[c]
                         top += 1
                         drop[c] = level + size[b]
                         if irregular:
-                            drop[c] = _settle(c, drop[c], size, alignment, pin, neighbours[neighbour_at[c] : neighbour_at[c + 1]])
+                            drop[c] = _settle(
+                                c, drop[c], size, alignment, pin, neighbours[neighbour_at[c] : neighbour_at[c + 1]]
+                            )
                         least[c] = max(least[c], drop[c])
                 continue
 
@@ -174,7 +185,8 @@ def _search(
                 unplaced[s] += size[b]
             if frames[depth, 3] > low:
                 low, lifted = frames[depth, 2], _HIGH
-                for c in neighbours[neighbour_at[b] : neighbour_at[b + 1]]:
+                for at in range(neighbour_at[b], neighbour_at[b + 1]):
+                    c = neighbours[at]
                     if least[c] < _HIGH:
                         lifted = min(lifted, max(least[c], drop[b]) + size[c])
                 if lifted + size[b] <= capacity:
@@ -216,5 +228,7 @@ class Search:
         rank = np.argsort(np.lexsort([-key for key in keys]), kind="stable")
         offsets = np.zeros(len(p.size), np.int64)
         self._blame /= 2
-        verdict, taken = _search(self._tables, self._buffers, rank, self._blame, focus, capacity, steps, self._rules, offsets)
+        verdict, taken = _search(
+            self._tables, self._buffers, rank, self._blame, focus, capacity, steps, self._rules, offsets
+        )
         return verdict, taken, offsets

@@ -23,7 +23,9 @@ class Sections:
         self.lower, self.upper = np.searchsorted(last_starts, lower), np.searchsorted(last_starts, upper)
         self.begins = np.searchsorted(self.owner, np.arange(len(buffers) + 1))
         self.size, self.alignment, self.pin = (
-            np.array([(b.size, b.alignment, -1 if b.pin is None else b.pin) for b in buffers], np.int64).reshape(-1, 3).T.copy()
+            np.array([(b.size, b.alignment, -1 if b.pin is None else b.pin) for b in buffers], np.int64)
+            .reshape(-1, 3)
+            .T.copy()
         )
         self.is_exact = bool(np.all(self.stop - self.start == self.size[self.owner]))
         """Whether every piece takes its buffer's whole size."""
@@ -52,4 +54,6 @@ class Sections:
     @cached_property
     def pairs(self) -> int:
         """About how many pairs of pieces meet."""
-        return int(np.searchsorted(np.sort(self.lower), self.upper).sum()) - len(self.lower) * (len(self.lower) + 1) // 2
+        return (
+            int(np.searchsorted(np.sort(self.lower), self.upper).sum()) - len(self.lower) * (len(self.lower) + 1) // 2
+        )

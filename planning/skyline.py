@@ -14,7 +14,9 @@ _INTERPRETED = 2000
 _PROMOTION = 2.5
 
 
-def _fill(count: int, first: np.ndarray, last: np.ndarray, size: np.ndarray, alignment: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, int]:
+def _fill(
+    count: int, first: np.ndarray, last: np.ndarray, size: np.ndarray, alignment: np.ndarray, rank: np.ndarray
+) -> tuple[np.ndarray, int]:
     """Offsets, and the work done. The buffers are sorted by `first`. A valley takes the best one that it can hold."""
     n = len(size)
     starting = np.searchsorted(first, np.arange(count + 1))
@@ -77,6 +79,8 @@ def packings(p: Sections, goal: int) -> Iterator[tuple[np.ndarray, int]]:
     priorities = [size * duration, size * (1 + duration / 1e3), duration * (1 + size / 1e3), crowding + duration / 1e6]
     for priority in itertools.cycle(priorities):
         offsets = np.zeros(len(p.size), np.int64)
-        offsets[order], work = fill(p.count, p.first[order], p.last[order], p.size[order], p.alignment[order], -priority[order])
+        offsets[order], work = fill(
+            p.count, p.first[order], p.last[order], p.size[order], p.alignment[order], -priority[order]
+        )
         yield offsets, work * slowness
         priority[offsets + p.size > goal] *= _PROMOTION

@@ -45,8 +45,8 @@ def _heuristics(best: _Best, problem: Sections, effort: int) -> None:
     buffers, pinned = best.buffers, problem.pin.max() >= 0
     rounds = max(_FIRST_FIT_PAIRS // max(problem.pairs, 1), int(pinned))
     for order in itertools.islice(orders(buffers), rounds):
-        offsets = first_fit(buffers, order)
-        best.offer(offsets[i] for i in range(len(buffers)))
+        placed = first_fit(buffers, order)
+        best.offer(placed[i] for i in range(len(buffers)))
         if best.done:
             return
     # Who asks for the very best gets the search anyway, and sooner.
@@ -63,7 +63,9 @@ def _search(best: _Best, problem: Sections, effort: int) -> None:
     from .search import FOUND, IMPOSSIBLE, Search
 
     search = Search(problem)
-    grain = math.gcd(*(n for b in best.buffers for n in (b.size, b.pin or 0, b.alignment if b.alignment > 1 else 0))) or 1
+    grain = (
+        math.gcd(*(n for b in best.buffers for n in (b.size, b.pin or 0, b.alignment if b.alignment > 1 else 0))) or 1
+    )
     budget = _SEARCH_WORK * effort * (1 if best.capacity is None else 10) // (len(best.buffers) + problem.count + 500)
     floor = best.bound  # Below it the search is pointless, though nothing may be proven.
     for number in itertools.count():
@@ -83,7 +85,9 @@ def _search(best: _Best, problem: Sections, effort: int) -> None:
             best.bound = max(best.bound, floor) if problem.is_exact else best.bound
 
 
-def solve(buffers: Sequence[Buffer], capacity: int | None = None, effort: str = "default", tolerance: float = 0) -> Solution:
+def solve(
+    buffers: Sequence[Buffer], capacity: int | None = None, effort: str = "default", tolerance: float = 0
+) -> Solution:
     """The first packing within `capacity`, or else the lowest found, stopping `tolerance` above the bound.
 
     Raises PackingError if the pins collide or the capacity is not met.
@@ -94,12 +98,18 @@ def solve(buffers: Sequence[Buffer], capacity: int | None = None, effort: str = 
     try:
         validate([buffers[i] for i in pinned], [buffers[i].pin or 0 for i in pinned], capacity)
     except PackingError as error:
-        raise PackingError(f"impossible: among the pinned buffers, {error}", True, [pinned[i] for i in error.culprits]) from None
+        raise PackingError(
+            f"impossible: among the pinned buffers, {error}", True, [pinned[i] for i in error.culprits]
+        ) from None
     load, worst = peak(buffers)
     best = _Best(buffers, max([load, *((b.pin or 0) + b.size for b in buffers)]), capacity, tolerance)
     if capacity is not None and best.bound > capacity:
-        culprits = live_at(buffers, worst) if load > capacity else [i for i, b in enumerate(buffers) if b.size > capacity]
-        raise PackingError(f"impossible: {best.bound} bytes are live at once, and the capacity is {capacity}", True, culprits)
+        culprits = (
+            live_at(buffers, worst) if load > capacity else [i for i, b in enumerate(buffers) if b.size > capacity]
+        )
+        raise PackingError(
+            f"impossible: {best.bound} bytes are live at once, and the capacity is {capacity}", True, culprits
+        )
     if not buffers:
         return Solution([], 0, 0)
     problem = Sections(buffers)

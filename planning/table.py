@@ -50,7 +50,15 @@ class Table:
         rows = []
         for b in buffers:
             gaps = " ".join(f"{early.upper}-{late.lower}" for early, late in zip(b.pieces, b.pieces[1:]))
-            cells = (b.name, b.pieces[0].lower, b.pieces[-1].upper, b.size, b.alignment, gaps, "" if b.pin is None else b.pin)
+            cells = (
+                b.name,
+                b.pieces[0].lower,
+                b.pieces[-1].upper,
+                b.size,
+                b.alignment,
+                gaps,
+                "" if b.pin is None else b.pin,
+            )
             rows.append([str(cell) for cell in cells])
         return cls([*_REQUIRED, "alignment", "gaps", "offset"], rows, list(buffers))
 
@@ -78,7 +86,10 @@ def _buffer(cells: dict[str, str], inclusive: bool) -> Buffer:
         (lower <= upper, "the buffer ends before it starts"),
         (size >= 0, "size is negative"),
         (alignment >= 1, "alignment is less than 1"),
-        (pin is None or (pin >= 0 and pin % max(alignment, 1) == 0), "offset is negative or not a multiple of the alignment"),
+        (
+            pin is None or (pin >= 0 and pin % max(alignment, 1) == 0),
+            "offset is negative or not a multiple of the alignment",
+        ),
     ):
         if not valid:
             raise ValueError(problem)
@@ -118,7 +129,8 @@ def read_table(text: str) -> Table:
         columns = [_column(name) for name in header]
         if twice := next((c for c in columns if c and columns.count(c) > 1), None):
             raise ValueError(f"the header has two columns for {twice}")
-        table, seen = Table(header, [], []), {}
+        table = Table(header, [], [])
+        seen: dict[str, int] = {}
         inclusive = header[columns.index("upper")].lower() == "end"
         for raw in reader:
             row = [cell.strip() for cell in raw] + [""] * (len(header) - len(raw))
@@ -128,6 +140,8 @@ def read_table(text: str) -> Table:
                 buffer = _buffer({column: cell for column, cell in zip(columns, row) if column}, inclusive)
                 if buffer.name in seen:
                     raise ValueError(f"the id '{buffer.name}' is already on line {seen[buffer.name]}")
+                if buffer.name.lower() in ("total", "sum") and buffer.size == sum(b.size for b in table.buffers):
+                    raise ValueError("this row is the total of the others, and no buffer; remove it")
                 seen[buffer.name] = skipped + reader.line_num
                 table.buffers.append(buffer)
                 table.rows.append(row[: len(header)])

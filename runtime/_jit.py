@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import re
 import threading
 from collections.abc import Callable
 from itertools import accumulate
@@ -56,7 +55,10 @@ def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]
     function = find_entry(root, name)
     type_ = function.attributes["function_type"].value
     boundary = Boundary(function, f"__bufplan_call_{name}", 2, 64)
-    sides = [[boundary.at(words, at, boundary.word) for at in accumulate([0, *side])] for words, side in zip(boundary.arguments, counts)]
+    sides = [
+        [boundary.at(words, at, boundary.word) for at in accumulate([0, *side])]
+        for words, side in zip(boundary.arguments, counts)
+    ]
     call = boundary.b.call(name, [boundary.read(at, t) for at, t in zip(sides[0], type_.inputs)], type_.results)
     for at, result in zip(sides[1], call.results):
         boundary.write(result, at)
@@ -68,14 +70,17 @@ def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: L
     for value in (*module.functions, *module.global_variables):
         known = value.name.startswith("llvm.") or value.name in heap.SYMBOLS or not value.is_declaration
         if not known and not hasattr(ctypes.CDLL(None), value.name):
-            raise BufplanError(f"the external symbol '{value.name}' is missing", lowered.externals.get(value.name, place))
+            raise BufplanError(
+                f"the external symbol '{value.name}' is missing", lowered.externals.get(value.name, place)
+            )
     builder = llvm.JITLibraryBuilder().add_object_img(target.machine().emit_object(module)).add_current_process()
     for name, address in heap.SYMBOLS.items():
         builder.import_symbol(name, address)
     for name in entries:
         builder.export_symbol(name)
     try:
-        return builder.link(llvm.create_lljit_compiler(suppress_errors=True), "program")
+        # JITLink keeps code and constants together. The older linker may put them out of reach, and then aborts.
+        return builder.link(llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True), "program")
     except RuntimeError:
         raise BufplanError("the code needs a helper of the compiler's runtime that this process lacks", place) from None
 
@@ -84,7 +89,13 @@ class JitFunction:
     """A compiled function. Threads may call it at once: each has its own arena, kept between calls."""
 
     def __init__(
-        self, module: Any, entry: str, pipeline: str, strict_fp: bool, progress: Callable[[str], object], defaults: dict[str, str]
+        self,
+        module: Any,
+        entry: str,
+        pipeline: str,
+        strict_fp: bool,
+        progress: Callable[[str], object],
+        defaults: dict[str, str],
     ) -> None:
         """Use `jit`."""
         root, target = module.operation, Target.host()
@@ -104,9 +115,13 @@ class JitFunction:
             inputs = [*map(marshal.word_count, signature.arguments), *[5] * len(signature.arenas)]
             self._result_words = [*map(marshal.word_count, signature.results)]
             names = {entry: _add_boundary(root, entry, (inputs, self._result_words))}
-            names |= {a.size: _add_boundary(root, a.size, (inputs, [1])) for a in signature.arenas if isinstance(a.size, str)}
+            names |= {
+                a.size: _add_boundary(root, a.size, (inputs, [1])) for a in signature.arenas if isinstance(a.size, str)
+            }
         progress("emitting kernels")
-        lowered = lower(root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), "use-generic-functions")
+        lowered = lower(
+            root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), "use-generic-functions"
+        )
         progress("generating machine code")
         optimized = optimize(lowered.text, target, names.values())
         self._library = _link(optimized, target, list(names.values()), lowered, signature.place)
@@ -153,7 +168,10 @@ class JitFunction:
         return outputs
 
     def _arena_sizes(self, words: list[int]) -> list[int]:
-        return [a.size if isinstance(a.size, int) else int(self._invoke(a.size, words, 1)[0]) for a in self._signature.arenas]
+        return [
+            a.size if isinstance(a.size, int) else int(self._invoke(a.size, words, 1)[0])
+            for a in self._signature.arenas
+        ]
 
     def _arena_words(self, sizes: list[int]) -> list[int]:
         kept, words = self._thread.__dict__.setdefault("arenas", {}), []
@@ -162,7 +180,9 @@ class JitFunction:
                 try:
                     kept[i] = np.empty(size % (1 << 64) + arena.alignment, np.uint8)
                 except (MemoryError, ValueError):
-                    raise BufplanError(f"out of memory for an arena of {size % (1 << 64)} bytes", self._signature.place) from None
+                    raise BufplanError(
+                        f"out of memory for an arena of {size % (1 << 64)} bytes", self._signature.place
+                    ) from None
             start = kept[i].ctypes.data
             words += [start, start + -start % arena.alignment, 0, size, 1]
         return words
@@ -183,11 +203,19 @@ class JitFunction:
         blocks = {address: marshal.Block(address) for address in returned if address in ledger.held}
         results = tuple(marshal.unpack(result, part, blocks) for result, part in zip(signature.results, parts))
         for given, used, mode in zip(arguments, arrays, self._modes):
-            if mode & WRITE and isinstance(given, np.ndarray) and given.flags.writeable and used is not None and not np.may_share_memory(given, used):
+            if (
+                mode & WRITE
+                and isinstance(given, np.ndarray)
+                and given.flags.writeable
+                and used is not None
+                and not np.may_share_memory(given, used)
+            ):
                 given[...] = used
         count, peak = ledger.without(set(blocks))
         leaked = sum(size for address, size in ledger.held.items() if address not in blocks)
         self._thread.use = MemoryUse(count + len(sizes), peak + sum(sizes), leaked)
         if ledger.bad_frees:
-            raise BufplanError(f"@{signature.name} freed memory twice, or memory that it did not allocate", signature.place)
+            raise BufplanError(
+                f"@{signature.name} freed memory twice, or memory that it did not allocate", signature.place
+            )
         return results[0] if len(results) == 1 else results or None

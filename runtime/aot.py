@@ -33,11 +33,15 @@ class Compiled:
     module: llvm.ModuleRef
 
     def emit(self, kind: str) -> bytes:
-        """"obj", "asm" or "llvm"."""
+        """ "obj", "asm" or "llvm"."""
         if kind == "llvm":
             return str(self.module).encode()
         machine = self.target.machine()
-        return machine.emit_object(self.module.clone()) if kind == "obj" else machine.emit_assembly(self.module.clone()).encode()
+        return (
+            machine.emit_object(self.module.clone())
+            if kind == "obj"
+            else machine.emit_assembly(self.module.clone()).encode()
+        )
 
 
 def _exported(name: str, inner: str, count: int) -> str:
@@ -58,12 +62,16 @@ def _refuse_heap(root: Operation, plan: PlanSummary) -> None:
     reasons = {left.location: left.reason for left in plan.left_out}
     for op in collect(root, ("memref.alloc", "memref.realloc", "bufferization.clone").__contains__):
         reason = reasons.get(place_of(op.location), "its function is recursive, or called indirectly")
-        raise BufplanError(f"this {op.result.type} needs the heap, because {reason}; --allow-heap accepts that", op.location)
+        raise BufplanError(
+            f"this {op.result.type} needs the heap, because {reason}; --allow-heap accepts that", op.location
+        )
 
 
 def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
     """A size that is not bounded is entered as 0."""
-    constants = [op.attributes["type"].value for op in collect(root, "memref.global".__eq__) if "constant" in op.attributes]
+    constants = [
+        op.attributes["type"].value for op in collect(root, "memref.global".__eq__) if "constant" in op.attributes
+    ]
     stack = [op.result.type for op in collect(root, "memref.alloca".__eq__)]
     buffers = [BufferInfo(BufferKind.ENTRY_PARAMETER, size or 0, i) for i, size in enumerate(interface.argument_bytes)]
     results = range(len(buffers), len(buffers) + len(interface.result_bytes))
@@ -74,7 +82,14 @@ def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
 
 
 def compile_module(
-    module: Any, name: str, entry: str, target: Target, planning: str, allow_heap: bool, strict_fp: bool, progress: Callable[[str], object]
+    module: Any,
+    name: str,
+    entry: str,
+    target: Target,
+    planning: str,
+    allow_heap: bool,
+    strict_fp: bool,
+    progress: Callable[[str], object],
 ) -> Compiled:
     """`name` is a C identifier. `planning` holds options of `bufplan-plan`."""
     root, width = module.operation, target.pointer_width

@@ -61,7 +61,9 @@ class _Rewriter:
         self.inputs, self.outputs = list(type_.inputs), list(type_.results)
         for type_ in filter(is_memref, (*self.inputs, *self.outputs)):
             if not is_identity(type_):
-                raise BufplanError(f"the C interface takes dense arrays, and {type_} is not one", function.handle.location)
+                raise BufplanError(
+                    f"the C interface takes dense arrays, and {type_} is not one", function.handle.location
+                )
         self.sizes = SizeExpressions(function)
         self.returns = function.snapshot.named("func.return")
         self.alignment = max([ALIGNMENT, *(arena.alignment for arena in self.signature.arenas)])
@@ -70,9 +72,13 @@ class _Rewriter:
         type_ = self.function.snapshot.types[value]
         if not is_memref(type_):
             return element_bytes(type_, self.width) or 0
-        size: int | Expr = (element_bytes(type_.element_type, self.width) or 0) * math.prod(n for n in type_.shape if n >= 0)
+        size: int | Expr = (element_bytes(type_.element_type, self.width) or 0) * math.prod(
+            n for n in type_.shape if n >= 0
+        )
         for d in (d for d, n in enumerate(type_.shape) if n < 0):
-            if (extent := self.sizes.dimension(value, d)) is None or (len(self.returns) != 1 and value not in self.function.snapshot.arguments):
+            if (extent := self.sizes.dimension(value, d)) is None or (
+                len(self.returns) != 1 and value not in self.function.snapshot.arguments
+            ):
                 message = "the size of a result cannot be computed from the arguments, so its caller cannot allocate it"
                 raise BufplanError(message, self.returns[0].handle.location)
             size = self.sizes.make("muli", extent, size)
@@ -116,9 +122,18 @@ class _Rewriter:
             strides[d] = b.mul(strides[d + 1], sizes[d + 1])
         descriptor = b.value("llvm.mlir.poison", [], boundary.lowered(type_))
         if type_.memory_space is not None:
-            pointer = b.value("llvm.addrspacecast", [pointer], b.ir.Type.parse(f"!llvm.ptr<{type_.memory_space.value}>"))
+            pointer = b.value(
+                "llvm.addrspacecast", [pointer], b.ir.Type.parse(f"!llvm.ptr<{type_.memory_space.value}>")
+            )
         words = [([2], 0), *(([3, d], n) for d, n in enumerate(sizes)), *(([4, d], n) for d, n in enumerate(strides))]
-        fields = [([0], pointer), ([1], pointer), *((at, b.constant(n, boundary.word) if isinstance(n, int) else b.cast_index(n, boundary.word)) for at, n in words)]
+        fields = [
+            ([0], pointer),
+            ([1], pointer),
+            *(
+                (at, b.constant(n, boundary.word) if isinstance(n, int) else b.cast_index(n, boundary.word))
+                for at, n in words
+            ),
+        ]
         for at, field in fields:
             descriptor = b.value("llvm.insertvalue", [descriptor, field], descriptor.type, position=at)
         return boundary.cast(descriptor, type_)
@@ -136,8 +151,13 @@ class _Rewriter:
                 continue
             dynamic = []
             for _ in (n for n in type_.shape if n < 0):
-                size = boundary.read(boundary.at(self._entry(boundary, table, count), seen, b.integer(64)), b.integer(64))
-                b.check(b.compare("ult", size, b.constant(1 << self.width - 2, size.type)), "a dimension is negative or too large")
+                size = boundary.read(
+                    boundary.at(self._entry(boundary, table, count), seen, b.integer(64)), b.integer(64)
+                )
+                b.check(
+                    b.compare("ult", size, b.constant(1 << self.width - 2, size.type)),
+                    "a dimension is negative or too large",
+                )
                 dynamic.append(b.cast_index(size, b.index))
                 seen += 1
             values.append(self._view(boundary, self._entry(boundary, table, position), type_, dynamic))
@@ -148,8 +168,14 @@ class _Rewriter:
         spans: list[tuple[Index, Index]] = []
         for arena in self.signature.arenas:
             end = b.add(*spans[-1]) if spans else 0
-            start = round_up(end, self.alignment) if isinstance(end, int) else b.binary("andi", b.add(end, self.alignment - 1), -self.alignment)
-            spans.append((start, arena.size if isinstance(arena.size, int) else b.call(arena.size, arguments, [b.index]).result))
+            start = (
+                round_up(end, self.alignment)
+                if isinstance(end, int)
+                else b.binary("andi", b.add(end, self.alignment - 1), -self.alignment)
+            )
+            spans.append(
+                (start, arena.size if isinstance(arena.size, int) else b.call(arena.size, arguments, [b.index]).result)
+            )
         return spans
 
     def _add_run(self, lifted: dict[int, int]) -> None:
@@ -162,7 +188,9 @@ class _Rewriter:
             operands.append(self._view(boundary, advance(b, block, start, b.integer(8)), type_, [size]))
         for buffer, position in lifted.items():
             type_ = snapshot.types[buffer]
-            sizes = [emit(size) for d, n in enumerate(type_.shape) if n < 0 and (size := self.sizes.dimension(buffer, d))]
+            sizes = [
+                emit(size) for d, n in enumerate(type_.shape) if n < 0 and (size := self.sizes.dimension(buffer, d))
+            ]
             operands.append(self._view(boundary, self._entry(boundary, results, position), type_, sizes))
         values = list(b.call(function.name, operands, self.outputs).results)
         seen = 0
@@ -173,7 +201,10 @@ class _Rewriter:
                 continue
             sizes = b.dynamic_sizes(value)
             for size in sizes:
-                boundary.write(b.cast_index(size, b.integer(64)), boundary.at(self._entry(boundary, results, len(values)), seen, b.integer(64)))
+                boundary.write(
+                    b.cast_index(size, b.integer(64)),
+                    boundary.at(self._entry(boundary, results, len(values)), seen, b.integer(64)),
+                )
                 seen += 1
             if position not in lifted.values():
                 b.op("memref.copy", [value, self._view(boundary, target, value.type, sizes)])
@@ -184,7 +215,9 @@ class _Rewriter:
         freed: list[Value] = []
         for position, value in enumerate(values):
             buffers = {x for end in self.returns for x in self.function.points_to.buffers(end.operands[position])}
-            if buffers and all(x in self.function.allocs and x not in lifted and self.function.points_to.is_local(x) for x in buffers):
+            if buffers and all(
+                x in self.function.allocs and x not in lifted and self.function.points_to.is_local(x) for x in buffers
+            ):
                 base = b.metadata(value)[0]
                 fresh = b.constant(1, b.integer(1))
                 for other in freed:

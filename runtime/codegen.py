@@ -41,7 +41,11 @@ def lower(root: Operation, entries: Collection[str], options: ToLLVM, memref_opt
         failures.thread_status()
         for op in collect(root, "llvm.mlir.global".__eq__):
             _store_as_bytes(op)
-    externals = {symbol_name(op): place_of(op.location) for op in children(root) if op.name == "llvm.func" and not len(op.regions[0].blocks)}
+    externals = {
+        symbol_name(op): place_of(op.location)
+        for op in children(root)
+        if op.name == "llvm.func" and not len(op.regions[0].blocks)
+    }
     try:
         root.verify()
         return Lowered(translate_module_to_llvmir(root), failures.reasons, externals)

@@ -28,7 +28,9 @@ class Failures:
             b.check(b.compare("ne", b.address(alloc.result), 0), "out of memory")
         program = Program(root)
         indirect = bool(collect(root, "func.constant".__eq__))
-        failing = [f for f in program.functions if indirect or f.name in entries or collect(f.handle, "cf.assert".__eq__)]
+        failing = [
+            f for f in program.functions if indirect or f.name in entries or collect(f.handle, "cf.assert".__eq__)
+        ]
         self._failing = {g.name for f in failing for g in (f, *program.callers(f))}
         start = Builder.at_start(root)
         start.function(_FAIL, [start.integer(32)], [])
@@ -72,7 +74,13 @@ class Failures:
         for call in collect(function, "llvm.call".__eq__):
             b, callee = Builder.before(call), attribute(call, "callee")
             if callee is None or callee.value in self._failing:
-                longer = b.op(call.name, [*call.operands, status], call.results.types, attributes_of(call), [len(call.operands) + 1, 0])
+                longer = b.op(
+                    call.name,
+                    [*call.operands, status],
+                    call.results.types,
+                    attributes_of(call),
+                    [len(call.operands) + 1, 0],
+                )
                 pad_argument_attributes(longer)
                 replace_op(call, longer.results)
             elif callee.value == _STATUS:

@@ -10,27 +10,43 @@ from .aot import Compiled
 from .buffer_info import BufferKind
 from .signature import Parameter
 
-_KEYWORDS = set(
-    """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
     co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
     delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long
     mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
     reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
     template this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t
-    while xor xor_eq std main size_t NULL Run ArgSize ResultSize""".split()
+    while xor xor_eq std main size_t NULL
+""".split()
+CLASS_MEMBERS = (
+    "Run ArgSize ResultSize BlockBytes LookupArgIndex LookupResultIndex Lookup Carve Aligned status error".split()
 )
-_C_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double", "complex64": "float", "complex128": "double"}
+_C_TYPES = {
+    "bool": "bool",
+    "float16": "uint16_t",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "float",
+    "complex128": "double",
+}
 
 
 def check_identifier(name: str, what: str, stands_alone: bool = True) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or "__" in name or (stands_alone and name in _KEYWORDS):
-        raise BufplanError(f"{what} {name!r} is not usable in C and C++: use a letter, then letters, digits or single underscores, and no keyword")
+    taken = stands_alone and name in (*_KEYWORDS, *CLASS_MEMBERS)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or "__" in name or taken:
+        rule = "use a letter, then letters, digits or single underscores, and no reserved word"
+        raise BufplanError(f"{what} {name!r} is not usable in C and C++: {rule}")
 
 
 def _string(text: str | None) -> str:
     """A C string literal. It is safe in a comment too."""
     plain = re.compile(rb"[\w .,:;<>()\[\]=+'-]")
-    return "NULL" if text is None else '"' + "".join(chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in text.encode()) + '"'
+    return (
+        "NULL"
+        if text is None
+        else '"' + "".join(chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in text.encode()) + '"'
+    )
 
 
 def _template(file: str, **values: object) -> str:
@@ -45,13 +61,22 @@ def _rows(rows: Iterable[object], end: str) -> str:
 def _describe(name: str, kind: str, parameters: Sequence[Parameter]) -> dict[str, str]:
     shapes = [[-1 if n is None else n for n in p.shape or ()] for p in parameters]
     starts = [sum(map(len, shapes[:i])) for i in range(len(shapes))]
-    rows = (f"{{{_string(p.name)}, {_string(p.dtype.name)}, {len(shape)}, {name}_{kind}_dims + {start}}}" for p, shape, start in zip(parameters, shapes, starts))
-    return {f"{kind}_dims": _rows((", ".join(map(str, shape)) for shape in shapes if shape), "0"), f"{kind}_infos": _rows(rows, "{NULL, NULL, 0, NULL}")}
+    rows = (
+        f"{{{_string(p.name)}, {_string(p.dtype.name)}, {len(shape)}, {name}_{kind}_dims + {start}}}"
+        for p, shape, start in zip(parameters, shapes, starts)
+    )
+    return {
+        f"{kind}_dims": _rows((", ".join(map(str, shape)) for shape in shapes if shape), "0"),
+        f"{kind}_infos": _rows(rows, "{NULL, NULL, 0, NULL}"),
+    }
 
 
 def _accessors(kind: str, parameters: Sequence[Parameter]) -> str:
     lines = []
-    usable = [p.name if p.name and re.fullmatch(r"[A-Za-z]\w*", p.name, re.ASCII) and not p.name.endswith("data") else None for p in parameters]
+    usable = [
+        p.name if p.name and re.fullmatch(r"[A-Za-z]\w*", p.name, re.ASCII) and not p.name.endswith("data") else None
+        for p in parameters
+    ]
     for i, parameter in enumerate(parameters):
         type_ = _C_TYPES.get(parameter.dtype.name, f"{parameter.dtype.name}_t")
         shape = [*(parameter.shape or ()), *[2] * (parameter.dtype.kind == "c")]
@@ -107,14 +132,22 @@ def header_text(compiled: Compiled, name: str, class_name: str) -> str:
         entry=_string(signature.name),
         triple=_string(compiled.target.triple),
         signature="\n".join(lines) or " *   no arguments or results",
-        **{f"{side}_{how}": count(kind) for side, kind in (("arg", BufferKind.ENTRY_PARAMETER), ("temp", BufferKind.TEMP)) for how, count in (("total", table.total_bytes), ("aligned", table.aligned_bytes))},
-        arena=f"/* The arena's size comes from {name}_arena_bytes. */" if interface.arena_bytes is None else f"#define {upper}_ARENA_BYTES {interface.arena_bytes}",
+        **{
+            f"{side}_{how}": count(kind)
+            for side, kind in (("arg", BufferKind.ENTRY_PARAMETER), ("temp", BufferKind.TEMP))
+            for how, count in (("total", table.total_bytes), ("aligned", table.aligned_bytes))
+        },
+        arena=f"/* The arena's size comes from {name}_arena_bytes. */"
+        if interface.arena_bytes is None
+        else f"#define {upper}_ARENA_BYTES {interface.arena_bytes}",
         alignment=interface.alignment,
         num_args=len(signature.arguments),
         num_results=len(signature.results),
         num_buffers=len(table.buffers),
         num_errors=len(compiled.reasons),
-        buffer_infos=_rows((f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded), "{0ULL, ~0ULL}"),
+        buffer_infos=_rows(
+            (f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded), "{0ULL, ~0ULL}"
+        ),
         arg_indices=_rows(table.arg_indices, "-1"),
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),

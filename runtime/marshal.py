@@ -19,7 +19,7 @@ def word_count(parameter: Parameter) -> int:
 def _scalar(parameter: Parameter, value: Any) -> np.ndarray:
     dtype = parameter.dtype
     value = value.item() if isinstance(value, np.ndarray | np.generic) and np.ndim(value) == 0 else value
-    accepted = {"f": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)
+    accepted: Any = {"f": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)
     if not isinstance(value, accepted):
         raise ValueError(f"expected a scalar of type {parameter.type}, got {type(value).__name__}")
     if dtype.kind in "biu":
@@ -34,7 +34,9 @@ def _fits(parameter: Parameter, array: np.ndarray) -> bool:
     if parameter.strides is None:
         return array.flags.c_contiguous and array.flags.aligned
     steps = zip(parameter.strides, array.strides, array.shape)
-    return array.flags.aligned and all(n <= 1 or got == (got // array.itemsize if s is None else s) * array.itemsize for s, got, n in steps)
+    return array.flags.aligned and all(
+        n <= 1 or got == (got // array.itemsize if s is None else s) * array.itemsize for s, got, n in steps
+    )
 
 
 def _rearranged(parameter: Parameter, array: np.ndarray) -> np.ndarray:
@@ -98,9 +100,17 @@ def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, Block]) ->
     if parameter.shape is None:
         return words.view(dtype)[0].item()
     allocated, aligned, offset, *rest = words.tolist()
-    shape, strides = tuple(rest[: len(parameter.shape)]), tuple(s * dtype.itemsize for s in rest[len(parameter.shape) :])
+    shape, strides = (
+        tuple(rest[: len(parameter.shape)]),
+        tuple(s * dtype.itemsize for s in rest[len(parameter.shape) :]),
+    )
     if 0 in shape:
         return np.empty(shape, dtype)
     data = (aligned + offset * dtype.itemsize, False)
-    array = np.asarray(_View({"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides, "data": data}, blocks.get(allocated)))
+    array = np.asarray(
+        _View(
+            {"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides, "data": data},
+            blocks.get(allocated),
+        )
+    )
     return array if allocated in blocks else array.copy()

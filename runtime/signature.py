@@ -41,11 +41,15 @@ class Parameter:
         if is_tensor(type_):
             raise BufplanError(f"{type_} is still a tensor; put 'bufferize' in the pipeline", function.location)
         if dtype is None or (is_memref(type_) and not layout):
-            raise BufplanError(f"a value of type {type_} cannot be passed to or from @{symbol_name(function)}", function.location)
+            raise BufplanError(
+                f"a value of type {type_} cannot be passed to or from @{symbol_name(function)}", function.location
+            )
         if not layout:
             return cls(element, np.dtype(dtype), None, name=name)
         strides = tuple(layout[1]) if isinstance(type_.layout, ir.StridedLayoutAttr) else None
-        return cls(str(type_), np.dtype(dtype), tuple(n if n >= 0 else None for n in type_.shape), layout[0], strides, name)
+        return cls(
+            str(type_), np.dtype(dtype), tuple(n if n >= 0 else None for n in type_.shape), layout[0], strides, name
+        )
 
 
 @dataclass(frozen=True)
@@ -70,13 +74,17 @@ class Signature:
         listed = attribute(function, ARENA_BYTES)
         sizes = [] if listed is None else list(listed) if isinstance(listed, ir.ArrayAttr) else [listed]
         count = len(type_.inputs) - len(sizes)
-        arenas = [ArenaParameter(size.value, (arena_argument(function, i) or (64,))[0]) for i, size in enumerate(sizes, count)]
+        arenas = [
+            ArenaParameter(size.value, (arena_argument(function, i) or (64,))[0]) for i, size in enumerate(sizes, count)
+        ]
 
         def read(types: list[Type], table: str) -> list[Parameter]:
             found = []
             for i, type_ in enumerate(types):
                 names = [argument_attribute(function, i, key, table) for key in _NAME_ATTRIBUTES]
-                name = next((n.value_bytes.decode(errors="replace") for n in names if isinstance(n, ir.StringAttr)), None)
+                name = next(
+                    (n.value_bytes.decode(errors="replace") for n in names if isinstance(n, ir.StringAttr)), None
+                )
                 found.append(Parameter.of(type_, function, pointer_width, name))
             return found
 
@@ -97,4 +105,6 @@ def export_only(root: Operation, name: str) -> None:
     entry = find_entry(root, name)
     for op in children(root):
         if op.name == "func.func":
-            op.attributes["sym_visibility"] = ir_of(op).StringAttr.get("public" if op == entry else "private", op.context)
+            op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(
+                "public" if op == entry else "private", op.context
+            )

@@ -60,7 +60,9 @@ class Target:
         target = cls("-".join(parts), cpu or "", features or "")
         target.machine()
         # LLVM only warns of an unknown CPU or feature, and aborts on some, so another process tries them.
-        probe = subprocess.run([sys.executable, "-c", _PROBE, target.triple, target.cpu, target.features], capture_output=True, text=True)
+        probe = subprocess.run(
+            [sys.executable, "-c", _PROBE, target.triple, target.cpu, target.features], capture_output=True, text=True
+        )
         if probe.returncode or probe.stderr:
             reason = probe.stderr.partition("\n")[0].partition(" (ignoring")[0]
             raise BufplanError(f"cannot generate code for {target.triple}: {reason}")

@@ -3,8 +3,9 @@
 import sys
 
 import programs
-from bufplan.pipelines import BufplanError
 from support import STOCK, outcomes, transform
+
+from bufplan.pipelines import BufplanError
 
 ALONE = [
     "buffer-reuse",
@@ -53,7 +54,9 @@ def main(count=5000, first=0):
             print(f"seed {seed}: {type(error).__name__}: {str(error)[:300]}", flush=True)
             failed.append(seed)
     unfreed = len(single) - single.count(None)
-    print(f"{count} programs, {len(failed)} failed; {single.count(True)} of {unfreed} without deallocs ran on one allocation")
+    print(
+        f"{count} programs, {len(failed)} failed; {single.count(True)} of {unfreed} without deallocs ran on one allocation"
+    )
     return bool(failed)
 
 

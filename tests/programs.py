@@ -9,7 +9,15 @@ from dataclasses import dataclass, replace
 from hypothesis import strategies as st
 
 FEATURES = ("branches", "loops", "graphs", "views", "calls", "dynamic", "parallel", "pointers")
-SHAPES = [((16,), "i64"), ((16,), "i64"), ((4, 4), "i64"), ((4, 4), "i64"), ((24,), "i32"), ((70,), "i1"), ((3, 5), "i16")]
+SHAPES = [
+    ((16,), "i64"),
+    ((16,), "i64"),
+    ((4, 4), "i64"),
+    ((4, 4), "i64"),
+    ((24,), "i32"),
+    ((70,), "i1"),
+    ((3, 5), "i16"),
+]
 UNKNOWN = frozenset({"any"})
 
 
@@ -79,14 +87,18 @@ class Generator:
         maps = ", ".join(f"affine_map<({loops}) -> ({m or loops})>" for m in [*(maps or [None] * len(inputs)), None])
         ins = f"ins({', '.join(b.name for b in inputs)} : {', '.join(b.type for b in inputs)})" if inputs else ""
         kinds = ", ".join(['"parallel"'] * len(output.shape))
-        self.emit(f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} {ins} outs({output.name} : {output.type}) {{")
+        self.emit(
+            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} {ins} outs({output.name} : {output.type}) {{"
+        )
         arguments = [self.name() for _ in range(len(inputs) + 1)]
         self.emit(f"^bb0({', '.join(f'{a}: {output.element}' for a in arguments)}):")
         self.emit(f"linalg.yield {body(*arguments)} : {output.element}\n}}")
 
     def fill(self, buffer):
         number = self.value(f"arith.constant {self.rng.randrange(99)} : i64") if self.rng.random() < 0.6 else self.hash
-        self.emit(f"linalg.fill ins({self.cast(number, buffer.element)} : {buffer.element}) outs({buffer.name} : {buffer.type})")
+        self.emit(
+            f"linalg.fill ins({self.cast(number, buffer.element)} : {buffer.element}) outs({buffer.name} : {buffer.type})"
+        )
 
     def overwrite(self, buffer):
         def body(_):
@@ -94,7 +106,10 @@ class Generator:
             for d in range(len(buffer.shape)):
                 scaled = self.value(f"arith.muli {total}, {self.index(7)} : index")
                 total = self.value(f"arith.addi {scaled}, {self.value(f'linalg.index {d} : index')} : index")
-            return self.cast(self.value(f"arith.addi {self.value(f'arith.index_cast {total} : index to i64')}, {self.hash} : i64"), buffer.element)
+            return self.cast(
+                self.value(f"arith.addi {self.value(f'arith.index_cast {total} : index to i64')}, {self.hash} : i64"),
+                buffer.element,
+            )
 
         self.fill(buffer) if self.rng.random() < 0.25 else self.generic([], buffer, body)
 
@@ -104,7 +119,9 @@ class Generator:
 
     def read(self, buffer, indices=()):
         if len(indices) == len(buffer.shape):
-            return self.mix(self.value(f"memref.load {buffer.name}[{', '.join(indices)}] : {buffer.type}"), buffer.element)
+            return self.mix(
+                self.value(f"memref.load {buffer.name}[{', '.join(indices)}] : {buffer.type}"), buffer.element
+            )
         size = self.value(f"memref.dim {buffer.name}, {self.index(len(indices))} : {buffer.type}")
         i, carried = self.name(), self.name()
         result = self.value(f"scf.for {i} = %c0 to {size} step %c1 iter_args({carried} = {self.hash}) -> i64 {{")
@@ -135,7 +152,9 @@ class Generator:
 
     def target_for(self, *sources):
         first = sources[0]
-        old = self.pick(lambda b: (b.shape, b.element) == (first.shape, first.element) and all(map(b.apart_from, sources)))
+        old = self.pick(
+            lambda b: (b.shape, b.element) == (first.shape, first.element) and all(map(b.apart_from, sources))
+        )
         if old and self.rng.random() < 0.4:
             return old
         self.scope.append(self.alloc(first.shape, first.element))
@@ -152,20 +171,37 @@ class Generator:
         elif kind == 1:
             self.generic([a], output, lambda x, _: x, flips[:1])
         else:
-            self.generic([a, b], output, lambda x, y, _: self.value(f"arith.subi {self.value(f'arith.muli {x}, {x} : {a.element}')}, {y} : {a.element}"), flips)
+            self.generic(
+                [a, b],
+                output,
+                lambda x, y, _: self.value(
+                    f"arith.subi {self.value(f'arith.muli {x}, {x} : {a.element}')}, {y} : {a.element}"
+                ),
+                flips,
+            )
 
     def subview(self, buffer, starts, shape):
         dense = tuple(buffer.shape[1] if d == 0 and len(shape) == 2 else 1 for d in range(len(shape)))
         strides = buffer.strides or dense
-        view = replace(buffer, name=self.name(), shape=shape, strides=strides, offset=buffer.offset + sum(a * b for a, b in zip(starts, strides)))
-        self.emit(f"{view.name} = memref.subview {buffer.name}{list(starts)} {list(shape)} {[1] * len(shape)} : {buffer.type} to {view.type}")
+        view = replace(
+            buffer,
+            name=self.name(),
+            shape=shape,
+            strides=strides,
+            offset=buffer.offset + sum(a * b for a, b in zip(starts, strides)),
+        )
+        self.emit(
+            f"{view.name} = memref.subview {buffer.name}{list(starts)} {list(shape)} {[1] * len(shape)} : {buffer.type} to {view.type}"
+        )
         return view
 
     def view(self):
         buffer = self.static()
         if buffer.shape == (16,) and not buffer.strides and self.rng.random() < 0.5:
             view = replace(buffer, name=self.name(), shape=(4, 4))
-            self.emit(f"{view.name} = memref.expand_shape {buffer.name} [[0, 1]] output_shape [4, 4] : {buffer.type} into {view.type}")
+            self.emit(
+                f"{view.name} = memref.expand_shape {buffer.name} [[0, 1]] output_shape [4, 4] : {buffer.type} into {view.type}"
+            )
         elif buffer.shape == (4, 4) and not buffer.strides and self.rng.random() < 0.5:
             view = replace(buffer, name=self.name(), shape=(16,))
             self.emit(f"{view.name} = memref.collapse_shape {buffer.name} [[0, 1]] : {buffer.type} into {view.type}")
@@ -183,7 +219,9 @@ class Generator:
         if not joins:
             self.fill(whole)
         last = len(a.shape) - 1
-        for part, starts in [(a, [0] * len(a.shape)), (b, [0] * last + [a.shape[-1]])] if joins else [(a, [1] * len(a.shape))]:
+        for part, starts in (
+            [(a, [0] * len(a.shape)), (b, [0] * last + [a.shape[-1]])] if joins else [(a, [1] * len(a.shape))]
+        ):
             view = self.subview(whole, starts, a.shape)
             self.emit(f"memref.copy {part.name}, {view.name} : {part.type} to {view.type}")
         self.scope.append(whole)
@@ -191,11 +229,20 @@ class Generator:
     def select(self):
         a = self.plain()
         b = self.like(a)
-        self.scope.append(replace(a, name=self.value(f"arith.select {self.condition()}, {a.name}, {b.name} : {a.type}"), origins=a.origins | b.origins))
+        self.scope.append(
+            replace(
+                a,
+                name=self.value(f"arith.select {self.condition()}, {a.name}, {b.name} : {a.type}"),
+                origins=a.origins | b.origins,
+            )
+        )
 
     def compare_pointers(self):
         a = self.plain()
-        pointers = [self.value(f"memref.extract_aligned_pointer_as_index {b.name} : {b.type} -> index") for b in (a, self.like(a))]
+        pointers = [
+            self.value(f"memref.extract_aligned_pointer_as_index {b.name} : {b.type} -> index")
+            for b in (a, self.like(a))
+        ]
         self.mix(self.value(f"arith.cmpi eq, {pointers[0]}, {pointers[1]} : index"), "i1")
 
     def block(self, visible, hash_, yields=(), size=3):
@@ -263,22 +310,35 @@ class Generator:
             jump("%n", [self.hash, *(b.name for b in likes)], self.rng.choices(labels, k=2), self.condition())
             for label in labels:
                 left, hash_, inner = self.name(), self.name(), self.carriers(likes)
-                self.emit(f"{label}({', '.join([f'{left}: index', f'{hash_}: i64', *(f'{b.name}: {b.type}' for b in inner)])}):")
+                self.emit(
+                    f"{label}({', '.join([f'{left}: index', f'{hash_}: i64', *(f'{b.name}: {b.type}' for b in inner)])}):"
+                )
                 values, _ = self.block(self.scope + inner, hash_, likes, 2)
                 if label == labels[-1]:
                     self.end(values, types)
                 else:
                     more = self.value(f"arith.cmpi sgt, {left}, %c0 : index")
-                    jump(self.value(f"arith.subi {left}, %c1 : index"), values, [self.rng.choice(labels), labels[-1]], more)
+                    jump(
+                        self.value(f"arith.subi {left}, %c1 : index"),
+                        values,
+                        [self.rng.choice(labels), labels[-1]],
+                        more,
+                    )
 
         self.structured(likes, f"scf.execute_region -> ({types}) {{", blocks)
 
     def function(self, name, parameters, likes, size):
         outer, self.lines = self.lines, []
         arguments = "".join(f", {b.name}: {b.type}" for b in parameters)
-        signature = f"private @{name}(%c: i1, %n: index, %seed: i64{arguments})" if name != "main" else "@main(%c: i1, %n: index)"
+        signature = (
+            f"private @{name}(%c: i1, %n: index, %seed: i64{arguments})"
+            if name != "main"
+            else "@main(%c: i1, %n: index)"
+        )
         self.emit(f"func.func {signature} -> ({', '.join(['i64', *(b.type for b in likes)])}) {{")
-        self.emit("%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n%prime = arith.constant 1000003 : i64")
+        self.emit(
+            "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n%prime = arith.constant 1000003 : i64"
+        )
         self.emit("%seed = arith.constant 99991234567 : i64" * (name == "main"))
         values, types = self.block(parameters, "%seed", likes, size)
         self.emit(f"return {', '.join(values)} : {types}\n}}")
@@ -291,7 +351,11 @@ class Generator:
         self.function(name, self.carriers(operands), likes, 3)
         inputs = ", ".join(["i1", "index", "i64", *(b.type for b in operands)])
         passed = ", ".join(["%c", "%n", hash_, *(b.name for b in operands)])
-        self.structured(likes, f"func.call @{name}({passed}) : ({inputs}) -> ({', '.join(['i64', *(b.type for b in likes)])})", lambda: None)
+        self.structured(
+            likes,
+            f"func.call @{name}({passed}) : ({inputs}) -> ({', '.join(['i64', *(b.type for b in likes)])})",
+            lambda: None,
+        )
 
     def parallel(self):
         target, i = self.fresh(Buffer("", (16,), "i64", UNKNOWN)), self.name()
@@ -331,4 +395,6 @@ def generate(seed, features=None, frees=False):
 
 
 def programs(features=None, frees=None):
-    return st.builds(generate, st.integers(0, 2**32), st.just(features), st.booleans() if frees is None else st.just(frees))
+    return st.builds(
+        generate, st.integers(0, 2**32), st.just(features), st.booleans() if frees is None else st.just(frees)
+    )

@@ -8,6 +8,7 @@ from unittest import mock
 
 import llvmlite.binding as llvm
 import numpy as np
+
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
 from bufplan.runtime import _jit, jit

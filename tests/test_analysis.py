@@ -1,4 +1,5 @@
 import pytest
+
 from bufplan.analysis import BufferLiveness, Program
 from bufplan.dialect.semantics import CAPTURE, FREE, READ, WRITE
 from bufplan.pipelines.source import load

@@ -4,8 +4,9 @@ import subprocess
 import models
 import numpy as np
 import pytest
-from bufplan.runtime import BufferInfo, BufferKind, BufferTable, BufplanError
 from support import ROOT, tool
+
+from bufplan.runtime import BufferInfo, BufferKind, BufferTable, BufplanError
 
 MLP, CASES = ROOT / "examples" / "mlp.mlir", ROOT / "tests" / "cases"
 STRICT = ["-Wall", "-Wextra", "-Werror"]
@@ -35,25 +36,42 @@ def build(folder, compiler, source, *rest):
     path = folder / ("main.cc" if compiler == "c++" else "main.c")
     path.write_text(source)
     standard = ["-std=c++11"] if compiler == "c++" else ["-std=c99", "-pedantic", "-D_POSIX_C_SOURCE=200112L"]
-    subprocess.run([compiler, *standard, *STRICT, path, *sorted(folder.glob("*.o")), *rest, "-lm", "-o", folder / "main"], check=True)
+    subprocess.run(
+        [compiler, *standard, *STRICT, path, *sorted(folder.glob("*.o")), *rest, "-lm", "-o", folder / "main"],
+        check=True,
+    )
     return folder / "main"
 
 
 def run_mlp(command):
     rng = np.random.default_rng(0)
-    x, w1, w2, w3 = arrays = [rng.normal(size=s).astype(np.float32) for s in ((32, 16), (16, 256), (256, 256), (256, 4))]
-    output = subprocess.run(command, input=b"".join(a.tobytes() for a in arrays), stdout=subprocess.PIPE, check=True).stdout
-    np.testing.assert_allclose(np.frombuffer(output, np.float32), (np.maximum(np.maximum(x @ w1, 0) @ w2, 0) @ w3).ravel(), atol=0.02)
+    x, w1, w2, w3 = arrays = [
+        rng.normal(size=s).astype(np.float32) for s in ((32, 16), (16, 256), (256, 256), (256, 4))
+    ]
+    output = subprocess.run(
+        command, input=b"".join(a.tobytes() for a in arrays), stdout=subprocess.PIPE, check=True
+    ).stdout
+    np.testing.assert_allclose(
+        np.frombuffer(output, np.float32), (np.maximum(np.maximum(x @ w1, 0) @ w2, 0) @ w3).ravel(), atol=0.02
+    )
 
 
 def test_the_golden_table_of_tfcompile():
     temp, parameter = BufferKind.TEMP, BufferKind.ENTRY_PARAMETER
-    infos = [BufferInfo(*row) for row in ((temp, 1), (parameter, 8, 0), (temp, 2), (parameter, 96, 1), (temp, 3), (temp, 120))]
+    infos = [
+        BufferInfo(*row)
+        for row in ((temp, 1), (parameter, 8, 0), (temp, 2), (parameter, 96, 1), (temp, 3), (temp, 120))
+    ]
     table, none = BufferTable(infos, [5]), 2**64 - 1
     assert [info.encode() for info in infos] == [(5, none), (34, 0), (9, none), (386, 1), (13, none), (481, none)]
     assert [BufferInfo.decode(*info.encode()) for info in infos] == infos
     assert (table.arg_indices, table.arg_sizes) == ([1, 3], [8, 96])
-    assert [count(kind) for kind in (parameter, temp) for count in (table.total_bytes, table.aligned_bytes)] == [104, 192, 126, 320]
+    assert [count(kind) for kind in (parameter, temp) for count in (table.total_bytes, table.aligned_bytes)] == [
+        104,
+        192,
+        126,
+        320,
+    ]
     with pytest.raises(BufplanError, match="outside the table"):
         BufferTable(infos, [6])
 
@@ -66,7 +84,9 @@ def test_models(name, tmp_path):
     assert set(undefined) <= {"memcpy", "memmove", "memset", "_GLOBAL_OFFSET_TABLE_"}
     expected = list(np.load(folder / "expected.npz").values())
     for compiler in ("cc", "c++"):
-        output = subprocess.check_output([build(tmp_path, compiler, STREAMING)], input=b"".join(a.tobytes() for a in models.inputs(folder)))
+        output = subprocess.check_output(
+            [build(tmp_path, compiler, STREAMING)], input=b"".join(a.tobytes() for a in models.inputs(folder))
+        )
         parts = np.split(np.frombuffer(output, np.float32), np.cumsum([e.size for e in expected])[:-1])
         assert models.error(folder, [part.reshape(e.shape) for part, e in zip(parts, expected)]) <= 1e-4
 
@@ -84,7 +104,18 @@ def test_aarch64(tmp_path):
 
 
 def test_cortex_m_has_32_bit_sizes(tmp_path):
-    target = ["--out-dir", tmp_path, "--target", "thumbv7em-none-eabihf", "--cpu", "cortex-m4", "--emit", "asm", "--emit", "llvm"]
+    target = [
+        "--out-dir",
+        tmp_path,
+        "--target",
+        "thumbv7em-none-eabihf",
+        "--cpu",
+        "cortex-m4",
+        "--emit",
+        "asm",
+        "--emit",
+        "llvm",
+    ]
     tool("compile", CASES / "loop_carried_alloc.mlir", *target)
     code = (tmp_path / "net.o").read_bytes()
     assert (code[:5], code[18]) == (b"\x7fELF\x01", 40)
@@ -157,7 +188,9 @@ def test_the_heap_needs_permission(tmp_path):
     error = tool("compile", CASES / "stored_in_memory.mlir", "--out-dir", tmp_path, status=1).stderr
     assert "stored_in_memory.mlir:13:8: error: this memref<1024xi64> needs the heap, because 'memref.store'" in error
     assert not list(tmp_path.iterdir())
-    tool("compile", CASES / "recursion.mlir", "--out-dir", tmp_path, "--allow-heap", "--test-program", "--emit", "shared")
+    tool(
+        "compile", CASES / "recursion.mlir", "--out-dir", tmp_path, "--allow-heap", "--test-program", "--emit", "shared"
+    )
     assert (tmp_path / "net.so").read_bytes().startswith(b"\x7fELF")
     assert subprocess.check_output([build(tmp_path, "cc", (tmp_path / "net_test.c").read_text())]).startswith(b"PASS")
 
@@ -174,7 +207,8 @@ def test_names_stay_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "option", ["--name=../net", "--name=a b", "--class-name=a::class", "--class-name=A;", "--target=nonsense", "--cpu=nonsense"]
+    "option",
+    ["--name=../net", "--name=a b", "--class-name=a::class", "--class-name=A;", "--target=nonsense", "--cpu=nonsense"],
 )
 def test_bad_options(option, tmp_path):
     assert "error:" in tool("compile", MLP, "--out-dir", tmp_path, option, status=1).stderr

@@ -24,7 +24,9 @@ def nested(depth):
 def test_opt(source, message, tmp_path):
     (tmp_path / "in.mlir").write_bytes(source)
     (tmp_path / "out.mlir").write_text("precious")
-    assert message in tool("opt", tmp_path / "in.mlir", "--bufplan-optimize", "-o", tmp_path / "out.mlir", status=1).stderr
+    assert (
+        message in tool("opt", tmp_path / "in.mlir", "--bufplan-optimize", "-o", tmp_path / "out.mlir", status=1).stderr
+    )
     assert (tmp_path / "out.mlir").read_text() == "precious"
 
 
@@ -35,9 +37,15 @@ def test_the_deepest_nesting_that_is_allowed():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("func.func private @gone()\nfunc.func @main() { call @gone() : () -> ()\nreturn }", "<stdin>:1:1: error: the external symbol 'gone' is missing"),
+        (
+            "func.func private @gone()\nfunc.func @main() { call @gone() : () -> ()\nreturn }",
+            "<stdin>:1:1: error: the external symbol 'gone' is missing",
+        ),
         ('func.func @main() {\n"mine.op"() : () -> ()\nreturn }', "<stdin>:2:1: error: 'mine.op' cannot be lowered"),
-        ("func.func @main(%v: vector<4xf32>) { return }", "<stdin>:1:1: error: a value of type vector<4xf32> cannot be passed"),
+        (
+            "func.func @main(%v: vector<4xf32>) { return }",
+            "<stdin>:1:1: error: a value of type vector<4xf32> cannot be passed",
+        ),
     ],
 )
 def test_run(source, message):
@@ -51,4 +59,7 @@ def test_files(tmp_path):
     assert "absent.mlir: error: cannot read" in tool("opt", tmp_path / "absent.mlir", status=1).stderr
     assert "error: cannot write" in tool("opt", source, "-o", tmp_path / "no" / "out", status=1).stderr
     assert "bad.npy: error: not a NumPy file" in tool("run", source, "--input", tmp_path / "bad.npy", status=1).stderr
-    assert "op 'mine.op': unknown key 'raeds'" in tool("opt", source, "--op-semantics", tmp_path / "ops.json", status=1).stderr
+    assert (
+        "op 'mine.op': unknown key 'raeds'"
+        in tool("opt", source, "--op-semantics", tmp_path / "ops.json", status=1).stderr
+    )

@@ -3,18 +3,22 @@
 import random
 
 import programs
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from bufplan.analysis import Program
 from bufplan.passes._reuse_candidates import may_replace
 from bufplan.passes.buffer_reuse import compatible_classes, find_reuses
 from bufplan.pipelines.source import load
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 
 def literal_reuses(function, buffers):
     ranges = {buffer: function.useranges.of(buffer) for buffer in buffers}
     by_first_use = sorted(buffers, key=lambda b: float("inf") if ranges[b].first_use is None else ranges[b].first_use)
-    potential = {a: [b for b in by_first_use if may_replace(function, a, b) and not ranges[a].interferes(ranges[b])] for a in buffers}
+    potential = {
+        a: [b for b in by_first_use if may_replace(function, a, b) and not ranges[a].interferes(ranges[b])]
+        for a in buffers
+    }
     actual, replaced = {}, set()
     while True:
         reusers = set()
@@ -59,7 +63,10 @@ def many_buffers(seed):
     rng = random.Random(seed)
     count, early, events = rng.randint(2, 40), rng.choice((0, 3, 1000)), []
     for i in range(count):
-        uses = [start := rng.uniform(0, count), *(start + rng.expovariate(rng.choice((0.2, 2))) for _ in range(rng.randrange(3)))]
+        uses = [
+            start := rng.uniform(0, count),
+            *(start + rng.expovariate(rng.choice((0.2, 2))) for _ in range(rng.randrange(3))),
+        ]
         events.append((start - 1e-6 - rng.uniform(0, early), f"%b{i} = memref.alloc() : memref<f32>"))
         for time in uses if rng.random() < 0.95 else ():
             use = f"memref.store %x, %b{i}[] : memref<f32>"

@@ -3,8 +3,9 @@
 import re
 
 import pytest
-from bufplan.runtime import jit
 from support import INPUTS, ROOT, STOCK, outcomes, transform
+
+from bufplan.runtime import jit
 
 CASES = sorted((ROOT / "tests" / "cases").glob("*.mlir"))
 ONE_ALLOCATION = {"loop_local", "loop_carried_alloc", "exclusive_branches", "dynamic_sizes"}
@@ -30,7 +31,11 @@ def test_results_stay_and_nothing_new_leaks(path):
 @each_case
 def test_memory(path):
     text = path.read_text()
-    variants = [text] if "memref.dealloc" in text or path.stem == "stored_in_memory" else [text, transform(text, "buffer-deallocation-pipeline")]
+    variants = (
+        [text]
+        if "memref.dealloc" in text or path.stem == "stored_in_memory"
+        else [text, transform(text, "buffer-deallocation-pipeline")]
+    )
     for program in variants:
         main = jit(program)
         for arguments, expected in zip(INPUTS, listed(text), strict=True):

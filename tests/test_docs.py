@@ -14,7 +14,9 @@ REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 
 
 def snippets(language):
-    found = [(page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+    found = [
+        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
     return pytest.mark.parametrize("code", [pytest.param(code, id=page.stem) for page, code in found])
 
 
@@ -48,7 +50,9 @@ def test_the_reference_has_the_registry():
 
 @pytest.mark.parametrize("name", ["opt", "run", "compile", "solve", "report"])
 def test_the_reference_has_every_flag(name):
-    flags = re.findall(r"^  (?:-\w+(?: \w+)?, )?(--[\w-]+)", tool(name, "--help").stdout.partition("bufplan passes")[0], re.MULTILINE)
+    flags = re.findall(
+        r"^  (?:-\w+(?: \w+)?, )?(--[\w-]+)", tool(name, "--help").stdout.partition("bufplan passes")[0], re.MULTILINE
+    )
     assert flags and [flag for flag in flags if f"`{flag}" not in REFERENCE] == []
 
 

@@ -6,11 +6,12 @@ import chains
 import fuzz
 import programs
 import pytest
-from bufplan.pipelines import BufplanError
-from bufplan.runtime import jit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import STOCK, assert_close, outcomes, transform, without_llvm_optimization
+
+from bufplan.pipelines import BufplanError
+from bufplan.runtime import jit
 
 
 @pytest.mark.parametrize("pipeline", [*fuzz.ALONE, "bufplan-optimize"])

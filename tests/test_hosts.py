@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from bufplan.runtime import jit
 from support import ROOT, transform
+
+from bufplan.runtime import jit
 
 
 def need(host):
@@ -16,7 +17,9 @@ def need(host):
 
 def inside(host, pipeline, text):
     need(host)
-    return subprocess.run([sys.executable, ROOT / "tests" / "host.py", host, pipeline], input=text, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, ROOT / "tests" / "host.py", host, pipeline], input=text, capture_output=True, text=True
+    )
 
 
 def generic(text):
@@ -27,7 +30,9 @@ def generic(text):
 
 
 @pytest.mark.parametrize("host", ["torch_mlir", "iree.compiler", "jaxlib.mlir"])
-@pytest.mark.parametrize(("pipeline", "allocations"), [("buffer-reuse", 5), ("plan-memory,lower-plan", 1), ("bufplan-optimize", 1)])
+@pytest.mark.parametrize(
+    ("pipeline", "allocations"), [("buffer-reuse", 5), ("plan-memory,lower-plan", 1), ("bufplan-optimize", 1)]
+)
 def test_passes_run_in_the_host(host, pipeline, allocations):
     text = transform((ROOT / "tests" / "cases" / "loop_local.mlir").read_text(), "convert-linalg-to-loops")
     done = inside(host, pipeline, generic(text))
@@ -43,4 +48,6 @@ def test_a_host_that_lacks_a_pass_says_so():
 
 def test_the_pytorch_example():
     need("torch_mlir")
-    assert "matches PyTorch" in subprocess.check_output([sys.executable, ROOT / "examples" / "from_pytorch.py"], text=True)
+    assert "matches PyTorch" in subprocess.check_output(
+        [sys.executable, ROOT / "examples" / "from_pytorch.py"], text=True
+    )

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import models
 import numpy as np
 import pytest
-from bufplan.runtime import BufplanError, heap, jit
 from mlir import ir
 from support import ROOT, assert_close, transform
+
+from bufplan.runtime import BufplanError, heap, jit
 
 MODELS = ROOT / "examples" / "models"
 TWICE = "func.func @main(%a: {0}) -> {0} {{\n%b = arith.{1} %a, %a : {0}\nreturn %b : {0}\n}}"
@@ -35,7 +36,9 @@ def test_dtypes_and_strides(element, dtype):
 def test_scalars_and_several_results():
     types = "i1, i32, index, f16, f64, complex<f32>, tensor<f32>"
     arguments = ", ".join(f"%a{i}: {t}" for i, t in enumerate(types.split(", ")))
-    main = jit(f"func.func @main({arguments}) -> ({types}) {{ return {', '.join(f'%a{i}' for i in range(7))} : {types} }}")
+    main = jit(
+        f"func.func @main({arguments}) -> ({types}) {{ return {', '.join(f'%a{i}' for i in range(7))} : {types} }}"
+    )
     values = (True, -5, 2**40, 1.5, 0.1, 1 + 2j, np.float32(3))
     assert main(*values) == values
 
@@ -49,7 +52,9 @@ def test_sources():
 
 
 def test_a_written_argument_is_written_back():
-    main = jit("func.func @main(%a: memref<3xf32>, %x: f32) { linalg.fill ins(%x : f32) outs(%a : memref<3xf32>)\nreturn }")
+    main = jit(
+        "func.func @main(%a: memref<3xf32>, %x: f32) { linalg.fill ins(%x : f32) outs(%a : memref<3xf32>)\nreturn }"
+    )
     array = np.zeros(6, np.float32)
     assert main(array[::2], 1) is None and array.tolist() == [1, 0] * 3
     array.flags.writeable = False
@@ -59,7 +64,12 @@ def test_a_written_argument_is_written_back():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [((), "takes 1 arguments"), ((np.zeros(4),), "expected dtype float32"), ((np.zeros(5, np.float32),), "shape"), (("x",), "argument 0")],
+    [
+        ((), "takes 1 arguments"),
+        ((np.zeros(4),), "expected dtype float32"),
+        ((np.zeros(5, np.float32),), "shape"),
+        (("x",), "argument 0"),
+    ],
 )
 def test_wrong_arguments(arguments, message):
     with pytest.raises(BufplanError, match=message):

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from bufplan.passes import LoopEmitter
-from bufplan.runtime import BufplanError, jit
 from mlir import ir
 from mlir.dialects import arith, func
 from support import assert_close, transform
+
+from bufplan.passes import LoopEmitter
+from bufplan.runtime import BufplanError, jit
 
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i8": np.int8, "i64": np.int64}
 
@@ -16,7 +17,9 @@ DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i8": np.int8, 
 def memref(array, style):
     element = next(name for name, dtype in DTYPES.items() if dtype == array.dtype)
     shape = "".join(f"{'?' if style == 'dynamic' else n}x" for n in array.shape)
-    strides = ", ".join("?" if style == "dynamic" and s != array.itemsize else str(s // array.itemsize) for s in array.strides)
+    strides = ", ".join(
+        "?" if style == "dynamic" and s != array.itemsize else str(s // array.itemsize) for s in array.strides
+    )
     return f"memref<{shape}{element}, strided<[{strides}], offset: {'?' if style == 'dynamic' else 3}>>"
 
 
@@ -51,7 +54,9 @@ def random(shape, element="f32", layout="rows", seed=0):
     ],
 )
 def test_matmul(m, n, k, element, layouts, style):
-    a, b, c = (random(shape, element, layout, i) for i, (shape, layout) in enumerate(zip(((m, k), (k, n), (m, n)), layouts)))
+    a, b, c = (
+        random(shape, element, layout, i) for i, (shape, layout) in enumerate(zip(((m, k), (k, n), (m, n)), layouts))
+    )
     expected = c + a @ b
     assert_close(run("matmul", [a, b, c], style), expected, 1e-5)
 
@@ -68,7 +73,9 @@ def test_convolution(size, stride, style):
 
 @pytest.mark.parametrize("style", ["static", "dynamic"])
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize(("op", "element", "ufunc"), [("maximumf", "f32", np.maximum), ("addi", "i64", np.add), ("minsi", "i32", np.minimum)])
+@pytest.mark.parametrize(
+    ("op", "element", "ufunc"), [("maximumf", "f32", np.maximum), ("addi", "i64", np.add), ("minsi", "i32", np.minimum)]
+)
 def test_reductions(op, element, ufunc, axis, style):
     a, init = random((11, 45), element), random(((45, 11)[axis],), element, seed=1)
     expected = ufunc(init, ufunc.reduce(a, axis))
@@ -83,7 +90,9 @@ def test_strict_sums_in_order():
 
 @pytest.mark.parametrize(("op", "exact"), [("exp", np.exp), ("tanh", np.tanh), ("erf", np.vectorize(math.erf))])
 def test_approximations(op, exact):
-    x = np.concatenate([np.linspace(-110, 95, 20001), np.linspace(-5, 5, 20001), [0, 1e-30, np.inf, -np.inf, np.nan]]).astype(np.float32)
+    x = np.concatenate(
+        [np.linspace(-110, 95, 20001), np.linspace(-5, 5, 20001), [0, 1e-30, np.inf, -np.inf, np.nan]]
+    ).astype(np.float32)
     with np.errstate(all="ignore"):
         expected = exact(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(run(op, [x, np.zeros_like(x)]), expected, rtol=5e-7, atol=3e-45)

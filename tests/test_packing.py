@@ -2,15 +2,16 @@ import itertools
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, tool
+
 from bufplan.planning import Buffer, PackingError, solve, validate
 from bufplan.planning.greedy import first_fit
 from bufplan.planning.model import height_of
 from bufplan.planning.search import FOUND, IMPOSSIBLE, Search
 from bufplan.planning.sections import Sections
 from bufplan.planning.table import TableError, read_table
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from support import ROOT, tool
 
 
 def small_problem(seed):
@@ -26,8 +27,12 @@ def small_problem(seed):
 
 def brute_force(buffers):
     """First fit, in the order of an optimal packing's offsets, is no higher than that packing."""
-    orders = (sorted(order, key=lambda i: buffers[i].pin is None) for order in itertools.permutations(range(len(buffers))))
-    return min(height_of(buffers, [offset for _, offset in sorted(first_fit(buffers, order).items())]) for order in orders)
+    orders = (
+        sorted(order, key=lambda i: buffers[i].pin is None) for order in itertools.permutations(range(len(buffers)))
+    )
+    return min(
+        height_of(buffers, [offset for _, offset in sorted(first_fit(buffers, order).items())]) for order in orders
+    )
 
 
 @settings(max_examples=150)
@@ -52,7 +57,11 @@ def cut_rectangle(count):
     while len(boxes) < count:
         lower, upper, size = boxes.pop(max(range(len(boxes)), key=lambda i: (boxes[i][1] - boxes[i][0]) * boxes[i][2]))
         time, part = rng.randint(lower + 1, upper - 1), rng.randint(1, size - 1)
-        boxes += [(lower, time, size), (time, upper, size)] if rng.random() < 0.5 and upper - lower > 400 else [(lower, upper, part), (lower, upper, size - part)]
+        boxes += (
+            [(lower, time, size), (time, upper, size)]
+            if rng.random() < 0.5 and upper - lower > 400
+            else [(lower, upper, part), (lower, upper, size - part)]
+        )
     return [Buffer.live(size, (lower, upper)) for lower, upper, size in boxes]
 
 
@@ -96,10 +105,15 @@ def test_the_validator_rejects(offsets):
     ],
 )
 def test_spellings_of_one_table(text):
-    assert read_table(text).buffers == [Buffer(1024, ((0, 2, 0, 1024), (4, 5, 0, 1024), (5, 7, 0, 8), (7, 9, 0, 1024)), name="a")]
+    assert read_table(text).buffers == [
+        Buffer(1024, ((0, 2, 0, 1024), (4, 5, 0, 1024), (5, 7, 0, 8), (7, 9, 0, 1024)), name="a")
+    ]
 
 
-@pytest.mark.parametrize("row", ["b,0,1,x", "b,0,1,1.5", "b,0,1,1.024", "b,2,1,4", "b,0,1,-4", "a,0,1,4", "b,0,1", "b,0,1,4,5"])
+@pytest.mark.parametrize(
+    "row",
+    ["b,0,1,x", "b,0,1,1.5", "b,0,1,1.024", "b,2,1,4", "b,0,1,-4", "a,0,1,4", "b,0,1", "b,0,1,4,5", "Total,0,1,4"],
+)
 def test_a_bad_row_is_named_by_its_line(row):
     with pytest.raises(TableError) as caught:
         read_table(f"id,lower,upper,size\na,0,1,4\n\n{row}\n")
@@ -108,7 +122,9 @@ def test_a_bad_row_is_named_by_its_line(row):
 
 def test_the_command(tmp_path):
     source, out = tmp_path / "in.csv", tmp_path / "out.csv"
-    source.write_text("\ufeffid,lower,upper,size,gaps,offset\nbig,0,9,8,3-6@0:2,\nsmall,3,6,6,,\npin,0,1,1,,8\n", encoding="utf-8")
+    source.write_text(
+        "\ufeffid,lower,upper,size,gaps,offset\nbig,0,9,8,3-6@0:2,\nsmall,3,6,6,,\npin,0,1,1,,8\n", encoding="utf-8"
+    )
     assert "PASS" in tool("solve", f"--input={source}", "--output", out, "--capacity=9", "--validate").stderr
     packed = "id,lower,upper,size,gaps,offset\nbig,0,9,8,3-6@0:2,0\nsmall,3,6,6,,2\npin,0,1,1,,8\n"
     assert out.read_text() == packed

@@ -17,12 +17,23 @@ def test_imports_point_down_and_only_the_top_imports_mlir():
         for path in (ROOT / layer).rglob("*.py"):
             text = path.read_text()
             assert set(re.findall(r"from \.\.+(\w+)", text)) <= set(LAYERS[level + 1 :]), path
-            assert not any("mlir" in ast.unparse(n).split()[1] for n in ast.parse(text).body if isinstance(n, ast.Import | ast.ImportFrom)), path
+            assert not any(
+                "mlir" in ast.unparse(n).split()[1]
+                for n in ast.parse(text).body
+                if isinstance(n, ast.Import | ast.ImportFrom)
+            ), path
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):
     ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "examples", "tests")
     shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, tmp_path / "source"], check=True, capture_output=True)
-    sources = {f"bufplan/{p.relative_to(ROOT)}" for layer in LAYERS for p in (ROOT / layer).rglob("*.*") if "__pycache__" not in p.parts}
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "-o", tmp_path, tmp_path / "source"], check=True, capture_output=True
+    )
+    sources = {
+        f"bufplan/{p.relative_to(ROOT)}"
+        for layer in LAYERS
+        for p in (ROOT / layer).rglob("*.*")
+        if "__pycache__" not in p.parts
+    }
     assert sources <= set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())

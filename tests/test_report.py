@@ -26,10 +26,16 @@ def test_text():
 
 
 def test_json_of_a_saved_plan():
-    report = json.loads(tool("report", "-", "--json", stdin=tool("opt", MLP, "--bufplan-plan=split=false").stdout).stdout)
+    report = json.loads(
+        tool("report", "-", "--json", stdin=tool("opt", MLP, "--bufplan-plan=split=false").stdout).stdout
+    )
     assert list(report) == ["version", "source", "before", "arena_bytes", "arenas", "left_out"]
     (arena,) = report["arenas"]
-    assert (report["version"], arena["size"], sorted(arena["buffers"][i]["offset"] for i in arena["at_peak"])) == (1, 65536, [0, 32768])
+    assert (report["version"], arena["size"], sorted(arena["buffers"][i]["offset"] for i in arena["at_peak"])) == (
+        1,
+        65536,
+        [0, 32768],
+    )
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -39,9 +45,18 @@ def test_the_page_zooms_and_describes_thousands_of_buffers(tmp_path):
     page = tool("report", "-", "--pipeline=plan-memory", "--html", stdin=source).stdout
     assert "http" not in page
     (tmp_path / "page.html").write_text(page + DRIVER)
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update --dump-dom".split()
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--dump-dom",
+    ]
     flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path}/profile", "--window-size=1200,900"]
-    dom = subprocess.run(["chromium", *flags, tmp_path / "page.html"], capture_output=True, text=True, timeout=120).stdout
+    dom = subprocess.run(
+        ["chromium", *flags, tmp_path / "page.html"], capture_output=True, text=True, timeout=120
+    ).stdout
     assert "zoom=315 boxes=2000" in dom
     assert re.search(r'id="tip"[^>]*>memref&lt;64xf32&gt;\n256 bytes at offset 0', dom)
     assert "<img" not in dom and "&lt;img" in dom

@@ -86,9 +86,19 @@ def write_outputs(files: Mapping[str | Path, bytes]) -> None:
 
 
 def add_extension_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--op-semantics", action="append", default=[], metavar="FILE", help="JSON that says what your ops do to memory")
-    parser.add_argument("--load-plugin", action="append", default=[], metavar="MODULE", help="a Python file or module that registers passes or ops")
-    parser.add_argument("--allow-unregistered-dialect", action="store_true", help="accept ops of dialects that are not registered")
+    parser.add_argument(
+        "--op-semantics", action="append", default=[], metavar="FILE", help="JSON that says what your ops do to memory"
+    )
+    parser.add_argument(
+        "--load-plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a Python file or module that registers passes or ops",
+    )
+    parser.add_argument(
+        "--allow-unregistered-dialect", action="store_true", help="accept ops of dialects that are not registered"
+    )
 
 
 def load_extensions(options: argparse.Namespace) -> None:
@@ -108,9 +118,13 @@ def _load_plugin(name: str) -> object:
 
 
 def add_planning_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--memory-limit", type=size, metavar="SIZE", help="fit the arena in this size, such as 2MiB, or fail")
+    parser.add_argument(
+        "--memory-limit", type=size, metavar="SIZE", help="fit the arena in this size, such as 2MiB, or fail"
+    )
     parser.add_argument("--no-split", action="store_true", help="do not split or recompute at the peak")
-    parser.add_argument("--effort", choices=("low", "default", "high"), default="default", help="how long to search for a tight packing")
+    parser.add_argument(
+        "--effort", choices=("low", "default", "high"), default="default", help="how long to search for a tight packing"
+    )
     add_extension_options(parser)
 
 
@@ -127,7 +141,12 @@ def progress() -> Iterator[Callable[[str], None]]:
 
     def show(stage: str) -> None:
         if sys.stderr.isatty():
-            print(f"\r\033[K{stage and f'{stage}... ({time.monotonic() - start:.0f} s)'}", end="", file=sys.stderr, flush=True)
+            print(
+                f"\r\033[K{stage and f'{stage}... ({time.monotonic() - start:.0f} s)'}",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
 
     try:
         yield show

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import zipfile
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ _DYNAMIC_SIZE = 8
 
 def read_values(texts: Sequence[str]) -> list[Any]:
     """A literal or an .npy file is one value. An .npz file is its arrays, in the order in which they were saved."""
-    values = []
+    values: list[Any] = []
     for text in texts:
         if text.lower().endswith((".npy", ".npz")):
             try:
@@ -31,7 +32,9 @@ def read_values(texts: Sequence[str]) -> list[Any]:
             try:
                 values.append(json.loads(re.sub(r"\bnan\b", "NaN", re.sub(r"\binf\b", "Infinity", spelled))))
             except (ValueError, RecursionError):
-                raise BufplanError(f"'{text}' is not a number, true, false, a list such as [1, 2], or an .npy or .npz file") from None
+                raise BufplanError(
+                    f"'{text}' is not a number, true, false, a list such as [1, 2], or an .npy or .npz file"
+                ) from None
     return values
 
 
@@ -45,7 +48,9 @@ def as_argument(parameter: Parameter, value: Any, position: int) -> Any:
             raise ValueError("the values are not of that type")
     except (ValueError, OverflowError, TypeError) as error:
         raise BufplanError(f"argument {position} cannot be a {parameter.type}: {error}") from None
-    return np.full([n or 0 for n in parameter.shape], array) if array.ndim == 0 and None not in parameter.shape else array
+    return (
+        np.full([n or 0 for n in parameter.shape], array) if array.ndim == 0 and None not in parameter.shape else array
+    )
 
 
 def random_argument(parameter: Parameter, position: int) -> np.ndarray:
@@ -53,8 +58,10 @@ def random_argument(parameter: Parameter, position: int) -> np.ndarray:
     rng = np.random.default_rng(position)
     shape = [_DYNAMIC_SIZE if n is None else n for n in parameter.shape or ()]
     if parameter.dtype.kind in "biu":
-        return np.asarray(rng.integers(0, 2, shape) if shape or parameter.dtype.kind == "b" else rng.integers(1, 5)).astype(parameter.dtype)
-    return np.asarray(rng.uniform(0.1, 1, shape) / max(1, np.prod(shape[1:]))).astype(parameter.dtype)
+        return np.asarray(
+            rng.integers(0, 2, shape) if shape or parameter.dtype.kind == "b" else rng.integers(1, 5)
+        ).astype(parameter.dtype)
+    return np.asarray(rng.uniform(0.1, 1, shape) / max(1, math.prod(shape[1:]))).astype(parameter.dtype)
 
 
 def describe(value: Any) -> str:
@@ -75,7 +82,9 @@ def difference(got: Any, expected: Any, tolerance: float) -> str | None:
     if not wrong.any():
         return None
     at = tuple(np.argwhere(wrong)[0].tolist())
-    return f"{wrong.sum()} of {wrong.size} elements differ; at {list(at)} it is {got[at]}, and {expected[at]} was expected"
+    return (
+        f"{wrong.sum()} of {wrong.size} elements differ; at {list(at)} it is {got[at]}, and {expected[at]} was expected"
+    )
 
 
 def encode_results(results: Sequence[Any], name: str) -> bytes:

@@ -40,17 +40,23 @@ def describe_passes() -> str:
         for field in dataclasses.fields(cls):
             literal = typing.get_origin(hints[field.name]) is typing.Literal
             choices = f" [{'|'.join(map(str, typing.get_args(hints[field.name])))}]" if literal else ""
-            default = "" if field.default in (None, "", dataclasses.MISSING) else f" (default: {str(field.default).lower()})"
+            default = (
+                "" if field.default in (None, "", dataclasses.MISSING) else f" (default: {str(field.default).lower()})"
+            )
             lines.append(f"      {field.name.replace('_', '-'):<22}{field.metadata.get('help', '')}{choices}{default}")
     return "\n".join(lines)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("bufplan-opt", __doc__, add_help=False, usage="%(prog)s [options] [--pass[=options] ...] [input]")
+    parser = new_parser(
+        "bufplan-opt", __doc__, add_help=False, usage="%(prog)s [options] [--pass[=options] ...] [input]"
+    )
     parser.add_argument("input", nargs="?", default="-", help="text or bytecode; standard input by default")
     parser.add_argument("-h", "--help", action="store_true", help="show this text")
     parser.add_argument("-o", default="-", metavar="FILE", help="the output file")
-    parser.add_argument("--pass-pipeline", metavar="TEXT", help="a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'")
+    parser.add_argument(
+        "--pass-pipeline", metavar="TEXT", help="a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'"
+    )
     for flag, text in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=text)
     add_extension_options(parser)
@@ -67,7 +73,7 @@ def _separate(parser: argparse.ArgumentParser, arguments: list[str]) -> tuple[li
         if not argument.startswith("-") or argument == "-":
             own.append(argument)
         elif name not in known:
-            passes.append(f"{name}{{{value}}}" if equals else name)
+            passes.append(f"{name}{{{value}}}" if equals and "{" not in name else argument.lstrip("-"))
         elif known[name][1].nargs != 0:
             given = value if equals else next(rest, None)
             own.append(known[name][0] if given is None else f"{known[name][0]}={given}")
@@ -103,7 +109,10 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
     if options.emit_bytecode:
         module.operation.write_bytecode(stream := io.BytesIO())
         return stream.getvalue()
-    return module.operation.get_asm(binary=True, use_local_scope=options.mlir_print_local_scope, **style).rstrip(b"\n") + b"\n"
+    return (
+        module.operation.get_asm(binary=True, use_local_scope=options.mlir_print_local_scope, **style).rstrip(b"\n")
+        + b"\n"
+    )
 
 
 @command
@@ -120,7 +129,8 @@ def main(arguments: list[str]) -> int:
     pipeline = ",".join(passes) or options.pass_pipeline or ""
     data, name = read_input(options.input)
     split = options.split_input_file and not data.startswith(BYTECODE_MAGIC)
-    outputs, errors, line = [], [], 0
+    outputs, line = [], 0
+    errors: list[BufplanError] = []
     for piece in re.split(rb"(?m)^[ \t]*" + _MARKER + rb"[ \t]*(?=\r?$)", data) if split else [data]:
         text, failure = b"\n" * line + piece, None  # Each piece keeps its line numbers.
         line += piece.count(b"\n")

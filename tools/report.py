@@ -36,8 +36,13 @@ def _bytes(size: int | None) -> str:
 
 
 def _arena_lines(arena: ArenaSummary) -> list[str]:
-    lines = ["", f"@{arena.function}, memory space {arena.space}" + ", inside its caller's arena" * (arena.kind == "callee")]
-    above = f" (the arena is {arena.size / arena.lower_bound - 1:.1%} above)" if arena.size and arena.lower_bound else ""
+    lines = [
+        "",
+        f"@{arena.function}, memory space {arena.space}" + ", inside its caller's arena" * (arena.kind == "callee"),
+    ]
+    above = (
+        f" (the arena is {arena.size / arena.lower_bound - 1:.1%} above)" if arena.size and arena.lower_bound else ""
+    )
     lines.append(f"  {len(arena.buffers)} buffers in an arena of {_bytes(arena.size)}")
     if arena.size is None:
         return lines
@@ -59,12 +64,19 @@ def as_text(plan: PlanSummary, before: Temporaries) -> str:
 
 
 def as_data(plan: PlanSummary, before: Temporaries, source: str) -> dict[str, Any]:
-    head = {"version": SCHEMA_VERSION, "source": source, "before": dataclasses.asdict(before), "arena_bytes": plan.arena_bytes}
+    head = {
+        "version": SCHEMA_VERSION,
+        "source": source,
+        "before": dataclasses.asdict(before),
+        "arena_bytes": plan.arena_bytes,
+    }
     return head | dataclasses.asdict(plan)
 
 
 def as_html(data: dict[str, Any]) -> str:
-    head, _, tail = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8").partition("{{data}}")
+    head, _, tail = (
+        resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8").partition("{{data}}")
+    )
     return head + json.dumps(data).replace("<", "\\u003c") + tail
 
 
@@ -73,7 +85,9 @@ def as_csv(plan: PlanSummary) -> str:
     buffers: list[Buffer] = []
     for arena in (arena for arena in plan.arenas if arena.kind != "result"):
         if arena.size is None:
-            raise BufplanError(f"the arena of @{arena.function} is dynamic, and a CSV needs sizes; see 'bufplan.max_shape'")
+            raise BufplanError(
+                f"the arena of @{arena.function} is dynamic, and a CSV needs sizes; see 'bufplan.max_shape'"
+            )
         shift = max((buffer.pieces[-1].upper for buffer in buffers), default=0)
         for placed in arena.buffers:
             spans = [(a + shift, b + shift) for a, b in placed.live]
@@ -85,8 +99,14 @@ def as_csv(plan: PlanSummary) -> str:
 def main(arguments: list[str]) -> None:
     parser = new_parser("bufplan-report", __doc__)
     parser.add_argument("source", help="a program, or a plan from `bufplan-opt --bufplan-plan`; - for standard input")
-    for form, text in (("json", "the plan as JSON"), ("html", "one self-contained page"), ("csv", "the packing problem, for bufplan-solve")):
-        parser.add_argument(f"--{form}", nargs="?", const="-", metavar="FILE", help=f"write {text}; to standard output without FILE")
+    for form, text in (
+        ("json", "the plan as JSON"),
+        ("html", "one self-contained page"),
+        ("csv", "the packing problem, for bufplan-solve"),
+    ):
+        parser.add_argument(
+            f"--{form}", nargs="?", const="-", metavar="FILE", help=f"write {text}; to standard output without FILE"
+        )
     parser.add_argument("--pipeline", metavar="TEXT", help="passes that make the plan, in place of bufplan-plan")
     add_planning_options(parser)
     options = parser.parse_args(arguments)

@@ -30,14 +30,32 @@ def _parser() -> argparse.ArgumentParser:
     parser = new_parser("bufplan-run", __doc__)
     parser.add_argument("source", nargs="?", default="-", help="MLIR text or bytecode; standard input by default")
     parser.add_argument("-e", "--entry", default="main", help="the function to run")
-    parser.add_argument("--input", action="append", default=[], metavar="VALUE", help="the next argument: a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several")
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="the next argument: a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several",
+    )
     parser.add_argument("--random-inputs", action="store_true", help="seeded random values for the remaining arguments")
     parser.add_argument("--output", metavar="FILE", help="save the results as .npz, or the only one as .npy")
-    parser.add_argument("--expect", action="append", default=[], metavar="VALUE", help="fail unless the results are these; written like --input")
-    parser.add_argument("--tolerance", type=float, default=1e-4, help="for floats, as a share of the largest expected magnitude")
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="fail unless the results are these; written like --input",
+    )
+    parser.add_argument(
+        "--tolerance", type=float, default=1e-4, help="for floats, as a share of the largest expected magnitude"
+    )
     parser.add_argument("--repeat", type=int, default=1, metavar="N", help="run N times and print the time")
     parser.add_argument("--pipeline", metavar="TEXT", help="passes in place of bufplan-optimize; '' runs unplanned")
-    parser.add_argument("--sanitize", action="store_true", help="poison and guard slots, report leaks, and compare with the unplanned run")
+    parser.add_argument(
+        "--sanitize",
+        action="store_true",
+        help="poison and guard slots, report leaks, and compare with the unplanned run",
+    )
     parser.add_argument("--strict-fp", action="store_true", help="no reassociation, FMA or approximations")
     add_planning_options(parser)
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
@@ -78,7 +96,9 @@ def main(argv: list[str]) -> None:
 
     function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)
     parameters = function._signature.arguments
-    arguments = [as_argument(parameters[i], value, i) if i < len(parameters) else value for i, value in enumerate(values)]
+    arguments = [
+        as_argument(parameters[i], value, i) if i < len(parameters) else value for i, value in enumerate(values)
+    ]
     if options.random_inputs:
         arguments += [random_argument(parameters[i], i) for i in range(len(values), len(parameters))]
     times = []
@@ -91,7 +111,8 @@ def main(argv: list[str]) -> None:
         print(f"result {position}: {describe(result)}")
     source = parse(data, name, new_context(options.allow_unregistered_dialect))
     count, peak, leaked = function.last_call or (0, 0, 0)
-    print(f"before: {unoptimized_temporaries(source.operation)}; after: {count} allocation{'s' * (count != 1)}, {peak:,} bytes")
+    before = unoptimized_temporaries(source.operation)
+    print(f"before: {before}; after: {count} allocation{'s' * (count != 1)}, {peak:,} bytes")
     if options.repeat > 1:
         print(f"time: best {min(times):.3f} ms, median {sorted(times)[len(times) // 2]:.3f} ms of {len(times)} calls")
     if options.output:
@@ -104,4 +125,5 @@ def main(argv: list[str]) -> None:
         _compare(results, _call(plain, arguments), options.tolerance, "the unplanned run")
         if leaked > (plain.last_call or (0, 0, 0))[2]:
             raise BufplanError(f"the run leaks {leaked} bytes, which is more than the unplanned one")
-        print(f"sanitize: same results as the unplanned run; {f'{leaked} bytes leak, as in the input' if leaked else 'no leaks'}")
+        leaks = f"{leaked} bytes leak, as in the input" if leaked else "no leaks"
+        print(f"sanitize: same results as the unplanned run; {leaks}")

@@ -16,9 +16,15 @@ _LISTED = 20
 def main(arguments: list[str]) -> None:
     parser = new_parser("bufplan-solve", __doc__)
     parser.add_argument("--input", "-input", required=True, metavar="FILE", help="the problem, or - for standard input")
-    parser.add_argument("--output", "-output", default="-", metavar="FILE", help="where to write the rows with their offsets")
-    parser.add_argument("--capacity", "-capacity", type=size, metavar="N", help="stop at the first packing within N bytes")
-    parser.add_argument("--validate", "-validate", action="store_true", help="check the answer once more, and print PASS")
+    parser.add_argument(
+        "--output", "-output", default="-", metavar="FILE", help="where to write the rows with their offsets"
+    )
+    parser.add_argument(
+        "--capacity", "-capacity", type=size, metavar="N", help="stop at the first packing within N bytes"
+    )
+    parser.add_argument(
+        "--validate", "-validate", action="store_true", help="check the answer once more, and print PASS"
+    )
     parser.add_argument("--effort", choices=list(EFFORTS), default="default", help="how long to search")
     options = parser.parse_args(arguments)
     gc.disable()  # Loading numba takes longer than most searches, and a fifth of that is collection.
@@ -35,8 +41,13 @@ def main(arguments: list[str]) -> None:
     except PackingError as error:
         culprits = [table.buffers[i] for i in error.culprits]
         listed = ", ".join(f"{b.name} ({b.size})" for b in culprits[:_LISTED]) + ", ..." * (len(culprits) > _LISTED)
-        raise BufplanError(f"{error}" + f"\nnote: the buffers at the worst point are {listed}" * bool(culprits), name) from None
+        raise BufplanError(
+            f"{error}" + f"\nnote: the buffers at the worst point are {listed}" * bool(culprits), name
+        ) from None
     write_outputs({options.output: table.text(solution.offsets).encode(errors="surrogateescape")})
     proof = "proven optimal" if solution.optimal else "not proven optimal"
-    print(f"height {solution.height}, lower bound {solution.lower_bound}, {proof}" + "\nPASS" * options.validate, file=sys.stderr)
+    print(
+        f"height {solution.height}, lower bound {solution.lower_bound}, {proof}" + "\nPASS" * options.validate,
+        file=sys.stderr,
+    )
     gc.freeze()

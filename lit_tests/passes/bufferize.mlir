@@ -24,6 +24,11 @@ func.func @grows(%n: index, %a: tensor<?xf32>) -> tensor<?xf32> {
   return %r : tensor<?xf32>
 }
 
+func.func @softmax(%a: !t) -> !t {
+  %r = linalg.softmax dimension(0) ins(%a : !t) outs(%a : !t) -> !t
+  return %r : !t
+}
+
 func.func @recursive(%n: index, %a: !t) -> !t {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

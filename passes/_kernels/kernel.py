@@ -34,7 +34,7 @@ class Loop(NamedTuple):
     strides: tuple[int | None, ...]
     """For each memref, in elements."""
     parallel: bool
-    index: int | None
+    number: int | None
     """Its number in the body's `linalg.index` ops, if they use it."""
 
 
@@ -101,7 +101,9 @@ def _read_body(op: Structured, memrefs: list[int]) -> tuple[list[Value], list[St
             return None
         number.update((result, len(memrefs) + len(scalars) + len(steps)) for result in results)
         arguments = tuple(number[outer.get(v, v)] for v in inner.operands)
-        steps.append(Step(inner.name, arguments, results[0].type if results else "", tuple(attributes_of(inner).items())))
+        steps.append(
+            Step(inner.name, arguments, results[0].type if results else "", tuple(attributes_of(inner).items()))
+        )
     if any(str(v.type) not in _STORABLE | {"index"} for v in scalars):
         return None
     return scalars, steps, [number[outer.get(v, v)] for v in op.body[-1].operands]
@@ -116,7 +118,9 @@ def read_kernel(op: Structured, builder: Builder) -> Call | None:
     if None in layouts or 0 in op.sizes or any(str(element) not in _STORABLE for element in elements):
         return None
     written = [[s.loop for s in map_ if s.terms] for map_ in op.maps[op.inputs :]]
-    if not written or any(None in loops or len(set(loops)) < len(loops) or set(loops) != set(written[0]) for loops in written):
+    if not written or any(
+        None in loops or len(set(loops)) < len(loops) or set(loops) != set(written[0]) for loops in written
+    ):
         return None
     if any(0 in layout[1] for layout in layouts[-len(written) :] if layout):
         return None
@@ -129,7 +133,9 @@ def read_kernel(op: Structured, builder: Builder) -> Call | None:
     for i, (offset, strides) in zip(memrefs, filter(None, layouts)):
         _, found, dynamic = builder.metadata(operands[i]) if offset is None or None in strides else (0, 0, strides)
         known = [d if s is None else s for s, d in zip(strides, dynamic)]
-        starts.append((operands[i], builder.dot((s.constant for s in op.maps[i]), known, found if offset is None else offset)))
+        starts.append(
+            (operands[i], builder.dot((s.constant for s in op.maps[i]), known, found if offset is None else offset))
+        )
         weights = [[sum(c for d, c in s.terms if d == loop) for s in op.maps[i]] for loop in range(op.loops)]
         columns.append([builder.dot(row, known) for row in weights])
 
@@ -150,7 +156,7 @@ def _coalesce(loops: list[Loop]) -> tuple[Loop, ...]:
     """Joins loops that together walk every memref with one stride. Reductions keep their order."""
     for a, outer in enumerate(loops):
         for b, inner in enumerate(loops):
-            if a == b or outer.parallel != inner.parallel or outer.index is not None or inner.index is not None:
+            if a == b or outer.parallel != inner.parallel or outer.number is not None or inner.number is not None:
                 continue
             in_order = outer.parallel or (a < b and all(loop.parallel for loop in loops[a + 1 : b]))
             if not in_order or outer.size is None or inner.size is None:

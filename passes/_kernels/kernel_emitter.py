@@ -65,16 +65,24 @@ class KernelEmitter:
 
     def _move(self, at: _Cursor, loop: int, index: Index, span: int) -> _Cursor:
         b = at.b
-        moved = [advance(b, p, b.mul(index, s), m.stored) for p, s, m in zip(at.pointers, self.strides[loop], self.memory)]
+        moved = [
+            advance(b, p, b.mul(index, s), m.stored) for p, s, m in zip(at.pointers, self.strides[loop], self.memory)
+        ]
         return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span})
 
     def _sweep(self, at: _Cursor, loop: int, steps: Sequence[int], body: _Body, carried: list[Value]) -> list[Value]:
-        """Covers a loop with tiles of the first of `steps`. A static rest is one tile; a dynamic one takes the other steps."""
+        """Covers a loop with tiles of `steps[0]`. A static rest is one tile; a dynamic one takes the other steps."""
         b, size = at.b, self.sizes[loop]
         done: Index = 0
         for step in steps:
-            end = size - size % step if isinstance(size, int) else b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
-            if isinstance(end, int) and end // step <= (_UNROLLED if self.reductions[-1:] == [loop] and not self.across else 1):
+            end = (
+                size - size % step
+                if isinstance(size, int)
+                else b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
+            )
+            if isinstance(end, int) and end // step <= (
+                _UNROLLED if self.reductions[-1:] == [loop] and not self.across else 1
+            ):
                 for index in range(0, end, step):
                     carried = body(self._move(at, loop, index, step), carried)
             else:
@@ -136,14 +144,18 @@ class KernelEmitter:
         if depth == len(self.reductions):
             return self._compute(at, values)
         loop = self.reductions[depth]
-        return self._sweep(at, loop, self._steps(loop), lambda inner, carried: self._reduce(inner, depth + 1, carried), values)
+        return self._sweep(
+            at, loop, self._steps(loop), lambda inner, carried: self._reduce(inner, depth + 1, carried), values
+        )
 
     def _compute(self, at: _Cursor, values: list[Value]) -> list[Value]:
         b, kernel, width = at.b, self.kernel, len(self.kernel.yields)
         if self.schedule.prefetch:
             memref, distance = self.schedule.prefetch
             hints = {key: b.ir.IntegerAttr.get(b.integer(32), n) for key, n in (("rw", 0), ("hint", 2), ("cache", 1))}
-            b.op("llvm.intr.prefetch", [advance(b, at.pointers[memref], distance, self.memory[memref].stored)], [], hints)
+            b.op(
+                "llvm.intr.prefetch", [advance(b, at.pointers[memref], distance, self.memory[memref].stored)], [], hints
+            )
         loaded: dict[Any, Value] = {}
         results: list[Value] = []
         points = self._points(at)
@@ -176,7 +188,7 @@ class KernelEmitter:
         def index(number: int) -> Value:
             b = at.b
             type_ = b.ir.VectorType.get([lanes], b.integer(64))
-            loop = next((d for d, loop in enumerate(self.kernel.loops) if loop.index == number), None)
+            loop = next((d for d, loop in enumerate(self.kernel.loops) if loop.number == number), None)
             start = 0 if loop is None else b.add(at.indices[loop], point.get(loop, 0))
             same = b.value("vector.broadcast", [b.cast_index(b.materialize(start), type_.element_type)], type_)
             if loop is None or loop != self.schedule.vector:
@@ -188,13 +200,17 @@ class KernelEmitter:
 
     @staticmethod
     def _shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value:
-        return b.value("vector.shuffle", [left, right], b.ir.VectorType.get([len(mask)], left.type.element_type), mask=list(mask))
+        return b.value(
+            "vector.shuffle", [left, right], b.ir.VectorType.get([len(mask)], left.type.element_type), mask=list(mask)
+        )
 
     def _neutral(self, b: Builder) -> Value:
         element = self.kernel.elements[-1]
         half = 1 << (element.width - 1)
         numbers = {"addf": -0.0, "mulf": 1, "muli": 1, "maximumf": -math.inf, "minimumf": math.inf}
-        number = (numbers | {"andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}).get(self.kernel.combiner() or "", 0)
+        number = (numbers | {"andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}).get(
+            self.kernel.combiner() or "", 0
+        )
         return b.constant(number, b.ir.VectorType.get([self.schedule.lanes], element))
 
     def _combine_lanes(self, b: Builder, value: Value) -> Value:

@@ -23,24 +23,23 @@ def may_overlap(op: Structured) -> bool:
 
     Such an op keeps the loop order that it was written with.
     """
-    places = {}
-    for position, operand in enumerate(op.op.operands):
-        if is_memref(operand.type):
-            (base, shift), layout = base_of(operand), static_layout(operand.type)
-            size = element_bytes(operand.type.element_type) or 1
-            span = (shift + layout.offset * size, shift + layout.end * size) if layout else None
-            walk = (size, shift, op.over_loops(position, layout)) if layout else (operand, op.maps[position])
-            places[position] = base, span, walk
-    for output in range(op.inputs, len(op.maps)):
-        base, span, walk = places[output]
-        for position, (other, extent, other_walk) in places.items():
-            if position == output or other != base or (span and extent and (span[1] <= extent[0] or extent[1] <= span[0])):
-                continue
-            if span and extent and walk[:2] == other_walk[:2] and not walk[-1].meets(other_walk[-1]):
-                continue
-            if len(walk) != len(other_walk) or walk != other_walk or not op.spans(output):
-                return True
-    return False
+    operands = list(op.op.operands)
+    bases = {i: base_of(operand) for i, operand in enumerate(operands) if is_memref(operand.type)}
+
+    def clash(output: int, other: int) -> bool:
+        pair = (output, other)
+        layouts = [layout for i in pair if (layout := static_layout(operands[i].type))]
+        if len(layouts) < 2:
+            return not (op.spans(output) and operands[output] == operands[other] and op.maps[output] == op.maps[other])
+        frames = [(bases[i][1], element_bytes(operands[i].type.element_type) or 1) for i in pair]
+        if frames[0] != frames[1]:
+            spans = [(at + size * view.offset, at + size * view.end) for (at, size), view in zip(frames, layouts)]
+            return spans[0][0] < spans[1][1] and spans[1][0] < spans[0][1]
+        written, touched = (op.over_loops(i, layout) for i, layout in zip(pair, layouts))
+        return written.meets(touched) and not (written == touched and op.spans(output))
+
+    outputs = range(op.inputs, len(operands))
+    return any(clash(o, i) for o in outputs for i in bases if i != o and bases[i][0] == bases[o][0])
 
 
 def on_memrefs(op: Structured) -> bool:

@@ -13,6 +13,7 @@ from .kernel import Kernel
 
 _ASSUMED_SIZE = 120
 _LATENCY = 4
+_ACCUMULATORS = 12
 _LINE = 64
 _PANEL_LINES = 256
 _SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]
@@ -46,7 +47,10 @@ def _cost(kernel: Kernel, vector: int | None, lanes: int, tile: dict[int, int]) 
     trips = [-(-_size(kernel, d) // (lanes if d == vector else 1)) for d in range(len(loops))]
     depth = math.prod(n for n, loop in zip(trips, loops) if not loop.parallel)
     rest = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
-    costs = [1 if vector is None else _access_cost(s, lanes) for s in (loops[vector].strides if vector is not None else kernel.elements)]
+    costs = [
+        1 if vector is None else _access_cost(s, lanes)
+        for s in (loops[vector].strides if vector is not None else kernel.elements)
+    ]
     across = vector is not None and not loops[vector].parallel
     finish = sum(4 if across else costs[o] * 1.5 for o in kernel.outputs)
     work = max(1, len(kernel.steps) - 1)
@@ -62,13 +66,14 @@ def _cost(kernel: Kernel, vector: int | None, lanes: int, tile: dict[int, int]) 
     return total * rest
 
 
-def _tiles(kernel: Kernel, vector: int | None, lanes: int, accumulators: int) -> list[dict[int, int]]:
+def _tiles(kernel: Kernel, vector: int | None, lanes: int) -> list[dict[int, int]]:
     loops = kernel.loops
     if all(loop.parallel for loop in loops):
         return [{}]
     trips = {d: -(-_size(kernel, d) // (lanes if d == vector else 1)) for d, loop in enumerate(loops) if loop.parallel}
-    most = accumulators // len(kernel.yields) if len(kernel.steps) <= 4 else 4 if len(kernel.steps) <= 12 else 1
-    tiles = [{}] + [{d: min(n, t)} for d, n in trips.items() for t in (4, 7, 8) if t <= most and n > 1]
+    most = _ACCUMULATORS // len(kernel.yields) if len(kernel.steps) <= 4 else 4 if len(kernel.steps) <= 12 else 1
+    tiles: list[dict[int, int]] = [{}]
+    tiles += [{d: min(n, t)} for d, n in trips.items() for t in (4, 7, 8) if t <= most and n > 1]
     for a, b in itertools.permutations(trips, 2):
         tiles += [{a: x, b: y} for x, y in _SHAPES if x * y <= most and x <= trips[a] and y <= trips[b]]
     return tiles
@@ -86,12 +91,12 @@ def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Sch
     lanes = max(1, vector_bytes // max(4, *map(kernel.element_size, range(len(kernel.elements)))))
     combiner = kernel.combiner()
     may_cross = combiner is not None and (reassociate or combiner not in ("addf", "mulf"))
-    options = [(None, 1)] + [(d, lanes) for d, loop in enumerate(loops) if loop.parallel or may_cross]
-    plain = {option: _cost(kernel, *option, {}) for option in options}
-    vector, lanes, tile = min(
-        ((*option, tile) for option in options if plain[option] <= 3 * min(plain.values()) for tile in _tiles(kernel, *option, 12)),
-        key=lambda choice: _cost(kernel, *choice),
-    )
+    options: list[tuple[int | None, int]] = [(None, 1)]
+    options += [(d, lanes) for d, loop in enumerate(loops) if loop.parallel or may_cross]
+    plain = {(v, n): _cost(kernel, v, n, {}) for v, n in options}
+    promising = [option for option in options if plain[option] <= 3 * min(plain.values())]
+    choices = [(v, n, tile) for v, n in promising for tile in _tiles(kernel, v, n)]
+    vector, lanes, tile = min(choices, key=lambda choice: _cost(kernel, *choice))
 
     def stride(memref: int, loop: int) -> float:
         found = loops[loop].strides[memref]
@@ -108,7 +113,7 @@ def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Sch
     first, block, prefetch = reductions[0], None, None
     if stride(large, first) * kernel.element_size(large) >= 4 * _LINE and first != vector:
         rows = math.prod(_size(kernel, d) for d in reductions[:-1]) if len(reductions) > 1 else _size(kernel, first)
-        if rows > _PANEL_LINES // 2 and loops[first].index is None:
+        if rows > _PANEL_LINES // 2 and loops[first].number is None:
             pieces = -(-rows // (_PANEL_LINES // 4))
             block = first, -(-_size(kernel, first) // pieces)
         if vector is not None and stride(large, vector) == 1 and len(reductions) == 1:

@@ -57,13 +57,12 @@ def emit_body(
             result = operands[0]
             for _ in range(power - 1):
                 result = b.binary("mulf", result, operands[0])
-        elif step.name == "math.fpowi":  # LLVM's own takes one exponent for all lanes.
-            wide = b.ir.VectorType.get([lanes], b.ir.F64Type.get())
-            base = operands[0] if type_ == wide else b.value("arith.extf", operands[:1], wide)
-            result = b.value("math.powf", [base, b.value("arith.sitofp", operands[1:], wide)])
-            result = result if type_ == wide else b.value("arith.truncf", [result], type_)
         else:
-            if not strict and step.name in ("arith.mulf", "arith.addf") and not all(loop.parallel for loop in kernel.loops):
+            if (
+                not strict
+                and step.name in ("arith.mulf", "arith.addf")
+                and not all(loop.parallel for loop in kernel.loops)
+            ):
                 attributes["fastmath"] = b.ir.Attribute.parse("#arith.fastmath<contract>")
             result = b.op(step.name, operands, [type_], attributes).result
         values.append(result)

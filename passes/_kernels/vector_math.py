@@ -78,14 +78,18 @@ class VectorMath:
             result = self._op("mulf", result, power)
         return result
 
-    def _odd(self, x: Value, limit: float, near: Callable[[float], float], degree: int, far: Callable[[Value], Value]) -> Value:
+    def _odd(
+        self, x: Value, limit: float, near: Callable[[float], float], degree: int, far: Callable[[Value], Value]
+    ) -> Value:
         size = self._op("math.absf", x)
         small = self._op("mulf", x, self._polynomial(self._op("mulf", x, x), _fit(near, 0, limit**2, degree)))
         return self._if_less(size, limit, small, self._op("math.copysign", far(size), x))
 
     def tanh(self, x: Value) -> Value:
         def far(size: Value) -> Value:
-            return self._op("subf", 1.0, self._op("divf", 2.0, self._op("addf", self.exp(self._op("mulf", size, 2.0)), 1.0)))
+            return self._op(
+                "subf", 1.0, self._op("divf", 2.0, self._op("addf", self.exp(self._op("mulf", size, 2.0)), 1.0))
+            )
 
         return self._odd(x, 0.625, _tanh_near_zero, 5, far)
 

@@ -43,7 +43,9 @@ class VectorMemory:
             mask = [2 * i if 2 * i < lanes else lanes + 2 * i - second for i in range(count)]
             value = b.value("vector.shuffle", [low, high], type_, mask=mask + [-1] * (lanes - count))
         else:
-            parts = [self._read(b, advance(b, pointer, b.mul(stride, i), self.stored), self.stored) for i in range(count)]
+            parts = [
+                self._read(b, advance(b, pointer, b.mul(stride, i), self.stored), self.stored) for i in range(count)
+            ]
             value = b.value("vector.from_elements", parts + parts[:1] * (lanes - count), type_)
         return value if self.stored == self.element else b.value("arith.trunci", [value], vector([lanes], self.element))
 
@@ -54,7 +56,9 @@ class VectorMemory:
         flags = [b.ir.BoolAttr.get(i < count) for i in range(lanes)]
         mask = b.ir.DenseElementsAttr.get(flags, type=b.ir.VectorType.get([lanes], b.integer(1)))
         operands = [pointer, b.value("arith.constant", [], mask.type, value=mask), b.constant(0, type_)]
-        return b.value("llvm.intr.masked.load", operands, type_, alignment=b.ir.IntegerAttr.get(b.integer(32), self._size))
+        return b.value(
+            "llvm.intr.masked.load", operands, type_, alignment=b.ir.IntegerAttr.get(b.integer(32), self._size)
+        )
 
     def store(self, b: Builder, value: Value, pointer: Value, stride: Index, count: int) -> None:
         """The first `count` lanes."""
@@ -63,9 +67,15 @@ class VectorMemory:
             value = b.value("arith.extui", [value], b.ir.VectorType.get([lanes], self.stored))
         if isinstance(stride, int) and stride == 1:
             if count < lanes:
-                value = b.value("vector.shuffle", [value, value], b.ir.VectorType.get([count], self.stored), mask=list(range(count)))
+                value = b.value(
+                    "vector.shuffle", [value, value], b.ir.VectorType.get([count], self.stored), mask=list(range(count))
+                )
             b.op("llvm.store", [value, pointer], attributes={"alignment": self._size})
             return
         for i in range(count):
             lane = b.value("vector.extract", [value], self.stored, static_position=[i])
-            b.op("llvm.store", [lane, advance(b, pointer, b.mul(stride, i), self.stored)], attributes={"alignment": self._size})
+            b.op(
+                "llvm.store",
+                [lane, advance(b, pointer, b.mul(stride, i), self.stored)],
+                attributes={"alignment": self._size},
+            )
