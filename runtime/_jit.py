@@ -67,14 +67,15 @@ def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]
 
 def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: Lowered, place: str) -> Any:
     """Loads the code into this process. Indexing the result gives the address of an entry."""
+    symbols = heap.SYMBOLS | {name: array.ctypes.data for name, array in lowered.data.items()}
     for value in (*module.functions, *module.global_variables):
-        known = value.name.startswith("llvm.") or value.name in heap.SYMBOLS or not value.is_declaration
+        known = value.name.startswith("llvm.") or value.name in symbols or not value.is_declaration
         if not known and not hasattr(ctypes.CDLL(None), value.name):
             raise BufplanError(
                 f"the external symbol '{value.name}' is missing", lowered.externals.get(value.name, place)
             )
     builder = llvm.JITLibraryBuilder().add_object_img(target.machine().emit_object(module)).add_current_process()
-    for name, address in heap.SYMBOLS.items():
+    for name, address in symbols.items():
         builder.import_symbol(name, address)
     for name in entries:
         builder.export_symbol(name)
@@ -120,13 +121,13 @@ class JitFunction:
             }
         progress("emitting kernels")
         lowered = lower(
-            root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), "use-generic-functions"
+            root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), in_process=True
         )
         progress("generating machine code")
         optimized = optimize(lowered.text, target, names.values())
         self._library = _link(optimized, target, list(names.values()), lowered, signature.place)
         self._native = {name: _Native(self._library[symbol]) for name, symbol in names.items()}
-        self._reasons = lowered.reasons
+        self._reasons, self._constants = lowered.reasons, lowered.data
         self._thread = threading.local()
 
     @property

@@ -108,7 +108,7 @@ def compile_module(
         functions |= {f"{name}_arena_bytes": (ARENA_QUERY, 2), f"{name}_result_bytes": (RESULT_QUERY, 2)}
     progress("emitting kernels")
     options = ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp, pointer_width=width)
-    lowered = lower(root, [inner for inner, _ in functions.values()], options)
+    lowered = lower(root, [inner for inner, _ in functions.values()], options, in_process=False)
     text = lowered.text
     for exported, (inner, count) in functions.items():
         if exported in lowered.externals:

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 import numpy as np
 
-from ..dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
+from ..dialect.bindings import Operation, children, collect, ir_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
 from ..pipelines.manager import run_pipeline
 from ..pipelines.named import ToLLVM
+from .constants import move_constants
 from .failures import Failures
 from .target import Target
-
-_LARGE_CONSTANT = 1024
 
 
 @dataclass
@@ -25,22 +24,23 @@ class Lowered:
     reasons: list[tuple[str, str]]
     externals: dict[str, str]
     """The place where each external function is declared."""
+    data: dict[str, np.ndarray]
 
 
-def lower(root: Operation, entries: Collection[str], options: ToLLVM, memref_options: str = "") -> Lowered:
+def lower(root: Operation, entries: Collection[str], options: ToLLVM, in_process: bool) -> Lowered:
+    """Code that runs `in_process` calls our allocator, and finds its large constants in our memory."""
     from mlir.dialects.llvm import translate_module_to_llvmir
 
     run_pipeline(root, f"symbol-dce,{options.to_loops()}")
     with root.context, root.location:
         failures = Failures(root, entries)
-        run_pipeline(root, options.to_llvm(memref_options))
+        run_pipeline(root, options.to_llvm("use-generic-functions" if in_process else ""))
         # Translating anything else would crash.
         foreign = collect(root, lambda name: not name.startswith("llvm."))[:-1]
         for op in sorted(foreign, key=lambda op: op.name.startswith(("builtin.", "func."))):
             raise BufplanError(f"'{op.name}' cannot be lowered to LLVM", op.location)
         failures.thread_status()
-        for op in collect(root, "llvm.mlir.global".__eq__):
-            _store_as_bytes(op)
+        data = move_constants(root, out_of_module=in_process)
     externals = {
         symbol_name(op): place_of(op.location)
         for op in children(root)
@@ -48,41 +48,19 @@ def lower(root: Operation, entries: Collection[str], options: ToLLVM, memref_opt
     }
     try:
         root.verify()
-        return Lowered(translate_module_to_llvmir(root), failures.reasons, externals)
+        return Lowered(translate_module_to_llvmir(root), failures.reasons, externals, data)
     except (ir_of(root).MLIRError, ValueError, RuntimeError) as error:
         raise BufplanError(f"cannot translate to LLVM IR: {error}", root.location) from None
 
 
-def _store_as_bytes(op: Operation) -> None:
-    """LLVM IR travels as text, where a string is far quicker than a list of floats."""
-    ir, value = ir_of(op), attribute(op, "value")
-    if isinstance(value, ir.DenseResourceElementsAttr):
-        holder = ir.Module.create()
-        holder.operation.attributes["bufplan.data"] = value
-        blob = holder.operation.get_asm(binary=True).partition(b': "0x')[2].partition(b'"')[0]
-        if not blob:
-            raise BufplanError("the data of this dense resource is missing", op.location)
-        data = bytes.fromhex(blob[8:].decode())  # The first four bytes are its alignment.
-    elif isinstance(value, ir.DenseElementsAttr) and len(value) > _LARGE_CONSTANT and not value.is_splat:
-        if str(value.type.element_type) not in ("f16", "f32", "f64", "i8", "i16", "i32", "i64"):
-            return
-        data = np.asarray(value).tobytes()
-    else:
-        return
-    if attribute(op, "alignment") is None:
-        op.attributes["alignment"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), 16)
-    op.attributes["value"] = ir.StringAttr.get(data)
-    op.attributes["global_type"] = ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(data)} x i8>"))
-
-
-def optimize(text: str, target: Target, exported: Collection[str], level: int = 2) -> llvm.ModuleRef:
+def optimize(text: str, target: Target, exported: Collection[str]) -> llvm.ModuleRef:
     machine = target.machine()
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in exported and value.linkage == llvm.Linkage.external:
             value.linkage = "internal"
-    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)

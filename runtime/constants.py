@@ -1,0 +1,44 @@
+"""Large constants. LLVM IR travels as text, where a list of floats is very slow, and even a string is slow."""
+
+import numpy as np
+
+from ..dialect.bindings import Operation, attribute, collect, int_attribute, ir_of, symbol_name
+from ..dialect.errors import BufplanError
+
+_LARGE = 1024
+_ALIGNMENT = 64
+
+
+def _data(op: Operation) -> bytes | None:
+    ir, value = ir_of(op), attribute(op, "value")
+    if isinstance(value, ir.DenseResourceElementsAttr):
+        holder = ir.Module.create()  # Printing is the only way to a resource's bytes.
+        holder.operation.attributes["bufplan.data"] = value
+        blob = holder.operation.get_asm(binary=True).partition(b': "0x')[2].partition(b'"')[0]
+        if not blob:
+            raise BufplanError("the data of this dense resource is missing", op.location)
+        return bytes.fromhex(blob[8:].decode())  # The first four bytes are its alignment.
+    large = isinstance(value, ir.DenseElementsAttr) and len(value) > _LARGE and not value.is_splat
+    if large and value is not None and str(value.type.element_type) in ("f16", "f32", "f64", "i8", "i16", "i32", "i64"):
+        return np.asarray(value).tobytes()
+    return None
+
+
+def move_constants(root: Operation, out_of_module: bool) -> dict[str, np.ndarray]:
+    """Turns large LLVM globals into strings; or into declarations, whose memory it returns by symbol."""
+    ir, memory = ir_of(root), {}
+    for op in collect(root, "llvm.mlir.global".__eq__):
+        if (data := _data(op)) is None:
+            continue
+        alignment = int_attribute(op, "alignment", _ALIGNMENT)
+        op.attributes["alignment"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), alignment)
+        op.attributes["global_type"] = ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(data)} x i8>"))
+        if out_of_module:
+            block = np.empty(len(data) + alignment, np.uint8)
+            aligned = memory[symbol_name(op)] = block[-block.ctypes.data % alignment :][: len(data)]
+            aligned[:] = np.frombuffer(data, np.uint8)
+            del op.attributes["value"]
+            op.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
+        else:
+            op.attributes["value"] = ir.StringAttr.get(data)
+    return memory
