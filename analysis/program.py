@@ -13,7 +13,7 @@ from .points_to import PointsTo, Summary
 from .snapshot import Op, Snapshot
 from .userange import UserangeAnalysis
 
-_MAX_CALL_DEPTH = 100
+_MAX_CALL_DEPTH = 50
 
 
 class Function:
@@ -50,6 +50,14 @@ class Function:
         return {op.results[0]: op for op in self.snapshot.named("memref.alloc")}
 
     @cached_property
+    def calls(self) -> dict[str, list[Operation]]:
+        """The `func.call` ops by callee."""
+        found: dict[str, list[Operation]] = {}
+        for op in collect(self.handle, "func.call".__eq__):
+            found.setdefault(op.attributes["callee"].value, []).append(op)
+        return found
+
+    @cached_property
     def structured(self) -> dict[Op, Structured]:
         """The linalg ops and copies that are a single point."""
         ops = (op for op in self.snapshot.ops if op.name.startswith(("linalg.", "memref.copy")) and not op.regions)
@@ -59,7 +67,7 @@ class Function:
 
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
-        for name in ("snapshot", "dominance", "points_to", "useranges", "summary", "allocs", "structured"):
+        for name in ("snapshot", "dominance", "points_to", "useranges", "summary", "allocs", "calls", "structured"):
             self.__dict__.pop(name, None)
         for caller in self.program.callers(self):
             for name in ("points_to", "useranges", "summary"):
@@ -80,11 +88,7 @@ class Program:
 
     @cached_property
     def _callees(self) -> dict[str, list[str]]:
-        called = {
-            name: {op.attributes["callee"].value for op in collect(function.handle, "func.call".__eq__)}
-            for name, function in self._functions.items()
-        }
-        return {name: sorted(callees & self._functions.keys()) for name, callees in called.items()}
+        return {name: sorted(f.calls.keys() & self._functions.keys()) for name, f in self._functions.items()}
 
     @cached_property
     def _callers(self) -> dict[str, list[str]]:

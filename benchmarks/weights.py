@@ -24,7 +24,5 @@ with tempfile.TemporaryDirectory() as folder:
     )
     middle = time.perf_counter()
     main = jit(path)
-    print(
-        f"bufplan-opt: {middle - start:.1f} s; jit: {time.perf_counter() - middle:.1f} s; arena: {main.arena_bytes:,} bytes"
-    )
+    print(f"bufplan-opt: {middle - start:.1f} s; jit: {time.perf_counter() - middle:.1f} s")
 torch.testing.assert_close(torch.from_numpy(main(x.numpy())), model(x))

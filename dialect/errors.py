@@ -1,6 +1,8 @@
-"""The one exception type, and source locations as text."""
+"""The one exception type, and the places and files that it names."""
 
+import os
 import re
+from pathlib import Path
 
 from .bindings import Location
 
@@ -25,3 +27,10 @@ class BufplanError(Exception):
         self.location = None if isinstance(location, str) else location
         place = location if location is None or isinstance(location, str) else place_of(location)
         super().__init__(f"{place}: error: {message}" if place else f"error: {message}")
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise BufplanError(f"cannot read the file: {error.strerror}", os.fspath(path)) from None

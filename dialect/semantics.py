@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from .bindings import Operation, body_of, has_uses
-from .errors import BufplanError
+from .errors import BufplanError, read_file
 from .structured import Structured, input_count
 
 READ, WRITE, OVERWRITE, FREE, CAPTURE = 1, 2, 4, 8, 16
@@ -194,10 +194,10 @@ def _from_json(entry: object) -> OpSemantics:
 def declare_ops_from_file(path: str | Path) -> None:
     """Reads a JSON object that maps op names to the fields of `OpSemantics`."""
     try:
-        table = json.loads(Path(path).read_bytes())
+        table = json.loads(read_file(path))
     except json.JSONDecodeError as error:
         raise BufplanError(error.msg, f"{path}:{error.lineno}:{error.colno}") from None
-    except (OSError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise BufplanError(f"cannot read op semantics: {error}", str(path)) from None
     if not isinstance(table, dict):
         raise BufplanError("expected an object with one entry for each op", str(path))

@@ -21,7 +21,8 @@ def take_from_callers(
     If the function returns that buffer as `result`, whatever freed the result before still does.
     """
     for caller in function.program.callers(function, direct=True):
-        for call in [op.handle for op in caller.snapshot.named("func.call") if op.callee == function.name]:
+        calls = caller.calls
+        for position, call in enumerate(calls.get(function.name, ())):
             builder = Builder.before(call)
             emit = SizeEmitter(builder, list(call.operands))
             aligned: dict[str, Any] = {"alignment": alignment} if alignment else {}
@@ -34,7 +35,9 @@ def take_from_callers(
             if owned:
                 mark(lifted, [i for i in owned if i != result])
             replace_op(call, lifted.results)
+            calls[function.name][position] = lifted
         caller.changed()
+        caller.calls = calls  # Looking for them again, callee after callee, would be quadratic.
     return append_argument(function.handle, type_)
 
 

@@ -114,7 +114,7 @@ class PlanMemory(Pass):
             statistics["buffers planned"] += len(function.allocs) - len(problem.skipped)
             statistics["buffers skipped"] += len(problem.skipped)
             statistics["arena bytes"] += sum(p.size for p in placements if isinstance(p.size, int) and p.result is None)
-            if placements:
+            if placements or problem.bounds:
                 rewrite(problem, placements)
                 function.changed()
         place_frees(function)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..analysis.snapshot import MAX_NESTING
 from ..dialect.bindings import Context, Location
-from ..dialect.errors import BufplanError
+from ..dialect.errors import BufplanError, read_file
 from ..dialect.plan import load_dialect
 from ..passes._base import diagnostic_error
 
@@ -39,13 +39,6 @@ def new_context(allow_unregistered: bool = False) -> Context:
     context.allow_unregistered_dialects = allow_unregistered
     load_dialect(context)
     return context
-
-
-def read_file(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise BufplanError(f"cannot read the file: {error.strerror}", os.fspath(path)) from None
 
 
 def _check_nesting(data: bytes, name: str) -> None:

@@ -9,7 +9,7 @@ from .model import Buffer
 
 
 class Sections:
-    """Buffer b has the pieces `begins[b]` to `begins[b + 1]`. Piece p covers the sections `lower[p]` to `upper[p]`.
+    """Piece p belongs to the buffer `owner[p]`, and covers the sections `lower[p]` to `upper[p]`.
 
     Only the sections whose live set is in no neighbour's are kept: the others add no constraint.
     """
@@ -21,7 +21,6 @@ class Sections:
         last_starts = np.unique(starts[np.searchsorted(starts, upper) - 1])
         self.count = len(last_starts)
         self.lower, self.upper = np.searchsorted(last_starts, lower), np.searchsorted(last_starts, upper)
-        self.begins = np.searchsorted(self.owner, np.arange(len(buffers) + 1))
         self.size, self.alignment, self.pin = (
             np.array([(b.size, b.alignment, -1 if b.pin is None else b.pin) for b in buffers], np.int64)
             .reshape(-1, 3)

@@ -11,7 +11,8 @@ _ALIGNMENT = 64
 
 def _data(op: Operation) -> bytes | None:
     ir, value = ir_of(op), attribute(op, "value")
-    if isinstance(value, ir.DenseResourceElementsAttr):
+    # The bindings give a resource no class of its own.
+    if type(value) is ir.Attribute and str(value).startswith("dense_resource<"):
         holder = ir.Module.create()  # Printing is the only way to a resource's bytes.
         holder.operation.attributes["bufplan.data"] = value
         blob = holder.operation.get_asm(binary=True).partition(b': "0x')[2].partition(b'"')[0]

@@ -184,6 +184,20 @@ def test_dynamic_shapes(bound, tmp_path):
     assert ("define NET_ARENA_BYTES" in (tmp_path / "net.h").read_text()) == bool(bound)
 
 
+def test_embedded_weights(tmp_path):
+    weights = np.arange(2048, dtype=np.float32)
+    text = f"""func.func @main(%x: tensor<2048xf32>) -> tensor<2048xf32> {{
+      %w = arith.constant dense_resource<w> : tensor<2048xf32>
+      %y = arith.mulf %x, %w : tensor<2048xf32>
+      return %y : tensor<2048xf32>
+    }}
+    {{-# dialect_resources: {{ builtin: {{ w: "0x04000000{weights.tobytes().hex()}" }} }} #-}}"""
+    tool("compile", "-", "--out-dir", tmp_path, stdin=text)
+    assert f"{{{8192 << 2}ULL, ~0ULL}}" in (tmp_path / "net.h").read_text()
+    output = subprocess.check_output([build(tmp_path, "cc", STREAMING)], input=weights.tobytes())
+    assert output == (weights * weights).tobytes()
+
+
 def test_the_heap_needs_permission(tmp_path):
     error = tool("compile", CASES / "stored_in_memory.mlir", "--out-dir", tmp_path, status=1).stderr
     assert "stored_in_memory.mlir:13:8: error: this memref<1024xi64> needs the heap, because 'memref.store'" in error

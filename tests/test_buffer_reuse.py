@@ -1,12 +1,17 @@
 """The fast fixpoint makes the same choices as a literal one."""
 
 import random
+from unittest import mock
 
 import programs
+import pytest
+import scale
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import transform
 
 from bufplan.analysis import Program
+from bufplan.passes import _reuse_candidates
 from bufplan.passes._reuse_candidates import may_replace
 from bufplan.passes.buffer_reuse import compatible_classes, find_reuses
 from bufplan.pipelines.source import load
@@ -72,6 +77,13 @@ def many_buffers(seed):
             use = f"memref.store %x, %b{i}[] : memref<f32>"
             events.append((time, f"scf.if %c {{ {use} }}" if rng.random() < 0.2 else use))
     return "\n".join(["func.func @f(%x: f32, %c: i1) {", *(line for _, line in sorted(events)), "return }"])
+
+
+@pytest.mark.parametrize("style", scale.STYLES)
+def test_it_does_not_compare_all_pairs(style):
+    with mock.patch.object(_reuse_candidates, "may_replace", wraps=may_replace) as spy:
+        assert transform(scale.program(1000, style), "buffer-reuse").count("memref.alloc") < 500
+    assert spy.call_count < 10_000
 
 
 @settings(max_examples=300)

@@ -27,7 +27,7 @@ def test_after_stock_deallocation(text):
     fuzz.check(transform(text, "buffer-deallocation-pipeline"), ["buffer-reuse", "bufplan-optimize"])
 
 
-@pytest.mark.parametrize("slack", [0.15, 3])
+@pytest.mark.parametrize("slack", [0.15, 1])
 @settings(max_examples=10)
 @given(seed=st.integers(0, 2**32))
 def test_chains_of_linalg_ops(slack, seed):

@@ -13,7 +13,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from runpy import run_path
 
-from ..dialect.errors import BufplanError
+from ..dialect.errors import BufplanError, read_file
 from ..dialect.semantics import declare_ops_from_file
 from ..dialect.units import parse_bytes
 
@@ -49,12 +49,7 @@ def size(text: str) -> int:
 
 def read_input(name: str) -> tuple[bytes, str]:
     """The bytes of a file, or of standard input for "-", and its name in diagnostics."""
-    if name == "-":
-        return sys.stdin.buffer.read(), "<stdin>"
-    try:
-        return Path(name).read_bytes(), name
-    except OSError as error:
-        raise BufplanError(f"cannot read the file: {error.strerror}", name) from None
+    return (sys.stdin.buffer.read(), "<stdin>") if name == "-" else (read_file(name), name)
 
 
 def write_outputs(files: Mapping[str | Path, bytes]) -> None:

@@ -119,6 +119,21 @@ func.func @block_order(%x: f32, %out: !buf) {
   cf.br ^last
 }
 
+// A view that is rebuilt from the base pointer must find its own slot, which is not the first.
+// CHECK-LABEL: @rebuilt_from_the_base
+// CHECK-COUNT-2: "bufplan.slot"
+func.func @rebuilt_from_the_base(%x: f32, %out: !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  linalg.square ins(%out : !buf) outs(%b : !buf)
+  %base, %offset, %size, %stride = memref.extract_strided_metadata %b : !buf -> memref<f32>, index, index, index
+  %again = memref.reinterpret_cast %base to offset: [0], sizes: [16], strides: [1] : memref<f32> to !buf
+  linalg.add ins(%again, %out : !buf, !buf) outs(%out : !buf)
+  linalg.add ins(%a, %out : !buf, !buf) outs(%out : !buf)
+  return
+}
+
 // The body loads from %table, which is no operand.
 // CHECK-LABEL: @load_in_body
 // CHECK: "bufplan.arena"{{.*}} memref<128xi8>
