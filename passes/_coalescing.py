@@ -182,20 +182,17 @@ class _BlockModel:
 
     def try_op(self, op: Op, inputs: list[int], forward: bool) -> None:
         structured = self.function.structured[op]
-        target = self.views.get(op.operands[structured.inputs])
+        output = structured.inputs
+        target = self.views.get(op.operands[output])
         if target is None or op in self.hoisted or op in self.dropped:
             return
         for i in inputs:
             source = self.views.get(op.operands[i]) or self._outside_view(op.operands[i])
             if source is None or source.home is target.home:
                 continue
-            read, written = (
-                structured.over_loops(i, source.layout),
-                structured.over_loops(structured.inputs, target.layout),
-            )
-            if not self._only_access(op, source.home, read) or not self._only_access(
-                op, target.home, written, structured.inputs
-            ):
+            read = structured.over_loops(i, source.layout)
+            written = structured.over_loops(output, target.layout)
+            if not (self._only_access(op, source.home, read) and self._only_access(op, target.home, written, output)):
                 continue
             if forward and self._move_forward(op, source.home, read, target.home, written):
                 return

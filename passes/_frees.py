@@ -6,8 +6,9 @@ from ..analysis.plannable import frees_of
 from ..analysis.program import Function
 from ..analysis.snapshot import Block, Op
 from ..dialect.bindings import Operation, Value, attribute, ir_of
-from ..dialect.builder import Builder
+from ..dialect.builder import Builder, Index
 from ..dialect.plan import OWNED
+from ..dialect.types import element_bytes
 from ._base import Pass
 
 _SUSPENDED = "bufplan.free_suspended"
@@ -70,7 +71,7 @@ def _free_at_run_time(function: Function, op: Op, buffer: int) -> None:
     region = _scope(op) or snapshot.blocks
     start = Builder.before(region[0].ops[0].handle)
     table = start.alloc(start.ir.MemRefType.get([count], value.type), name="memref.alloca")
-    used = start.alloc(start.ir.MemRefType.get([count], start.index), name="memref.alloca")
+    used, extents = (start.alloc(start.ir.MemRefType.get([count], start.index), name="memref.alloca") for _ in range(2))
     start.loop(0, count, 1, lambda b, i, _: b.store(b.constant(0), used, [i]))
 
     def sweep(builder: Builder, keep: Sequence[int]) -> None:
@@ -81,8 +82,9 @@ def _free_at_run_time(function: Function, op: Op, buffer: int) -> None:
 
             address = b.load(used, [i])
             dead = b.compare("ne", address, 0)
-            for root in keep:
-                dead = b.binary("andi", dead, b.compare("ne", address, b.address(snapshot.values[root])))
+            for root in keep:  # It may point into the buffer.
+                distance = b.binary("subi", b.address(snapshot.values[root]), address)
+                dead = b.binary("andi", dead, b.compare("ugt", distance, b.load(extents, [i])))
             b.when(dead, release)
 
         builder.loop(0, count, 1, visit)
@@ -96,6 +98,10 @@ def _free_at_run_time(function: Function, op: Op, buffer: int) -> None:
     entry = after.loop(0, count, 1, vacant, [after.constant(0)])
     after.store(value, table, entry)
     after.store(after.address(value), used, entry)
+    size: Index = element_bytes(value.type.element_type) or 0
+    for d in range(value.type.rank):
+        size = after.mul(size, after.dim(value, d))
+    after.store(after.materialize(size), extents, entry)
     for block in region:
         if not len(block.ops[-1].handle.successors):
             sweep(Builder.before(block.ops[-1].handle), ())

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from ..analysis.demands import Demand, Demands
 from ..analysis.sizes import Expr
+from ..analysis.stacking import stack
 from ..dialect.bindings import Type, int_attribute, ir_of
 from ..dialect.errors import BufplanError, place_of
-from ..dialect.types import element_bytes, is_identity, round_up, space_name, static_bytes
+from ..dialect.types import element_bytes, is_identity, static_bytes
 from ..planning.greedy import first_fit
 from ..planning.model import Buffer, PackingError, validate
 from ..planning.solver import solve
@@ -131,69 +132,17 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
             f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses",
             problem.function.handle.location,
         )
-    placement = Placement(
-        demands[0].type, size, max(problem.alignment, *(d.alignment for d in demands)), dict(zip(demands, offsets))
-    )
+    alignment = max(problem.alignment, *(demand.alignment for demand in demands))
+    placement = Placement(demands[0].type, size, alignment, dict(zip(demands, offsets)))
     if dynamic:
-        _stack_at_run_time(
-            problem, placement, [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)]
-        )
+        order = [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)]
+        stacked, placement.size = stack(problem.sizes, order, alignment)
+        placement.offsets.update(stacked)
     return placement
-
-
-def _stack_at_run_time(problem: Demands, placement: Placement, order: list[Demand]) -> None:
-    """Keeps the bottom-to-top order of a typical packing: each demand rests on those under it, whatever their sizes."""
-    make = problem.sizes.make
-    # A height is the largest of several sums; a sum is a constant and a multiset of dynamic sizes.
-    Height = dict[tuple[int, ...], int]
-    terms: dict[Expr, int] = {}
-
-    def highest(heights: list[Height]) -> Height:
-        merged: Height = defaultdict(int)
-        for height in heights:
-            for key, constant in height.items():
-                merged[key] = max(merged[key], constant)
-        return {
-            key: constant
-            for key, constant in merged.items()
-            if not any(
-                k != key and c >= constant and all(k.count(t) >= key.count(t) for t in key) for k, c in merged.items()
-            )
-        }
-
-    def as_expr(height: Height) -> int | Expr:
-        sizes, result = list(terms), None
-        for key, constant in height.items():
-            total: Expr | int = constant
-            for term in key:
-                total = make("addi", sizes[term], total)
-            result = total if result is None else make("maxsi", result, total)
-        return result or 0
-
-    step = placement.alignment
-    times = sorted({time for demand in order for span in demand.spans for time in span})
-    section = {time: i for i, time in enumerate(times)}
-    skyline: list[Height] = [
-        {(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}
-    ] * len(times)
-    for demand in (d for d in order if d.pin is None):
-        sections = [i for lower, upper in demand.spans for i in range(section[lower], section[upper])]
-        floor = highest(list({id(skyline[i]): skyline[i] for i in sections}.values()))
-        placement.offsets[demand] = offset = as_expr(floor)
-        if len(floor) > _LISTED and isinstance(offset, Expr):  # Name it, so that sums do not multiply.
-            floor = {(terms.setdefault(offset, len(terms)),): 0}
-        if demand.dynamic:
-            term = terms.setdefault(make("andi", make("addi", demand.dynamic, step - 1), -step), len(terms))
-            top = {tuple(sorted((*key, term))): constant for key, constant in floor.items()}
-        else:
-            top = {key: constant + round_up(demand.size, step) for key, constant in floor.items()}
-        for i in sections:
-            skyline[i] = top
-    placement.size = as_expr(highest(list({id(height): height for height in skyline}.values())))
 
 
 def by_space(demands: list[Demand]) -> dict[str, list[Demand]]:
     spaces: dict[str, list[Demand]] = defaultdict(list)
     for demand in demands:
-        spaces[space_name(demand.type)].append(demand)
+        spaces[demand.space].append(demand)
     return spaces

@@ -30,9 +30,8 @@ def compatible_classes(function: Function) -> list[list[int]]:
         frees = points_to.frees.get(buffer, [])
         plain = all(f.name == "memref.dealloc" and f.operands == [buffer] and f.block is op.block for f in frees)
         if plain and len(frees) <= 1 and attribute(op.handle, PINNED) is None:
-            classes[id(function.snapshot.types[buffer]), tuple(op.operands), op.block.concurrent, len(frees)].append(
-                buffer
-            )
+            key = id(function.snapshot.types[buffer]), tuple(op.operands), op.block.concurrent, len(frees)
+            classes[key].append(buffer)
     return [buffers for buffers in classes.values() if len(buffers) > 1]
 
 

@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Literal
 
 from ..analysis.program import Function, Program
@@ -20,7 +22,10 @@ class _Barriers:
         self._program = program
         self._names: dict[Type, str] = {}
 
-    def hide(self, builder: Builder, function: Function, buffer: Value) -> Value:
+    def tail(self, builder: Builder, function: Function, arena: Value, offset: Index) -> Value:
+        """The arena from `offset` on, as a buffer whose address is its own."""
+        extent = [builder.materialize(offset), builder.binary("subi", builder.dim(arena, 0), offset)]
+        buffer = builder.value("memref.view", [arena, *extent], byte_buffer_type(arena.type, None))
         if buffer.type not in self._names:
             name = self._names[buffer.type] = self._program.fresh_name("slot_base")
             outside = Builder.before(function.handle)
@@ -31,15 +36,22 @@ class _Barriers:
         return builder.call(self._names[buffer.type], [buffer], [buffer.type]).result
 
 
-def _choose_offset(b: Builder, slot: Slot) -> Index:
-    """The first member of the pool in which no held address lies."""
+def _choose_offset(b: Builder, slot: Slot, base: Callable[[], Value]) -> Index:
+    """The first member of the pool in which no held address lies.
+
+    An address may point into a member, so it rules out the nearest one at or below it.
+    """
     offsets = [b.add(offset, shift) for offset, shift in zip(slot.offsets, slot.shifts or [0] * len(slot.offsets))]
+    if len(offsets) == 1:
+        return offsets[0]
+    start, taken = b.address(base()), [b.constant(0, b.integer(1))] * len(offsets)
+    for address in slot.held:
+        distances = [b.binary("subi", address, b.add(start, offset)) for offset in offsets]
+        nearest = reduce(partial(b.binary, "minui"), distances)
+        taken = [b.binary("ori", old, b.compare("eq", distance, nearest)) for old, distance in zip(taken, distances)]
     chosen = offsets[-1]
-    for offset in offsets[-2::-1]:
-        start, free = b.add(b.address(slot.arena), offset), b.constant(1, b.integer(1))
-        for address in slot.held:
-            free = b.binary("andi", free, b.compare("ne", address, start))
-        chosen = b.select(free, offset, chosen)
+    for offset, is_taken in zip(offsets[-2::-1], taken[-2::-1]):
+        chosen = b.select(is_taken, chosen, offset)
     return chosen
 
 
@@ -48,12 +60,11 @@ def _lower_slots(function: Function, barriers: _Barriers) -> None:
     exposed = function.points_to.observed if slots else ()
     for op in slots:
         slot, type_, b = Slot.read(op.handle), op.handle.result.type, Builder.before(op.handle)
-        source, offset = slot.arena, b.materialize(_choose_offset(b, slot))
+        tail_from = partial(barriers.tail, b, function, slot.arena)
+        source, offset = slot.arena, _choose_offset(b, slot, partial(tail_from, 0))
         if op.results[0] in exposed or slot.pool is not None:
-            tail = [offset, b.binary("subi", b.dim(source, 0), offset)]
-            source = barriers.hide(b, function, b.value("memref.view", [source, *tail], byte_buffer_type(type_, None)))
-            offset = b.constant(0)
-        replace_op(op.handle, [b.value("memref.view", [source, offset, *slot.sizes], type_)])
+            source, offset = tail_from(offset), 0
+        replace_op(op.handle, [b.value("memref.view", [source, b.materialize(offset), *slot.sizes], type_)])
 
 
 def _size_query(function: Function, arena: Arena) -> str:
@@ -78,11 +89,8 @@ def _as_global(function: Function, arena: Arena) -> Value:
     name = function.program.fresh_name(f"{function.name}_arena")
     attributes = {"sym_name": name, "sym_visibility": "private", "type": type_, "alignment": arena.alignment}
     outside.op("memref.global", attributes={**attributes, "initial_value": outside.ir.UnitAttr.get()})
-    return (
-        Builder.before(arena.op)
-        .op("memref.get_global", [], [type_], {"name": outside.ir.FlatSymbolRefAttr.get(name)})
-        .result
-    )
+    symbol = {"name": outside.ir.FlatSymbolRefAttr.get(name)}
+    return Builder.before(arena.op).op("memref.get_global", [], [type_], symbol).result
 
 
 def _unmark_arguments(function: Operation, b: Builder) -> None:
@@ -111,6 +119,7 @@ class LowerPlan(Pass):
             if self.sanitize:
                 sanitize(function, self.guard)
             self._lower(function, barriers)
+            function.changed()
         program.changed()
 
     def _lower(self, function: Function, barriers: _Barriers) -> None:

@@ -156,8 +156,11 @@ def run_manager(manager: Any, op: Operation) -> None:
         raise diagnostic_error(error) from None
 
 
-def run_pipeline(op: Operation, text: str, defaults: Mapping[str, str] | None = None) -> Statistics:
+def run_pipeline(
+    op: Operation, text: str, defaults: Mapping[str, str] | None = None, verify: bool = True
+) -> Statistics:
     manager = module_of(op, "passmanager").PassManager(op.name, op.context)
+    manager.enable_verifier(verify)
     statistics = populate(manager, text, op.context, defaults, merge=True)
     run_manager(manager, op)
     return statistics

@@ -34,7 +34,8 @@ def lower(root: Operation, entries: Collection[str], options: ToLLVM, in_process
     run_pipeline(root, f"symbol-dce,{options.to_loops()}")
     with root.context, root.location:
         failures = Failures(root, entries)
-        run_pipeline(root, options.to_llvm("use-generic-functions" if in_process else ""))
+        to_llvm = options.to_llvm("use-generic-functions" if in_process else "")
+        run_pipeline(root, to_llvm, verify=False)  # It is verified once, below.
         # Translating anything else would crash.
         foreign = collect(root, lambda name: not name.startswith("llvm."))[:-1]
         for op in sorted(foreign, key=lambda op: op.name.startswith(("builtin.", "func."))):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..dialect.bindings import Operation, attribute, collect, int_attribute, ir_of, symbol_name
+from ..dialect.bindings import Operation, attribute, children, int_attribute, ir_of, symbol_name
 from ..dialect.errors import BufplanError
 
 _LARGE = 1024
@@ -28,7 +28,7 @@ def _data(op: Operation) -> bytes | None:
 def move_constants(root: Operation, out_of_module: bool) -> dict[str, np.ndarray]:
     """Turns large LLVM globals into strings; or into declarations, whose memory it returns by symbol."""
     ir, memory = ir_of(root), {}
-    for op in collect(root, "llvm.mlir.global".__eq__):
+    for op in (op for op in children(root) if op.name == "llvm.mlir.global"):
         if (data := _data(op)) is None:
             continue
         alignment = int_attribute(op, "alignment", _ALIGNMENT)

@@ -1,5 +1,6 @@
 // RUN: bufplan-opt %s --plan-memory --verify-plan | FileCheck %s
 // RUN: %check_results plan-memory,verify-plan
+// RUN: %check_results plan-memory,lower-plan,inline,canonicalize
 !buf = memref<16xf32>
 
 // CHECK-LABEL: @shares_across_types
@@ -44,6 +45,25 @@ func.func @rotates(%n: index, %out: !buf) {
   memref.copy %out, %first : !buf to !buf
   %last = scf.for %i = %c0 to %n step %c1 iter_args(%old = %first) -> !buf {
     %new = memref.alloc() : !buf
+    memref.copy %out, %new : !buf to !buf
+    linalg.add ins(%old, %new : !buf, !buf) outs(%new : !buf)
+    scf.yield %new : !buf
+  }
+  memref.copy %last, %out : !buf to !buf
+  return
+}
+
+// The loop carries a view into the middle of the last instance.
+// CHECK-LABEL: @rotates_behind_a_view
+// CHECK: members = array
+func.func @rotates_behind_a_view(%n: index, %out: !buf) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %trips = arith.addi %n, %c1 : index
+  %last = scf.for %i = %c0 to %trips step %c1 iter_args(%old = %out) -> !buf {
+    %bytes = memref.alloc() : memref<128xi8>
+    %new = memref.view %bytes[%c64][] : memref<128xi8> to !buf
     memref.copy %out, %new : !buf to !buf
     linalg.add ins(%old, %new : !buf, !buf) outs(%new : !buf)
     scf.yield %new : !buf

@@ -1,0 +1,60 @@
+"""Offsets for sizes that are known only at run time."""
+
+from collections import defaultdict
+
+from ..dialect.types import round_up
+from .demands import Demand
+from .sizes import Expr, SizeExpressions
+
+Height = dict[tuple[int, ...], int]
+"""The largest of several sums, each a multiset of dynamic sizes and a constant."""
+_MAX_SUMS = 8
+
+
+def stack(expressions: SizeExpressions, order: list[Demand], step: int) -> tuple[dict[Demand, int | Expr], int | Expr]:
+    """The offsets, as multiples of `step`, and the height, if each demand rests on the earlier ones that it meets."""
+    make = expressions.make
+    terms: dict[Expr, int] = {}
+
+    def highest(heights: list[Height]) -> Height:
+        merged: Height = defaultdict(int)
+        for height in heights:
+            for key, constant in height.items():
+                merged[key] = max(merged[key], constant)
+        return {
+            key: constant
+            for key, constant in merged.items()
+            if not any(
+                k != key and c >= constant and all(k.count(t) >= key.count(t) for t in key) for k, c in merged.items()
+            )
+        }
+
+    def as_expr(height: Height) -> int | Expr:
+        sizes, result = list(terms), None
+        for key, constant in height.items():
+            total: Expr | int = constant
+            for term in key:
+                total = make("addi", sizes[term], total)
+            result = total if result is None else make("maxsi", result, total)
+        return result or 0
+
+    offsets: dict[Demand, int | Expr] = {}
+    times = sorted({time for demand in order for span in demand.spans for time in span})
+    section = {time: i for i, time in enumerate(times)}
+    skyline: list[Height] = [
+        {(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}
+    ] * len(times)
+    for demand in (d for d in order if d.pin is None):
+        sections = [i for lower, upper in demand.spans for i in range(section[lower], section[upper])]
+        floor = highest(list({id(skyline[i]): skyline[i] for i in sections}.values()))
+        offsets[demand] = offset = as_expr(floor)
+        if len(floor) > _MAX_SUMS and isinstance(offset, Expr):  # Name it, so that sums do not multiply.
+            floor = {(terms.setdefault(offset, len(terms)),): 0}
+        if demand.dynamic:
+            term = terms.setdefault(make("andi", make("addi", demand.dynamic, step - 1), -step), len(terms))
+            top = {tuple(sorted((*key, term))): constant for key, constant in floor.items()}
+        else:
+            top = {key: constant + round_up(demand.size, step) for key, constant in floor.items()}
+        for i in sections:
+            skyline[i] = top
+    return offsets, as_expr(highest(list({id(height): height for height in skyline}.values())))
