@@ -46,7 +46,9 @@ def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool)
             with op.context, op.location:
                 for step in steps:
                     for root in _roots(op.operation, step.path):
-                        program = programs[root] = programs.get(root) or Program(root)
+                        program = programs.get(root) or Program(root)
+                        programs.clear()  # A pass on one module may change those inside it.
+                        programs[root] = program
                         program.statistics = step.statistics
                         step.instance.run(program)
         except BaseException as error:  # An exception that escapes a pass corrupts the context.
@@ -63,16 +65,13 @@ def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool)
 
 
 def _roots(op: Operation, path: Sequence[str]) -> Iterator[Operation]:
-    """The modules to run on. A pass nested on functions still sees their module, for the sake of calls."""
-    if not path:
+    """The modules to run on, inner ones first. A pass nested on functions still sees their module, for its calls."""
+    on_functions = path and path[0] in ("func.func", "any")
+    for child in children(op) if op.name != "func.func" and not on_functions else ():
+        if child.name.endswith(".module") and (not path or child.name == path[0]):
+            yield from _roots(child, path[1:])
+    if not path or on_functions:
         yield op
-    inner = [] if op.name == "func.func" else [child for child in children(op) if child.name.endswith(".module")]
-    if path and path[0] in ("func.func", "any"):
-        yield op
-    else:
-        for child in inner:
-            if not path or child.name == path[0]:
-                yield from _roots(child, path[1:])
 
 
 def _flatten(
@@ -131,7 +130,10 @@ def populate(
     for _, streak in groupby(steps, type):
         ours = []
         for step in streak:
-            manager.add(step) if isinstance(step, str) else ours.append(step)
+            if isinstance(step, str):
+                manager.add(step)
+            else:
+                ours.append(step)
         programs: dict[Operation, Program] = {}
         for group in [ours] if merge and ours else [[step] for step in ours]:
             manager.add(_as_pass(group, programs, group[-1] is ours[-1]), name=group[0].name, argument=group[0].name)

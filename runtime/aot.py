@@ -33,7 +33,7 @@ class Compiled:
     module: llvm.ModuleRef
 
     def emit(self, kind: str) -> bytes:
-        """ "obj", "asm" or "llvm"."""
+        """`kind` is obj, asm or llvm."""
         if kind == "llvm":
             return str(self.module).encode()
         machine = self.target.machine()
