@@ -22,7 +22,8 @@ fuzz: .venv/.installed-$(EXTRAS)
 	$(BIN)/python tests/fuzz.py 5000
 
 bench: .venv/.installed-bench
-	for name in memory speed packing scale weights; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for run in memory.py 'memory.py --passes' speed.py 'speed.py --peers' packing.py scale.py weights.py; do \
+	  $(BIN)/python benchmarks/$$run || exit; done
 
 clean:
 	rm -rf .venv build *.egg-info

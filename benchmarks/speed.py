@@ -66,39 +66,57 @@ def time_peer(peer, folder):
 
 
 def peer_cell(peer, folder):
-    command = [sys.executable, __file__, folder.name, "--models", folder.parent, "--peer", peer]
+    command = [sys.executable, __file__, folder.name, "--models", folder.parent, "--time-peer", peer]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     return f"{1000 * float(done.stdout):.1f}" if done.returncode == 0 else "failed"
+
+
+def build(folder, pipeline, arguments):
+    function, seconds = timed(jit, folder / "model.mlir", pipeline=pipeline)
+    assert models.error(folder, function(*arguments)) <= 1e-4
+    return function, seconds
+
+
+def variants(folders):
+    models.header("Model", *(f"{name}, ms" for name in VARIANTS), "Source to callable, s")
+    rows = []
+    for folder in folders:
+        arguments = models.inputs(folder)
+        functions, compiles = zip(*(build(folder, pipeline, arguments) for pipeline in VARIANTS.values()))
+        rows.append([*(1000 * t for t in models.race(functions, arguments, 0.7)), compiles[0]])
+        models.row(folder.name, *(f"{cell:.1f}" for cell in rows[-1]))
+    models.row("geometric mean", *(f"{models.geomean(column):.1f}" for column in zip(*rows)))
+
+
+def against_peers(folders):
+    models.header("Model", "bufplan, ms", "Stock, ms", "Stock compile, s", "IREE, ms", "PyTorch, ms")
+    rows = []
+    for folder in folders:
+        arguments = models.inputs(folder)
+        ours, _ = build(folder, VARIANTS["Default"], arguments)
+        with mock.patch.object(_jit, "optimize", at_o1):
+            stock, seconds = build(folder, STOCK, arguments)
+        rows.append([1000 * models.race([ours], arguments)[0], 1000 * models.race([stock], arguments, 0)[0], seconds])
+        compared = folder.name in ("resnet18", "bert", "gpt2")
+        peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
+        models.row(folder.name, *(f"{cell:.1f}" for cell in rows[-1]), *peers)
+    models.row("geometric mean", *(f"{models.geomean(column):.1f}" for column in zip(*rows)), "", "")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--models", default=models.SHARED / "models")
-    parser.add_argument("--peer", help=argparse.SUPPRESS)
+    parser.add_argument("--peers", action="store_true", help="compare with stock MLIR, IREE and PyTorch")
+    parser.add_argument("--time-peer", dest="peer", help=argparse.SUPPRESS)
     options = parser.parse_args()
     folders = models.folders(options.models, options.names)
     if options.peer:
-        return print(time_peer(options.peer, folders[0]))
-    models.header(
-        "Model", *(f"{name}, ms" for name in (*VARIANTS, "Stock", "IREE", "PyTorch")), "Compile, s", "Stock compile, s"
-    )
-    rows = []
-    for folder in folders:
-        path, arguments = folder / "model.mlir", models.inputs(folder)
-        functions, compiles = zip(*(timed(jit, path, pipeline=pipeline) for pipeline in VARIANTS.values()))
-        with mock.patch.object(_jit, "optimize", at_o1):
-            stock, stock_compile = timed(jit, path, pipeline=STOCK)
-        assert all(models.error(folder, function(*arguments)) <= 1e-4 for function in functions)
-        times = [*models.race(functions, arguments), min(timed(stock, *arguments)[1] for _ in range(2))]
-        rows.append([*times, compiles[0], stock_compile])
-        compared = folder.name in ("resnet18", "bert", "gpt2")
-        peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
-        models.row(
-            folder.name, *(f"{1000 * t:.1f}" for t in times), *peers, f"{compiles[0]:.1f}", f"{stock_compile:.1f}"
-        )
-    means = [models.geomean(column) for column in zip(*rows)]
-    models.row("geometric mean", *(f"{1000 * t:.1f}" for t in means[:-2]), "", "", *(f"{t:.1f}" for t in means[-2:]))
+        print(time_peer(options.peer, folders[0]))
+    elif options.peers:
+        against_peers(folders)
+    else:
+        variants(folders)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,15 @@
 from dataclasses import dataclass
 
 from ..analysis.program import Function, Program
-from ..analysis.recomputation import find_recomputations
-from ..analysis.tensor_graph import Graph, read_graph
+from ..analysis.recomputation import Recomputation, find_recomputations
+from ..analysis.tensor_graph import Graph, Tensor, read_graph
 from ..analysis.tiling import Split, find_splits
 from ._base import Bytes, Pass, option, register_pass
 from ._graph_writer import write_graph
 
 _TRIED = 4
-_WORK, _WORK_OF_A_STEP = 100_000, 1000
-"""The search ends after this many nodes, summed over its steps."""
-_MAX_NEW_NODES = 4000
+_ENOUGH_WORK, _MAX_WORK, _WORK_OF_A_STEP = 25_000, 600_000, 1000
+"""In nodes, summed over the steps. The first limit holds once the peak has halved, unless there is a target."""
 
 
 def _lowers(old: Graph, new: Graph, time: int) -> int | None:
@@ -20,29 +19,39 @@ def _lowers(old: Graph, new: Graph, time: int) -> int | None:
     return max(fresh, default=old.peak) if new.peak <= old.peak else None
 
 
+def _best_splits(graph: Graph, time: int, slack: float, limit: float) -> list[Split]:
+    """The most promising few, no two of which cut the same loop."""
+
+    def score(split: Split) -> float:
+        tiles = graph.nodes[split.sink].sizes[split.loop] / split.step
+        return split.peak * (1 + max(split.overhead, 0) * 0.25 / slack) * (1 + 0.004 * tiles)
+
+    best: dict[tuple[int, int], Split] = {}
+    for split in sorted(find_splits(graph, time, slack), key=score):
+        if split.overhead <= slack and split.peak <= limit:
+            best.setdefault((split.sink, split.loop), split)
+    return list(best.values())[:_TRIED]
+
+
+def _best_recomputations(graph: Graph, time: int, slack: float) -> list[Recomputation]:
+    """Among those that are worth their time: the cheapest for their bytes, and the largest."""
+    best: dict[frozenset[Tensor], Recomputation] = {}
+    for found in sorted(find_recomputations(graph, time), key=lambda r: r.cycles / r.saved):
+        if found.cycles / graph.cycles <= 3 * slack * found.saved / graph.peak:
+            best.setdefault(found.dropped, found)
+    cheapest = list(best.values())
+    return cheapest[: _TRIED // 2] + sorted(cheapest[_TRIED // 2 :], key=lambda r: -r.saved)[: _TRIED // 2]
+
+
 def improve(graph: Graph, slack: float, budget: float) -> Graph | None:
     """The best rewrite at the peak that takes at most `slack` more time than the ops it replaces."""
     time = max(
         (t for t, live in enumerate(graph.live) if live == graph.peak), key=lambda t: (graph.nodes[t].cycles, -t)
     )
     worthwhile = graph.peak * (1 - min(0.06, 0.01 / slack))
-    splits = [s for s in find_splits(graph, time, slack) if s.overhead <= slack and s.peak <= worthwhile]
-    splits.sort(
-        key=lambda s: (
-            s.peak * (1 + max(s.overhead, 0) * 0.25 / slack) * (1 + 0.004 * graph.nodes[s.sink].sizes[s.loop] / s.step)
-        )
-    )
-    distinct = list({(s.sink, s.loop): s for s in reversed(splits)}.values())
-    distinct.sort(key=splits.index)
-    again = [r for r in find_recomputations(graph, time) if r.cycles / graph.cycles <= 3 * slack * r.saved / graph.peak]
-    again.sort(key=lambda r: r.cycles / r.saved)
-    again = list({r.dropped: r for r in again[::-1]}.values())
-    again = (
-        sorted(again, key=lambda r: r.cycles / r.saved)[: _TRIED // 2]
-        + sorted(again, key=lambda r: -r.saved)[: _TRIED // 2]
-    )
     options = []
-    for rewrites, limit in ((distinct[:_TRIED], worthwhile), (again, graph.peak - 1)):
+    splits, recomputations = _best_splits(graph, time, slack, worthwhile), _best_recomputations(graph, time, slack)
+    for rewrites, limit in ((splits, worthwhile), (recomputations, graph.peak - 1)):
         for rewrite in rewrites:
             new = rewrite.apply(graph)
             if new.cycles <= budget and (level := _lowers(graph, new, time)) is not None and level <= limit:
@@ -69,8 +78,11 @@ class SplitPeak(Pass):
             return
         graph, tensors = read_graph(function)
         history = [graph]
-        budget, most_nodes, work = graph.cycles * (1 + self.slack), len(graph.nodes) + _MAX_NEW_NODES, 0
-        while graph.peak > self.target and len(graph.nodes) < most_nodes and work < _WORK:
+        budget, most_nodes, work = graph.cycles * (1 + self.slack), 4000 + 4 * len(graph.nodes), 0
+        while graph.peak > self.target and len(graph.nodes) < most_nodes:
+            content = not self.target and 2 * graph.peak <= history[0].peak
+            if work > (_ENOUGH_WORK if content else _MAX_WORK):
+                break
             if (better := improve(graph, self.slack, budget)) is None:
                 break
             history.append(graph := better)

@@ -28,7 +28,7 @@ class FitMemory(Pass):
 
         def measure(slack: float, target: int) -> tuple[str, int, int]:
             """The passes, the arena that they lead to, and the peak that `split-peak` expected."""
-            passes = f"split-peak{{slack={slack} target={max(target, 0)}}}"
+            passes = f"split-peak{{slack={slack} target={max(target, 1)}}}"
             with trial(program.root, f"{passes},{self.then}") as (copy, statistics):
                 size = tried.setdefault(passes, PlanSummary.of(copy)).arena_bytes
             if size is None:
