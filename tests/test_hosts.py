@@ -7,6 +7,7 @@ import sys
 import pytest
 from support import ROOT, transform
 
+from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 
 
@@ -23,8 +24,6 @@ def inside(host, pipeline, text):
 
 
 def generic(text):
-    from bufplan.pipelines.source import load
-
     module = load(text)
     return module.operation.get_asm(print_generic_op_form=True)
 

@@ -1,13 +1,14 @@
 """The layout and the package."""
 
 import ast
+import os
 import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
-from support import ROOT
+from support import ROOT, tool
 
 LAYERS = ["tools", "runtime", "pipelines", "passes", "analysis", "dialect", "planning"]
 
@@ -37,3 +38,12 @@ def test_the_wheel_holds_every_source_file(tmp_path):
         if "__pycache__" not in p.parts
     }
     assert sources <= set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+
+
+def test_a_plugin_by_entry_point(tmp_path):
+    (info := tmp_path / "mine-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[bufplan.plugins]\nmine = plugin\n")
+    path = f"{tmp_path}:{ROOT / 'lit_tests' / 'tools' / 'Inputs'}"
+    done = tool("opt", "--count-allocs", stdin="func.func @f() { return }", env=os.environ | {"PYTHONPATH": path})
+    assert "allocs: 0 in @f" in done.stdout
