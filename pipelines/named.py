@@ -77,9 +77,11 @@ class ToLLVM(Pipeline):
             "memref-expand,expand-strided-metadata,lower-affine,"
             "convert-math-to-funcs,math-extend-to-supported-types{extra-types=f16},"
             "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},arith-expand{include-bf16},"
-            "convert-scf-to-cf,convert-complex-to-standard,convert-vector-to-llvm,convert-math-to-llvm,convert-math-to-libm,"
-            f"convert-vector-to-llvm,convert-complex-to-llvm,convert-arith-to-llvm{{{width}}},convert-index-to-llvm{{{width}}},"
-            f"finalize-memref-to-llvm{{{width} {memref_options}}},convert-func-to-llvm{{{width}}},"
+            "convert-scf-to-cf,convert-complex-to-standard,convert-vector-to-llvm,"
+            "convert-math-to-llvm,convert-math-to-libm,convert-vector-to-llvm,convert-complex-to-llvm,"
+            # Memrefs go before constants, or each `memref.dim` takes more stack on every trip through its loop.
+            f"finalize-memref-to-llvm{{{width} {memref_options}}},"
+            f"convert-arith-to-llvm{{{width}}},convert-index-to-llvm{{{width}}},convert-func-to-llvm{{{width}}},"
             f"convert-cf-to-llvm{{{width}}},convert-ub-to-llvm{{{width}}},reconcile-unrealized-casts"
         )
 

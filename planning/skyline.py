@@ -12,6 +12,7 @@ from .sections import Sections
 _INTERPRETED = 2000
 """Up to this many buffers, loading numba takes longer than it saves."""
 _PROMOTION = 2.5
+_MAX_ROUNDS = 400
 
 
 def _fill(
@@ -70,14 +71,14 @@ def _compiled() -> Callable[..., tuple[np.ndarray, int]]:
 
 
 def packings(p: Sections, goal: int) -> Iterator[tuple[np.ndarray, int]]:
-    """Ever more offsets, each with its cost. Gaps count as live, and pins are ignored."""
+    """One packing after another, each with its cost. Gaps count as live, and pins are ignored."""
     fill, slowness = (_fill, 100) if len(p.size) <= _INTERPRETED else (_compiled(), 1)
     order = np.flatnonzero(p.first < p.last)
     order = order[np.argsort(p.first[order], kind="stable")]
     size, duration = p.size / p.size.max(), p.duration / p.duration.max()
     crowding = p.highest(p.load) / p.load.max()
     priorities = [size * duration, size * (1 + duration / 1e3), duration * (1 + size / 1e3), crowding + duration / 1e6]
-    for priority in itertools.cycle(priorities):
+    for priority in itertools.islice(itertools.cycle(priorities), _MAX_ROUNDS):
         offsets = np.zeros(len(p.size), np.int64)
         offsets[order], work = fill(
             p.count, p.first[order], p.last[order], p.size[order], p.alignment[order], -priority[order]
