@@ -10,6 +10,11 @@ from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 
+FORMS = {
+    "Tensors": "",
+    "Bufferized": "bufferize",
+    "Fused and bufferized": "linalg-generalize-named-ops,linalg-fuse-elementwise-ops,cse,bufferize",
+}
 NEEDED = ("bufferize{frees=false}", "lift-results", "normalize-frees")
 
 
@@ -79,11 +84,11 @@ def contributions(folders):
     }
     variants["borrow-results"] = [*stages[:-1], "plan-memory{effort=low}"]
     growth = {name: [] for name in variants}
-    for bufferized in (False, True):
+    for preparation in FORMS.values():
         factors = {name: {} for name in variants}
         for folder in folders:
             module = load(folder / "model.mlir")
-            run_pipeline(module.operation, "bufferize" * bufferized)
+            run_pipeline(module.operation, preparation)
             if whole := planned_bytes(module, stages):
                 for name, passes in variants.items():
                     factors[name][folder.name] = planned_bytes(module, passes) / whole
@@ -93,7 +98,7 @@ def contributions(folders):
                 f"{models.geomean(found.values()):.2f}",
                 f"{found[worst]:.2f} ({worst})" if found[worst] > 1.005 else "",
             ]
-    models.header("Without", "Tensors: mean", "Most", "Bufferized: mean", "Most")
+    models.header("Without", *(cell for form in FORMS for cell in (f"{form}: mean", "Most")))
     for name, cells in growth.items():
         models.row(f"`{name}`", *cells)
 

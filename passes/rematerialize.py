@@ -64,18 +64,22 @@ def unshare_fills(function: Function) -> int:
     return clone_at_uses(function, lambda op: _is_leaf(function, op))
 
 
-def _sole_cheap_writer(function: Function, buffer: int) -> Op | None:
-    """The fill, or broadcast of memory that never changes, that is all that writes a buffer."""
-    points_to = function.points_to
+def _cheap_writer(function: Function, copy: Op) -> Op | None:
+    """The fill, or broadcast of memory that never changes, that gave a copy's source all of its contents."""
+    points_to, buffer = function.points_to, copy.operands[0]
     writers = [op for op, _, mode in points_to.uses[buffer] if mode & WRITE]
-    structured = function.structured.get(writers[0]) if len(writers) == 1 else None
-    if structured is None or writers[0].operands[structured.inputs] != buffer:
+    writer = next((op for op in reversed(writers) if op.point < copy.point), None)
+    if writer is None or writer not in function.structured or (top := copy.ancestor_in(writer.block)) is None:
+        return None
+    structured = function.structured[writer]
+    # A writer in a loop around the copy runs before it too.
+    if writer.operands[structured.inputs] != buffer or any(top.point <= op.point <= top.end for op in writers):
         return None
     if structured.is_fill:
-        return writers[0]
+        return writer
     if not structured.is_copy or structured.spans(0):
         return None
-    sources = points_to.buffers(writers[0].operands[0])
+    sources = points_to.buffers(writer.operands[0])
     unchanging = not any(
         mode & WRITE and not all(map(points_to.is_local, points_to.buffers(root)))
         for root, uses in points_to.uses.items()
@@ -88,7 +92,7 @@ def _sole_cheap_writer(function: Function, buffer: int) -> Op | None:
     outside = not any(
         source in function.allocs or points_to.is_local(source) or source in points_to.frees for source in sources
     )
-    return writers[0] if unchanging and outside and not calls else None
+    return writer if unchanging and outside and not calls else None
 
 
 @register_pass("rematerialize")
@@ -106,9 +110,8 @@ class Rematerialize(BufferRewrite):
         for op, copy in function.structured.items():
             source = op.operands[0]
             if copy.is_copy and copy.maps[0] == copy.maps[1] and not op.results and is_simple(function, source):
-                writer = _sole_cheap_writer(function, source)
-                if writer and writer is not op and function.dominance.visible(writer, [op]):
-                    repeats.append((op, writer))
+                writer = _cheap_writer(function, op)
+                repeats += [(op, writer)] if writer else []
         for op, writer in repeats:
             Builder.before(op.handle).clone(writer.handle, {values[op.operands[0]]: values[op.operands[1]]})
         for op, _ in repeats:

@@ -15,6 +15,32 @@ func.func @shared_fill(%x: f32, %one: !buf, %two: !buf) {
   return
 }
 
+// Bufferization lets the last user accumulate in the shared fill itself.
+// CHECK-LABEL: @last_user_accumulates
+// CHECK-NOT: memref.copy
+func.func @last_user_accumulates(%x: f32, %one: !buf, %two: !buf) {
+  %same = memref.alloc() : !buf
+  linalg.fill ins(%x : f32) outs(%same : !buf)
+  memref.copy %same, %one : !buf to !buf
+  linalg.add ins(%two, %same : !buf, !buf) outs(%same : !buf)
+  linalg.add ins(%same, %two : !buf, !buf) outs(%two : !buf)
+  return
+}
+
+// CHECK-LABEL: @changed_in_the_iteration_before
+// CHECK: memref.copy
+func.func @changed_in_the_iteration_before(%n: index, %x: f32, %out: !buf) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %a = memref.alloc() : !buf
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  scf.for %i = %c0 to %n step %c1 {
+    memref.copy %a, %out : !buf to !buf
+    linalg.add ins(%out, %a : !buf, !buf) outs(%a : !buf)
+  }
+  return
+}
+
 // CHECK-LABEL: @changed_after_the_fill
 // CHECK: memref.copy
 func.func @changed_after_the_fill(%x: f32, %out: !buf) {
