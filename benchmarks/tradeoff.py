@@ -5,6 +5,7 @@ import sys
 import matplotlib.pyplot as plt
 import models
 
+from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import jit
 
 NAMES = ("resnet18", "bert", "train_step")
@@ -14,9 +15,8 @@ figure, panels = plt.subplots(1, len(NAMES), figsize=(11, 3.4), layout="constrai
 models.header("Model", "Slack", "Bytes", "ms")
 for name, panel in zip(NAMES, panels):
     folder = models.SHARED / "models" / name
-    pipelines = (
-        f"fuse-elementwise,reorder,split-peak{{slack={slack}}},bufplan-optimize{{split=false}}" for slack in SLACKS
-    )
+    stages = ([*ON_TENSORS, f"split-peak{{slack={slack}}}", *ON_MEMREFS] for slack in SLACKS)
+    pipelines = (",".join([*passes, "plan-memory{borrow-results}"]) for passes in stages)
     functions = [jit(folder / "model.mlir", pipeline=pipeline) for pipeline in pipelines]
     times = [1000 * t for t in models.race(functions, models.inputs(folder))]
     sizes = [function.arena_bytes / 2**20 for function in functions]
@@ -24,7 +24,7 @@ for name, panel in zip(NAMES, panels):
     for number, (slack, function, size, time) in enumerate(zip(SLACKS, functions, sizes, times)):
         models.row(name, slack, f"{function.arena_bytes:,}", f"{time:.1f}")
         panel.annotate(
-            slack, (size, time), xytext=(0, 8 if number % 2 else -15), textcoords="offset points", ha="center"
+            slack, (size, time), xytext=(0, (-15, 8, -15, 20)[number]), textcoords="offset points", ha="center"
         )
     panel.axvline(
         peer := models.peers(folder.parent)[name]["best_peer"] / 2**20,

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support import STOCK, assert_close, outcomes, transform, without_llvm_optimization
 
 from bufplan.pipelines import BufplanError
+from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import jit
 
 
@@ -33,7 +34,7 @@ def test_after_stock_deallocation(text):
 def test_chains_of_linalg_ops(slack, seed):
     text, inputs = chains.generate(seed)
     with without_llvm_optimization():
-        pipeline = f"fuse-elementwise,reorder,split-peak{{slack={slack}}},bufplan-optimize{{split=false}}"
+        pipeline = ",".join([*ON_TENSORS, f"split-peak{{slack={slack}}}", *ON_MEMREFS, "plan-memory,verify-plan"])
         assert_close(jit(text, pipeline=pipeline)(*inputs), jit(text, pipeline=STOCK)(*inputs))
 
 
