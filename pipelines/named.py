@@ -74,8 +74,7 @@ class ToLLVM(Pipeline):
     def to_llvm(self, memref_options: str = "") -> str:
         width = f"index-bitwidth={self.pointer_width}"
         return (
-            "memref-expand,expand-strided-metadata,lower-affine,"
-            "outline-powers,math-extend-to-supported-types{extra-types=f16},"
+            "memref-expand,expand-strided-metadata,lower-affine,legalize-math,"
             "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},arith-expand{include-bf16},"
             "convert-scf-to-cf,convert-complex-to-standard,convert-vector-to-llvm,"
             "convert-math-to-llvm,convert-math-to-libm,convert-vector-to-llvm,convert-complex-to-llvm,"

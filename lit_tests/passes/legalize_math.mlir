@@ -1,4 +1,4 @@
-// RUN: bufplan-opt %s --outline-powers | FileCheck %s
+// RUN: bufplan-opt %s --legalize-math | FileCheck %s
 // RUN: bufplan-run %s --input 3 --input 4 --expect 81
 
 // CHECK: call @__mlir_math_ipowi_i32
