@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import partial, reduce
 
-from ..dialect.bindings import Type, attribute, constant_of, int_attribute
+from ..dialect.bindings import Type, constant_of, int_attribute
 from ..dialect.errors import BufplanError
 from ..dialect.plan import PINNED
 from ..dialect.semantics import READ, WRITE
 from ..dialect.types import element_bytes, round_up, space_name
 from ..planning.model import Buffer
+from .byte_counts import ByteCounts
+from .expressions import Expr, estimate
 from .plannable import obstacles, share_obstacles
 from .program import Function
-from .sizes import Expr, SizeExpressions, estimate
+from .sizes import SizeExpressions
 from .snapshot import Op
 from .userange import Userange, UserangeAnalysis
 
@@ -62,6 +65,7 @@ class Demands:
     def __post_init__(self) -> None:
         function, points_to = self.function, self.function.points_to
         self.sizes = SizeExpressions(function)
+        self.bytes = ByteCounts(self.sizes, self.pointer_width)
         self.bounds = self.sizes.bounds()
         self.skipped = obstacles(function, points_to, self.sizes)
         self.useranges = UserangeAnalysis(points_to, accesses_only=True)
@@ -80,7 +84,7 @@ class Demands:
         rotating = [b for b in function.allocs if b not in self.skipped and self.useranges.interferes_with_itself(b)]
         for buffer in rotating:
             carriers = points_to.carriers[buffer]
-            if attribute(function.allocs[buffer].handle, PINNED) is not None:
+            if buffer in points_to.pinned:
                 raise BufplanError(
                     "a buffer with several live instances cannot be pinned", function.allocs[buffer].handle.location
                 )
@@ -103,7 +107,7 @@ class Demands:
         if buffer not in function.allocs or buffer in self.skipped or types[buffer] != types[rotating]:
             return False
         computed_with = not function.points_to.addresses.isdisjoint(function.points_to.carriers[buffer])
-        return not computed_with and attribute(function.allocs[buffer].handle, PINNED) is None
+        return not computed_with and buffer not in function.points_to.pinned
 
     def _add_pool(self, number: int, pool: list[int]) -> None:
         """An alloc that runs while k values hold members takes one of the first k + 1."""
@@ -119,7 +123,7 @@ class Demands:
         allocs, type_ = self.function.allocs, self.function.snapshot.types[sites[0]]
         first = allocs[sites[0]]
         element = element_bytes(type_.element_type, self.pointer_width) or 1
-        pin = None if attribute(first.handle, PINNED) is None else self._pin(first)
+        pin = self._pin(first) if sites[0] in self.function.points_to.pinned else None
         wanted = [int_attribute(allocs[site].handle, "alignment", 1) for site in sized_like]
         alignment = max(element & -element, *wanted, self.alignment if pin is None else 1)
         # Distinct buffers have distinct addresses, even if they are empty.
@@ -150,12 +154,8 @@ class Demands:
         return pin
 
     def _dynamic_size(self, allocs: list[Op], element: int, extra: int) -> tuple[int, Expr | None]:
-        make = self.sizes.make
-        count, *others = filter(None, map(self.sizes.elements, allocs))
-        for other in others:
-            count = make("maxsi", count, other)
-        expr = make("muli", count, element)
-        expr = make("addi", expr, extra) if extra else expr
+        first, *others = (self.bytes.product([*(self.sizes.factors(alloc) or ()), element]) for alloc in allocs)
+        expr = self.bytes.add(reduce(partial(self.sizes.make, "maxsi"), others, first), extra)
         size, bounded = estimate(expr, self.bounds)
         if bounded:
             self.limits[expr] = max(size, 0)

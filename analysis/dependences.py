@@ -10,6 +10,20 @@ _WORLD = -1
 """Stands for all memory that is not local, and for the order of side effects."""
 _GUARD = -2
 """Keeps what may trap behind the assertions that guard it."""
+_TENSORS = -3
+"""Keeps the ops on tensors between the same barriers."""
+
+
+def is_tensor_barrier(points_to: PointsTo, op: Op) -> bool:
+    """Whether an op may access a buffer that a tensor stands for, so that no op on tensors may cross it.
+
+    Bufferization makes a tensor that comes from `to_tensor` that very buffer, and any argument may be such a tensor.
+    """
+    only_asserts = op.name == "cf.assert" or op.name.startswith(("linalg.", "tensor."))
+    if points_to.has_side_effects(op) and not only_asserts:
+        return op.name != "bufferization.to_tensor"
+    accessed = (operand for operand, mode in zip(op.operands, points_to.modes(op)) if mode)
+    return any(not points_to.is_local(buffer) for operand in accessed for buffer in points_to.buffers(operand))
 
 
 def _relies_on_guards(snapshot: Snapshot, op: Op) -> bool:
@@ -25,6 +39,7 @@ def dependences(points_to: PointsTo, block: Block) -> list[set[int]]:
     snapshot = points_to.snapshot
     writer: dict[int, int] = {}
     readers: dict[int, list[int]] = defaultdict(list)
+    has_tensors = snapshot.has_tensors
     result = []
     for op in block.ops:
         needs: set[int] = set()
@@ -43,6 +58,10 @@ def dependences(points_to: PointsTo, block: Block) -> list[set[int]]:
                 touched[_GUARD] |= WRITE
             elif _relies_on_guards(snapshot, inner):
                 touched[_GUARD] |= READ
+            if has_tensors and is_tensor_barrier(points_to, inner):
+                touched[_TENSORS] |= WRITE
+            elif has_tensors and any(snapshot.is_tensor[operand] for operand in inner.operands):
+                touched[_TENSORS] |= READ
         for buffer, mode in touched.items():
             if mode and buffer in writer:
                 needs.add(writer[buffer])

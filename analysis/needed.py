@@ -26,7 +26,8 @@ def needed_points(points_to: PointsTo, unfreed: Collection[int]) -> set[int]:
     writers: dict[int, list[Op]] = defaultdict(list)
     ops: list[Op] = []
     for op in snapshot.ops:
-        matters = points_to.has_side_effects(op) or op.name in ("func.return", "scf.while") or op.name.startswith("cf.")
+        matters = points_to.has_side_effects(op) or op.name == "scf.while" or op.name.startswith("cf.")
+        matters |= op.block.parent is None and op is op.block.ops[-1]
         for operand, mode in zip(op.operands, points_to.modes(op)):
             if mode & (WRITE | FREE) and snapshot.is_memref[operand]:
                 matters |= bool(mode & CAPTURE)

@@ -2,9 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from ..dialect.bindings import attribute
 from ..dialect.errors import place_of
-from ..dialect.plan import PINNED
 from ..dialect.types import element_bytes, is_identity
 from .points_to import PointsTo
 from .program import Function
@@ -36,7 +34,7 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -
             reasons[buffer] = f"{_at(op.block.concurrent)} may run its alloc several times at once"
         elif odd := odd_types[id(type_)]:
             reasons[buffer] = odd
-        elif op.operands and sizes.elements(op) is None:
+        elif op.operands and sizes.factors(op) is None:
             reasons[buffer] = "its size cannot be computed from the arguments"
     share_obstacles(function, points_to, reasons)
     return reasons
@@ -69,4 +67,4 @@ def is_simple(function: Function, buffer: int) -> bool:
         return False
     if buffer in points_to.captured or buffer in points_to.frees or buffer in points_to.observed:
         return False
-    return attribute(function.allocs[buffer].handle, PINNED) is None
+    return buffer not in points_to.pinned

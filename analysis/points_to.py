@@ -16,6 +16,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..dialect.bindings import attribute
+from ..dialect.plan import PINNED
 from ..dialect.semantics import CAPTURE, FREE, READ, UNKNOWN, WRITE
 from .snapshot import Op, Snapshot
 
@@ -170,10 +172,14 @@ class PointsTo:
         )
 
     def is_local(self, buffer: int) -> bool:
-        """Whether the buffer is made here, and no pointer that we cannot see reaches it."""
+        """Whether the buffer is made here, and nothing that we cannot see reaches it, by a pointer or by its pin."""
         op = self.snapshot.defining_op(buffer)
         made_here = op is not None and op.name in ("memref.alloc", "memref.alloca")
-        return made_here and buffer not in self.captured
+        return made_here and buffer not in self.captured and buffer not in self.pinned
+
+    @cached_property
+    def pinned(self) -> Collection[int]:
+        return {op.results[0] for op in self.snapshot.named("memref.alloc") if attribute(op.handle, PINNED) is not None}
 
     def _read_aliases(self) -> None:
         is_memref = self.snapshot.is_memref

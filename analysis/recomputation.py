@@ -70,7 +70,7 @@ def find_recomputations(graph: Graph, time: int) -> Iterator[Recomputation]:
                         maker = nodes[graph.producer[source]]
                         free = maker.kind == "empty" or (maker.is_view and source not in late)
                         (grow.append if free or storage[source] is home else inputs.add)(source)
-            if not all(_repeatable(nodes[position]) for position in chain):
+            if not all(_repeatable(nodes[p]) and graph.barriers[p] == graph.barriers[home.last] for p in chain):
                 break
             extra = {storage[t]: t for t in sorted(inputs, key=graph.producer.__getitem__) if storage[t] not in waiting}
             if (saved := home.bytes - sum(s.bytes for s in extra)) > 0:

@@ -1,179 +1,266 @@
-"""Sizes as expressions of a function's arguments, which can be computed before its body runs."""
+"""The sizes of a function's memrefs and tensors, as expressions.
+
+sizes = SizeExpressions(function)
+sizes.extent(value, 0)       # always an expression, perhaps of values that only the body knows
+sizes.dimension(value, 0)    # None, unless it can be computed before the body runs
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
-
-from ..dialect.bindings import Type, argument_attribute, attribute, constant_of, ir_of
+from ..dialect.bindings import Type, argument_attribute, attribute, ir_of
+from ..dialect.builder import PREDICATES
 from ..dialect.errors import BufplanError
-from ..dialect.plan import ARENA, MAX_SHAPE, MAX_VALUE
+from ..dialect.plan import ARENA, MAX_SHAPE, MAX_VALUE, SLOT
+from ..dialect.structured import input_count
+from .expressions import ARITH, COMPARISONS, Expr
 from .program import Function
 from .snapshot import Op
 
-_TYPICAL = 128
-_MAX_SAMPLES = 1 << 16
-_MAX_DEPTH = 150
-_SIZES_START = {"memref.alloc": 0, "memref.alloca": 0, ARENA: 0, "memref.expand_shape": 1, "memref.view": 2}
+_MAX_DEPTH = 100
+"""Of integer ops under one another. What lies deeper is not seen through."""
+_SIZES_START = {
+    **dict.fromkeys(("memref.alloc", "memref.alloca", "tensor.empty", "tensor.generate", ARENA), 0),
+    **{"tensor.splat": 1, SLOT: 1, "memref.view": 2},
+}
 """For ops that take the dynamic sizes of their result, the first such operand."""
-
-
-@dataclass(frozen=True, eq=False)
-class Expr:
-    """An `arith` op, a "constant", or an "argument" (its position, and a dimension or None)."""
-
-    name: str
-    type: Type
-    operands: tuple[Expr, ...] = ()
-    detail: Any = None
-
-
-def _nonzero(divisor: np.ndarray) -> np.ndarray:
-    return np.where(divisor == 0, 1, divisor)
-
-
-def _remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.fmod(a, _nonzero(b))
-
-
-DIVISIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("divsi", "divui"), lambda a, b: (a - _remainder(a, b)) // _nonzero(b)),
-    **dict.fromkeys(("remsi", "remui"), _remainder),
-    **dict.fromkeys(("ceildivsi", "ceildivui"), lambda a, b: -(-a // _nonzero(b))),
-    "floordivsi": lambda a, b: a // _nonzero(b),
+_SHAPED_LIKE = {
+    **dict.fromkeys(("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "tensor.cast"), 0),
+    **dict.fromkeys(("bufferization.to_tensor", "bufferization.to_buffer"), 0),
+    **dict.fromkeys(("tensor.insert", "tensor.insert_slice", "vector.transfer_write"), 1),
 }
-_ARITH: dict[str, Callable[..., Any]] = {
-    **DIVISIONS,
-    **dict.fromkeys(("index_cast", "index_castui", "extsi", "extui", "trunci"), np.int64),
-    **dict.fromkeys(("maxsi", "maxui"), np.maximum),
-    **dict.fromkeys(("minsi", "minui"), np.minimum),
-    **dict.fromkeys(("shrsi", "shrui"), np.right_shift),
-    **{"addi": np.add, "subi": np.subtract, "muli": np.multiply, "shli": np.left_shift, "select": np.where},
-    **{"andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor},
+"""For ops whose result has the shape of an operand, that operand."""
+_AFFINE = {
+    "AffineAddExpr": "addi",
+    "AffineMulExpr": "muli",
+    "AffineFloorDivExpr": "floordivsi",
+    "AffineCeilDivExpr": "ceildivsi",
 }
-_COMPARISONS = [np.equal, np.not_equal, *[np.less, np.less_equal, np.greater, np.greater_equal] * 2]
-_AFFINE = {"AffineAddExpr": "addi", "AffineMulExpr": "muli", "AffineFloorDivExpr": "floordivsi"} | {
-    "AffineCeilDivExpr": "ceildivsi"
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "addi": operator.add,
+    "subi": operator.sub,
+    "muli": operator.mul,
+    "maxsi": max,
 }
-
-
-def in_order(roots: Iterable[Expr], known: Any = ()) -> list[Expr]:
-    """The expressions under `roots` that are not `known`, operands first."""
-    order: dict[Expr, None] = {}
-    stack = list(roots)[::-1]
-    while stack:
-        missing = [e for e in stack[-1].operands if e not in order and e not in known]
-        if missing:
-            stack += missing
-        elif (expr := stack.pop()) not in known:
-            order[expr] = None
-    return list(order)
+_NEUTRAL = {"addi": 0, "muli": 1}
+_FITS_ANY_INDEX = range(-(1 << 31), 1 << 31)
 
 
 class SizeExpressions:
-    """Equal expressions are the same object."""
+    """Equal expressions are the same object.
 
-    def __init__(self, function: Function) -> None:
+    Without `through_arithmetic`, an integer that the function computes stays a value, which a rewrite can use as it is.
+    """
+
+    def __init__(self, function: Function, through_arithmetic: bool = True) -> None:
         self._function = function
         self._snapshot = function.snapshot
+        self._through_arithmetic = through_arithmetic
         self._ir = ir_of(function.handle)
         self._index = self._ir.IndexType.get()
+        self._flag = self._ir.IntegerType.get_signless(1)
+        self._positions = {value: position for position, value in enumerate(self._snapshot.arguments)}
         self._interned: dict[tuple[Any, ...], Expr] = {}
-        self._values: dict[int, Expr | None] = {}
+        self._numbers: dict[int, Expr] = {}
+        self._extents: dict[tuple[int, int], Expr] = {}
+        self._next_point = 0
 
     def make(self, name: str, *operands: Expr | int, type_: Type | None = None, detail: Any = None) -> Expr:
         exprs = tuple(self.make("constant", detail=o) if isinstance(o, int) else o for o in operands)
-        key = (name, self._index if type_ is None else type_, exprs, detail)
-        return self._interned.get(key) or self._interned.setdefault(key, Expr(*key))
+        type_ = self._index if type_ is None else type_
+        if type_ == self._index and (folded := self._fold(name, exprs)):
+            return folded
+        key = (name, type_, exprs, detail)
+        if key not in self._interned:
+            self._interned[key] = Expr(*key, name != "value" and all(e.known_at_entry for e in exprs))
+        return self._interned[key]
 
-    def elements(self, alloc: Op) -> Expr | None:
-        """The element count of an alloc; zero if the arguments show that it will not run."""
-        count = self.make("constant", detail=1)
-        for dimension in range(self._snapshot.types[alloc.results[0]].rank):
-            if (size := self.dimension(alloc.results[0], dimension, 0)) is None:
-                return None
-            count = self.make("muli", count, self.make("maxsi", size, 0))
+    def _fold(self, name: str, operands: Sequence[Expr]) -> Expr | None:
+        if name not in _FOLDS:
+            return None
+        left, right = operands
+        if left.constant is not None and right.constant is not None:
+            number = _FOLDS[name](left.constant, right.constant)
+            return self.make("constant", detail=number) if number in _FITS_ANY_INDEX else None
+        if name in _NEUTRAL and _NEUTRAL[name] in (left.constant, right.constant):
+            return right if left.constant == _NEUTRAL[name] else left
+        return None
+
+    def product(self, factors: Iterable[Expr | int]) -> Expr:
+        return reduce(partial(self.make, "muli"), factors, self.make("constant", detail=1))
+
+    def compare(self, predicate: str, a: Expr | int, b: Expr | int) -> Expr:
+        number = PREDICATES.index(predicate)
+        comparison = self.make("cmpi", a, b, type_=self._flag, detail=number)
+        left, right = comparison.operands
+        if left is right:
+            return self.make("constant", type_=self._flag, detail=int(COMPARISONS[number](0, 0)))
+        if left.constant is not None and right.constant is not None and not predicate.startswith("u"):
+            return self.make("constant", type_=self._flag, detail=int(COMPARISONS[number](left.detail, right.detail)))
+        return comparison
+
+    def factors(self, alloc: Op) -> list[Expr] | None:
+        """The dimensions of an alloc. The dynamic ones are zero if the arguments show that it will not run."""
+        buffer = alloc.results[0]
+        sizes = [self.extent(buffer, d) for d in range(self._snapshot.types[buffer].rank)]
+        dynamic = [d for d, size in enumerate(self._snapshot.types[buffer].shape) if size < 0]
+        for d in dynamic:
+            sizes[d] = self.make("maxsi", sizes[d], 0)
         # A branch may be there to avoid a huge size, so the size counts only if the branch is taken.
         op = alloc
         while parent := op.block.parent:
-            if parent.name == "scf.if" and (condition := self._value(parent.operands[0], 0)):
-                arms: tuple[Expr | int, ...] = (count, 0) if op.block is parent.regions[0][0] else (0, count)
-                count = self.make("select", condition, *arms)
+            if parent.name == "scf.if":
+                condition, taken = self.number(parent.operands[0]), op.block is parent.regions[0][0]
+                for d in dynamic:
+                    sizes[d] = self.make("select", condition, sizes[d] if taken else 0, 0 if taken else sizes[d])
             elif parent.semantics.regions == "once":
                 return None
             op = parent
         dominates = self._function.dominance.dominates
-        return count if all(dominates(op.point, end.point) for end in self._snapshot.named("func.return")) else None
+        always = all(dominates(op.point, end.point) for end in self._snapshot.named("func.return"))
+        return sizes if always and all(size.known_at_entry for size in sizes) else None
 
-    def dimension(self, value: int, dimension: int, depth: int = 0) -> Expr | None:
-        type_, op = self._snapshot.types[value], self._snapshot.defining_op(value)
-        if not isinstance(type_, self._ir.MemRefType) or not 0 <= dimension < type_.rank or depth > _MAX_DEPTH:
-            return None
-        if type_.shape[dimension] >= 0:
-            return self.make("constant", detail=type_.shape[dimension])
-        if value in self._snapshot.arguments:
-            return self.make("argument", detail=(self._snapshot.arguments.index(value), dimension))
-        if op is None:
-            return None
-        if op.name in _SIZES_START or op.name == "memref.subview":
-            first = (
-                _SIZES_START[op.name] if op.name in _SIZES_START else 1 + op.handle.attributes["operandSegmentSizes"][1]
-            )
-            return self._value(op.operands[first + sum(size < 0 for size in type_.shape[:dimension])], depth + 1)
-        if op.name == "memref.collapse_shape":
-            group = op.handle.attributes["reassociation"][dimension]
-            sizes = [size for d in group if (size := self.dimension(op.operands[0], d.value, depth + 1))]
-            return reduce(partial(self.make, "muli"), sizes) if len(sizes) == len(group) else None
-        return self.dimension(op.operands[0], dimension, depth + 1) if op.name == "memref.cast" else None
+    def dimension(self, value: int, dimension: int) -> Expr | None:
+        extent = self.extent(value, dimension)
+        return extent if extent.known_at_entry else None
 
-    def _value(self, value: int, depth: int) -> Expr | None:
-        if value not in self._values:
-            self._values[value] = None
-            self._values[value] = self._read(value, depth + 1) if depth < _MAX_DEPTH else None
-        return self._values[value]
+    def extents(self, value: int) -> list[Expr]:
+        """Of a ranked value."""
+        return [self.extent(value, d) for d in range(len(self._snapshot.shape(value) or ()))]
 
-    def _read(self, value: int, depth: int) -> Expr | None:
+    def extent(self, value: int, dimension: int) -> Expr:
+        shape = self._snapshot.shape(value)
+        if shape and shape[dimension] >= 0:
+            return self.make("constant", detail=shape[dimension])
+        if op := self._snapshot.defining_op(value):
+            self._read_up_to(op)
+        return self._extents.get((value, dimension)) or self._leaf(value, dimension, self._index)
+
+    def _leaf(self, value: int, dimension: int | None, type_: Type) -> Expr:
+        if value in self._positions:
+            return self.make("argument", type_=type_, detail=(self._positions[value], dimension))
+        return self.make("value", type_=type_, detail=(value, dimension))
+
+    def _read_up_to(self, last: Op) -> None:
+        """Reads ops in program order, so that a long chain needs no deep recursion."""
+        while self._next_point <= last.point:
+            op = self._snapshot.ops[self._next_point]
+            self._next_point += 1
+            for position, result in enumerate(op.results):
+                shape = self._snapshot.shape(result)
+                if shape and min(shape) < 0:
+                    for dimension, extent in enumerate(self._result_extents(op, position, shape)):
+                        self._extents[result, dimension] = extent
+
+    def mixed(self, op: Op, name: str, segment: int) -> list[Expr]:
+        """A list such as `static_sizes`, with the operands of a segment in the place of its dynamic entries."""
+        counts = attribute(op.handle, "operandSegmentSizes")
+        operands = iter(op.operands[segment if counts is None else sum(list(counts)[:segment]) :])
+        dynamic = self._ir.ShapedType.get_dynamic_size()
+        entries = op.handle.attributes[name]
+        return [self.number(next(operands)) if n == dynamic else self.make("constant", detail=n) for n in entries]
+
+    def _result_extents(self, op: Op, position: int, shape: Sequence[int]) -> list[Expr]:
+        """Nothing, if the op does not tell."""
+        kind = op.name.partition(".")[2]
+        if (like := self._shaped_like(op, position)) is not None:
+            return self.extents(like)
+        if op.name in _SIZES_START or op.name in (
+            "memref.subview",
+            "tensor.extract_slice",
+            "bufferization.alloc_tensor",
+        ):
+            is_slice = kind in ("subview", "extract_slice")
+            first = 1 + op.handle.attributes["operandSegmentSizes"][1] if is_slice else _SIZES_START.get(op.name, 0)
+            sizes = iter(op.operands[first:])
+            return [self.number(next(sizes)) if n < 0 else self.make("constant", detail=n) for n in shape]
+        if op.name in ("memref.expand_shape", "tensor.expand_shape"):
+            return self.mixed(op, "static_output_shape", 1)
+        if op.name in ("memref.collapse_shape", "tensor.collapse_shape"):
+            source = self.extents(op.operands[0])
+            return [self.product(source[d.value] for d in group) for group in op.handle.attributes["reassociation"]]
+        if op.name == "tensor.pad":
+            parts = zip(self.mixed(op, "static_low", 1), self.extents(op.operands[0]), self.mixed(op, "static_high", 2))
+            return [self.make("addi", self.make("addi", low, size), high) for low, size, high in parts]
+        if op.name == "tensor.concat":
+            joined, axis = self.extents(op.operands[0]), op.handle.attributes["dim"].value
+            joined[axis] = reduce(partial(self.make, "addi"), (self.extent(part, axis) for part in op.operands))
+            return joined
+        if op.name == "tensor.reshape":
+            listed = self._snapshot.defining_op(op.operands[1])
+            if listed and listed.name == "tensor.from_elements":
+                return [self._as_index(self.number(size)) for size in listed.operands]
+        return []
+
+    def _shaped_like(self, op: Op, position: int) -> int | None:
+        """The operand that has the shape of a result."""
+        if op.name in _SHAPED_LIKE:
+            return op.operands[_SHAPED_LIKE[op.name]]
+        if op.name.startswith(("arith.", "math.")) and not self._snapshot.is_memref[op.results[0]]:
+            return op.operands[-1] if op.operands else None
+        if op.name.startswith("linalg.") and len(op.handle.regions):
+            return op.operands[input_count(op.handle) + position]
+        if op.name == "scf.forall":
+            return op.operands[len(op.operands) - len(op.results) + position]
+        if op.name == "bufferization.alloc_tensor" and op.handle.attributes["operandSegmentSizes"][1]:
+            return op.operands[0]
+        return None
+
+    def _as_index(self, number: Expr) -> Expr:
+        if number.type == self._index:
+            return number
+        if number.constant is not None:
+            return self.make("constant", detail=number.constant)
+        widened = number.name == "index_cast" and number.type.width >= 64
+        return number.operands[0] if widened else self.make("index_cast", number)
+
+    def number(self, value: int, depth: int = 0) -> Expr:
+        """The expression of an integer or an index."""
+        if value not in self._numbers:
+            # Unreachable code may define a value by itself.
+            self._numbers[value] = self._leaf(value, None, self._snapshot.types[value])
+            op = self._snapshot.defining_op(value)
+            if op and depth < _MAX_DEPTH and (found := self._read_number(op, depth + 1)):
+                is_size = op.name in ("memref.dim", "tensor.dim")
+                if self._through_arithmetic or is_size or found.constant is not None:
+                    self._numbers[value] = found
+        return self._numbers[value]
+
+    def _read_number(self, op: Op, depth: int) -> Expr | None:
         snapshot = self._snapshot
-        type_, op = snapshot.types[value], snapshot.defining_op(value)
+        type_ = snapshot.types[op.results[0]]
         if not isinstance(type_, self._ir.IndexType | self._ir.IntegerType):
             return None
-        if op is None:
-            is_argument = value in snapshot.arguments
-            return (
-                self.make("argument", type_=type_, detail=(snapshot.arguments.index(value), None))
-                if is_argument
-                else None
-            )
         if op.name == "arith.constant":
             return self.make("constant", type_=type_, detail=int(op.handle.attributes["value"].value))
-        if op.name == "memref.dim":
-            dimension = constant_of(snapshot.values[op.operands[1]])
-            return None if dimension is None else self.dimension(op.operands[0], int(dimension), depth)
+        if op.name in ("memref.dim", "tensor.dim"):
+            source, dimension = op.operands[0], self.number(op.operands[1], depth).constant
+            in_range = dimension is not None and 0 <= dimension < len(snapshot.shape(source) or ())
+            return self.extent(source, dimension or 0) if in_range else None
         dialect, _, name = op.name.partition(".")
-        if op.name != "affine.apply" and (dialect != "arith" or (name not in _ARITH and name != "cmpi")):
+        if op.name != "affine.apply" and (dialect != "arith" or (name not in ARITH and name != "cmpi")):
             return None
-        operands = [expr for operand in op.operands if (expr := self._value(operand, depth))]
-        if len(operands) < len(op.operands):
-            return None
+        operands = [self.number(operand, depth) for operand in op.operands]
         if dialect == "affine":
             map_ = op.handle.attributes["map"].value
-            return self._affine(map_.results[0], operands[: map_.n_dims], operands[map_.n_dims :])
+            return self.affine(map_.results[0], operands[: map_.n_dims], operands[map_.n_dims :])
+        if name == "index_cast" and type_ == self._index:
+            return self._as_index(operands[0])
         predicate = attribute(op.handle, "predicate")
         return self.make(name, *operands, type_=type_, detail=None if predicate is None else predicate.value)
 
-    def _affine(self, expr: Any, dimensions: list[Expr], symbols: list[Expr]) -> Expr:
+    def affine(self, expr: Any, dimensions: Sequence[Expr], symbols: Sequence[Expr] = ()) -> Expr:
         expr = expr.maybe_downcast()
         kind = type(expr).__name__
         if kind == "AffineConstantExpr":
             return self.make("constant", detail=expr.value)
         if kind in ("AffineDimExpr", "AffineSymbolExpr"):
             return (dimensions if kind == "AffineDimExpr" else symbols)[expr.position]
-        left, right = (self._affine(side, dimensions, symbols) for side in (expr.lhs, expr.rhs))
+        left, right = (self.affine(side, dimensions, symbols) for side in (expr.lhs, expr.rhs))
         if kind == "AffineModExpr":
             return self.make("subi", left, self.make("muli", self.make("floordivsi", left, right), right))
         return self.make(_AFFINE[kind], left, right)
@@ -194,36 +281,9 @@ class SizeExpressions:
                     if type_.shape[dimension] < 0:
                         found[self.make("argument", detail=(position, dimension))] = bound
             if (bound := argument_attribute(handle, position, MAX_VALUE)) is not None:
-                leaf = self._value(value, 0)
-                if leaf is None or not isinstance(bound, self._ir.IntegerAttr) or bound.value < 0:
+                is_integer = isinstance(type_, self._ir.IndexType | self._ir.IntegerType)
+                if not is_integer or not isinstance(bound, self._ir.IntegerAttr) or bound.value < 0:
                     message = f"'{MAX_VALUE}' of argument {position} must be an integer, at least 0, on an integer"
                     raise BufplanError(message, handle.location)
-                found[leaf] = bound.value
+                found[self.number(value)] = bound.value
         return found
-
-
-def _evaluate(order: list[Expr], values: dict[Expr, Any]) -> dict[Expr, Any]:
-    with np.errstate(all="ignore"):
-        for expr in order:
-            if expr.name == "constant":
-                values[expr] = np.int64(expr.detail)
-            elif expr.name != "argument":
-                compute = _COMPARISONS[expr.detail] if expr.name == "cmpi" else _ARITH[expr.name]
-                values[expr] = np.asarray(compute(*(values[operand] for operand in expr.operands)), np.int64)
-    return values
-
-
-def estimate(expr: Expr, bounds: dict[Expr, int]) -> tuple[int, bool]:
-    """The largest value found within the bounds, and True; or a typical value, and False, if a bound is missing.
-
-    Small domains are searched whole, large ones on a grid with its corners. So a plan must still check it.
-    """
-    order = in_order([expr])
-    leaves = [e for e in order if e.name == "argument"]
-    flags = {leaf for leaf in leaves if str(leaf.type) == "i1"}
-    limits = [1 if leaf in flags else bounds.get(leaf, _TYPICAL) for leaf in leaves]
-    steps = max(2, int(_MAX_SAMPLES ** (1 / max(1, len(leaves)))))
-    bounded = all(leaf in bounds or leaf in flags for leaf in leaves)
-    axes = [np.linspace(0, limit, min(steps, limit + 1) if bounded else 2)[::-1].round() for limit in limits]
-    grid = np.array(list(itertools.islice(itertools.product(*axes), _MAX_SAMPLES)), np.int64)
-    return int(np.max(_evaluate(order, dict(zip(leaves, grid.T)))[expr])), bounded

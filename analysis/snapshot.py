@@ -14,7 +14,7 @@ from typing import Any
 from ..dialect.bindings import Operation, Type, Value, attribute, ir_of, symbol_name
 from ..dialect.errors import BufplanError
 from ..dialect.semantics import READ, UNKNOWN, OpSemantics, has_fixed_body, is_decided_per_op, may_trap, semantics_of
-from ..dialect.types import Layout, is_memref, shape_of, static_layout
+from ..dialect.types import Layout, is_memref, is_tensor, shape_of, static_layout
 
 MAX_NESTING = 200
 
@@ -82,11 +82,12 @@ class Snapshot:
         self.values: list[Value] = []
         self.types: list[Type] = []
         self.is_memref: list[bool] = []
+        self.is_tensor: list[bool] = []
         self.definer: list[Op | Block] = []
         self.ids: dict[Value, int] = {}
         self.edges: list[tuple[int, int, Flows]] = []
         """(from, to, values passed on) wherever control does not simply go to the next point."""
-        self._types: dict[Type, tuple[Type, bool]] = {}
+        self._types: dict[Type, tuple[Type, bool, bool]] = {}
         self._layouts: dict[int, Layout | None] = {}
         self._shapes: dict[int, tuple[int, ...] | None] = {}
         self._known: dict[Hashable, tuple[OpSemantics, list[int]]] = {}
@@ -103,10 +104,11 @@ class Snapshot:
         if found is None:
             found = self.ids[value] = len(self.values)
             type_ = value.type
-            known = self._types.get(type_) or self._types.setdefault(type_, (type_, is_memref(type_)))
+            known = self._types.get(type_) or self._types.setdefault(type_, (type_, is_memref(type_), is_tensor(type_)))
             self.values.append(value)
             self.types.append(known[0])
             self.is_memref.append(known[1])
+            self.is_tensor.append(known[2])
             self.definer.append(None)  # type: ignore[arg-type]  # A use may be read before its definition.
         return found
 
@@ -132,6 +134,10 @@ class Snapshot:
 
     def all_blocks(self) -> Iterator[Block]:
         return iter(self._blocks.values())
+
+    @cached_property
+    def has_tensors(self) -> bool:
+        return any(self.is_tensor)
 
     @cached_property
     def users(self) -> list[list[Op]]:
@@ -189,12 +195,13 @@ class Snapshot:
         operands = [id_of(handles[i]) for i in range(len(handles))]
         handles = handle.results
         results = [id_of(handles[i]) for i in range(len(handles))]
+        takes_memrefs = any(map(self.is_memref.__getitem__, operands))
         if not name.startswith("linalg."):
-            key: Hashable = (name, len(operands))
+            key: Hashable = (name, len(operands), takes_memrefs)
         else:
             key = (name, *(id(self.types[v]) for v in operands)) if has_fixed_body(name) else None
         if key is None or key not in self._known or is_decided_per_op(name):
-            semantics = semantics_of(name, handle)
+            semantics = semantics_of(name, handle, takes_memrefs)
             self._known[key] = semantics, semantics.modes(len(operands))
         semantics, modes = self._known[key]
         effects = semantics.side_effects
@@ -229,6 +236,8 @@ class Snapshot:
                 if (operand := operands[i]) not in local:
                     outer[operand] = None
             local.update(results[i] for i in range(len(results)))
+        if any(is_memref(value.type) for value in operands):
+            return False  # It stores a pointer.
         op.operands += map(self.id_of, outer)
         op.modes = op.modes + [READ] * len(outer)
         op.side_effects |= effects

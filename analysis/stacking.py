@@ -3,17 +3,18 @@
 from collections import defaultdict
 
 from ..dialect.types import round_up
+from .byte_counts import ByteCounts
 from .demands import Demand
-from .sizes import Expr, SizeExpressions
+from .expressions import Expr
 
 Height = dict[tuple[int, ...], int]
 """The largest of several sums, each a multiset of dynamic sizes and a constant."""
 _MAX_SUMS = 8
 
 
-def stack(expressions: SizeExpressions, order: list[Demand], step: int) -> tuple[dict[Demand, int | Expr], int | Expr]:
+def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Demand, int | Expr], int | Expr]:
     """The offsets, as multiples of `step`, and the height, if each demand rests on the earlier ones that it meets."""
-    make = expressions.make
+    make = counts.sizes.make
     terms: dict[Expr, int] = {}
 
     def highest(heights: list[Height]) -> Height:
@@ -34,7 +35,7 @@ def stack(expressions: SizeExpressions, order: list[Demand], step: int) -> tuple
         for key, constant in height.items():
             total: Expr | int = constant
             for term in key:
-                total = make("addi", sizes[term], total)
+                total = counts.add(sizes[term], total)
             result = total if result is None else make("maxsi", result, total)
         return result or 0
 
@@ -51,7 +52,7 @@ def stack(expressions: SizeExpressions, order: list[Demand], step: int) -> tuple
         if len(floor) > _MAX_SUMS and isinstance(offset, Expr):  # Name it, so that sums do not multiply.
             floor = {(terms.setdefault(offset, len(terms)),): 0}
         if demand.dynamic:
-            term = terms.setdefault(make("andi", make("addi", demand.dynamic, step - 1), -step), len(terms))
+            term = terms.setdefault(make("andi", counts.add(demand.dynamic, step - 1), -step), len(terms))
             top = {tuple(sorted((*key, term))): constant for key, constant in floor.items()}
         else:
             top = {key: constant + round_up(demand.size, step) for key, constant in floor.items()}

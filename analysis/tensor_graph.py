@@ -7,14 +7,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
 
 from ..dialect.bindings import Type, body_of, has_uses
+from ..dialect.semantics import has_fixed_body
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes, is_tensor
+from .dependences import is_tensor_barrier
 from .program import Function
 from .snapshot import Op
 
@@ -68,6 +71,8 @@ class Node:
     """linalg: where its loops start. slice and insert: where it starts. pad: the low padding."""
     sizes: Shape = ()
     """linalg: the trip counts."""
+    is_barrier: bool = False
+    """Whether it may access a buffer that a tensor stands for."""
 
     @property
     def is_view(self) -> bool:
@@ -94,12 +99,18 @@ def _static(op: Op, name: str) -> Shape | None:
     return numbers if min(numbers, default=0) >= 0 else None
 
 
+def _can_be_tiled(op: Structured) -> bool:
+    """A tile shifts the `linalg.index` ops of its body, which a named op cannot keep."""
+    has_fixed_indices = has_fixed_body(op.op.name) and any(inner.name == "linalg.index" for inner in op.body)
+    return min(op.sizes, default=1) > 0 and op.is_pure and not has_fixed_indices
+
+
 def _node(function: Function, op: Op, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> Node:
     handle, name, structured = op.handle, op.name, function.structured.get(op)
     own = inputs[: len(handle.operands)]
     static = len(outputs) == 1 and outputs[0].shape is not None and all(t.shape is not None or not t.bytes for t in own)
     plain = static and not any(function.snapshot.is_memref[v] for v in op.operands) and not op.side_effects
-    if plain and structured and min(structured.sizes, default=1) > 0 and structured.is_pure:
+    if plain and structured and _can_be_tiled(structured):
         spanned = [i for i in range(structured.inputs) if structured.is_elementwise and structured.spans(i)]
         work = sum(
             _SLOW_OPS.get(inner.name, 100 if inner.name in ("math.sin", "math.cos", "math.log", "math.powf") else 1)
@@ -122,7 +133,9 @@ def _node(function: Function, op: Op, inputs: tuple[Tensor, ...], outputs: tuple
         low, high = _static(op, "static_low"), _static(op, "static_high")
         if low and high and not any(map(has_uses, body_of(handle).arguments)):
             return Node("pad", op, inputs, outputs, offsets=low)
-    return Node("view" if name in VIEWS else "other", op, inputs, outputs)
+    inside = function.snapshot.ops[op.point : op.end + 1]
+    is_barrier = any(is_tensor_barrier(function.points_to, inner) for inner in inside)
+    return Node("view" if name in VIEWS else "other", op, inputs, outputs, is_barrier=is_barrier)
 
 
 def read_graph(function: Function) -> tuple[Graph, dict[int, Tensor]]:
@@ -201,6 +214,11 @@ class Graph:
         return sum(node.cycles for node in self.nodes)
 
     @cached_property
+    def barriers(self) -> list[int]:
+        """How many barriers have run after each node. A node may move only among those with its count."""
+        return list(accumulate(node.is_barrier for node in self.nodes))
+
+    @cached_property
     def storage(self) -> dict[Tensor, Storage]:
         """Arguments and constants have none."""
         homes: dict[Tensor, Storage] = {}
@@ -251,15 +269,28 @@ class Graph:
             ):
                 out.absorb(home)
 
-    @cached_property
-    def live(self) -> list[int]:
-        """The bytes in use while each node runs."""
+    def _bytes_over_time(self, storages: Iterable[Storage]) -> list[int]:
         changes = [0] * (len(self.nodes) + 1)
-        for storage in set(self.storage.values()):
+        for storage in storages:
             if storage.first <= storage.last:
                 changes[storage.first] += storage.bytes
                 changes[storage.last + 1] -= storage.bytes
         return list(accumulate(changes[:-1]))
+
+    @cached_property
+    def live(self) -> list[int]:
+        """The bytes in use while each node runs."""
+        return self._bytes_over_time(set(self.storage.values()))
+
+    @cached_property
+    def unborrowed_peak(self) -> int:
+        """The peak without what may lie in the largest result, being dead before that is first written."""
+        results = [tensor for tensor in self.nodes[-1].inputs if tensor in self.storage]
+        if not results:
+            return self.peak
+        host = max(results, key=lambda tensor: tensor.bytes)
+        guests = (storage for storage in set(self.storage.values()) if storage.last < self.storage[host].first)
+        return max(live - min(lent, host.bytes) for live, lent in zip(self.live, self._bytes_over_time(guests)))
 
     @cached_property
     def peak(self) -> int:

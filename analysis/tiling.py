@@ -84,14 +84,14 @@ def _need(node: Node, box: Box) -> _Need | None:
     if node.kind == "empty":
         return _Need(box, [])
     if node.kind == "linalg":
+        op = node.detail.op
+        if not op.covers(op.inputs):
+            return None
         loops = list(_whole(node.sizes))
-        for subscript, span, size in zip(node.detail.op.maps[-1], box, node.outputs[0].shape or ()):
-            if subscript.loop is not None and loops[subscript.loop] == (0, size):
+        for subscript, span in zip(op.maps[-1], box):
+            if subscript.loop is not None:
                 loops[subscript.loop] = span
-            elif size != 1:
-                return None
-        need = _for_loops(node, tuple(loops))
-        return need if need.made == box else None
+        return _for_loops(node, tuple(loops))
     if node.kind == "slice":
         return _Need(box, [tuple((a + at, b + at) for (a, b), at in zip(box, node.offsets))])
     if node.kind in ("expand", "collapse"):
@@ -138,7 +138,8 @@ def _walk(graph: Graph, sink: int, loops: Box, chain: Collection[int] | None) ->
             position = -heapq.heappop(queue)
             node = graph.nodes[position]
             private = position in chain if chain is not None else inside.issuperset(graph.users[node.outputs[0]])
-            if (private or _is_source(node)) and (
+            movable = private and graph.barriers[position] == graph.barriers[sink]
+            if (movable or _is_source(node)) and (
                 boxes[position] != _whole(node.outputs[0].shape) or (chain and position in chain)
             ):
                 found = _need(node, boxes[position])
@@ -230,7 +231,7 @@ def _tile(nodes: list[Node], node: Node, need: _Need, inputs: list[Tensor]) -> T
 def _cuts(node: Node, counts: Collection[int]) -> Iterator[tuple[int, int]]:
     """Loops with tile sizes. Only the outermost reduction can be cut without changing the order of its sum."""
     op = node.detail.op
-    if any(s.loop is None and s.terms for s in op.maps[-1]) or _need(node, _whole(node.outputs[0].shape)) is None:
+    if not op.covers(op.inputs):
         return
     parallel = [s.loop for s in op.maps[-1] if s.loop is not None]
     reductions = [d for d, size in enumerate(node.sizes) if size > 1 and d not in parallel]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 from .bindings import Location, Operation, Type, Value, attribute, body_of, defining_op, ir_of
@@ -11,7 +13,8 @@ from .types import Layout
 Index: TypeAlias = "int | Value"
 """An index that is folded while it is a Python int."""
 
-_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
 
 
 class Builder:
@@ -142,7 +145,7 @@ class Builder:
 
     def compare(self, predicate: str, a: Index, b: Index) -> Value:
         operands = [self.materialize(a), self.materialize(b)]
-        return self.value("arith.cmpi", operands, self.integer(1), predicate=_PREDICATES.index(predicate))
+        return self.value("arith.cmpi", operands, self.integer(1), predicate=PREDICATES.index(predicate))
 
     def select(self, condition: Value, a: Index, b: Index) -> Value:
         return self.value("arith.select", [condition, self.materialize(a), self.materialize(b)])
@@ -172,6 +175,26 @@ class Builder:
 
     def block(self, op: Operation, types: Sequence[Type]) -> Any:
         return self.ir.Block.create_at_start(op.regions[0], list(types), [self.location] * len(types))
+
+    def generic(
+        self,
+        inputs: Sequence[Value],
+        inits: Sequence[Value],
+        subscripts: Sequence[Sequence[str]],
+        loops: Sequence[str],
+    ) -> tuple[Operation, Builder, list[Value]]:
+        """A `linalg.generic` on tensors, a builder for its body, and the body's arguments.
+
+        `subscripts` has affine expressions for each operand. A loop is parallel if it is a subscript of each init.
+        """
+        maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(row)})>" for row in subscripts)
+        parallel = set(loops).intersection(*subscripts[len(inputs) :])
+        kinds = ", ".join(f"#linalg.iterator_type<{'parallel' if d in parallel else 'reduction'}>" for d in loops)
+        parse, operands = self.ir.Attribute.parse, [*inputs, *inits]
+        attributes = {"indexing_maps": parse(f"[{maps}]"), "iterator_types": parse(f"[{kinds}]")}
+        op = self.op("linalg.generic", operands, [i.type for i in inits], attributes, [len(inputs), len(inits)], 1)
+        block = self.block(op, [operand.type.element_type for operand in operands])
+        return op, self.inside(block), list(block.arguments)
 
     def function(self, name: str, inputs: Sequence[Type], results: Sequence[Type], private: bool = True) -> Operation:
         """A `func.func` without a body."""
@@ -206,6 +229,37 @@ class Builder:
     def dynamic_sizes(self, shaped: Value) -> list[Value]:
         return [self.dim(shaped, d) for d, size in enumerate(shaped.type.shape) if size < 0]
 
+    def cast_tensor(self, tensor: Value, type_: Type) -> Value:
+        return tensor if tensor.type == type_ else self.value("tensor.cast", [tensor], type_)
+
+    def leading_part(self, tensor: Value, sizes: Sequence[Index]) -> Value:
+        """The slice of these sizes that starts at the first element."""
+        shape = [size if isinstance(size, int) else self.ir.ShapedType.get_dynamic_size() for size in sizes]
+        dynamic = [size for size in sizes if not isinstance(size, int)]
+        type_ = self.ir.RankedTensorType.get(shape, tensor.type.element_type)
+        lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, [1] * len(shape))))
+        return self.op("tensor.extract_slice", [tensor, *dynamic], [type_], lists, [1, 0, len(dynamic), 0]).result
+
+    def _reassociation(self, counts: Sequence[int]) -> Any:
+        array, ends = self.ir.ArrayAttr.get, accumulate(counts)
+        return array([array([self.attr(d) for d in range(end - count, end)]) for count, end in zip(counts, ends)])
+
+    def expand_shape(self, tensor: Value, counts: Sequence[int], type_: Type, sizes: Sequence[Value]) -> Value:
+        """Makes `counts[d]` dimensions of each dimension d."""
+        if type_ == tensor.type:
+            return tensor
+        attributes = {"reassociation": self._reassociation(counts), "static_output_shape": list(type_.shape)}
+        return self.op("tensor.expand_shape", [tensor, *sizes], [type_], attributes).result
+
+    def collapse_shape(self, tensor: Value, counts: Sequence[int]) -> Value:
+        """Makes dimension d of the next `counts[d]` dimensions."""
+        if len(counts) == tensor.type.rank:
+            return tensor
+        groups = [tensor.type.shape[end - count : end] for count, end in zip(counts, accumulate(counts))]
+        shape = [math.prod(group) if min(group) >= 0 else self.ir.ShapedType.get_dynamic_size() for group in groups]
+        type_ = self.ir.RankedTensorType.get(shape, tensor.type.element_type)
+        return self.value("tensor.collapse_shape", [tensor], type_, reassociation=self._reassociation(counts))
+
     def address(self, memref: Value) -> Value:
         return self.value("memref.extract_aligned_pointer_as_index", [memref], self.ir.IndexType.get())
 
@@ -228,6 +282,28 @@ class Builder:
             return memref
         static = {"static_offsets": [layout.offset], "static_sizes": sizes, "static_strides": strides}
         return self.op("memref.reinterpret_cast", [memref], [type_], static, segments=[1, 0, 0, 0]).result
+
+    def strided_view(
+        self, base: Value, type_: Type, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]
+    ) -> Value:
+        """A `memref.reinterpret_cast` to a strided type. The numbers count only where the type does not tell."""
+        static_strides, static_offset = type_.get_strides_and_offset()
+        static = {"static_offsets": [static_offset], "static_sizes": type_.shape, "static_strides": static_strides}
+        unknown = self.ir.ShapedType.get_dynamic_size()
+        dynamic = [
+            [self.materialize(given) for given, known in zip(numbers, entries) if known == unknown]
+            for numbers, entries in zip(([offset], sizes, strides), static.values())
+        ]
+        operands = [base, *(value for values in dynamic for value in values)]
+        return self.op("memref.reinterpret_cast", operands, [type_], static, [1, *map(len, dynamic)]).result
+
+
+def slice_lists(op: Operation) -> list[list[Index]]:
+    """The offsets, sizes and strides of a subview or a slice."""
+    count = sum(list(op.attributes["operandSegmentSizes"])[-3:])
+    operands = iter(list(op.operands)[len(op.operands) - count :])
+    dynamic = ir_of(op).ShapedType.get_dynamic_size()
+    return [[next(operands) if n == dynamic else n for n in op.attributes[name]] for name in SLICE_LISTS]
 
 
 def append_argument(function: Operation, type_: Type) -> Value:

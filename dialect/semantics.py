@@ -108,37 +108,58 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("affine", "store vector_store", _STORE),
     "affine.for": OpSemantics(regions="repeat"),
     "affine.if": OpSemantics(regions="once"),
-    **_each("scf", "yield condition parallel forall forall.in_parallel", PURE),
-    **_each("scf", "reduce reduce.return", OpSemantics(captures="all")),
+    **_each("scf", "yield condition forall forall.in_parallel", PURE),
+    # A reduction hands its initial values and operands to its regions and results, in any order.
+    **_each("scf", "parallel reduce reduce.return", OpSemantics(captures="all")),
     **_each("scf", "if index_switch execute_region", OpSemantics(regions="once")),
     "scf.for": OpSemantics(regions="repeat"),
     "scf.while": OpSemantics(regions="while"),
     **_each("cf", "br cond_br switch", PURE),
-    "cf.assert": OpSemantics(side_effects=True),
+    **dict.fromkeys(("cf.assert", "ub.unreachable"), OpSemantics(side_effects=True)),
     **_each("func", "return constant call", PURE),  # What a call does comes from its callee.
     **_each("vector", "load maskedload gather expandload transfer_read", _READ),
     **_each("vector", "store maskedstore scatter compressstore transfer_write", _WRITE),
-    **_each("vector", "print type_cast warp_execute_on_lane_0", UNKNOWN),
+    **_each("vector", "print type_cast", UNKNOWN),
     "bufferization.clone": _READ,
     "bufferization.alloc_tensor": PURE,
     **_each("linalg", "yield index", PURE),
     "bufplan.arena": PURE,
     "bufplan.slot": PURE,
 }
-_DIALECTS: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
-    **dict.fromkeys(("arith", "math", "index", "complex", "tensor", "vector", "ub"), PURE),
-    "linalg": _linalg,
-}
+_BUILT_IN = frozenset(_TABLE)
+_ON_VALUES = ("arith", "math", "index", "complex", "tensor", "vector", "ub")
+"""The dialects whose ops only compute, unless they are given a memref."""
+_FREE_FORM = ("linalg.generic", "linalg.map", "linalg.reduce", "linalg.elementwise", "linalg.contract")
+_OPEN_REGIONS = frozenset(
+    {
+        *("func.func", "memref.alloca_scope", "affine.for", "affine.if", "affine.parallel"),
+        *(f"scf.{name}" for name in ("for", "while", "if", "index_switch", "execute_region", "forall", "parallel")),
+    }
+)
 
 
-def semantics_of(name: str, op: Operation) -> OpSemantics:
-    entry = _TABLE.get(name) or _DIALECTS.get(name.partition(".")[0], UNKNOWN)
-    return entry if isinstance(entry, OpSemantics) else entry(op)
+def semantics_of(name: str, op: Operation, takes_memrefs: bool) -> OpSemantics:
+    dialect = name.partition(".")[0]
+    if entry := _TABLE.get(name):
+        return entry if isinstance(entry, OpSemantics) else entry(op)
+    if dialect == "linalg":
+        return _linalg(op)
+    return PURE if dialect in _ON_VALUES and not takes_memrefs else UNKNOWN
+
+
+def is_built_in(name: str) -> bool:
+    """Whether we know all that an op does with a memref. A user's declaration tells only what it reads and writes."""
+    return name in _BUILT_IN or name.startswith("linalg.")
 
 
 def has_fixed_body(name: str) -> bool:
     """Whether an op is a named linalg op, so that its name and types tell all that it does."""
-    return name.startswith("linalg.") and name not in ("linalg.generic", "linalg.map", "linalg.reduce")
+    return name.startswith("linalg.") and name not in _FREE_FORM
+
+
+def admits_any_op(name: str) -> bool:
+    """Whether we may add ops to an op's regions. Some, such as those of `vector.mask`, hold only certain ops."""
+    return name in _OPEN_REGIONS
 
 
 @cache
@@ -152,6 +173,7 @@ def may_trap(name: str) -> bool:
         "arith.ceildiv",
         "arith.floordiv",
         "math.ipowi",
+        "linalg.div",
     )
     harmless = ("arith.", "math.", "complex.", "linalg.", "tensor.empty", "tensor.yield", "tensor.pad", "tensor.concat")
     plain = name in SAME_BASE_VIEWS or name in ("memref.alloc", "memref.copy") or name.endswith(("_shape", "_slice"))

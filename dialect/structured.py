@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -59,6 +59,7 @@ _ANY_RANK = {"memref.copy"} | {
     for name in names.split()
 }
 """The elementwise ops, which do not spell out their maps."""
+_COMPUTING = ("arith.", "math.", "complex.", "linalg.index", "linalg.yield", "affine.apply")
 _PARSED: dict[str, tuple[int, list[Map] | None]] = {}
 
 
@@ -72,11 +73,18 @@ def _parse_maps(attr: Attribute) -> tuple[int, list[Map] | None]:
     return _PARSED[key]
 
 
+def written_maps(op: Operation) -> Attribute | None:
+    """The indexing maps of a linalg op that spells them out."""
+    for key in ("indexing_maps", "linalg.memoized_indexing_maps"):
+        if (maps := attribute(op, key)) is not None and len(maps) == len(op.operands):
+            return maps
+    return None
+
+
 def _maps_of(op: Operation, ranks: list[int]) -> tuple[int, list[Map] | None]:
     name = op.name
-    for key in ("indexing_maps", "linalg.memoized_indexing_maps"):
-        if (attr := attribute(op, key)) is not None and len(attr) == len(ranks):
-            return _parse_maps(attr)
+    if (maps := written_maps(op)) is not None:
+        return _parse_maps(maps)
     everything = range(max(ranks))
     if name == "linalg.transpose":
         order = list(op.attributes["permutation"])
@@ -133,6 +141,16 @@ class Structured:
     def reads(self, operand: int) -> bool:
         return has_uses(self.arguments[operand]) if operand < len(self.arguments) else operand < self.inputs
 
+    def needed_for(self, outputs: Collection[int]) -> tuple[set[int], list[Operation]]:
+        """The operands that a pure body reads, and the ops that it runs, to compute some of the op's outputs."""
+        wanted = {self.body[-1].operands[output - self.inputs] for output in outputs}
+        ops = []
+        for op in reversed(self.body[:-1]):
+            if not wanted.isdisjoint(op.results):
+                wanted.update(op.operands)
+                ops.append(op)
+        return {i for i, argument in enumerate(self.arguments) if argument in wanted}, ops[::-1]
+
     def size_source(self, loop: int) -> tuple[int, int]:
         """An (operand, dimension) that gives a loop's trip count, a static one if there is any."""
         found = [(o, d) for o, map_ in enumerate(self.maps) for d, s in enumerate(map_) if s.loop == loop]
@@ -143,15 +161,16 @@ class Structured:
         """Trip counts; negative where dynamic."""
         return tuple(self.shapes[o][d] for o, d in map(self.size_source, range(self.loops)))
 
+    def covers(self, operand: int) -> bool:
+        """Whether each dimension of the operand has a loop of its own, or a size of one."""
+        loops = [subscript.loop for subscript in self.maps[operand] if subscript.loop is not None]
+        fixed = ((s, size) for s, size in zip(self.maps[operand], self.shapes[operand]) if s.loop is None)
+        return len(set(loops)) == len(loops) and all(s == Linear(0, ()) and size == 1 for s, size in fixed)
+
     def spans(self, operand: int) -> bool:
         """Whether each iteration has its own element of the operand, and each element its own iteration."""
-        loops = []
-        for subscript, size in zip(self.maps[operand], self.shapes[operand]):
-            if subscript.loop is not None:
-                loops.append(subscript.loop)
-            elif subscript != Linear(0, ()) or size != 1:
-                return False
-        return len(set(loops)) == len(loops) and all(d in loops or self.sizes[d] == 1 for d in range(self.loops))
+        loops = {subscript.loop for subscript in self.maps[operand]}
+        return self.covers(operand) and all(d in loops or self.sizes[d] == 1 for d in range(self.loops))
 
     @cached_property
     def is_elementwise(self) -> bool:
@@ -167,7 +186,7 @@ class Structured:
     @cached_property
     def is_pure(self) -> bool:
         """Whether the body only computes: it neither asserts, calls nor reads anything but its arguments."""
-        return all(op.name.startswith(("arith.", "math.", "complex.", "linalg.", "affine.apply")) for op in self.body)
+        return all(op.name.startswith(_COMPUTING) for op in self.body)
 
     @cached_property
     def is_fill(self) -> bool:

@@ -145,6 +145,8 @@ def element_bytes(type_: Type, pointer_width: int = 64) -> int | None:
         return pointer_width // 8
     if isinstance(type_, ir.IntegerType | ir.FloatType):
         return _power_of_two_bytes(type_.width)
+    if str(type_) in ("f80", "f128"):  # The bindings give these no class.
+        return 16
     if isinstance(type_, ir.MemRefType):
         return (3 + 2 * type_.rank) * pointer_width // 8
     is_vector = isinstance(type_, ir.VectorType) and not type_.scalable
@@ -157,6 +159,15 @@ def element_bytes(type_: Type, pointer_width: int = 64) -> int | None:
     return math.prod(rows) * _power_of_two_bytes(8 * inner * lanes)
 
 
+def element_alignment(type_: Type, pointer_width: int = 64) -> int:
+    """The alignment that an access to one element may rely on."""
+    ir = ir_of(type_)
+    if isinstance(type_, ir.ComplexType):
+        return element_alignment(type_.element_type, pointer_width)
+    size = pointer_width // 8 if isinstance(type_, ir.MemRefType) else element_bytes(type_, pointer_width) or 1
+    return size & -size
+
+
 def static_bytes(type_: Type, pointer_width: int = 64) -> int | None:
     """Bytes of a dense tensor or memref of static shape."""
     element = element_bytes(type_.element_type, pointer_width)
@@ -164,9 +175,12 @@ def static_bytes(type_: Type, pointer_width: int = 64) -> int | None:
 
 
 def space_name(type_: Type) -> str:
-    """A memref's memory space as text: "0" for the default, "1" for `1`."""
+    """A memref's memory space as text: "0" for the default, "1" for `1` and for `1 : i32`."""
     space = type_.memory_space
-    return "0" if space is None else str(getattr(space, "value", space))
+    if space is None:
+        return "0"
+    name = getattr(space, "value", space)
+    return str(space if isinstance(name, str) and name.isdigit() else name)  # The string "1" is not the number.
 
 
 def byte_buffer_type(like: Type, size: int | None) -> Type:
@@ -174,6 +188,11 @@ def byte_buffer_type(like: Type, size: int | None) -> Type:
     ir = ir_of(like)
     shape = [ir.ShapedType.get_dynamic_size() if size is None else size]
     return ir.MemRefType.get(shape, ir.IntegerType.get_signless(8), memory_space=like.memory_space)
+
+
+def in_space_of(like: Type, type_: Type) -> Type:
+    """A memref type of identity layout, in the memory space of `like`."""
+    return ir_of(like).MemRefType.get(type_.shape, type_.element_type, memory_space=like.memory_space)
 
 
 def round_up(value: int, multiple: int) -> int:

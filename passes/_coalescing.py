@@ -15,13 +15,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..analysis.alignment import suffices
 from ..analysis.plannable import is_simple
 from ..analysis.program import Function
 from ..analysis.snapshot import Block, Op
 from ..dialect.bindings import Value, has_uses, int_attribute
 from ..dialect.builder import Builder
 from ..dialect.semantics import FREE, READ, SAME_BASE_VIEWS, WRITE
-from ..dialect.types import Layout, is_identity, static_bytes
+from ..dialect.types import Layout, element_alignment, is_identity, static_bytes
 
 _ANY_LAYOUT = ("linalg.", "memref.copy", "memref.load", "memref.store", "memref.dim", "affine.load", "affine.store")
 
@@ -43,6 +44,8 @@ class _Access:
     operand: int
     view: _View
     writes: bool
+    exact: bool
+    """Whether the operand is that view. If not, it has no static layout, and lies anywhere inside the view."""
 
 
 @dataclass(eq=False)
@@ -151,7 +154,9 @@ class _BlockModel:
         if not is_simple(function, root) or layout is None or size is None or not is_identity(snapshot.types[root]):
             return None
         returned = root in function.points_to.returned
-        buffer = _Buffer(root, alloc, layout.count, 0 if returned else size, not returned)
+        # In its new place it may be aligned for its elements and no more.
+        movable = not returned and suffices(function, root, element_alignment(snapshot.types[root].element_type))
+        buffer = _Buffer(root, alloc, layout.count, 0 if returned else size, movable)
         nearest = {root: _View(root, layout, buffer)}  # For a view that has no static layout, the one that it lies in.
         buffer.views.append(nearest[root])
         for op, position, mode in function.points_to.uses[root]:
@@ -170,7 +175,7 @@ class _BlockModel:
             else:
                 view.rigid |= not op.name.startswith(_ANY_LAYOUT)
                 if op.name != "memref.dim":
-                    buffer.accesses.append(_Access(top.position, op, position, view, bool(mode & WRITE)))
+                    buffer.accesses.append(_Access(top.position, op, position, view, bool(mode & WRITE), exact))
         return buffer if buffer.accesses else None
 
     def _outside_view(self, value: int) -> _View | None:
@@ -204,7 +209,7 @@ class _BlockModel:
         structured = self.function.structured[op]
         for access in buffer.between(op.position, op.position + 1):
             if access.op is op and access.operand != operand and access.view.layout.meets(walk):
-                explicit = access.operand < len(structured.maps)
+                explicit = access.exact and access.operand < len(structured.maps)
                 if (
                     operand is not None
                     or not explicit
@@ -244,7 +249,7 @@ class _BlockModel:
         ready = all(
             not m or m.block is not self.block or m.position < time or m.name == "arith.constant" for m in makers
         )
-        alone = sum(self.snapshot.is_memref[v] for v in op.operands) == 1 and fill.view.value in op.operands
+        alone = sum(self.snapshot.is_memref[v] for v in op.operands) == 1 and fill.exact
         return ready and alone and not any(self._meeting(fill.view.home, fill.view.layout, time, fill.time))
 
     def _move_back(self, op: Op, guest: _Buffer, walk: Layout, home: _Buffer, place: Layout) -> bool:

@@ -10,6 +10,7 @@ from ..dialect.builder import Builder, Index
 from ..dialect.plan import OWNED
 from ..dialect.types import element_bytes
 from ._base import Pass
+from ._folds import keep_symbols_valid
 
 _SUSPENDED = "bufplan.free_suspended"
 
@@ -116,6 +117,7 @@ class BufferRewrite(Pass):
     def run_on_function(self, function: Function) -> None:
         if not function.allocs:
             return
+        keep_symbols_valid(function)
         points_to = function.points_to
         plain = [
             buffer

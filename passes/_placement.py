@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from ..analysis.alignment import suffices
 from ..analysis.demands import Demand, Demands
-from ..analysis.sizes import Expr
+from ..analysis.expressions import Expr
 from ..analysis.stacking import stack
 from ..dialect.bindings import Type, int_attribute, ir_of
 from ..dialect.errors import BufplanError, place_of
-from ..dialect.types import element_bytes, is_identity, static_bytes
+from ..dialect.types import element_alignment, is_identity, static_bytes
 from ..planning.greedy import first_fit
 from ..planning.model import Buffer, PackingError, validate
 from ..planning.solver import solve
@@ -49,16 +50,16 @@ def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
     ]
     placements = []
     for size, host in sorted(hosts, key=lambda host: -host[0]):
-        element = element_bytes(types[host].element_type, problem.pointer_width) or 1
-        alignment = max(problem.alignment, element & -element, int_attribute(function.allocs[host].handle, "alignment"))
+        # A caller of compiled code may pass a result that is aligned for its own elements and no more.
+        promised = element_alignment(types[host].element_type, problem.pointer_width)
+        alignment = max(problem.alignment, promised, int_attribute(function.allocs[host].handle, "alignment"))
         spans = [(a, b + 1) for a, b in problem.useranges.of(host).intervals]
         own = Demand([host], types[host], size, alignment, spans, pin=0)
         guests = [
             d
             for d in demands
             if d.size <= size and spans and d.spans[-1][1] <= spans[0][0] and _movable(d) and d.space == own.space
-            # A caller of compiled code may pass a result that is aligned for its own elements and no more.
-            if d.alignment <= alignment and (element_bytes(d.type.element_type, problem.pointer_width) or 1) <= element
+            if d.alignment <= alignment and suffices(function, d.sites[0], promised, problem.pointer_width)
         ]
         guests.sort(key=lambda d: (-d.size, d.spans[0][0] - d.spans[-1][1]))
         buffers = [guest.buffer(1) for guest in guests]
@@ -136,7 +137,7 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
     placement = Placement(demands[0].type, size, alignment, dict(zip(demands, offsets)))
     if dynamic:
         order = [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)]
-        stacked, placement.size = stack(problem.sizes, order, alignment)
+        stacked, placement.size = stack(problem.bytes, order, alignment)
         placement.offsets.update(stacked)
     return placement
 

@@ -13,9 +13,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ..analysis.program import Function
-from ..dialect.bindings import attribute, int_attribute
+from ..dialect.bindings import int_attribute
 from ..dialect.builder import Builder
-from ..dialect.plan import PINNED
 from ._base import Pass, register_pass
 from ._reuse_candidates import Candidates
 
@@ -29,7 +28,7 @@ def compatible_classes(function: Function) -> list[list[int]]:
             continue
         frees = points_to.frees.get(buffer, [])
         plain = all(f.name == "memref.dealloc" and f.operands == [buffer] and f.block is op.block for f in frees)
-        if plain and len(frees) <= 1 and attribute(op.handle, PINNED) is None:
+        if plain and len(frees) <= 1 and buffer not in points_to.pinned:
             key = id(function.snapshot.types[buffer]), tuple(op.operands), op.block.concurrent, len(frees)
             classes[key].append(buffer)
     return [buffers for buffers in classes.values() if len(buffers) > 1]

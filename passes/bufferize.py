@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from itertools import compress
 
 from ..analysis.program import Function, Program
 from ..dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
@@ -7,14 +8,13 @@ from ..dialect.plan import OWNED
 from ..dialect.types import is_tensor
 from ._base import Pass, option, register_pass, run_upstream
 from ._decompose import decompose
+from ._folds import fold_upstream
 from ._frees import mark, place_frees
+from ._one_shot import one_shot_bufferize
 
 _USERS = "bufplan.users_own"
+_USERS_OPS = ("memref.alloc", "memref.dealloc")
 _WRITABLE = "bufferization.writable"
-_ONE_SHOT = (
-    "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map "
-    "allow-return-allocs-from-loops allow-unknown-ops}"
-)
 
 
 def _set_writable(function: Operation, tensors: list[bool], protect: bool) -> None:
@@ -24,6 +24,31 @@ def _set_writable(function: Operation, tensors: list[bool], protect: bool) -> No
         entry.pop(_WRITABLE, None)
         entry.update({_WRITABLE: ir.BoolAttr.get(False)} if protect else {})
     function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in entries])
+
+
+def _take_ownership(function: Function, tensor_arguments: list[bool], tensor_results: dict[str, list[int]]) -> None:
+    """Marks the buffers that came from tensors as ours to free, unless the user frees them as memrefs."""
+    snapshot, points_to = function.snapshot, function.points_to
+    theirs = {op for op in snapshot.named(*_USERS_OPS) if attribute(op.handle, _USERS) is not None}
+    ours = {op: [0] for op in function.allocs.values() if op not in theirs}
+    ours |= {op: tensor_results.get(op.callee, []) for op in snapshot.named("func.call")}
+    not_theirs = {op.results[i] for op, results in ours.items() for i in results}
+    not_theirs.update(compress(snapshot.arguments, tensor_arguments))
+    not_theirs.update(op.results[0] for op in snapshot.named("memref.get_global"))
+    # A free that came from `dealloc_tensor` cannot know which tensors have come to share a buffer.
+    unsafe = {
+        op
+        for op in snapshot.named("memref.dealloc")
+        if op not in theirs and not not_theirs.isdisjoint(points_to.buffers(op.operands[0]))
+    }
+    for op, results in ours.items():
+        if unfreed := [i for i in results if unsafe.issuperset(points_to.frees.get(op.results[i], ()))]:
+            mark(op.handle, unfreed)
+    for op in theirs:
+        del op.handle.attributes[_USERS]
+    for op in unsafe:
+        op.handle.erase()
+    function.changed()
 
 
 def _own_results(function: Function, results: list[int]) -> None:
@@ -72,18 +97,12 @@ class Bufferize(Pass):
         results = {name: [i for i, t in enumerate(type_.results) if is_tensor(t)] for name, type_ in signatures.items()}
         for function in program.functions:
             _set_writable(function.handle, arguments[function.name], protect=True)
-        for alloc in collect(root, "memref.alloc".__eq__):
-            mark(alloc, marker=_USERS)
-        run_upstream(root, f"convert-elementwise-to-linalg,{_ONE_SHOT},canonicalize")
-        for op in collect(root, ("memref.alloc", "func.call").__contains__):
-            if op.name == "func.call":
-                if owned := results.get(op.attributes["callee"].value):
-                    mark(op, owned)
-            elif attribute(op, _USERS) is None:
-                mark(op)
-            else:
-                del op.attributes[_USERS]
-        program.changed()
+        for op in collect(root, _USERS_OPS.__contains__):
+            mark(op, marker=_USERS)
+        one_shot_bufferize(program)
+        fold_upstream(program)
+        for function in program.functions:
+            _take_ownership(function, arguments[function.name], results)
         for function in program.functions:
             _set_writable(function.handle, arguments[function.name], protect=False)
             _own_results(function, results[function.name])

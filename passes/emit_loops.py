@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..analysis.overlap import Hazards
 from ..analysis.program import Program
 from ..dialect.bindings import Value, collect
 from ..dialect.builder import Builder
@@ -8,18 +9,12 @@ from ..dialect.structured import Structured
 from ..dialect.types import is_memref
 from ._base import Pass, option, register_pass
 from ._kernels.loop_emitter import counting_builder, emit_nest, stride_keys
-from ._kernels.operands import may_overlap, on_memrefs
+from ._kernels.memref_ops import structured_ops
 
 
-def structured_ops(program: Program) -> list[Structured]:
-    """The linalg ops and copies on memrefs."""
-    found = map(Structured.of, collect(program.root, lambda name: name.startswith(("linalg.", "memref.copy"))))
-    return [op for op in found if op and on_memrefs(op)]
-
-
-def loop_order(op: Structured) -> list[int]:
+def loop_order(op: Structured, hazards: Hazards) -> list[int]:
     """Major to minor in the first output. Reductions keep their order, and go outside loops with smaller strides."""
-    if not op.is_pure or may_overlap(op):
+    if not op.is_pure or hazards.certain or (hazards.suspects and not hazards.callers_duty):
         return list(range(op.loops))
     strides = [[0] * op.loops for _ in op.maps]
     for row, map_, operand in zip(strides, op.maps, op.op.operands):
@@ -39,7 +34,7 @@ def loop_order(op: Structured) -> list[int]:
     return order
 
 
-def emit_loops(op: Structured, index_width: int) -> None:
+def emit_loops(op: Structured, hazards: Hazards, index_width: int) -> None:
     operands, start = list(op.op.operands), Builder.before(op.op)
     builder = counting_builder(start.point, start.location, [v for v in operands if is_memref(v.type)], index_width)
 
@@ -68,7 +63,7 @@ def emit_loops(op: Structured, index_width: int) -> None:
             b.store(value, operands[i], subscripts[i])
 
     sizes = [builder.dim(operands[o], d) for o, d in map(op.size_source, range(op.loops))]
-    emit_nest(builder, sizes, loop_order(op), body)
+    emit_nest(builder, sizes, loop_order(op, hazards), body)
     op.op.erase()
 
 
@@ -80,7 +75,7 @@ class EmitLoops(Pass):
     index_width: Literal[32, 64] = option(64, "bits in a loop counter")
 
     def run(self, program: Program) -> None:
-        for op in structured_ops(program):
-            emit_loops(op, self.index_width)
+        for op, hazards in structured_ops(program):
+            emit_loops(op, hazards, self.index_width)
             program.statistics["loop nests"] += 1
         program.changed()

@@ -1,64 +1,50 @@
 from dataclasses import dataclass
 
+from ..analysis.fusion import Fusion
 from ..analysis.program import Function, Program
-from ..analysis.snapshot import Op
-from ..dialect.bindings import collect
+from ..analysis.sizes import SizeExpressions
+from ..dialect.bindings import has_uses
 from ..dialect.builder import Builder
-from ..dialect.plan import KEEP
-from ..dialect.types import element_bytes
 from ._base import Pass, register_pass, run_upstream
 from ._decompose import decompose
-from .rematerialize import clone_at_uses, unshare_fills
-
-_RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
-
-
-def _repeats(function: Function, value: int) -> bool:
-    """Whether fusing a computation into the users of `value` could run it more than once, or keep it scalar."""
-    for user in function.snapshot.users[value]:
-        structured = function.structured.get(user)
-        if structured:
-            inputs = [i for i in range(structured.inputs) if user.operands[i] == value]
-            if inputs and (not structured.is_pure or not all(map(structured.spans, inputs))):
-                return True
-        if (
-            (user.name in _RESHAPES or (structured and structured.is_copy))
-            and user.results
-            and _repeats(function, user.results[0])
-        ):
-            return True
-    return False
+from ._fills import unshare_fills
+from ._folds import simplify
+from ._group_writer import GroupWriter
+from ._size_emitter import SizeEmitter
 
 
-def _fuses_everywhere(function: Function, op: Op) -> bool:
-    """Whether an op with several users is so cheap that each may compute it again: a view, or a widening."""
-    structured, snapshot = function.structured.get(op), function.snapshot
-    users = snapshot.users[op.results[0]]
-    if (
-        not structured
-        or not structured.is_elementwise
-        or not structured.is_pure
-        or len(users) < 2
-        or structured.inputs != 1
-    ):
-        return False
-    if not all(
-        u in function.structured and op.results[0] not in u.operands[function.structured[u].inputs :] for u in users
-    ):
-        return False
-    if structured.is_copy:
-        return all(function.structured[user].is_pure for user in users)
-    sizes = [element_bytes(getattr(snapshot.types[v], "element_type", snapshot.types[v])) or 0 for v in op.operands[:2]]
-    return len(structured.body) == 2 and sizes[0] < sizes[1] and not _repeats(function, op.results[0])
-
-
-def _keep_apart(function: Function) -> None:
-    """Upstream fuses only a producer with one use, so a second use holds it back."""
+def _detach_inits(function: Function) -> None:
+    """Gives an op that overwrites its whole init, unread, an empty one: it depends on the old one's shape alone."""
+    snapshot, sizes = function.snapshot, SizeExpressions(function, through_arithmetic=False)
+    # There an init may be the buffer in which the user expects the result.
+    has_buffers = bool(snapshot.named("bufferization.to_tensor"))
     for op, structured in function.structured.items():
-        if structured.is_elementwise and not structured.is_copy:
-            for result in op.results:
-                if not structured.is_pure or _repeats(function, result):
-                    Builder.after(op.handle).op(KEEP, [function.snapshot.values[result]])
+        for position in range(structured.inputs, len(structured.maps)) if op.results else ():
+            init = op.operands[position]
+            maker, type_ = snapshot.defining_op(init), snapshot.types[init]
+            if structured.reads(position) or not structured.spans(position) or (maker and maker.name == "tensor.empty"):
+                continue
+            if type_.encoding is None and (not has_buffers or init in op.operands[: structured.inputs]):
+                b = Builder.before(op.handle)
+                emit = SizeEmitter.inside(snapshot, b)
+                dynamic = [emit(size) for size, static in zip(sizes.extents(init), type_.shape) if static < 0]
+                op.handle.operands[position] = b.value("tensor.empty", dynamic, type_)
+    function.changed()
+
+
+def _fuse(function: Function) -> None:
+    """The producers that nothing needs any more are left for `simplify` to erase."""
+    fusion, replaced = Fusion(function), []
+    for group in fusion.groups():
+        if values := GroupWriter(function, fusion, group).write():
+            for old, new in values.items():
+                old.replace_all_uses_with(new)
+            replaced.append(group.root.handle)
+            function.program.statistics["producers fused"] += len(group.members) - 1
+    for root in replaced:
+        if not any(map(has_uses, root.results)):
+            root.erase()
+    function.changed()
 
 
 @register_pass("fuse-elementwise")
@@ -70,16 +56,11 @@ class FuseElementwise(Pass):
         if not program.uses_tensors:
             return
         decompose(program)
-        run_upstream(program.root, "convert-elementwise-to-linalg,linalg-generalize-named-ops,canonicalize,cse")
-        for _ in range(2):  # The first round leaves cheap producers with several users for the second.
-            program.changed()
+        for step in (_detach_inits, _fuse):
             for function in program.functions:
-                clone_at_uses(function, lambda op, function=function: _fuses_everywhere(function, op))  # type: ignore[misc]
-                _keep_apart(function)
-            run_upstream(program.root, "linalg-fuse-elementwise-ops")
-            for keep in collect(program.root, KEEP.__eq__):
-                keep.erase()
-            run_upstream(program.root, "resolve-shaped-type-result-dims,canonicalize,cse")
-        program.changed()
+                step(function)
+            simplify(program)
+            run_upstream(program.root, "cse")
+            program.changed()
         for function in program.functions:
             unshare_fills(function)

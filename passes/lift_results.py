@@ -2,11 +2,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..analysis.expressions import Expr
 from ..analysis.program import Function
-from ..analysis.sizes import Expr, SizeExpressions
-from ..dialect.bindings import Type, Value, attribute, attributes_of, int_attribute
+from ..analysis.sizes import SizeExpressions
+from ..dialect.bindings import Type, Value, attribute, attributes_of
 from ..dialect.builder import Builder, append_argument, pad_argument_attributes, replace_op
-from ..dialect.plan import OWNED, PINNED
+from ..dialect.plan import OWNED
 from ..dialect.types import is_identity
 from ._base import Pass, register_pass
 from ._frees import mark
@@ -14,7 +15,7 @@ from ._size_emitter import SizeEmitter
 
 
 def take_from_callers(
-    function: Function, type_: Type, sizes: Sequence[Expr], alignment: int, result: int | None = None
+    function: Function, type_: Type, sizes: Sequence[Expr], attributes: dict[str, Any], result: int | None = None
 ) -> Value:
     """Gives an internal function a new argument, which each caller allocates just before the call.
 
@@ -25,8 +26,7 @@ def take_from_callers(
         for position, call in enumerate(calls.get(function.name, ())):
             builder = Builder.before(call)
             emit = SizeEmitter(builder, list(call.operands))
-            aligned: dict[str, Any] = {"alignment": alignment} if alignment else {}
-            buffer = builder.alloc(type_, [emit(size) for size in sizes], **aligned)
+            buffer = builder.alloc(type_, [emit(size) for size in sizes], **attributes)
             owned = [] if (marked := attribute(call, OWNED)) is None else list(marked)
             if result is None or result in owned:
                 mark(buffer.owner)
@@ -47,10 +47,9 @@ def _liftable(function: Function, result: int) -> int | None:
     buffers = {buffer for op in returns for buffer in points_to.buffers(op.operands[result])}
     if len(buffers) != 1 or (buffer := buffers.pop()) not in function.allocs:
         return None
-    alloc = function.allocs[buffer]
     if buffer in points_to.captured or buffer in points_to.frees or function.useranges.interferes_with_itself(buffer):
         return None
-    plain = is_identity(function.snapshot.types[buffer]) and attribute(alloc.handle, PINNED) is None
+    plain = is_identity(function.snapshot.types[buffer]) and buffer not in points_to.pinned
     return buffer if plain else None
 
 
@@ -68,7 +67,7 @@ class LiftResults(Pass):
             expressions = SizeExpressions(function)
             sizes = [expressions.dimension(buffer, d) for d, size in enumerate(type_.shape) if size < 0]
             if None not in sizes:
-                alignment = int_attribute(alloc, "alignment")
-                replace_op(alloc, [take_from_callers(function, type_, [s for s in sizes if s], alignment, result)])
+                aligned = {name: value for name, value in attributes_of(alloc).items() if name == "alignment"}
+                replace_op(alloc, [take_from_callers(function, type_, [s for s in sizes if s], aligned, result)])
                 function.program.statistics["results lifted"] += 1
                 function.changed()

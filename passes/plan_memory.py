@@ -1,16 +1,18 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Literal
 
 from ..analysis.demands import Demand, Demands
+from ..analysis.expressions import Expr
 from ..analysis.program import Function
-from ..analysis.sizes import Expr
 from ..dialect.bindings import Value
 from ..dialect.builder import Builder, replace_op
 from ..dialect.errors import BufplanError
-from ..dialect.plan import SKIPPED, Slot, create_arena, declare_arena_argument
-from ..dialect.types import byte_buffer_type, static_bytes
+from ..dialect.plan import PINNED, SKIPPED, Slot, create_arena, declare_arena_argument
+from ..dialect.types import byte_buffer_type, in_space_of, static_bytes
 from ._base import Bytes, Pass, option, register_pass
+from ._folds import keep_symbols_valid
 from ._frees import place_frees
 from ._placement import Placement, by_space, fill_fast_space, lend_results, pack
 from ._size_emitter import SizeEmitter
@@ -23,7 +25,7 @@ def _make_arena(problem: Demands, placement: Placement, entry: Builder, emit: Si
     type_ = byte_buffer_type(placement.like, size if isinstance(size, int) else None)
     sizes = [size] if isinstance(size, Expr) else []
     if placement.result is None and function.program.is_internal(function):
-        arena = take_from_callers(function, type_, sizes, placement.alignment)
+        arena = take_from_callers(function, type_, sizes, {"alignment": placement.alignment})
         declare_arena_argument(function.handle, placement.alignment, problem.pointer_width)
         return arena
     is_result = placement.result is not None
@@ -31,15 +33,30 @@ def _make_arena(problem: Demands, placement: Placement, entry: Builder, emit: Si
     return create_arena(entry, type_, [emit(size) for size in sizes], is_result, **attributes)
 
 
+def _hand_pins_to_callers(function: Function, pointer_width: int) -> None:
+    """A pin counts from the start of the outermost arena, and this function's will lie anywhere in its callers'."""
+    problem = Demands(function, 1, pointer_width)
+    pinned = [(demand, function.allocs[demand.sites[0]].handle) for demand in problem.demands if demand.pin is not None]
+    for demand, alloc in pinned:
+        if len(alloc.operands):
+            raise BufplanError("in a private function, only a buffer of static shape can be pinned", alloc.location)
+        attributes = {PINNED: demand.pin, "alignment": demand.alignment}
+        replace_op(alloc, [take_from_callers(function, demand.type, [], attributes)])
+    function.changed()
+
+
 def rewrite(problem: Demands, placements: list[Placement]) -> None:
     function, snapshot = problem.function, problem.function.snapshot
     entry = Builder.at_start(function.handle)
-    emit = SizeEmitter(entry, [snapshot.values[argument] for argument in snapshot.arguments])
+    emit = SizeEmitter.inside(snapshot, entry)
     for expr, limit in problem.bounds.items():
         within = entry.compare("sle", emit(expr), entry.constant(limit, expr.type))
         position, dimension = expr.detail
         what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
         entry.check(within, f"{what} is above its declared bound of {limit}")
+    if conditions := [emit(condition) for condition in problem.bytes.conditions]:
+        fits = reduce(partial(entry.binary, "andi"), conditions)
+        entry.check(fits, "out of memory: the temporaries for these arguments outgrow the address space")
     for expr, limit in problem.limits.items():
         entry.check(
             entry.compare("ule", emit(expr), limit), f"a buffer outgrows the {limit} bytes that the bounds gave it"
@@ -69,7 +86,7 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
                 held=[builder.address(snapshot.values[root]) for root in problem.held.get(site, ())],
                 pool=first.pool,
                 reserved=None if exact else first.size,
-            ).create(builder, first.type)
+            ).create(builder, in_space_of(placement.like, first.type))
             wanted = snapshot.types[site]
             slots[alloc] = slot if slot.type == wanted else builder.value("memref.memory_space_cast", [slot], wanted)
     for alloc, slot in slots.items():
@@ -101,7 +118,10 @@ class PlanMemory(Pass):
             raise BufplanError("fast-space needs a capacity, and must differ from slow-space")
 
     def run_on_function(self, function: Function) -> None:
+        keep_symbols_valid(function)
         normalize_frees(function)
+        if function.points_to.pinned and function.program.is_internal(function):
+            _hand_pins_to_callers(function, self.pointer_width)
         if function.allocs:
             problem = Demands(function, self.alignment, self.pointer_width, self.guard)
             placements = self._place(problem)

@@ -4,9 +4,7 @@ from ..analysis.dependences import dependences
 from ..analysis.program import Function, Program
 from ..analysis.snapshot import Block
 from ..analysis.tensor_graph import VIEWS, typical_bytes
-from ..dialect.bindings import attribute
-from ..dialect.plan import PINNED, SLOT
-from ..dialect.types import is_tensor
+from ..dialect.plan import SLOT
 from ..planning.ordering import Steps, better_order
 from ._base import option, register_pass
 from ._frees import BufferRewrite
@@ -19,11 +17,10 @@ def _steps(function: Function, block: Block) -> Steps:
     sizes: dict[int, int] = {}
     touches: list[set[int]] = []
     lazy = set()
-    tensors = any(map(is_tensor, {id(type_): type_ for type_ in snapshot.types}.values()))
     for op in block.ops:
         structured = function.structured.get(op)
         for i, result in enumerate(op.results):
-            if op.name == "memref.alloc" or (tensors and is_tensor(snapshot.types[result])):
+            if op.name == "memref.alloc" or snapshot.is_tensor[result]:
                 source = (
                     op.operands[0] if op.name in VIEWS else op.operands[structured.inputs + i] if structured else None
                 )
@@ -53,7 +50,7 @@ def _may_reorder(function: Function, block: Block) -> bool:
     """Ops stay in place where buffers share bytes in ways that dependences do not show."""
     makers = [op for op in block.ops if op.name in ("memref.alloc", "tensor.empty")]
     unknown = block.parent is not None and block.parent.side_effects
-    return len(makers) > 1 and not unknown and not any(attribute(op.handle, PINNED) is not None for op in makers)
+    return len(makers) > 1 and not unknown and not any(op.results[0] in function.points_to.pinned for op in makers)
 
 
 @register_pass("reorder")

@@ -6,7 +6,7 @@ from ..analysis.program import Function
 from ..analysis.snapshot import Block, Op
 from ..dialect.bindings import Value, has_uses
 from ..dialect.builder import Builder
-from ..dialect.semantics import OVERWRITE, READ
+from ..dialect.semantics import OVERWRITE, READ, admits_any_op
 from ._base import register_pass
 from ._frees import BufferRewrite, mark
 
@@ -26,6 +26,8 @@ def find_lives(function: Function, buffer: int) -> list[list[Op]]:
     """The runs of accesses that begin with a full overwrite, and whose contents no other access sees."""
     accesses: dict[Op, list[tuple[int, int]]] = {}
     for op, position, mode in function.points_to.uses[buffer]:
+        if op.semantics.aliases and any(op.modes) and not mode:
+            return []  # A view that reads memory, as `memref.reshape` does, cannot be made again elsewhere.
         if not (op.semantics.aliases and not mode) and op.name != "memref.dim":
             accesses.setdefault(op, []).append((op.operands[position], mode))
     overwriters = {
@@ -59,7 +61,7 @@ def find_lives(function: Function, buffer: int) -> list[list[Op]]:
         blocks = [block for region in parent.regions for block in region]
         inside = [(block, found) for block in blocks if (found := [op for op in ops if op.ancestor_in(block)])]
         once = parent.semantics.regions == "once" and all(len(region) <= 1 for region in parent.regions)
-        if parent.semantics.regions == "concurrent":
+        if parent.semantics.regions == "concurrent" or not admits_any_op(parent.name):
             return ops
         # What one run of a loop body leaves is dead only if every run starts afresh.
         fresh = all(found[0] in overwriters and found[0].block is block for block, found in inside)
@@ -87,21 +89,24 @@ def _give_own_alloc(function: Function, buffer: int, life: list[Op]) -> None:
     if buffer in function.points_to.returned:
         mark(fresh)
 
-    def rebuilt(builder: Builder, value: int) -> Value:
-        view = snapshot.defining_op(value)
-        if value == buffer or view is None:
-            return fresh.result
-        views = {
-            snapshot.values[v]: rebuilt(builder, v) for v in view.operands if function.points_to.root.get(v) == buffer
-        }
-        return builder.clone(view.handle, views).results[view.results.index(value)]
+    views = {buffer: fresh.result}
+
+    def rebuilt(value: int) -> Value:
+        """A view of the new alloc. It stands where the old view does, unless that is ahead of the alloc."""
+        if value not in views:
+            view = snapshot.defining_op(value)
+            assert view is not None
+            is_later = view.ancestor_in(life[0].block) is not None and view.point > life[0].point
+            sources = mapping(view)
+            clone = Builder.before((view if is_later else life[0]).handle).clone(view.handle, sources)
+            views[value] = clone.results[view.results.index(value)]
+        return views[value]
+
+    def mapping(op: Op) -> dict[Value, Value]:
+        return {snapshot.values[v]: rebuilt(v) for v in op.operands if function.points_to.root.get(v) == buffer}
 
     for op in life:
-        builder = Builder.before(op.handle)
-        builder.remap(
-            op.handle,
-            {snapshot.values[v]: rebuilt(builder, v) for v in op.operands if function.points_to.root.get(v) == buffer},
-        )
+        Builder.remap(op.handle, mapping(op))
 
 
 @register_pass("split-buffers")

@@ -16,7 +16,8 @@ def _lowers(old: Graph, new: Graph, time: int) -> int | None:
     """The most bytes in use where the two graphs differ or the old one had its peak, unless the peak has risen."""
     known = set(old.nodes)
     fresh = [live for node, live in zip(new.nodes, new.live) if node not in known or node is old.nodes[time]]
-    return max(fresh, default=old.peak) if new.peak <= old.peak else None
+    has_risen = new.peak > old.peak or new.unborrowed_peak > old.unborrowed_peak
+    return None if has_risen else max(fresh, default=old.peak)
 
 
 def _best_splits(graph: Graph, time: int, slack: float, limit: float) -> list[Split]:

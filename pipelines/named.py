@@ -67,8 +67,8 @@ class ToLLVM(Pipeline):
     def to_loops(self) -> str:
         kernels = f"emit-kernels{{vector-bits={self.vector_bits} strict-fp={self.strict_fp}}}," * self.kernels
         return (
-            f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,convert-linalg-to-loops,"
-            "scf-forall-to-for,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,canonicalize,widen-sub-byte"
+            f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,legalize-views,convert-linalg-to-loops,"
+            "scf-forall-to-for,lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,simplify,widen-sub-byte"
         )
 
     def to_llvm(self, memref_options: str = "") -> str:

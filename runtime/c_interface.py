@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from ..analysis.expressions import Expr, estimate
+from ..analysis.overlap import base_of
 from ..analysis.program import Function, Program
-from ..analysis.sizes import Expr, SizeExpressions, estimate
+from ..analysis.sizes import SizeExpressions
 from ..dialect.bindings import Type, Value
 from ..dialect.builder import Builder, Index, append_argument, replace_op
 from ..dialect.errors import BufplanError
 from ..dialect.types import element_bytes, is_identity, is_memref, round_up, static_bytes
-from ..passes._kernels.operands import base_of
 from ..passes._kernels.vector_memory import advance
 from ..passes._size_emitter import SizeEmitter
 from .boundary import Boundary

@@ -1,15 +1,20 @@
-"""Differential testing on generated programs: `python tests/fuzz.py COUNT [FIRST_SEED]`."""
+"""Differential testing on generated programs of both kinds, on all cores."""
 
+import argparse
 import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
 import programs
-from support import STOCK, outcomes, transform
+import tensor_programs
+from support import INPUTS, STOCK, outcomes, transform, without_llvm_optimization
 
-from bufplan.pipelines import BufplanError
+from bufplan.runtime import jit
 
 ALONE = [
     "buffer-reuse",
-    "plan-memory,verify-plan{remarks=false}",
+    "plan-memory,verify-plan",
     "split-buffers",
     "rematerialize",
     "remove-dead-writes",
@@ -22,6 +27,20 @@ ALONE = [
     "plan-memory{guard=8},lower-plan{sanitize guard=8}",
     "bufplan-optimize{arena=heap},bufplan-optimize",
 ]
+ON_TENSORS = [
+    "bufferize",
+    "simplify",
+    "fuse-elementwise",
+    "reorder",
+    "rematerialize",
+    "split-peak{slack=3}",
+    "fuse-elementwise,split-peak{slack=3},bufplan-optimize{split=false}",
+    "bufferize,buffer-reuse",
+    "bufferize,bufplan-optimize",
+    "bufplan-plan,lower-plan{sanitize}",
+    "bufplan-optimize{arena=heap},bufplan-optimize",
+]
+BATCH = 40
 
 
 def check(text, pipelines):
@@ -36,29 +55,74 @@ def check(text, pipelines):
     return max(use.allocations for use in after)
 
 
-def check_seed(seed):
-    """A third each has no frees, its own, and upstream's. Returns whether one without frees took one allocation."""
+def check_memref_seed(seed):
+    """A third each has no frees, its own, and upstream's."""
     text = programs.generate(seed, frees=seed % 3 == 1)
     if seed % 3 == 2 and "cf." not in text.replace("scf.", ""):  # On `cf` graphs upstream refuses, or aborts.
         text = transform(text, "buffer-deallocation-pipeline")
-    allocations = check(text, [ALONE[seed % len(ALONE)], "bufplan-optimize"])
-    return allocations <= 1 if seed % 3 == 0 else None
+    check(text, [ALONE[seed % len(ALONE)], "bufplan-optimize"])
 
 
-def main(count=5000, first=0):
-    single, failed = [], []
-    for seed in range(first, first + count):
-        try:
-            single += [check_seed(seed)]
-        except (AssertionError, BufplanError) as error:
-            print(f"seed {seed}: {type(error).__name__}: {str(error)[:300]}", flush=True)
-            failed.append(seed)
-    unfreed = len(single) - single.count(None)
-    print(
-        f"{count} programs, {len(failed)} failed; {single.count(True)} of {unfreed} without deallocs ran on one allocation"
-    )
-    return bool(failed)
+def check_tensors(program, pipelines):
+    """Asserts NumPy's results, unchanged arguments and no leak."""
+    for pipeline in pipelines:
+        with without_llvm_optimization():
+            main = jit(program.text, pipeline=pipeline)
+        for flag, n in INPUTS:
+            arguments, untouched = program.arguments(flag, n), program.arguments(flag, n)
+            results = main(*arguments)
+            got = [*(results if isinstance(results, tuple) else [results]), *arguments]
+            for a, b in zip(got, [*program.results(*untouched), *untouched], strict=True):
+                assert np.array_equal(a, b), f"{pipeline} on ({flag}, {n})"
+            assert not main.last_call.leaked_bytes, f"{pipeline} leaks on ({flag}, {n})"
+
+
+def check_tensor_seed(seed):
+    check_tensors(tensor_programs.generate(seed), [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
+
+
+CHECKS = {"tensor": check_tensor_seed, "memref": check_memref_seed}
+
+
+def failure(kind, seed):
+    try:
+        CHECKS[kind](seed)
+    except Exception as error:
+        return f"{kind} seed {seed}: {traceback.format_exception_only(error)[-1][:300].strip()}"
+    return None
+
+
+def failures(kind, seeds, workers=None):
+    """A miscompiled program may kill its process. Then each seed that had not finished runs again, alone."""
+    with ProcessPoolExecutor(workers) as pool:
+        runs = {seed: pool.submit(failure, kind, seed) for seed in seeds}
+    for seed, run in runs.items():
+        if not run.exception():
+            yield from filter(None, [run.result()])
+        elif len(seeds) > 1:
+            yield from failures(kind, [seed], 1)
+        else:
+            yield f"{kind} seed {seed}: the process died"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tensor", type=int, default=3000, metavar="COUNT")
+    parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    total = 0
+    for kind in CHECKS:
+        seeds, failed = range(options.first_seed, options.first_seed + getattr(options, kind)), 0
+        for start in range(0, len(seeds), BATCH):
+            for line in failures(kind, seeds[start : start + BATCH], options.workers):
+                print(line, flush=True)
+                failed += 1
+        print(f"{len(seeds)} {kind} programs, {failed} failed", flush=True)
+        total += failed
+    return bool(total)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())

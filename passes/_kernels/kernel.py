@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from ...analysis.overlap import Hazards
 from ...dialect.bindings import Type, Value, attributes_of, defining_op, ir_of
 from ...dialect.builder import Builder, Index
 from ...dialect.structured import Structured
 from ...dialect.types import element_bytes, is_memref, strides_of
-from .operands import may_overlap
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64"}
 COMBINERS = {
-    **{"addf": "add", "mulf": "mul", "addi": "add", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
+    **{"addf": "add", "addi": "add", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
     **{name: name for name in ("maximumf", "minimumf", "maxsi", "minsi", "maxui", "minui")},
 }
 
@@ -46,6 +47,17 @@ class Kernel:
     scalars: tuple[Type, ...]
     steps: tuple[Step, ...]
     yields: tuple[int, ...]
+    suspects: tuple[tuple[int, int], ...]
+    """The pairs of memrefs that may overlap. If there are any, the loops are as they were written."""
+
+    def coalesced(self) -> Kernel:
+        return replace(self, loops=_coalesce(list(self.loops)), suspects=())
+
+    def numbers(self, arguments: Sequence[Value]) -> tuple[list[Index], list[list[Index]], list[Value]]:
+        """From the arguments of its function: each loop's size, each loop's strides, and the scalars."""
+        rest = iter(arguments[len(self.elements) :])
+        rows = [[next(rest) if n is None else n for n in (loop.size, *loop.strides)] for loop in self.loops]
+        return [row[0] for row in rows], [row[1:] for row in rows], list(rest)
 
     @property
     def outputs(self) -> range:
@@ -62,7 +74,7 @@ class Kernel:
         return element_bytes(self.elements[memref]) or 1
 
     def combiner(self) -> str | None:
-        """The op, if the body is `out = op(out, anything else)` and op is associative (up to rounding)."""
+        """The op, if the body is `out = op(out, anything else)` and op is associative, or a sum of floats."""
         output, last = self.outputs[0], self.yields[0] - self.first_step
         uses = [operand for step in self.steps for operand in step.operands]
         if len(self.yields) != 1 or last < 0 or uses.count(output) != 1 or self.yields[0] in uses:
@@ -72,7 +84,7 @@ class Kernel:
 
 
 class Call(NamedTuple):
-    """A kernel, and what one op passes to it."""
+    """A kernel with its loops as they were written, and what one op passes to it."""
 
     kernel: Kernel
     memrefs: list[tuple[Value, Index]]
@@ -109,7 +121,7 @@ def _read_body(op: Structured, memrefs: list[int]) -> tuple[list[Value], list[St
     return scalars, steps, [number[outer.get(v, v)] for v in op.body[-1].operands]
 
 
-def read_kernel(op: Structured, builder: Builder) -> Call | None:
+def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | None:
     """None if the op needs plain loops. Otherwise `builder` emits what is known only at run time."""
     operands = list(op.op.operands)
     memrefs = [i for i, v in enumerate(operands) if is_memref(v.type) and (i >= op.inputs or op.reads(i))]
@@ -122,9 +134,7 @@ def read_kernel(op: Structured, builder: Builder) -> Call | None:
         None in loops or len(set(loops)) < len(loops) or set(loops) != set(written[0]) for loops in written
     ):
         return None
-    if any(0 in layout[1] for layout in layouts[-len(written) :] if layout):
-        return None
-    if may_overlap(op) or (body := _read_body(op, memrefs)) is None:
+    if hazards.certain or (body := _read_body(op, memrefs)) is None:
         return None
     scalars, steps, yields = body
 
@@ -148,7 +158,8 @@ def read_kernel(op: Structured, builder: Builder) -> Call | None:
         numbers += [n for n in row if not isinstance(n, int)]
         size, *strides = (n if isinstance(n, int) else None for n in row)
         loops.append(Loop(size, tuple(strides), d in written[0], d if d in indexed else None))
-    kernel = Kernel(_coalesce(loops), elements, tuple(v.type for v in scalars), tuple(steps), tuple(yields))
+    suspects = tuple((memrefs.index(output), memrefs.index(other)) for output, other in hazards.suspects)
+    kernel = Kernel(tuple(loops), elements, tuple(v.type for v in scalars), tuple(steps), tuple(yields), suspects)
     return Call(kernel, starts, numbers + scalars)
 
 

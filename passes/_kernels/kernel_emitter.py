@@ -43,11 +43,8 @@ class KernelEmitter:
 
     def emit(self, b: Builder, arguments: Sequence[Value]) -> None:
         kernel, count = self.kernel, len(self.kernel.elements)
-        rest = iter(arguments[count:])
-        rows = [[next(rest) if n is None else n for n in (loop.size, *loop.strides)] for loop in kernel.loops]
-        self.sizes: list[Index] = [row[0] for row in rows]
-        self.strides: list[list[Index]] = [row[1:] for row in rows]
-        self.scalars = [b.cast_index(s, b.integer(64)) if s.type == b.index else s for s in rest]
+        self.sizes, self.strides, scalars = kernel.numbers(arguments)
+        self.scalars = [b.cast_index(s, b.integer(64)) if s.type == b.index else s for s in scalars]
         self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
         start = _Cursor(b, list(arguments[:count]), {}, {})
         if self.schedule.block is None:
@@ -207,7 +204,7 @@ class KernelEmitter:
     def _neutral(self, b: Builder) -> Value:
         element = self.kernel.elements[-1]
         half = 1 << (element.width - 1)
-        numbers = {"addf": -0.0, "mulf": 1, "muli": 1, "maximumf": -math.inf, "minimumf": math.inf}
+        numbers = {"addf": -0.0, "muli": 1, "maximumf": -math.inf, "minimumf": math.inf}
         number = (numbers | {"andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}).get(
             self.kernel.combiner() or "", 0
         )
@@ -216,5 +213,7 @@ class KernelEmitter:
     def _combine_lanes(self, b: Builder, value: Value) -> Value:
         kind = b.ir.Attribute.parse(f"#vector.kind<{COMBINERS[self.kernel.combiner() or '']}>")
         flags = b.ir.Attribute.parse("#arith.fastmath<reassoc>")
-        total = b.value("vector.reduction", [value], value.type.element_type, kind=kind, fastmath=flags)
+        # Without a start of its own, a sum of floats would start from +0.0, and lose the sign of -0.0.
+        start = [b.constant(-0.0, value.type.element_type)] if self.kernel.combiner() == "addf" else []
+        total = b.value("vector.reduction", [value, *start], value.type.element_type, kind=kind, fastmath=flags)
         return b.value("vector.broadcast", [total], b.ir.VectorType.get([1], total.type))

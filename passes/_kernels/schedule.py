@@ -90,7 +90,7 @@ def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Sch
     loops = kernel.loops
     lanes = max(1, vector_bytes // max(4, *map(kernel.element_size, range(len(kernel.elements)))))
     combiner = kernel.combiner()
-    may_cross = combiner is not None and (reassociate or combiner not in ("addf", "mulf"))
+    may_cross = combiner is not None and (reassociate or combiner != "addf")
     options: list[tuple[int | None, int]] = [(None, 1)]
     options += [(d, lanes) for d, loop in enumerate(loops) if loop.parallel or may_cross]
     plain = {(v, n): _cost(kernel, v, n, {}) for v, n in options}

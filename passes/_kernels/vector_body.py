@@ -34,6 +34,7 @@ def emit_body(
     values = list(arguments)
     for step in kernel.steps:
         operands, attributes = [values[operand] for operand in step.operands], dict(step.attributes)
+        attributes.pop("overflowFlags", None)  # A sum in another order may overflow on its way.
         if step.name == "cf.assert":
             kind = b.ir.Attribute.parse("#vector.kind<and>")
             b.op(step.name, [b.value("vector.reduction", operands, b.integer(1), kind=kind)], attributes=attributes)
