@@ -103,6 +103,18 @@ class SizeExpressions:
             return self.make("constant", type_=self._flag, detail=int(COMPARISONS[number](left.detail, right.detail)))
         return comparison
 
+    def all_of(self, flags: Iterable[Expr]) -> Expr:
+        return self._join("andi", flags, neutral=1)
+
+    def any_of(self, flags: Iterable[Expr]) -> Expr:
+        return self._join("ori", flags, neutral=0)
+
+    def _join(self, name: str, flags: Iterable[Expr], neutral: int) -> Expr:
+        telling = [flag for flag in dict.fromkeys(flags) if flag.constant != neutral]
+        if not telling or any(flag.constant is not None for flag in telling):
+            return self.make("constant", type_=self._flag, detail=1 - neutral if telling else neutral)
+        return reduce(partial(self.make, name, type_=self._flag), telling)
+
     def factors(self, alloc: Op) -> list[Expr] | None:
         """The dimensions of an alloc. The dynamic ones are zero if the arguments show that it will not run."""
         buffer = alloc.results[0]
@@ -233,7 +245,7 @@ class SizeExpressions:
     def _read_number(self, op: Op, depth: int) -> Expr | None:
         snapshot = self._snapshot
         type_ = snapshot.types[op.results[0]]
-        if not isinstance(type_, self._ir.IndexType | self._ir.IntegerType):
+        if type_ != self._index and not (isinstance(type_, self._ir.IntegerType) and type_.width <= 64):
             return None
         if op.name == "arith.constant":
             return self.make("constant", type_=type_, detail=int(op.handle.attributes["value"].value))

@@ -34,8 +34,12 @@ def ir_of(obj: Any) -> Any:
 
 
 def attribute(op: Operation, name: str) -> Attribute | None:
+    """None also for the elements of a constant that the bindings cannot wrap, such as complex ones."""
     attributes = op.attributes
-    return attributes[name] if name in attributes else None  # noqa: SIM401 (not every host's map has `get`)
+    try:
+        return attributes[name] if name in attributes else None  # noqa: SIM401 (not every host's map has `get`)
+    except TypeError:
+        return None
 
 
 def int_attribute(op: Operation, name: str, default: int = 0) -> int:
@@ -45,7 +49,8 @@ def int_attribute(op: Operation, name: str, default: int = 0) -> int:
 
 def attributes_of(op: Operation) -> dict[str, Attribute]:
     attributes = op.attributes
-    return {attributes[i].name: attributes[i].attr for i in range(len(attributes))}
+    names = [attributes[i].name for i in range(len(attributes))]  # `.attr` would abort where `attribute` gives None.
+    return {name: value for name in names if (value := attribute(op, name)) is not None}
 
 
 def defining_op(value: Value) -> Operation | None:
@@ -56,7 +61,7 @@ def defining_op(value: Value) -> Operation | None:
 def constant_of(value: Value) -> int | float | None:
     """The number that a scalar `arith.constant` holds."""
     op = defining_op(value)
-    return None if op is None or op.name != "arith.constant" else getattr(op.attributes["value"], "value", None)
+    return None if op is None or op.name != "arith.constant" else getattr(attribute(op, "value"), "value", None)
 
 
 def has_uses(value: Value) -> bool:

@@ -104,6 +104,17 @@ def shape_of(type_: Type) -> tuple[int, ...] | None:
     return tuple(type_.shape) if type_.has_rank else None
 
 
+def element_of(type_: Type) -> Type:
+    """Of a vector. A scalar is its own."""
+    return type_.element_type if isinstance(type_, ir_of(type_).VectorType) else type_
+
+
+def with_element(type_: Type, element: Type) -> Type:
+    """A vector or a scalar like `type_`, of another element type."""
+    vector = ir_of(type_).VectorType
+    return vector.get(type_.shape, element, scalable=type_.scalable_dims) if isinstance(type_, vector) else element
+
+
 def is_identity(type_: Type) -> bool:
     """Whether a ranked memref type has the default layout."""
     ir = ir_of(type_)

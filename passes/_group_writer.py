@@ -6,7 +6,7 @@ from ..analysis.expressions import Expr
 from ..analysis.fusion import Fusion, Group, Member, Read
 from ..analysis.loop_space import Subscript, Subscripts
 from ..analysis.program import Function
-from ..dialect.bindings import Attribute, Operation, Type, Value, attributes_of
+from ..dialect.bindings import Attribute, Operation, Type, Value, attribute, attributes_of
 from ..dialect.builder import Builder, Index
 from ..dialect.structured import Linear
 from ._size_emitter import SizeEmitter
@@ -30,7 +30,7 @@ class GroupWriter:
         maker, ir = self._snapshot.defining_op(value), self._b.ir
         if maker is None or maker.name != "arith.constant":
             return None
-        elements = maker.handle.attributes["value"]
+        elements = attribute(maker.handle, "value")
         is_splat = isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) and elements.is_splat
         return elements.get_splat_value() if is_splat else None
 
@@ -55,6 +55,7 @@ class GroupWriter:
         if unsized := tuple((loop,) for loop in self._loops if loop not in sized):
             inputs.append((self._empty(unsized, self._b.integer(8)), unsized))  # Only its shape matters.
         op, inner, arguments = self._generic(inputs, outputs, self._loops)
+        self._emit_size.builder = Builder.before(op)  # The body may need sizes too.
         inner.op("linalg.yield", self._body(inner, arguments[: len(self._leaves)], arguments[len(inputs) :]))
         for name, value in attributes_of(self._group.root.handle).items():
             if "." in name and not name.startswith("linalg."):
@@ -173,7 +174,7 @@ class GroupWriter:
     def _body(self, b: Builder, inputs: list[Value], outputs: list[Value]) -> list[Value]:
         elements: dict[Read | Member, Value] = dict(zip(self._leaves, inputs))
         for leaf, splat in self._splats.items():
-            elements[leaf] = self._b.value("arith.constant", [], splat.type, value=splat)
+            elements[leaf] = b.value("arith.constant", [], splat.type, value=splat)
         yielded: list[Value] = []
         for member in reversed(self._group.members):
             arguments = {position: elements[read.origin] for position, read in member.reads.items()}

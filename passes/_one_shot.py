@@ -14,6 +14,7 @@ _ONE_SHOT = (
     "allow-return-allocs-from-loops allow-unknown-ops}"
 )
 _INSERTIONS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
+_BRANCHES = ("scf.if", "scf.index_switch", "vector.mask")
 _MAKERS = (
     *(f"tensor.{name}" for name in ("empty", "pad", "concat", "generate", "from_elements", "splat")),
     *("bufferization.alloc_tensor", "func.call"),
@@ -26,25 +27,29 @@ _SHARES_WITH = {
 """For views and updates, the operand whose buffer the result may get."""
 
 
-def _forward_materializations(function: Operation) -> None:
+def _forward_materializations(function: Function) -> None:
     """Where no tensor stands for a buffer, to materialize in a tensor is only a hint, and may name an argument."""
-    if not collect(function, "bufferization.to_tensor".__eq__):
-        for op in collect(function, "bufferization.materialize_in_destination".__eq__):
+    ops = collect(function.handle, ("bufferization.to_tensor", "bufferization.materialize_in_destination").__contains__)
+    if ops and not any(op.name == "bufferization.to_tensor" for op in ops):
+        for op in ops:
             if len(op.results):
                 replace_op(op, [Builder.before(op).cast_tensor(op.operands[0], op.result.type)])
+        function.changed()
 
 
-def _read_partly_written_inits(root: Operation) -> None:
-    """Upstream copies an init only if the body reads it. So an op that may leave some of it as it was reads it."""
-    for op in collect(root, lambda name: name.startswith("linalg.") and not has_fixed_body(name)):
-        structured = Structured.of(op)
-        for position in range(input_count(op), len(op.operands)) if len(op.results) else ():
-            if structured is None or not structured.spans(position):
-                Builder.at_start(op).op(KEEP, [body_of(op).arguments[position]])
+def _protect_partial_writes(op: Operation) -> None:
+    """Upstream copies an init only if the body reads it, and takes the size of a result from the op's loops."""
+    structured = Structured.of(op)
+    for position, result in enumerate(op.results, input_count(op)):
+        if structured is None or not structured.spans(position):
+            Builder.at_start(op).op(KEEP, [body_of(op).arguments[position]])
+        if not result.type.has_static_shape and (structured is None or not structured.covers(position)):
+            opaque = Builder.after(op).value("tensor.cast", [result])
+            result.replace_all_uses_except(opaque, opaque.owner.operation)
 
 
 def _read_shared_outs(loop: Operation) -> None:
-    """Likewise for an `scf.forall`, whose insertions may leave gaps. The reads are dead, and so never run."""
+    """Upstream takes the insertions of an `scf.forall` to leave no gaps. These reads are dead, and never run."""
     b, arguments = Builder.at_start(loop), list(body_of(loop).arguments)
     for tensor in arguments[len(arguments) - len(loop.results) :]:
         b.value("tensor.extract", [tensor, *[b.constant(0)] * tensor.type.rank], tensor.type.element_type)
@@ -81,7 +86,7 @@ def _sharing(function: Function, op: Op, position: int) -> list[int] | None:
         return [op.operands[len(op.operands) - len(op.results) + position]]
     if op.name == "scf.while":
         return [value for value in op.operands[position : position + 1] if function.snapshot.is_tensor[value]]
-    if op.name in ("scf.if", "scf.index_switch", "vector.mask"):
+    if op.name in _BRANCHES:
         return [region[0].ops[-1].operands[position] for region in op.regions]
     return None
 
@@ -105,6 +110,28 @@ def _pass_a_copy(user: Op, position: int, before: Op) -> None:
     tensor = user.handle.operands[position]
     copy = Builder.before(before.handle).op("bufferization.alloc_tensor", [tensor], [tensor.type], segments=[0, 1, 0])
     user.handle.operands[position] = copy.result
+
+
+def _may_be_an_argument(function: Function, value: int) -> bool:
+    """Whether views and branches alone lead from an argument to `value`. Any write would have made a copy."""
+    reached, pending = {value}, [value]
+    while pending:
+        op = function.snapshot.defining_op(value := pending.pop())
+        if op is None:
+            return True
+        if op.name in _BRANCHES or _SHARES_WITH.get(op.name) == 0:
+            sources = _sharing(function, op, op.results.index(value)) or []
+            pending += set(sources) - reached
+            reached.update(sources)
+    return False
+
+
+def _separate_results(function: Function, end: Op) -> None:
+    """Upstream aborts on some calls that return an argument. A result must be a buffer of its own in any case."""
+    for position, value in enumerate(end.operands):
+        is_ranked_tensor = function.snapshot.is_tensor[value] and function.snapshot.shape(value) is not None
+        if is_ranked_tensor and _may_be_an_argument(function, value):
+            _pass_a_copy(end, position, end)
 
 
 def _separate_yields(function: Function, loop: Op) -> None:
@@ -142,16 +169,24 @@ def _is_same_part(extraction: Op, insertion: Op) -> bool:
 _SEPARATIONS = {"scf.for": _separate_yields, "scf.while": _separate_yields, "scf.forall": _separate_insertions}
 
 
+def _has_free_body(name: str) -> bool:
+    return name.startswith("linalg.") and not has_fixed_body(name)
+
+
 def one_shot_bufferize(program: Program) -> None:
     root = program.root
     for function in program.functions:
+        _forward_materializations(function)
         if collect(function.handle, _SEPARATIONS.__contains__):
             for op in function.snapshot.named(*_SEPARATIONS):
                 _SEPARATIONS[op.name](function, op)
-        _forward_materializations(function.handle)
+        if program.callers(function, direct=True):
+            for end in function.snapshot.named("func.return"):
+                _separate_results(function, end)
     for op in collect(root, ("tensor.extract_slice", *_INSERTIONS).__contains__):
         _drop_all_unit_dims(op)
-    _read_partly_written_inits(root)
+    for op in collect(root, _has_free_body):
+        _protect_partial_writes(op)
     for loop in collect(root, "scf.forall".__eq__):
         _read_shared_outs(loop)
     run_upstream(root, _ONE_SHOT)

@@ -1,6 +1,5 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial, reduce
 from typing import Literal
 
 from ..analysis.demands import Demand, Demands
@@ -54,8 +53,8 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
         position, dimension = expr.detail
         what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
         entry.check(within, f"{what} is above its declared bound of {limit}")
-    if conditions := [emit(condition) for condition in problem.bytes.conditions]:
-        fits = reduce(partial(entry.binary, "andi"), conditions)
+    if problem.bytes.conditions:
+        fits = emit(problem.sizes.all_of(problem.bytes.conditions))
         entry.check(fits, "out of memory: the temporaries for these arguments outgrow the address space")
     for expr, limit in problem.limits.items():
         entry.check(

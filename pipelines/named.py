@@ -74,9 +74,8 @@ class ToLLVM(Pipeline):
     def to_llvm(self, memref_options: str = "") -> str:
         width = f"index-bitwidth={self.pointer_width}"
         return (
-            "memref-expand,expand-strided-metadata,lower-affine,legalize-math,"
-            "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},arith-expand{include-bf16},"
-            "convert-scf-to-cf,convert-complex-to-standard,convert-vector-to-llvm,"
+            "memref-expand,expand-strided-metadata,lower-affine,convert-complex-to-standard,legalize-math,"
+            f"convert-scf-to-cf,lower-vectors{{pointer-width={self.pointer_width}}},"
             "convert-math-to-llvm,convert-math-to-libm,convert-vector-to-llvm,convert-complex-to-llvm,"
             # Memrefs go before constants, or each `memref.dim` takes more stack on every trip through its loop.
             f"finalize-memref-to-llvm{{{width} {memref_options}}},"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import threading
 from collections.abc import Callable
@@ -11,16 +12,16 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 import numpy as np
 
+from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.program import Program
 from ..dialect.bindings import Operation
 from ..dialect.errors import BufplanError
 from ..dialect.semantics import FREE, WRITE
 from ..pipelines.manager import run_pipeline
-from ..pipelines.named import ToLLVM
 from ..pipelines.source import load
 from . import heap, marshal
 from .boundary import Boundary
-from .codegen import Lowered, lower, optimize
+from .codegen import Lowered, emit_object, lower, optimize
 from .signature import Signature, export_only, find_entry
 from .target import Target
 
@@ -67,6 +68,8 @@ def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]
 
 def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: Lowered, place: str) -> Any:
     """Loads the code into this process. Indexing the result gives the address of an entry."""
+    with contextlib.suppress(OSError):  # It has the arithmetic that hardware lacks, as on `f128`.
+        ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
     symbols = heap.SYMBOLS | {name: array.ctypes.data for name, array in lowered.data.items()}
     for value in (*module.functions, *module.global_variables):
         known = value.name.startswith("llvm.") or value.name in symbols or not value.is_declaration
@@ -74,7 +77,7 @@ def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: L
             raise BufplanError(
                 f"the external symbol '{value.name}' is missing", lowered.externals.get(value.name, place)
             )
-    builder = llvm.JITLibraryBuilder().add_object_img(target.machine().emit_object(module)).add_current_process()
+    builder = llvm.JITLibraryBuilder().add_object_img(emit_object(module, target)).add_current_process()
     for name, address in symbols.items():
         builder.import_symbol(name, address)
     for name in entries:
@@ -103,10 +106,11 @@ class JitFunction:
         progress("optimizing")
         export_only(root, entry)
         defaults = {**defaults, "lower-plan": f"arena=arg {defaults.get('lower-plan', '')}"}
-        run_pipeline(root, "symbol-dce")
+        run_pipeline(root, "symbol-dce,check-shapes")
         run_pipeline(root, pipeline, defaults)
         run_pipeline(root, "bufferize,lower-plan", defaults)
         with root.context, root.location:
+            refuse_leftover_tensors(root)
             self._signature = signature = Signature.of(find_entry(root, entry))
             function = Program(root)[entry]
             self._modes = function.summary.modes
@@ -120,9 +124,7 @@ class JitFunction:
                 a.size: _add_boundary(root, a.size, (inputs, [1])) for a in signature.arenas if isinstance(a.size, str)
             }
         progress("emitting kernels")
-        lowered = lower(
-            root, names.values(), ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp), in_process=True
-        )
+        lowered = lower(root, names.values(), target, strict_fp, in_process=True)
         progress("generating machine code")
         optimized = optimize(lowered.text, target, names.values())
         self._library = _link(optimized, target, list(names.values()), lowered, signature.place)
@@ -138,27 +140,28 @@ class JitFunction:
 
     def arena_bytes_for(self, *arguments: Any) -> int:
         """The size of the arena for arguments of these shapes and scalar values."""
-        return sum(self._arena_sizes(self._pack(arguments)[0]))
+        return sum(self._arena_sizes([word for argument in self._pack(arguments) for word in argument.words]))
 
     @property
     def last_call(self) -> MemoryUse | None:
         """The memory use of this thread's last call."""
         return getattr(self._thread, "use", None)
 
-    def _pack(self, arguments: tuple[Any, ...]) -> tuple[list[int], list[np.ndarray | None]]:
+    def _pack(self, arguments: tuple[Any, ...]) -> list[marshal.Argument]:
         signature = self._signature
         if len(arguments) != len(signature.arguments):
             message = f"@{signature.name} takes {len(signature.arguments)} arguments, and got {len(arguments)}"
             raise BufplanError(message, signature.place)
-        words, arrays = [], []
+        packed = []
         for position, (parameter, value) in enumerate(zip(signature.arguments, arguments)):
             try:
-                packed, array = marshal.pack(parameter, value, self._modes[position])
+                packed.append(marshal.pack(parameter, value, self._modes[position]))
             except (ValueError, OverflowError) as error:
-                raise BufplanError(f"argument {position} of @{signature.name}: {error}", signature.place) from None
-            words += packed
-            arrays.append(array)
-        return words, arrays
+                raise self._bad_argument(position, error) from None
+        return packed
+
+    def _bad_argument(self, position: int, error: Exception) -> BufplanError:
+        return BufplanError(f"argument {position} of @{self._signature.name}: {error}", self._signature.place)
 
     def _invoke(self, name: str, words: list[int], count: int) -> np.ndarray:
         inputs, outputs, status = np.array(words, np.int64), np.zeros(count, np.int64), ctypes.c_int32()
@@ -190,7 +193,8 @@ class JitFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         signature = self._signature
-        words, arrays = self._pack(arguments)
+        packed = self._pack(arguments)
+        words = [word for argument in packed for word in argument.words]
         sizes = self._arena_sizes(words)
         with heap.Ledger() as ledger:
             try:
@@ -203,15 +207,11 @@ class JitFunction:
         returned = {int(part[0]) for part, result in zip(parts, signature.results) if result.shape is not None}
         blocks = {address: marshal.Block(address) for address in returned if address in ledger.held}
         results = tuple(marshal.unpack(result, part, blocks) for result, part in zip(signature.results, parts))
-        for given, used, mode in zip(arguments, arrays, self._modes):
-            if (
-                mode & WRITE
-                and isinstance(given, np.ndarray)
-                and given.flags.writeable
-                and used is not None
-                and not np.may_share_memory(given, used)
-            ):
-                given[...] = used
+        for position, argument in enumerate(packed):
+            try:
+                argument.write_back()
+            except ValueError as error:
+                raise self._bad_argument(position, error) from None
         count, peak = ledger.without(set(blocks))
         leaked = sum(size for address, size in ledger.held.items() if address not in blocks)
         self._thread.use = MemoryUse(count + len(sizes), peak + sum(sizes), leaked)

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.plan_summary import PlanSummary
 from ..analysis.program import Program
 from ..dialect.bindings import Operation, collect
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.types import static_bytes
 from ..pipelines.manager import run_pipeline
-from ..pipelines.named import ToLLVM
 from .buffer_info import BufferInfo, BufferKind, BufferTable
 from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface
-from .codegen import lower, optimize
+from .codegen import emit_object, lower, optimize
 from .signature import export_only
 from .target import Target
 
@@ -31,17 +30,15 @@ class Compiled:
     """The place and message of each status from 1 up."""
     target: Target
     module: llvm.ModuleRef
+    code: bytes
 
     def emit(self, kind: str) -> bytes:
         """`kind` is obj, asm or llvm."""
-        if kind == "llvm":
-            return str(self.module).encode()
-        machine = self.target.machine()
+        if kind == "obj":
+            return self.code
         return (
-            machine.emit_object(self.module.clone())
-            if kind == "obj"
-            else machine.emit_assembly(self.module.clone()).encode()
-        )
+            str(self.module) if kind == "llvm" else self.target.machine().emit_assembly(self.module.clone())
+        ).encode()
 
 
 def _exported(name: str, inner: str, count: int) -> str:
@@ -92,11 +89,13 @@ def compile_module(
     progress: Callable[[str], object],
 ) -> Compiled:
     """`name` is a C identifier. `planning` holds options of `bufplan-plan`."""
+    target = target.without_flushing() if strict_fp else target
     root, width = module.operation, target.pointer_width
     progress("optimizing")
     export_only(root, entry)
-    run_pipeline(root, f"symbol-dce,bufplan-plan{{{planning} pointer-width={width}}}")
+    run_pipeline(root, f"symbol-dce,check-shapes,bufplan-plan{{{planning} pointer-width={width}}}")
     with root.context, root.location:
+        refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))
         run_pipeline(root, "lower-plan{arena=arg}")
         interface = add_c_interface(Program(root), entry, width)
@@ -107,12 +106,12 @@ def compile_module(
     if interface.is_dynamic:
         functions |= {f"{name}_arena_bytes": (ARENA_QUERY, 2), f"{name}_result_bytes": (RESULT_QUERY, 2)}
     progress("emitting kernels")
-    options = ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp, pointer_width=width)
-    lowered = lower(root, [inner for inner, _ in functions.values()], options, in_process=False)
+    lowered = lower(root, [inner for inner, _ in functions.values()], target, strict_fp, in_process=False)
     text = lowered.text
     for exported, (inner, count) in functions.items():
         if exported in lowered.externals:
             raise BufplanError(f"the name '{exported}' is taken by an external function", lowered.externals[exported])
-        text = re.sub(rf"@{exported}\b(?![.$-])", f"@{exported}.inner", text) + _exported(exported, inner, count)
+        text += _exported(exported, inner, count)
     progress("generating machine code")
-    return Compiled(interface, table, lowered.reasons, target, optimize(text, target, functions))
+    optimized = optimize(text, target, functions)
+    return Compiled(interface, table, lowered.reasons, target, optimized, emit_object(optimized, target))

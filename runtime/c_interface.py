@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from ..analysis.alignment import suffices
 from ..analysis.expressions import Expr, estimate
 from ..analysis.overlap import base_of
 from ..analysis.program import Function, Program
 from ..analysis.sizes import SizeExpressions
-from ..dialect.bindings import Type, Value
+from ..dialect.bindings import Type, Value, int_attribute
 from ..dialect.builder import Builder, Index, append_argument, replace_op
 from ..dialect.errors import BufplanError
-from ..dialect.types import element_bytes, is_identity, is_memref, round_up, static_bytes
+from ..dialect.plan import declare_arena_argument
+from ..dialect.types import element_alignment, element_bytes, is_identity, is_memref, round_up, static_bytes
 from ..passes._kernels.vector_memory import advance
 from ..passes._size_emitter import SizeEmitter
 from .boundary import Boundary
@@ -31,6 +34,8 @@ class Interface:
     result_bytes: list[int | None]
     arena_bytes: int | None
     alignment: int
+    stages_results: bool
+    """Whether the arena also holds results that need more alignment than the caller's memory has."""
 
     @property
     def is_dynamic(self) -> bool:
@@ -43,7 +48,7 @@ def _in_place_alloc(function: Function, value: int, width: int) -> int | None:
     snapshot, points_to = function.snapshot, function.points_to
     base, shift = base_of(snapshot.values[value])
     buffer = snapshot.ids[base]
-    if buffer not in function.allocs or shift or not points_to.is_local(buffer) or buffer in points_to.frees:
+    if buffer not in function.allocs or shift or buffer in points_to.captured or buffer in points_to.frees:
         return None
     if function.useranges.interferes_with_itself(buffer) or not is_identity(base.type):
         return None
@@ -67,6 +72,8 @@ class _Rewriter:
                 )
         self.sizes = SizeExpressions(function)
         self.returns = function.snapshot.named("func.return")
+        self.staged: dict[int, int | Expr] = {}
+        """The size of each returned alloc that lies in the arena, and is copied out."""
         self.alignment = max([ALIGNMENT, *(arena.alignment for arena in self.signature.arenas)])
 
     def _bytes(self, value: int) -> int | Expr:
@@ -94,25 +101,44 @@ class _Rewriter:
         if not self.returns:
             raise BufplanError(f"@{function.name} never returns", function.handle.location)
         results = [self._bytes(value) for value in self.returns[0].operands]
-        arenas = [a.size for a in signature.arenas if isinstance(a.size, int)]
-        arena = sum(round_up(size, self.alignment) for size in arenas[:-1]) + sum(arenas[-1:])
+        lifted, results_in_arena = self._place_results()
+        self.staged = {buffer: self._bytes(buffer) for buffer in results_in_arena}
+        self.alignment = max(
+            [self.alignment, *(int_attribute(function.allocs[b].handle, "alignment") for b in self.staged)]
+        )
+        spans = [None if isinstance(a.size, str) else a.size for a in signature.arenas]
+        spans += map(self._bound, self.staged.values())
+        known = [size for size in spans if size is not None]
+        arena = sum(round_up(size, self.alignment) for size in known[:-1]) + sum(known[-1:])
         interface = Interface(
             signature,
             [self._bound(self._bytes(value)) for value in snapshot.arguments[: len(signature.arguments)]],
             [self._bound(size) for size in results],
-            arena if len(arenas) == len(signature.arenas) else None,
+            arena if len(known) == len(spans) else None,
             self.alignment,
+            bool(self.staged),
         )
-        lifted: dict[int, int] = {}
-        for position, value in enumerate(self.returns[0].operands if len(self.returns) == 1 else ()):
-            if snapshot.is_memref[value] and (buffer := _in_place_alloc(function, value, self.width)) is not None:
-                lifted.setdefault(buffer, position)
         self._add_run(lifted)
         if interface.is_dynamic:
             self._add_queries(results)
-        for buffer in lifted:
+        for buffer in (*self.staged, *lifted):
             replace_op(function.allocs[buffer].handle, [append_argument(function.handle, snapshot.types[buffer])])
+            declare_arena_argument(function.handle, 1, self.width)  # Like an arena, it overlaps nothing.
         return interface
+
+    def _place_results(self) -> tuple[dict[int, int], list[int]]:
+        """The allocs that are the caller's results, with their positions; and those that go into the arena."""
+        function, snapshot = self.function, self.function.snapshot
+        lifted: dict[int, int] = {}
+        staged: dict[int, None] = {}
+        for position, value in enumerate(self.returns[0].operands if len(self.returns) == 1 else ()):
+            if snapshot.is_memref[value] and (buffer := _in_place_alloc(function, value, self.width)) is not None:
+                promised = element_alignment(snapshot.types[value].element_type, self.width)
+                if buffer in lifted or (buffer not in staged and suffices(function, buffer, promised, self.width)):
+                    lifted.setdefault(buffer, position)
+                else:
+                    staged[buffer] = None
+        return lifted, list(staged)
 
     def _view(self, boundary: Boundary, pointer: Value, type_: Type, dynamic: list[Value]) -> Value:
         """A dense memref at `pointer`."""
@@ -165,18 +191,19 @@ class _Rewriter:
         return values
 
     def _arena_spans(self, b: Builder, arguments: list[Value]) -> list[tuple[Index, Index]]:
-        """The arenas of all memory spaces lie one after the other in the caller's block."""
+        """The arenas of all memory spaces, then the staged results, lie one after the other in the caller's block."""
+        arenas = (arena.size for arena in self.signature.arenas)
+        sizes = [size if isinstance(size, int) else b.call(size, arguments, [b.index]).result for size in arenas]
+        sizes += [size if isinstance(size, int) else SizeEmitter(b, arguments)(size) for size in self.staged.values()]
         spans: list[tuple[Index, Index]] = []
-        for arena in self.signature.arenas:
+        for size in sizes:
             end = b.add(*spans[-1]) if spans else 0
             start = (
                 round_up(end, self.alignment)
                 if isinstance(end, int)
                 else b.binary("andi", b.add(end, self.alignment - 1), -self.alignment)
             )
-            spans.append(
-                (start, arena.size if isinstance(arena.size, int) else b.call(arena.size, arguments, [b.index]).result)
-            )
+            spans.append((start, size))
         return spans
 
     def _add_run(self, lifted: dict[int, int]) -> None:
@@ -185,14 +212,15 @@ class _Rewriter:
         b, (_, results, block) = boundary.b, boundary.arguments
         arguments = self._arguments(boundary)
         operands, emit = list(arguments), SizeEmitter(b, arguments)
-        for type_, (start, size) in zip(self.inputs[len(arguments) :], self._arena_spans(b, arguments)):
-            operands.append(self._view(boundary, advance(b, block, start, b.integer(8)), type_, [size]))
-        for buffer, position in lifted.items():
+        spans = [(advance(b, block, start, b.integer(8)), size) for start, size in self._arena_spans(b, arguments)]
+        for type_, (pointer, size) in zip(self.inputs[len(arguments) :], spans):
+            operands.append(self._view(boundary, pointer, type_, [size]))
+        pointers = [pointer for pointer, _ in spans[len(self.signature.arenas) :]]
+        pointers += [self._entry(boundary, results, position) for position in lifted.values()]
+        for buffer, pointer in zip((*self.staged, *lifted), pointers):
             type_ = snapshot.types[buffer]
-            sizes = [
-                emit(size) for d, n in enumerate(type_.shape) if n < 0 and (size := self.sizes.dimension(buffer, d))
-            ]
-            operands.append(self._view(boundary, self._entry(boundary, results, position), type_, sizes))
+            sizes = [emit(size) for size, n in zip(self.sizes.extents(buffer), type_.shape) if n < 0]
+            operands.append(self._view(boundary, pointer, type_, sizes))
         values = list(b.call(function.name, operands, self.outputs).results)
         seen = 0
         for position, value in enumerate(values):
@@ -209,15 +237,16 @@ class _Rewriter:
                 seen += 1
             if position not in lifted.values():
                 b.op("memref.copy", [value, self._view(boundary, target, value.type, sizes)])
-        self._free_heap_results(b, values, lifted)
+        self._free_heap_results(b, values, {*lifted, *self.staged})
 
-    def _free_heap_results(self, b: Builder, values: list[Value], lifted: dict[int, int]) -> None:
+    def _free_heap_results(self, b: Builder, values: list[Value], lifted: Collection[int]) -> None:
         """Frees, once each, the results that are surely heap blocks."""
         freed: list[Value] = []
         for position, value in enumerate(values):
             buffers = {x for end in self.returns for x in self.function.points_to.buffers(end.operands[position])}
             if buffers and all(
-                x in self.function.allocs and x not in lifted and self.function.points_to.is_local(x) for x in buffers
+                x in self.function.allocs and x not in lifted and x not in self.function.points_to.captured
+                for x in buffers
             ):
                 base = b.metadata(value)[0]
                 fresh = b.constant(1, b.integer(1))

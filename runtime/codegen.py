@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from importlib import resources
+from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from ..dialect.bindings import Operation, children, collect, ir_of, symbol_name
+from ..dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
 from ..pipelines.manager import run_pipeline
 from ..pipelines.named import ToLLVM
 from .constants import move_constants
 from .failures import Failures
 from .target import Target
+from .x87 import round_each_result
+
+_REFERENCES = {
+    **{"func.call": "callee", "func.constant": "value", "memref.get_global": "name"},
+    **{"llvm.call": "callee", "llvm.mlir.addressof": "global_name"},
+}
+"""The ops that name a function or a global, each with its attribute."""
 
 
 @dataclass
@@ -27,12 +37,28 @@ class Lowered:
     data: dict[str, np.ndarray]
 
 
-def lower(root: Operation, entries: Collection[str], options: ToLLVM, in_process: bool) -> Lowered:
+def _rename_definitions(root: Operation, entries: Collection[str]) -> None:
+    """A user's function or global may be named like a symbol of the C library, which the code must still reach."""
+    names = {}
+    for op in children(root):
+        has_body = len(op.regions) and len(op.regions[0].blocks)
+        is_defined = has_body if op.name.endswith(".func") else "initial_value" in op.attributes
+        if is_defined and (name := symbol_name(op)) not in entries:
+            names[name] = f"own.{name}"
+            op.attributes["sym_name"] = ir_of(op).StringAttr.get(names[name])
+    for op in collect(root, _REFERENCES.__contains__):
+        if (symbol := attribute(op, _REFERENCES[op.name])) is not None and symbol.value in names:
+            op.attributes[_REFERENCES[op.name]] = ir_of(op).FlatSymbolRefAttr.get(names[symbol.value])
+
+
+def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: bool, in_process: bool) -> Lowered:
     """Code that runs `in_process` calls our allocator, and finds its large constants in our memory."""
     from mlir.dialects.llvm import translate_module_to_llvmir
 
-    run_pipeline(root, f"symbol-dce,{options.to_loops()}")
+    options = ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp, pointer_width=target.pointer_width)
     with root.context, root.location:
+        _rename_definitions(root, entries)
+        run_pipeline(root, f"symbol-dce,{options.to_loops()}")
         failures = Failures(root, entries)
         to_llvm = options.to_llvm("use-generic-functions" if in_process else "")
         run_pipeline(root, to_llvm, verify=False)  # It is verified once, below.
@@ -41,7 +67,9 @@ def lower(root: Operation, entries: Collection[str], options: ToLLVM, in_process
         for op in sorted(foreign, key=lambda op: op.name.startswith(("builtin.", "func."))):
             raise BufplanError(f"'{op.name}' cannot be lowered to LLVM", op.location)
         failures.thread_status()
-        data = move_constants(root, out_of_module=in_process)
+        if target.uses_x87:
+            round_each_result(root)
+        data = move_constants(root, target.pointer_width, out_of_module=in_process)
     externals = {
         symbol_name(op): place_of(op.location)
         for op in children(root)
@@ -54,15 +82,38 @@ def lower(root: Operation, entries: Collection[str], options: ToLLVM, in_process
         raise BufplanError(f"cannot translate to LLVM IR: {error}", root.location) from None
 
 
-def optimize(text: str, target: Target, exported: Collection[str]) -> llvm.ModuleRef:
-    machine = target.machine()
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
+def _library(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text()
+
+
+def _internalize(module: llvm.ModuleRef, chosen: Callable[[str], bool]) -> None:
     for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name not in exported and value.linkage == llvm.Linkage.external:
+        if not value.is_declaration and chosen(value.name) and value.linkage == llvm.Linkage.external:
             value.linkage = "internal"
+
+
+def optimize(text: str, target: Target, exported: Collection[str], context: Any = None) -> llvm.ModuleRef:
+    machine, context = target.machine(), context or llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    if "@bufplan.x87." in text:
+        module.link_in(llvm.parse_assembly(_library("x87.ll"), context))
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    _internalize(module, lambda name: name not in exported)
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     return module
+
+
+def emit_object(module: llvm.ModuleRef, target: Target) -> bytes:
+    """Only code generation shows which helpers a module calls. If there are any, they are added to it."""
+    machine, helpers = target.machine(), _library("helpers.ll")
+    code = machine.emit_object(module.clone())
+    declared = {function.name for function in module.functions}
+    names = re.findall(r"define \w+ @(\w+)", helpers)
+    if not (called := [name for name in names if name not in declared and f"{name}\0".encode() in code]):
+        return code
+    module.link_in(optimize(helpers, target, called, module._context))
+    _internalize(module, called.__contains__)
+    return machine.emit_object(module.clone())

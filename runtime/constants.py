@@ -9,7 +9,7 @@ _LARGE = 1024
 _ALIGNMENT = 64
 
 
-def _data(op: Operation) -> bytes | None:
+def _data(op: Operation, pointer_width: int) -> bytes | None:
     ir, value = ir_of(op), attribute(op, "value")
     # The bindings give a resource no class of its own.
     if type(value) is ir.Attribute and str(value).startswith("dense_resource<"):
@@ -18,18 +18,21 @@ def _data(op: Operation) -> bytes | None:
         blob = holder.operation.get_asm(binary=True).partition(b': "0x')[2].partition(b'"')[0]
         if not blob:
             raise BufplanError("the data of this dense resource is missing", op.location)
-        return bytes.fromhex(blob[8:].decode())  # The first four bytes are its alignment.
+        data = bytes.fromhex(blob[8:].decode())  # The first four bytes are its alignment.
+        if isinstance(value.type.element_type, ir.IndexType):  # A resource has 64 bits for each, on any target.
+            return np.frombuffer(data, "<i8").astype(f"<i{pointer_width // 8}").tobytes()
+        return data
     large = isinstance(value, ir.DenseElementsAttr) and len(value) > _LARGE and not value.is_splat
     if large and value is not None and str(value.type.element_type) in ("f16", "f32", "f64", "i8", "i16", "i32", "i64"):
         return np.asarray(value).tobytes()
     return None
 
 
-def move_constants(root: Operation, out_of_module: bool) -> dict[str, np.ndarray]:
+def move_constants(root: Operation, pointer_width: int, out_of_module: bool) -> dict[str, np.ndarray]:
     """Turns large LLVM globals into strings; or into declarations, whose memory it returns by symbol."""
     ir, memory = ir_of(root), {}
     for op in (op for op in children(root) if op.name == "llvm.mlir.global"):
-        if (data := _data(op)) is None:
+        if (data := _data(op, pointer_width)) is None:
             continue
         alignment = int_attribute(op, "alignment", _ALIGNMENT)
         op.attributes["alignment"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), alignment)

@@ -1,7 +1,7 @@
 """The C and C++ header of a compiled function, and a test program for it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from importlib import resources
 from string import Template
 
@@ -71,16 +71,19 @@ def _describe(name: str, kind: str, parameters: Sequence[Parameter]) -> dict[str
     }
 
 
-def _accessors(kind: str, parameters: Sequence[Parameter]) -> str:
+def _accessors(kind: str, parameters: Sequence[Parameter], taken: Collection[str]) -> str:
+    """By position, and by name where that gives members that are free. The others can still be looked up."""
     lines = []
-    usable = [
-        p.name if p.name and re.fullmatch(r"[A-Za-z]\w*", p.name, re.ASCII) and not p.name.endswith("data") else None
-        for p in parameters
-    ]
+    names = [parameter.name for parameter in parameters]
     for i, parameter in enumerate(parameters):
         type_ = _C_TYPES.get(parameter.dtype.name, f"{parameter.dtype.name}_t")
         shape = [*(parameter.shape or ()), *[2] * (parameter.dtype.kind == "c")]
-        named = [f"{kind}_{usable[i]}"] if usable[i] and usable.count(usable[i]) == 1 and usable[i] != "dims" else []
+        name, stem = parameter.name or "", f"{kind}_{parameter.name}"
+        # One that ends in "data" could be the data accessor of another name.
+        is_usable = (
+            re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not name.endswith("data") and names.count(name) == 1
+        )
+        named = [stem] if is_usable and not {stem, f"{stem}_data", f"set_{stem}_data"}.intersection(taken) else []
         for stem in (f"{kind}{i}", *named):
             lines.append(f"{type_} *{stem}_data() {{ return static_cast<{type_} *>({kind}s_[{i}]); }}")
             if kind == "arg":
@@ -101,15 +104,10 @@ def _class(compiled: Compiled, name: str, qualified: str) -> str:
     *namespaces, cls = qualified.split("::")
     arguments, results = interface.signature.arguments, interface.signature.results
     counts = [sum((p.shape or ()).count(None) for p in side) for side in (arguments, results)]
-    text = _template(
-        "class.h.in",
-        name=name,
-        NAME=name.upper(),
-        cls=cls,
-        accessors=_accessors("arg", arguments) + _accessors("result", results),
-        arg_dims=counts[0] + 1,
-        result_dims=counts[1] + 1,
-    )
+    values = {"name": name, "NAME": name.upper(), "cls": cls, "arg_dims": counts[0] + 1, "result_dims": counts[1] + 1}
+    taken = set(re.findall(r"\w+", _template("class.h.in", accessors="", **values)))
+    accessors = _accessors("arg", arguments, taken) + _accessors("result", results, taken)
+    text = _template("class.h.in", accessors=accessors, **values)
     opening = "".join(f"namespace {space} {{\n" for space in namespaces)
     closing = "".join(f"}}  // namespace {space}\n" for space in reversed(namespaces))
     return f"#ifdef __cplusplus\n#include <string.h>\n\n{opening}{text}{closing}#endif\n"

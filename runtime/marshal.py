@@ -2,6 +2,7 @@
 
 import numbers
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -55,10 +56,38 @@ def _rearranged(parameter: Parameter, array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def pack(parameter: Parameter, value: Any, mode: int) -> tuple[list[int], np.ndarray | None]:
-    """The words of an argument, and the array that they point into. Raises ValueError if it does not fit."""
+@dataclass
+class Argument:
+    words: list[int]
+    used: np.ndarray | None = None
+    """What the words point into."""
+    given: np.ndarray | None = None
+    """The caller's array, if the function may write to `used`, and that is a copy of it."""
+    refusal: str | None = None
+    """Why the caller cannot get such writes."""
+
+    def write_back(self) -> None:
+        """Raises ValueError if writes would be lost."""
+        if self.given is None or self.used is None:
+            return
+        if self.refusal is None:
+            self.given[...] = self.used
+        elif self.given.tobytes() != self.used.tobytes():
+            raise ValueError(f"the function wrote to it, but {self.refusal}")
+
+
+def _why_not_writable(value: Any, array: np.ndarray) -> str | None:
+    if not array.flags.writeable:
+        return "the array is read-only"
+    if array.size and not np.may_share_memory(array, np.asarray(value)):
+        return f"a {type(value).__name__} can only be copied; pass an array"
+    return None
+
+
+def pack(parameter: Parameter, value: Any, mode: int) -> Argument:
+    """Raises ValueError if the value does not fit."""
     if parameter.shape is None:
-        return np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist(), None
+        return Argument(np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist())
     try:
         array = np.asarray(value)
     except (TypeError, RuntimeError) as error:
@@ -68,10 +97,10 @@ def pack(parameter: Parameter, value: Any, mode: int) -> tuple[list[int], np.nda
         raise ValueError(f"expected dtype {parameter.dtype} for {parameter.type}, got {array.dtype}")
     if array.ndim != len(parameter.shape) or any(n not in (None, got) for n, got in zip(parameter.shape, array.shape)):
         raise ValueError(f"expected the shape of {parameter.type}, got {array.shape}")
-    protected = mode & WRITE and not array.flags.writeable
-    if protected and not mode & CAPTURE:  # Of a captured one we only know that it may be written.
-        raise ValueError("the function writes to it, but the array is read-only")
-    if protected or not _fits(parameter, array):
+    given, refusal = array, _why_not_writable(value, array) if mode & WRITE else None
+    if refusal and not mode & CAPTURE:  # Of a captured one we only know that it may be written.
+        raise ValueError(f"the function writes to it, but {refusal}")
+    if refusal or not _fits(parameter, array):
         array = _rearranged(parameter, array)
     offset = parameter.offset or 0
     base = array.ctypes.data - offset * array.itemsize
@@ -79,7 +108,8 @@ def pack(parameter: Parameter, value: Any, mode: int) -> tuple[list[int], np.nda
         strides = list(Layout.dense(array.shape).strides)
     else:
         strides = [got // array.itemsize if s is None else s for s, got in zip(parameter.strides, array.strides)]
-    return [base, base, offset, *array.shape, *strides], array
+    words = [base, base, offset, *array.shape, *strides]
+    return Argument(words, array, given if mode & WRITE and array is not given else None, refusal)
 
 
 class Block:

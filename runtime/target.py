@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -19,6 +19,24 @@ define void @f(ptr %p) {
   store <16 x float> %w, ptr %p
   ret void
 }"""
+_FLOAT_CALL = """
+declare float @g(float)
+define void @f(ptr %p, ptr %q) {
+  %x = load float, ptr %p
+  %y = call float @g(float %x)
+  store float %y, ptr %p
+  %v = load double, ptr %q
+  %w = fmul double %v, %v
+  store double %w, ptr %q
+  ret void
+}"""
+_LEAST_ARM_FPU = {
+    "v7em": "+vfp4d16sp",
+    "v8m.main": "+fp-armv8d16sp",
+    "v8.1m.main": "+fp-armv8d16sp",
+    "v7r": "+vfp3d16sp",
+}
+_LINUX_RISCV = "+m,+a,+f,+d,+c"
 _PROBE = f"""
 import sys
 import llvmlite.binding as llvm
@@ -33,6 +51,14 @@ llvm.Target.from_triple(triple).create_target_machine(cpu, features).emit_object
 def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+
+
+def _spelled_out(triple: str) -> str:
+    """Code generation reads a triple by position, so it must have a vendor and a system before its ABI."""
+    given, parts = triple.split("-"), llvm.get_triple_parts(triple)
+    if len(given) < 4 and parts.Env != "unknown":
+        return "-".join([given[0], parts.Vendor, "none" if parts.OS == "unknown" else parts.OS, given[-1]])
+    return "-".join([given[0], "unknown", *given[1:]]) if given[1:2] in (["linux"], ["none"]) else triple
 
 
 @dataclass(frozen=True)
@@ -54,21 +80,56 @@ class Target:
             if not features:
                 return host
             cpu, features = host.cpu, f"{host.features},{features}"
-        parts = (triple or host.triple).split("-")
-        if len(parts) == 3 and parts[1] in ("linux", "none"):  # LLVM wants the vendor spelled out.
-            parts.insert(1, "unknown")
-        target = cls("-".join(parts), cpu or "", features or "")
+        target = cls(_spelled_out(triple or host.triple), cpu or "", features or "")
         target.machine()
-        # LLVM only warns of an unknown CPU or feature, and aborts on some, so another process tries them.
-        probe = subprocess.run(
-            [sys.executable, "-c", _PROBE, target.triple, target.cpu, target.features], capture_output=True, text=True
-        )
-        if probe.returncode or probe.stderr:
-            reason = probe.stderr.partition("\n")[0].partition(" (ignoring")[0]
-            raise BufplanError(f"cannot generate code for {target.triple}: {reason}")
+        target._check_names()
         if "\nE" in f"\n{target.machine().target_data}":
             raise BufplanError(f"{target.triple} is big-endian, which is not supported")
+        return target._with_float_abi()
+
+    def _check_names(self) -> None:
+        """LLVM only warns of an unknown CPU or feature, and aborts on some, so another process tries them."""
+        command = [sys.executable, "-c", _PROBE, self.triple, self.cpu, self.features]
+        probe = subprocess.run(command, capture_output=True, text=True)
+        if probe.returncode or probe.stderr:
+            reason = probe.stderr.partition("\n")[0].partition(" (ignoring")[0]
+            raise BufplanError(f"cannot generate code for {self.triple}: {reason}")
+
+    def _with_float_abi(self) -> Target:
+        """Adds the least FPU that the triple's calling convention needs. Without one, LLVM uses another in silence."""
+        parts, has_no_cpu = llvm.get_triple_parts(self.triple), not self.cpu or self.cpu.startswith("generic")
+        if parts.Arch.startswith("riscv") and parts.OS == "linux" and has_no_cpu:
+            return self._with_features(_LINUX_RISCV, self.features)
+        if not (self._is_arm32 and parts.Env.endswith("hf")) or self._passes_floats_in_registers:
+            return self
+        target = self._with_features(_LEAST_ARM_FPU.get(parts.SubArch, "+vfp2"), self.features) if has_no_cpu else self
+        if parts.SubArch in ("v6m", "v8m.base") or not target._passes_floats_in_registers:
+            core = self.cpu or parts.SubArch
+            raise BufplanError(f"{self.triple} passes floats in FPU registers, and {core} has none; drop the 'hf'")
         return target
+
+    def without_flushing(self) -> Target:
+        """The vector units of 32-bit Arm flush subnormal floats to zero, so this target does not use them for floats."""
+        return self._with_features(self.features, "-neon,-mve.fp") if self._is_arm32 else self
+
+    def _with_features(self, *lists: str) -> Target:
+        return replace(self, features=",".join(filter(None, lists)))
+
+    def _assembly(self, text: str) -> str:
+        return self.machine().emit_assembly(llvm.parse_assembly(text, llvm.create_context()))
+
+    @property
+    def _is_arm32(self) -> bool:
+        return llvm.get_triple_parts(self.triple).Arch in ("arm", "thumb")
+
+    @property
+    def _passes_floats_in_registers(self) -> bool:
+        return re.search(r"\bs0\b", self._assembly(_FLOAT_CALL)) is not None
+
+    @property
+    def uses_x87(self) -> bool:
+        is_x86_32 = llvm.get_triple_parts(self.triple).Arch == "i386"
+        return is_x86_32 and "mulsd" not in self._assembly(_FLOAT_CALL)
 
     def machine(self, level: int = 2) -> llvm.TargetMachine:
         _initialize()
@@ -86,6 +147,6 @@ class Target:
     @property
     def vector_bits(self) -> int:
         """The width of the registers that LLVM uses for a wide vector here."""
-        assembly = self.machine().emit_assembly(llvm.parse_assembly(_WIDE_VECTOR, llvm.create_context()))
+        assembly = self._assembly(_WIDE_VECTOR)
         widths = ((r"%zmm", 512), (r"%ymm", 256), (r"%xmm|\.4s|vmul\.f32\sq", 128))
         return next((bits for pattern, bits in widths if re.search(pattern, assembly)), 32)

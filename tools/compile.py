@@ -90,6 +90,11 @@ def main(arguments: list[str]) -> None:
             module, name, options.entry, target, planning_options(options), options.allow_heap, options.strict_fp, show
         )
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
+    size, staged = compiled.interface.arena_bytes, compiled.interface.stages_results
+    why = ", with room for results that need more alignment than a caller's memory has" if staged else ""
+    if staged and options.memory_limit is not None and (size is None or size > options.memory_limit):
+        message = f"cannot fit {options.memory_limit} bytes: the least found is {size} bytes{why}"
+        raise BufplanError(message, compiled.interface.signature.place)
     for kind in options.emit:
         files[name + _SUFFIXES[kind]] = _shared_library(files[f"{name}.o"]) if kind == "shared" else compiled.emit(kind)
     if options.test_program:
@@ -99,5 +104,4 @@ def main(arguments: list[str]) -> None:
     except OSError as error:
         raise BufplanError(f"cannot make the folder: {error.strerror}", str(folder)) from None
     write_outputs({folder / file: data for file, data in files.items()})
-    size = compiled.interface.arena_bytes
-    print(f"wrote {', '.join(files)} in {folder}; arena: {'dynamic' if size is None else f'{size:,} bytes'}")
+    print(f"wrote {', '.join(files)} in {folder}; arena: {'dynamic' if size is None else f'{size:,} bytes'}{why}")

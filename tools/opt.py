@@ -9,7 +9,8 @@ import sys
 import typing
 from typing import Any
 
-from ..dialect.errors import BufplanError
+from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
+from ..dialect.errors import BufplanError, place_of
 from ..passes._base import registered_passes
 from ..pipelines.manager import Statistics, populate, run_manager
 from ..pipelines.source import BYTECODE_MAGIC, new_context, parse
@@ -104,6 +105,9 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
     if options.mlir_pass_statistics:
         manager.enable_statistics()
     run_manager(manager, module.operation)
+    if any(name in ("bufferize", "plan-memory") for name, _ in statistics):
+        for op in leftover_tensor_ops(module.operation):
+            print(f"{place_of(op.location)}: warning: {describe_leftover(op)}", file=sys.stderr)
     if options.mlir_pass_statistics:
         _print_statistics(statistics)
     if options.emit_bytecode:

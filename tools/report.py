@@ -6,6 +6,7 @@ from importlib import resources
 from typing import Any
 
 from ..analysis.checker import check_plan
+from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.plan_summary import ArenaSummary, PlanSummary, Temporaries
 from ..analysis.program import Program
 from ..dialect.bindings import collect
@@ -120,6 +121,7 @@ def main(arguments: list[str]) -> None:
         before = unoptimized_temporaries(root)
         default = "" if planned else f"bufplan-plan{{{planning_options(options)}}}"
         run_pipeline(root, default if options.pipeline is None else options.pipeline)
+        refuse_leftover_tensors(root)
         check_plan(program := Program(root))
         plan = PlanSummary.of(program)
     forms = {

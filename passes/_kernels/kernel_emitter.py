@@ -43,8 +43,7 @@ class KernelEmitter:
 
     def emit(self, b: Builder, arguments: Sequence[Value]) -> None:
         kernel, count = self.kernel, len(self.kernel.elements)
-        self.sizes, self.strides, scalars = kernel.numbers(arguments)
-        self.scalars = [b.cast_index(s, b.integer(64)) if s.type == b.index else s for s in scalars]
+        self.sizes, self.strides, self.scalars = kernel.numbers(arguments)
         self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
         start = _Cursor(b, list(arguments[:count]), {}, {})
         if self.schedule.block is None:
@@ -184,13 +183,15 @@ class KernelEmitter:
     def _indexer(self, at: _Cursor, point: dict[int, int], lanes: int) -> Callable[[int], Value]:
         def index(number: int) -> Value:
             b = at.b
-            type_ = b.ir.VectorType.get([lanes], b.integer(64))
+            type_ = b.ir.VectorType.get([lanes], b.index)
             loop = next((d for d, loop in enumerate(self.kernel.loops) if loop.number == number), None)
             start = 0 if loop is None else b.add(at.indices[loop], point.get(loop, 0))
-            same = b.value("vector.broadcast", [b.cast_index(b.materialize(start), type_.element_type)], type_)
+            same = b.value("vector.broadcast", [b.materialize(start)], type_)
             if loop is None or loop != self.schedule.vector:
                 return same
-            steps = b.ir.DenseElementsAttr.get([b.attr(lane) for lane in range(lanes)], type=type_)
+            steps = b.ir.DenseElementsAttr.get(
+                [b.ir.IntegerAttr.get(b.index, lane) for lane in range(lanes)], type=type_
+            )
             return b.binary("addi", same, b.value("arith.constant", [], type_, value=steps))
 
         return index

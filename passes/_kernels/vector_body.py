@@ -27,10 +27,7 @@ def _small_power(kernel: Kernel, step: Step) -> int | None:
 def emit_body(
     b: Builder, kernel: Kernel, arguments: Sequence[Value], lanes: int, index: Callable[[int], Value], strict: bool
 ) -> list[Value]:
-    """The yielded vectors, from a vector for each memref that is read and for each scalar.
-
-    An index is an i64 here, since upstream lowers vectors of index to 64 bits on any target.
-    """
+    """The yielded vectors, from a vector for each memref that is read and for each scalar."""
     values = list(arguments)
     for step in kernel.steps:
         operands, attributes = [values[operand] for operand in step.operands], dict(step.attributes)
@@ -40,16 +37,9 @@ def emit_body(
             b.op(step.name, [b.value("vector.reduction", operands, b.integer(1), kind=kind)], attributes=attributes)
             values.append(None)
             continue
-        is_index = isinstance(step.type, b.ir.IndexType)
-        type_ = b.ir.VectorType.get([lanes], b.integer(64) if is_index else step.type)
+        type_ = b.ir.VectorType.get([lanes], step.type)
         if step.name == "linalg.index":
             result = index(attributes["dim"].value)
-        elif step.name.startswith("arith.index_cast"):
-            growth = type_.element_type.width - operands[0].type.element_type.width
-            cast = "trunci" if growth < 0 else "extui" if step.name.endswith("ui") else "extsi"
-            result = b.value(f"arith.{cast}", operands, type_) if growth else operands[0]
-        elif step.name == "arith.constant" and is_index:
-            result = b.constant(attributes["value"].value, type_)
         elif step.name == "arith.constant":
             result = b.value(step.name, [], type_, value=b.ir.DenseElementsAttr.get_splat(type_, attributes["value"]))
         elif not strict and step.name in _APPROXIMATED and str(step.type) == "f32":
