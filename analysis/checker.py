@@ -1,6 +1,7 @@
 """Checks a plan by following what each slot's bytes hold, forwards through the function.
 
-It reads the snapshot and the op table, and none of the planner's analyses: it follows pointers itself.
+It reads the snapshot and the op table, and none of the planner's analyses: it follows pointers and reads sizes itself.
+`slot_geometry.py` says which slots share bytes, also where their offsets are known only at run time.
 For each *name* (a slot, or a value that may be one of several) the state says whether it has been
 written, whether other data has landed on it since (clobbered), and whether its slot has begun a new life
 since the name got its value (stale). Reading a clobbered name is the error.
@@ -9,19 +10,20 @@ since the name got its value (stale). Reading a clobbered name is the error.
 from __future__ import annotations
 
 import heapq
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import accumulate
+from functools import reduce
+from itertools import combinations
 from operator import or_
 from typing import NoReturn
 
 from ..dialect.errors import BufplanError, place_of
-from ..dialect.plan import ARENA, SLOT, Arena, Slot, arena_argument
+from ..dialect.plan import ARENA, SLOT, Arena
 from ..dialect.semantics import CAPTURE, FREE, OVERWRITE, READ, WRITE
-from ..dialect.types import element_bytes, static_bytes
-from .program import Program
+from .program import Function, Program
+from .slot_geometry import ArenaMap, Doubts, Geometry, Place
 from .snapshot import Op, Segment, Snapshot
+from .term_reader import TermReader
+from .terms import Term
 
 _State = tuple[int, int, int]
 _ADDRESS = "memref.extract_aligned_pointer_as_index"
@@ -80,45 +82,89 @@ class _Pointers:
         return found
 
 
-@dataclass
-class _Place:
-    op: Op
-    slot: Slot
-    arena: int
-    size: int
-
-    def __str__(self) -> str:
-        spans = ", ".join(f"{offset}..{offset + self.size}" for offset in self.slot.offsets)
-        return f"the slot at {place_of(self.op.handle.location)} (bytes {spans})"
-
-
-def check_plan(program: Program) -> list[tuple[Op, str]]:
+def check_plan(program: Program) -> Doubts:
     """Raises BufplanError at the first fault. Returns the slots that could not be checked, with the reason."""
     callees: dict[str, _Pointers] = {}
-    unchecked = []
+    readers = {function.name: TermReader(function.snapshot) for function in program.functions}
+    doubts: Doubts = []
     for function in program.functions:
         pointers = callees[function.name] = _Pointers(function.snapshot, callees)
         if function.snapshot.named(SLOT):
-            unchecked += _Checker(pointers).run()
-    return unchecked
+            geometry = Geometry(readers[function.name], doubts)
+            _check_room(function, geometry, readers)
+            arenas = ArenaMap(geometry)
+            _check_pools(arenas, doubts)
+            _check_contents(pointers, arenas, doubts)
+    return list(dict(reversed(doubts)).items())[::-1]
+
+
+def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermReader]) -> None:
+    """Each slot is inside its arena, and has it to itself. An arena of dynamic size is as large as each call makes it."""
+    snapshot, program = function.snapshot, function.program
+    passed = []
+    for slot, place in geometry.places.items():
+        maker, concurrent = snapshot.defining_op(place.arena), place.op.block.concurrent
+        if concurrent and not (maker and maker.block.concurrent is concurrent):
+            raise BufplanError(f"concurrent iterations would share {place}", place.op.handle.location)
+        if snapshot.types[place.arena].has_static_shape or (maker and maker.name in (ARENA, "memref.alloc")):
+            geometry.require_inside(place)
+        elif place.arena in snapshot.arguments and program.is_internal(function):
+            passed.append(slot)
+        else:
+            geometry.doubts.append((place.op, "the size of its arena is known only at run time"))
+    for caller in program.callers(function, direct=True) if passed else ():
+        for call in (op for op in caller.snapshot.named("func.call") if op.callee == function.name):
+            as_called = Geometry(TermReader(snapshot, (readers[caller.name], call)), geometry.doubts)
+            for slot in passed:
+                as_called.require_inside(as_called.places[slot])
+
+
+def _check_pools(arenas: ArenaMap, doubts: Doubts) -> None:
+    """The members of a pool are told apart by address, so two of them start together or share no bytes."""
+    pools: dict[tuple[int, int], dict[int, tuple[Place, Term]]] = defaultdict(dict)
+    for place in arenas.places.values():
+        slot, starts = place.slot, [extent.start for extent in place.extents]
+        if len(set(starts)) <= len(slot.held) or (len(starts) > 1 and slot.pool is None):
+            raise BufplanError(f"{place} needs a pool with more members than held addresses", place.op.handle.location)
+        if slot.pool is not None:
+            pools[place.arena, slot.pool].update((n, (place, start)) for n, start in zip(arenas.numbers[place], starts))
+    for (arena, _), members in pools.items():
+        meetings = arenas.meetings[arena]
+        for (x, (low, low_start)), (y, (high, high_start)) in combinations(members.items(), 2):
+            if low_start != high_start and meetings.of(x, doubtful=False) >> y & 1:
+                message = f"members of one pool overlap{meetings.when(x, y)}: {low} and {high}"
+                raise BufplanError(message, high.op.handle.location)
+            if low_start != high_start and meetings.of(x, doubtful=True) >> y & 1:
+                doubts.append((high.op, "we can neither prove nor refute that the members of its pool overlap"))
+
+
+def _check_contents(pointers: _Pointers, arenas: ArenaMap, doubts: Doubts) -> None:
+    """A read is safe if it is so when all doubts go against it, and a fault if it is one when none does."""
+    if suspect := _Checker(pointers, arenas, doubts, doubtful=True).clobbered_reads():
+        checker = _Checker(pointers, arenas, doubts, doubtful=False)
+        for reader, name in checker.clobbered_reads():
+            checker.fail(reader, name)
+        for reader, name in suspect:
+            reason = f"we can neither prove nor refute that '{reader.name}' at {place_of(reader.handle.location)} reads it clobbered"
+            doubts += [(arenas.places[slot].op, reason) for slot in checker.slots_of[name]]
 
 
 class _Checker:
-    def __init__(self, pointers: _Pointers) -> None:
-        self.pointers = pointers
-        self.snapshot = snapshot = pointers.snapshot
-        self.unchecked: list[tuple[Op, str]] = []
-        self.returnable: set[int] = set()
-        self.places = {op.results[0]: place for op in snapshot.named(SLOT) if (place := self._place(op))}
+    def __init__(self, pointers: _Pointers, arenas: ArenaMap, doubts: Doubts, doubtful: bool) -> None:
+        self.pointers, self.arenas, self.doubts, self.doubtful = pointers, arenas, doubts, doubtful
+        self.snapshot, self.places = pointers.snapshot, arenas.places
         self.slots_of = {slot: [slot] for slot in self.places}
         for name in list(pointers.choices):
             if slots := sorted(pointers.origins(name) & self.places.keys()):
                 self.slots_of[name] = slots
-        self.bit = {name: position for position, name in enumerate(self.slots_of)}
+        self.names = list(self.slots_of)
+        self.bit = {name: position for position, name in enumerate(self.names)}
         self.choosers: dict[int, int] = defaultdict(int)
         """For each slot, the other names that may be it."""
         self.pools: dict[tuple[int, int | None], int] = defaultdict(int)
-        spans: dict[int, dict[tuple[int, int], int]] = defaultdict(lambda: defaultdict(int))
+        self.residents: dict[tuple[int, int], int] = defaultdict(int)
+        """For each arena and extent in it, the names that may lie there."""
+        self.neighbours: dict[tuple[int, int], int] = {}
         for name, slots in self.slots_of.items():
             for slot in slots:
                 place, flag = self.places[slot], 1 << self.bit[name]
@@ -126,57 +172,16 @@ class _Checker:
                     self.choosers[slot] |= flag
                 if place.slot.pool is not None:
                     self.pools[place.arena, place.slot.pool] |= flag
-                for offset in place.slot.offsets if place.size else ():
-                    spans[place.arena][offset, offset + place.size] |= flag
-        self.index = {arena: _SpanIndex(table) for arena, table in spans.items()}
-        self._check_pools()
+                for extent in arenas.numbers[place]:
+                    self.residents[place.arena, extent] |= flag
+        self.accesses = {op.point: found for op in self.snapshot.ops if (found := self._accesses(op))}
+        self.faults: dict[tuple[Op, int], None] = {}
 
-    def _place(self, op: Op) -> _Place | None:
-        slot, arena, type_ = Slot.read(op.handle), op.operands[0], self.snapshot.types[op.results[0]]
-        maker = self.snapshot.defining_op(arena)
-        width, aligned = 64, None
-        if maker and maker.name == ARENA:
-            found = Arena.read(maker.handle)
-            width, aligned = found.pointer_width, found.alignment
-            self.returnable.update(op.results if found.is_result else ())
-        elif arena in self.snapshot.arguments:
-            aligned, width = arena_argument(self.snapshot.handle, self.snapshot.arguments.index(arena)) or (None, 64)
-        size = max(static_bytes(type_, width) or 0, slot.reserved or 0)
-        if slot.shifts or (slot.reserved is None and static_bytes(type_, width) is None):
-            self.unchecked.append((op, "its offset or size is known only at run time"))
-            return None
-        place = _Place(op, slot, arena, size)
-        capacity = static_bytes(self.snapshot.types[arena])
-        natural = (element_bytes(type_.element_type, width) or 1) & -(element_bytes(type_.element_type, width) or 1)
-        alignment = max(slot.alignment, min(natural, 8))
-        for offset in slot.offsets:
-            if offset < 0 or (capacity is not None and offset + size > capacity):
-                raise BufplanError(f"{place} lies outside its arena of {capacity} bytes", op.handle.location)
-            if offset % alignment or (aligned is not None and aligned % alignment):
-                raise BufplanError(f"{place} is misaligned: it needs a multiple of {alignment}", op.handle.location)
-        if op.block.concurrent and not (maker and maker.block.concurrent is op.block.concurrent):
-            raise BufplanError(f"concurrent iterations would share {place}", op.handle.location)
-        if capacity is None:
-            self.unchecked.append((op, "the size of its arena is known only at run time"))
-        return place
-
-    def _check_pools(self) -> None:
-        """The members of a pool are told apart by address, so two of them are the same bytes or share none."""
-        members: dict[tuple[int, int], dict[tuple[int, int], _Place]] = defaultdict(dict)
-        for place in self.places.values():
-            slot = place.slot
-            if len(set(slot.offsets)) <= len(slot.held) or (len(slot.offsets) > 1 and slot.pool is None):
-                raise BufplanError(
-                    f"{place} needs a pool with more members than held addresses", place.op.handle.location
-                )
-            for offset in slot.offsets if slot.pool is not None else ():
-                members[place.arena, slot.pool or 0][offset, offset + place.size] = place
-        for table in members.values():
-            spans = sorted(table)
-            for low, high in zip(spans, spans[1:]):
-                if high[0] < low[1]:
-                    message = f"members of one pool overlap: {table[low]} and {table[high]}"
-                    raise BufplanError(message, table[high].op.handle.location)
+    def _names_meeting(self, arena: int, extent: int) -> int:
+        if (arena, extent) not in self.neighbours:
+            others = _bits(self.arenas.meetings[arena].of(extent, self.doubtful))
+            self.neighbours[arena, extent] = reduce(or_, (self.residents[arena, other] for other in others), 0)
+        return self.neighbours[arena, extent]
 
     def _family(self, slot: int) -> int:
         """The names that may be this slot, or any slot of its pool."""
@@ -189,8 +194,8 @@ class _Checker:
         for slot in self.slots_of[name]:
             place, own = self.places[slot], self._family(slot)
             family |= own
-            for offset in place.slot.offsets if place.size else ():
-                landed |= self.index[place.arena].meeting(offset, offset + place.size) & ~own
+            for extent in self.arenas.numbers[place]:
+                landed |= self._names_meeting(place.arena, extent) & ~own
         # A name that may be this slot may also be another one that lies on top of it.
         for other in _bits(family & ~(1 << self.bit[name])) if len(self.slots_of) > len(self.places) else ():
             if any(self._collide(a, b) for a in self.slots_of[name] for b in self.slots_of[self.names[other]]):
@@ -201,11 +206,10 @@ class _Checker:
         x, y = self.places[a], self.places[b]
         if a == b or x.arena != y.arena or (x.slot.pool is not None and x.slot.pool == y.slot.pool):
             return False
-        return any(p < q + y.size and q < p + x.size for p in x.slot.offsets for q in y.slot.offsets)
+        return self.arenas.meeting(x, y, self.doubtful) is not None
 
-    def run(self) -> list[tuple[Op, str]]:
-        self.names = list(self.bit)
-        self.accesses = {op.point: found for op in self.snapshot.ops if (found := self._accesses(op))}
+    def clobbered_reads(self) -> list[tuple[Op, int]]:
+        """Each with the name that it reads."""
         segments = self.snapshot.segments
         states: dict[int, _State] = {0: (0, 0, 0)}
         queue = [0]
@@ -220,7 +224,7 @@ class _Checker:
                     states[successor.index] = merged
                     if successor.index not in queue:
                         heapq.heappush(queue, successor.index)
-        return self.unchecked
+        return list(self.faults)
 
     def _accesses(self, op: Op) -> list[tuple[int, int]]:
         found = []
@@ -234,14 +238,17 @@ class _Checker:
             elif op.name == "func.return":
                 mode = READ
             slots = self.slots_of[name]
-            own_arena = self.snapshot.defining_op(self.places[slots[0]].arena) is not None
-            if mode & FREE or (op.name == "func.return" and own_arena and not self.returnable.issuperset(slots)):
+            if mode & FREE or (op.name == "func.return" and not all(map(self._outlives_the_call, slots))):
                 raise BufplanError(f"'{op.name}' hands on or frees {self.places[slots[0]]}", op.handle.location)
             if mode & CAPTURE:
-                self.unchecked.append((self.places[slots[0]].op, f"'{op.name}' may keep a pointer to it"))
+                self.doubts.append((self.places[slots[0]].op, f"'{op.name}' may keep a pointer to it"))
             if mode:
                 found.append((name, mode if operand == name else mode & ~OVERWRITE))
         return found
+
+    def _outlives_the_call(self, slot: int) -> bool:
+        maker = self.snapshot.defining_op(self.places[slot].arena)
+        return maker is None or (maker.name == ARENA and Arena.read(maker.handle).is_result)
 
     def _assign(self, state: _State, moves: list[tuple[list[int], int]]) -> _State:
         """Gives each target the state of its sources, all at once."""
@@ -270,7 +277,7 @@ class _Checker:
                     clobbered |= written & (landed | family & ~flag & (-1 if stale & flag else stale))
                 for name, mode in accesses:
                     if mode & READ and clobbered >> self.bit[name] & 1:
-                        self._fail(op, name)
+                        self.faults[op, name] = None
             if op.name == SLOT and op.results[0] in self.places:
                 flag = 1 << self.bit[op.results[0]]
                 held = {self.pointers.name_of(self.snapshot.ids[a]) for a in self.places[op.results[0]].slot.held}
@@ -280,7 +287,7 @@ class _Checker:
                 written, clobbered, stale = self._assign((written, clobbered, stale), moves)
         return written, clobbered, stale
 
-    def _fail(self, reader: Op, name: int) -> NoReturn:
+    def fail(self, reader: Op, name: int) -> NoReturn:
         ops, own = self.snapshot.ops, self.slots_of[name]
         writes = [
             (op, slot)
@@ -295,8 +302,10 @@ class _Checker:
         ]
         message = f"'{reader.name}' reads {self.places[hits[0][2] if hits else own[0]]} after it was clobbered"
         if hits:
-            op, slot, _ = hits[0]
+            op, slot, victim = hits[0]
             message += f" by '{op.name}' at {place_of(op.handle.location)}, which writes {self.places[slot]}"
+            if extents := self.arenas.meeting(self.places[slot], self.places[victim], doubtful=False):
+                message += self.arenas.meetings[self.places[slot].arena].when(*extents)
         raise BufplanError(message, reader.handle.location)
 
 
@@ -306,27 +315,3 @@ def _bits(mask: int) -> list[int]:
         found.append(mask.bit_length() - 1)
         mask ^= 1 << found[-1]
     return found
-
-
-class _SpanIndex:
-    """Finds the names whose bytes meet a span."""
-
-    def __init__(self, names_by_span: dict[tuple[int, int], int]) -> None:
-        spans = list(names_by_span)
-        self._names = list(names_by_span.values())
-        by_start = sorted(range(len(spans)), key=lambda i: spans[i][0])
-        by_end = sorted(range(len(spans)), key=lambda i: spans[i][1])
-        self._starts, self._ends = [spans[i][0] for i in by_start], [spans[i][1] for i in by_end]
-        self._started = [0, *accumulate((1 << i for i in by_start), or_)]
-        self._ended = [0, *accumulate((1 << i for i in by_end), or_)]
-        self._cache: dict[tuple[int, int], int] = {}
-
-    def meeting(self, start: int, end: int) -> int:
-        if (start, end) not in self._cache:
-            names = 0
-            for i in _bits(
-                self._started[bisect_left(self._starts, end)] & ~self._ended[bisect_right(self._ends, start)]
-            ):
-                names |= self._names[i]
-            self._cache[start, end] = names
-        return self._cache[start, end]

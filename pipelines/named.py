@@ -40,7 +40,7 @@ class Plan(Pipeline):
             split = "split-peak" * self.split
         else:
             split = f"fit-memory{{limit={self.memory_limit} split={self.split} then='{finish}'}}"
-        return ",".join([*ON_TENSORS, split, finish, "verify-plan{remarks=false}" * self.verify])
+        return ",".join([*ON_TENSORS, split, finish, "verify-plan" * self.verify])
 
 
 @register_pass("bufplan-optimize")

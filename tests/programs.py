@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
 
-FEATURES = ("branches", "loops", "graphs", "views", "calls", "dynamic", "parallel", "pointers")
+FEATURES = ("branches", "loops", "graphs", "views", "calls", "dynamic", "parallel", "pointers", "globals")
 SHAPES = [
     ((16,), "i64"),
     ((16,), "i64"),
@@ -180,18 +180,18 @@ class Generator:
                 flips,
             )
 
-    def subview(self, buffer, starts, shape):
+    def subview(self, buffer, starts, shape, step=1):
         dense = tuple(buffer.shape[1] if d == 0 and len(shape) == 2 else 1 for d in range(len(shape)))
         strides = buffer.strides or dense
         view = replace(
             buffer,
             name=self.name(),
             shape=shape,
-            strides=strides,
+            strides=tuple(step * stride for stride in strides),
             offset=buffer.offset + sum(a * b for a, b in zip(starts, strides)),
         )
         self.emit(
-            f"{view.name} = memref.subview {buffer.name}{list(starts)} {list(shape)} {[1] * len(shape)} : {buffer.type} to {view.type}"
+            f"{view.name} = memref.subview {buffer.name}{list(starts)} {list(shape)} {[step] * len(shape)} : {buffer.type} to {view.type}"
         )
         return view
 
@@ -205,6 +205,8 @@ class Generator:
         elif buffer.shape == (4, 4) and not buffer.strides and self.rng.random() < 0.5:
             view = replace(buffer, name=self.name(), shape=(16,))
             self.emit(f"{view.name} = memref.collapse_shape {buffer.name} [[0, 1]] : {buffer.type} into {view.type}")
+        elif len(buffer.shape) == 1 and self.rng.random() < 0.3:
+            view = self.subview(buffer, [buffer.shape[0] - 1], buffer.shape, step=-1)
         else:
             shape = tuple(self.rng.randint(min(2, n), n) for n in buffer.shape)
             view = self.subview(buffer, [self.rng.randint(0, n - m) for n, m in zip(buffer.shape, shape)], shape)
@@ -225,6 +227,11 @@ class Generator:
             view = self.subview(whole, starts, a.shape)
             self.emit(f"memref.copy {part.name}, {view.name} : {part.type} to {view.type}")
         self.scope.append(whole)
+
+    def global_handle(self):
+        """One more handle on the one global."""
+        name = self.value("memref.get_global @state : memref<16xi64>")
+        self.scope.append(Buffer(name, (16,), "i64", frozenset({"@state"})))
 
     def select(self):
         a = self.plain()
@@ -297,7 +304,7 @@ class Generator:
         self.structured(likes, opening, lambda: self.end(*self.block(self.scope + inner, hash_, likes)))
 
     def graph(self):
-        """Blocks that jump to each other at random, until a counter runs out."""
+        """Blocks that jump to each other at random, until a counter runs out. Some are never reached."""
         likes = self.some()
         types = ", ".join(["i64", *(b.type for b in likes)])
         labels = [f"^b{self.name()[2:]}" for _ in range(self.rng.randint(2, 4))]
@@ -307,7 +314,12 @@ class Generator:
             self.emit(f"cf.cond_br {condition}, {', '.join(edges)}")
 
         def blocks():
-            jump("%n", [self.hash, *(b.name for b in likes)], self.rng.choices(labels, k=2), self.condition())
+            if self.rng.random() < 0.3:
+                never = self.value("arith.cmpi slt, %n, %c0 : index")
+                self.emit(f"cf.cond_br {never}, {labels[0]}_never, {labels[0]}_go")
+                self.emit(f"{labels[0]}_never:\nub.unreachable\n{labels[0]}_go:")
+            entries = labels[1:] if self.rng.random() < 0.3 else labels
+            jump("%n", [self.hash, *(b.name for b in likes)], self.rng.choices(entries, k=2), self.condition())
             for label in labels:
                 left, hash_, inner = self.name(), self.name(), self.carriers(likes)
                 self.emit(
@@ -379,6 +391,7 @@ class Generator:
             "views": [self.view, self.view, self.pad, self.pad],
             "calls": [self.call],
             "parallel": [self.parallel] * (self.rng.random() < 0.3),
+            "globals": [self.global_handle],
             "pointers": [self.compare_pointers],
         }
         choices += [choice for feature in self.features if self.fuel > 0 for choice in optional.get(feature, ())]
@@ -391,7 +404,8 @@ def generate(seed, features=None, frees=False):
     generator = Generator(rng, features, frees)
     generator.scope, generator.own = [], []
     generator.function("main", [], [], 14)
-    return "\n".join(generator.functions)
+    state = 'memref.global "private" @state : memref<16xi64> = dense<3>\n' * ("globals" in features)
+    return state + "\n".join(generator.functions)
 
 
 def programs(features=None, frees=None):
