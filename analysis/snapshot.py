@@ -274,7 +274,8 @@ class Snapshot:
                 self.edges.append((source.point, following.point, list(zip(passed, op.results))))
 
         def exits(region: list[Block]) -> list[Op]:
-            return [block.ops[-1] for block in region if not len(block.ops[-1].handle.successors)]
+            ends = (block.ops[-1] for block in region)
+            return [end for end in ends if not len(end.handle.successors) and end.name != "ub.unreachable"]
 
         kind = op.semantics.regions
         if kind == "while":

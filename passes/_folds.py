@@ -18,9 +18,8 @@ _TRUSTED_PATTERNS = (
     "MakeRegionBranchOpSuccessorInputsDead",
     "RemoveDeadRegionBranchOpSuccessorInputs",
 )
-_NAMESPACES = ("{anonymous}", "(anonymous namespace)")
-"""As GCC and Clang spell it in a pattern's label."""
-_LABELS = ",".join(f'"{namespace}::{name}"' for name in _TRUSTED_PATTERNS for namespace in _NAMESPACES)
+_LABELS = ",".join(f'{{anonymous}}::{name},"(anonymous namespace)::{name}"' for name in _TRUSTED_PATTERNS)
+"""As GCC and as Clang spell them. A label that matches nothing is accepted in silence."""
 
 
 def fold_upstream(program: Program) -> None:

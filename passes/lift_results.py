@@ -21,6 +21,8 @@ def take_from_callers(
 
     If the function returns that buffer as `result`, whatever freed the result before still does.
     """
+    returned = {op.operands[result] for op in function.snapshot.named("func.return")} if result is not None else set()
+    returns_it_whole = bool(returned) and returned <= function.allocs.keys()
     for caller in function.program.callers(function, direct=True):
         calls = caller.calls
         for position, call in enumerate(calls.get(function.name, ())):
@@ -34,7 +36,7 @@ def take_from_callers(
             pad_argument_attributes(lifted)
             if owned:
                 mark(lifted, [i for i in owned if i != result])
-            replace_op(call, lifted.results)
+            replace_op(call, [buffer if i == result and returns_it_whole else r for i, r in enumerate(lifted.results)])
             calls[function.name][position] = lifted
         caller.changed()
         caller.calls = calls  # Looking for them again, callee after callee, would be quadratic.

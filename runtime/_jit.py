@@ -107,8 +107,8 @@ class JitFunction:
         export_only(root, entry)
         defaults = {**defaults, "lower-plan": f"arena=arg {defaults.get('lower-plan', '')}"}
         run_pipeline(root, "symbol-dce,check-shapes")
-        run_pipeline(root, pipeline, defaults)
-        run_pipeline(root, "bufferize,lower-plan", defaults)
+        has_bufferized = any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults))
+        run_pipeline(root, "lower-plan" if has_bufferized else "bufferize,lower-plan", defaults)
         with root.context, root.location:
             refuse_leftover_tensors(root)
             self._signature = signature = Signature.of(find_entry(root, entry))

@@ -16,6 +16,7 @@ from ..dialect.errors import BufplanError, place_of
 from ..pipelines.manager import run_pipeline
 from ..pipelines.named import ToLLVM
 from .constants import move_constants
+from .extrema import expand_extrema
 from .failures import Failures
 from .target import Target
 from .x87 import round_each_result
@@ -67,6 +68,8 @@ def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: 
         for op in sorted(foreign, key=lambda op: op.name.startswith(("builtin.", "func."))):
             raise BufplanError(f"'{op.name}' cannot be lowered to LLVM", op.location)
         failures.thread_status()
+        if not target.has_ieee_extrema:
+            expand_extrema(root)
         if target.uses_x87:
             round_each_result(root)
         data = move_constants(root, target.pointer_width, out_of_module=in_process)

@@ -127,6 +127,11 @@ class Target:
         return re.search(r"\bs0\b", self._assembly(_FLOAT_CALL)) is not None
 
     @property
+    def has_ieee_extrema(self) -> bool:
+        """Whether LLVM makes instructions of `llvm.maximum` for every float type."""
+        return llvm.get_triple_parts(self.triple).Arch in ("x86_64", "aarch64")
+
+    @property
     def uses_x87(self) -> bool:
         is_x86_32 = llvm.get_triple_parts(self.triple).Arch == "i386"
         return is_x86_32 and "mulsd" not in self._assembly(_FLOAT_CALL)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..dialect.bindings import Operation, Value, collect
 from ..dialect.builder import Builder, replace_op
 from ..dialect.types import element_of
+from .lanes import lane_number, lanes
 
 _EXACT = ("llvm.fadd", "llvm.fsub", "llvm.fmul", "llvm.fdiv", "llvm.intr.sqrt")
 _REDUCTIONS = ("llvm.intr.vector.reduce.fadd", "llvm.intr.vector.reduce.fmul")
@@ -36,9 +37,9 @@ class _Rounder:
         result = operands[0]
         if not isinstance(result.type, b.ir.VectorType):
             return self._scalar(b, name, operands)
-        for number, scalars in enumerate(zip(*(_lanes(b, operand) for operand in operands))):
+        for number, scalars in enumerate(zip(*(lanes(b, operand) for operand in operands))):
             result = b.value(
-                "llvm.insertelement", [result, self._scalar(b, name, scalars), _lane(b, number)], result.type
+                "llvm.insertelement", [result, self._scalar(b, name, scalars), lane_number(b, number)], result.type
             )
         return result
 
@@ -47,7 +48,7 @@ class _Rounder:
             replace_op(op, [self._lanewise(Builder.before(op), op.name, list(op.operands))])
         elif op.name in _REDUCTIONS:
             b, total = Builder.before(op), op.operands[0]
-            for scalar in _lanes(b, op.operands[1]):
+            for scalar in lanes(b, op.operands[1]):
                 total = self._scalar(b, f"llvm.{op.name.rpartition('.')[2]}", [total, scalar])
             replace_op(op, [total])
         else:
@@ -55,15 +56,6 @@ class _Rounder:
             rounded = self._lanewise(Builder.after(op), "round", [op.result])
             for user, position in uses:
                 user.operands[position] = rounded
-
-
-def _lane(b: Builder, number: int) -> Value:
-    return b.value("llvm.mlir.constant", [], b.integer(64), value=number)
-
-
-def _lanes(b: Builder, vector: Value) -> list[Value]:
-    numbers = range(vector.type.shape[0])
-    return [b.value("llvm.extractelement", [vector, _lane(b, n)], vector.type.element_type) for n in numbers]
 
 
 def round_each_result(root: Operation) -> None:

@@ -1,6 +1,7 @@
 """Helpers for the tests."""
 
 import contextlib
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from unittest import mock
 
 import llvmlite.binding as llvm
 import numpy as np
+import pytest
 
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
@@ -19,6 +21,11 @@ BIN = Path(sys.executable).parent
 INPUTS = [(False, 0), (True, 1), (False, 4), (True, 5)]
 STOCK = "bufferize,convert-linalg-to-loops"
 """A pipeline that leaves the program as it is, and keeps our kernels out of it."""
+
+
+def require(*programs):
+    if missing := sorted({program for program in programs if not shutil.which(program)}):
+        pytest.skip(f"needs {', '.join(missing)}")
 
 
 def transform(text, pipeline, allow_unregistered=False):

@@ -1,10 +1,9 @@
-import shutil
 import subprocess
 
 import models
 import numpy as np
 import pytest
-from support import ROOT, tool
+from support import ROOT, require, tool
 
 from bufplan.runtime import BufferInfo, BufferKind, BufferTable, BufplanError
 
@@ -26,10 +25,6 @@ int main(void) {
   return 0;
 }
 """
-
-
-def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {programs}")
 
 
 def build(folder, compiler, source, *rest):
@@ -91,14 +86,14 @@ def test_models(name, tmp_path):
         assert models.error(folder, [part.reshape(e.shape) for part, e in zip(parts, expected)]) <= 1e-4
 
 
-@needs("valgrind")
 def test_clean_under_valgrind(tmp_path):
+    require("valgrind")
     tool("compile", MLP, "--out-dir", tmp_path, "--cpu", "generic")
     run_mlp(["valgrind", "-q", "--error-exitcode=9", build(tmp_path, "cc", STREAMING)])
 
 
-@needs("qemu-aarch64", "aarch64-linux-gnu-gcc")
 def test_aarch64(tmp_path):
+    require("qemu-aarch64", "aarch64-linux-gnu-gcc")
     tool("compile", MLP, "--out-dir", tmp_path, "--target", "aarch64-linux-gnu")
     run_mlp(["qemu-aarch64", build(tmp_path, "aarch64-linux-gnu-gcc", STREAMING, "-static")])
 

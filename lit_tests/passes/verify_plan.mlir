@@ -69,9 +69,90 @@ func.func @later_format() {
 }
 
 // -----
-// CHECK: remark: this slot is unchecked: its offset or size is known only at run time
-func.func @run_time(%n: index) {
+func.func @any_offset(%n: index) {
   %arena = "bufplan.arena"() {alignment = 64, pointer_width = 64, version = 1} : () -> memref<128xi8>
+  // expected-error @below {{is misaligned when argument 0 is 1}}
   %a = "bufplan.slot"(%arena, %n) {offset = 0, shifted} : (memref<128xi8>, index) -> memref<4xf32>
+  return
+}
+
+// -----
+func.func @too_little_for_large_sizes(%n: index) {
+  %c4 = arith.constant 4 : index
+  %c400 = arith.constant 400 : index
+  %bytes = arith.muli %n, %c4 : index
+  %size = arith.minsi %bytes, %c400 : index
+  %arena = "bufplan.arena"(%size) {alignment = 64, pointer_width = 64, version = 1} : (index) -> memref<?xi8>
+  // expected-error @below {{lies outside its arena when argument 0 is 127}}
+  %a = "bufplan.slot"(%arena, %n) {offset = 0} : (memref<?xi8>, index) -> memref<?xf32>
+  return
+}
+
+// -----
+func.func @meet_at_run_time(%n: index {bufplan.max = 32}, %x: f32, %i: index) -> f32 {
+  %c32 = arith.constant 32 : index
+  %c0 = arith.constant 0 : index
+  %size = arith.maxsi %n, %c0 : index
+  %within = arith.cmpi ule, %size, %c32 : index
+  cf.assert %within, "too large"
+  %arena = "bufplan.arena"() {alignment = 64, pointer_width = 64, version = 1} : () -> memref<256xi8>
+  %a = "bufplan.slot"(%arena, %n) {offset = 0} : (memref<256xi8>, index) -> memref<?xi8>
+  %b = "bufplan.slot"(%arena) {offset = 16} : (memref<256xi8>) -> memref<4xf32>
+  %zero = arith.constant 0 : i8
+  linalg.fill ins(%x : f32) outs(%b : memref<4xf32>)
+  linalg.fill ins(%zero : i8) outs(%a : memref<?xi8>)
+  // expected-error-re @below {{after it was clobbered {{.*}} when argument 0 is 17}}
+  %v = memref.load %b[%i] : memref<4xf32>
+  return %v : f32
+}
+
+// -----
+func.func @outgrows_its_reserve(%n: index {bufplan.max = 17}) {
+  %arena = "bufplan.arena"() {alignment = 64, pointer_width = 64, version = 1} : () -> memref<128xi8>
+  // expected-error @below {{outgrows the bytes reserved for it when argument 0 is 17}}
+  %a = "bufplan.slot"(%arena, %n) {offset = 0, reserved = 64} : (memref<128xi8>, index) -> memref<?xf32>
+  return
+}
+
+// -----
+func.func private @callee(%n: index, %arena: memref<?xi8> {bufplan.arena = {alignment = 64, pointer_width = 64}}) {
+  // expected-error @below {{lies outside its arena when argument 0 is 1}}
+  %a = "bufplan.slot"(%arena, %n) {offset = 0} : (memref<?xi8>, index) -> memref<?xf32>
+  return
+}
+func.func @passes_too_little(%n: index) {
+  %arena = memref.alloc(%n) {alignment = 64} : memref<?xi8>
+  call @callee(%n, %arena) : (index, memref<?xi8>) -> ()
+  return
+}
+
+// -----
+// They meet on one call in a million, which no sample is.
+// CHECK: verify_plan.mlir:[[@LINE+10]]:8: remark: this slot is unchecked: we can neither prove nor refute that 'memref.load'
+func.func @rarely_meet(%n: index, %x: f32, %i: index) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  %odd = arith.constant 999999 : index
+  %is_odd = arith.cmpi eq, %n, %odd : index
+  %shift = arith.select %is_odd, %c0, %c64 : index
+  %arena = "bufplan.arena"() {alignment = 64, pointer_width = 64, version = 1} : () -> memref<128xi8>
+  %b = "bufplan.slot"(%arena, %shift) {offset = 0, shifted} : (memref<128xi8>, index) -> memref<4xf32>
+  // Proven aligned and inside, as `%b` is.
+  %a = "bufplan.slot"(%arena) {offset = 0} : (memref<128xi8>) -> memref<4xf32>
+  linalg.fill ins(%x : f32) outs(%a : memref<4xf32>)
+  linalg.fill ins(%x : f32) outs(%b : memref<4xf32>)
+  %v = memref.load %a[%i] : memref<4xf32>
+  return %v : f32
+}
+
+// -----
+// CHECK: remark: this slot is unchecked: {{.*}}outside its arena
+// CHECK-NOT: remark
+func.func @from_data(%table: memref<index>) {
+  %c64 = arith.constant 64 : index
+  %n = memref.load %table[] : memref<index>
+  %shift = arith.muli %n, %c64 : index
+  %arena = "bufplan.arena"() {alignment = 64, pointer_width = 64, version = 1} : () -> memref<128xi8>
+  %a = "bufplan.slot"(%arena, %shift) {offset = 0, shifted} : (memref<128xi8>, index) -> memref<4xf32>
   return
 }
