@@ -6,8 +6,6 @@ from unittest import mock
 import programs
 import pytest
 import scale
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import transform
 
 from bufplan.analysis import Program
@@ -55,12 +53,15 @@ def literal_reuses(function, buffers):
 
 
 def assert_agreement(text):
-    module = load(text)
+    """Returns how many buffers were replaced."""
+    module, count = load(text), 0
     with module.context, module.operation.location:
         for function in Program(module.operation).functions:
             for buffers in compatible_classes(function):
                 fast = {keeper: set(replaced) for keeper, replaced in find_reuses(function, buffers).items()}
                 assert fast == literal_reuses(function, buffers)
+                count += sum(map(len, fast.values()))
+    return count
 
 
 def many_buffers(seed):
@@ -83,16 +84,12 @@ def many_buffers(seed):
 def test_it_does_not_compare_all_pairs(style):
     with mock.patch.object(_reuse_candidates, "may_replace", wraps=may_replace) as spy:
         assert transform(scale.program(1000, style), "buffer-reuse").count("memref.alloc") < 500
-    assert spy.call_count < 10_000
+    assert 500 <= spy.call_count < 10_000
 
 
-@settings(max_examples=300)
-@given(st.builds(many_buffers, st.integers(0, 2**32)))
-def test_on_many_buffers(text):
-    assert_agreement(text)
+def test_on_many_buffers():
+    assert sum(assert_agreement(many_buffers(seed)) for seed in range(300)) > 1000
 
 
-@settings(max_examples=60)
-@given(programs.programs())
-def test_on_generated_programs(text):
-    assert_agreement(text)
+def test_on_generated_programs():
+    assert sum(assert_agreement(programs.generate(seed, frees=bool(seed % 2))) for seed in range(60)) > 20

@@ -9,6 +9,7 @@ from bufplan.runtime import jit
 
 CASES = sorted((ROOT / "tests" / "cases").glob("*.mlir"))
 ONE_ALLOCATION = {"loop_local", "loop_carried_alloc", "exclusive_branches", "dynamic_sizes"}
+NO_LIMIT = {"recursion"}
 each_case = pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 
 
@@ -40,7 +41,7 @@ def test_memory(path):
         main = jit(program)
         for arguments, expected in zip(INPUTS, listed(text), strict=True):
             assert main(*arguments) == expected
-            if limit := re.search(r"max-bytes: (\d+)", text):
-                assert main.last_call.peak_bytes <= int(limit[1]) + 256
+            if path.stem not in NO_LIMIT:
+                assert main.last_call.peak_bytes <= int(re.search(r"max-bytes: (\d+)", text)[1]) + 256
             if path.stem in ONE_ALLOCATION:
                 assert main.last_call.allocations == 1

@@ -9,6 +9,8 @@ import sysconfig
 import pytest
 from support import BIN, ROOT, tool, transform
 
+from bufplan.passes._base import registered_passes
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 
@@ -45,7 +47,9 @@ def test_plans(code):
 
 
 def test_the_reference_has_the_registry():
-    assert tool("opt", "--help").stdout.partition("bufplan passes and pipelines")[2].partition("\n")[2] in REFERENCE
+    registry = tool("opt", "--help").stdout.partition("bufplan passes and pipelines")[2].partition("\n")[2]
+    assert all(f"  --{name} " in registry for name in registered_passes())
+    assert f"```text\n{registry}```" in REFERENCE
 
 
 @pytest.mark.parametrize("name", ["opt", "run", "compile", "solve", "report"])
@@ -57,6 +61,5 @@ def test_the_reference_has_every_flag(name):
 
 
 def test_links():
-    for page in PAGES:
-        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / link).exists(), (page, link)
+    links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    assert links and [link for link in links if not link.exists()] == []

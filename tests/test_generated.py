@@ -1,16 +1,23 @@
 """Generated programs keep their results. `make fuzz` is the long run."""
 
-import re
+import contextlib
+import multiprocessing
+from unittest import mock
 
 import chains
 import fuzz
+import numpy as np
 import programs
 import pytest
+import tensor_programs
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import STOCK, assert_close, outcomes, transform, without_llvm_optimization
+from support import STOCK, assert_close, transform, without_llvm_optimization
 
-from bufplan.pipelines import BufplanError
+from bufplan.analysis import fusion
+from bufplan.dialect.structured import Structured
+from bufplan.passes import _fills, _folds, _one_shot
+from bufplan.passes._base import run_upstream
 from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import jit
 
@@ -38,24 +45,56 @@ def test_chains_of_linalg_ops(slack, seed):
         assert_close(jit(text, pipeline=pipeline)(*inputs), jit(text, pipeline=STOCK)(*inputs))
 
 
-def mutants(plan):
-    """The plan with one slot moved to where another one is."""
-    offsets = list(re.finditer(r'"bufplan.slot".*\boffset = (\d+)', plan))
-    for number, match in enumerate(offsets):
-        for other in {offsets[(number + step) % len(offsets)][1] for step in (-1, 1)} - {match[1]}:
-            yield plan[: match.start(1)] + other + plan[match.end(1) :]
+@pytest.mark.parametrize("seed", range(2 * len(fuzz.ON_TENSORS)))
+def test_tensor_programs(seed):
+    fuzz.check_tensor_seed(seed)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_checker_rejects_each_mutant_that_changes_a_result(seed):
-    text = programs.generate(seed, ("branches", "loops", "graphs", "views", "pointers", "calls"))
-    expected, _ = outcomes(text, STOCK)
-    rejected = 0
-    for mutant in list(mutants(transform(text, "plan-memory")))[:24]:
-        try:
-            transform(mutant, "verify-plan")
-        except BufplanError:
-            rejected += 1
-        else:
-            assert outcomes(mutant, "")[0] == expected
-    assert rejected
+@pytest.mark.parametrize("seed", range(4))
+def test_the_oracle_agrees_with_stock_mlir(seed):
+    """On the part of the language about which upstream's passes are right."""
+    program = tensor_programs.generate(seed, ("branches",))
+    stock = "convert-elementwise-to-linalg,one-shot-bufferize{bufferize-function-boundaries}"
+    main = jit(program.text, pipeline=f"{stock},convert-linalg-to-loops")
+    arguments = program.arguments(True, 5)
+    results = main(*program.arguments(True, 5))
+    for got, expected in zip(
+        results if isinstance(results, tuple) else [results], program.results(*arguments), strict=True
+    ):
+        np.testing.assert_array_equal(got, expected)
+
+
+def canonicalize(program):
+    run_upstream(program.root, "canonicalize")
+    program.changed()
+
+
+def spans_any_output(self, operand, spans=Structured.spans):
+    return operand >= self.inputs or spans(self, operand)
+
+
+OLD_FAULTS = {
+    "all of canonicalize": (_folds, "fold_upstream", canonicalize, ("dynamic", "loops")),
+    "a partial write loses its init": (_one_shot, "_protect_partial_writes", lambda op: None, ("partial",)),
+    "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",)),
+    "a fill is cloned anywhere": (_fills, "admits_any_op", lambda name: True, ("forall",)),
+    "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",)),
+    "a forall leaves no gaps": (_one_shot, "_read_shared_outs", lambda op: None, ("forall",)),
+}
+
+
+@pytest.mark.parametrize(("owner", "name", "fault", "features"), OLD_FAULTS.values(), ids=OLD_FAULTS)
+def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, features):
+    def check(seed, faulty):
+        with mock.patch.object(owner, name, fault) if faulty else contextlib.nullcontext():
+            fuzz.check_tensors(tensor_programs.generate(seed, features), ["bufferize", "bufplan-optimize"])
+
+    def fails(seed, faulty):
+        """In a process of its own, which the fault may kill."""
+        process = multiprocessing.get_context("fork").Process(target=check, args=(seed, faulty))
+        process.start()
+        process.join()
+        return process.exitcode != 0
+
+    found = next((seed for seed in range(100) if fails(seed, faulty=True)), None)
+    assert found is not None and not fails(found, faulty=False)

@@ -15,7 +15,9 @@ LAYERS = ["tools", "runtime", "pipelines", "passes", "analysis", "dialect", "pla
 
 def test_imports_point_down_and_only_the_top_imports_mlir():
     for level, layer in enumerate(LAYERS):
-        for path in (ROOT / layer).rglob("*.py"):
+        paths = list((ROOT / layer).rglob("*.py"))
+        assert paths
+        for path in paths:
             text = path.read_text()
             assert set(re.findall(r"from \.\.+(\w+)", text)) <= set(LAYERS[level + 1 :]), path
             assert not any(
@@ -37,7 +39,7 @@ def test_the_wheel_holds_every_source_file(tmp_path):
         for p in (ROOT / layer).rglob("*.*")
         if "__pycache__" not in p.parts
     }
-    assert sources <= set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    assert sources and sources <= set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
 
 
 def test_a_plugin_by_entry_point(tmp_path):

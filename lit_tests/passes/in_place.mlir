@@ -68,3 +68,30 @@ func.func @input_is_needed_by_the_next_iteration(%n: index, %in: !buf) {
   }
   return
 }
+
+// CHECK-LABEL: @dynamic_transpose
+// CHECK-COUNT-2: memref.alloc
+!square = memref<?x?xf32>
+func.func @dynamic_transpose(%in: !square) {
+  %c0 = arith.constant 0 : index
+  %n = memref.dim %in, %c0 : !square
+  %a = memref.alloc(%n, %n) : !square
+  %b = memref.alloc(%n, %n) : !square
+  linalg.square ins(%in : !square) outs(%a : !square)
+  linalg.transpose ins(%a : !square) outs(%b : !square) permutation = [1, 0]
+  memref.copy %b, %in : !square to !square
+  return
+}
+
+// CHECK-LABEL: @view_with_no_static_layout
+// CHECK-COUNT-2: memref.alloc
+!flipped = memref<16xf32, strided<[-1], offset: 15>>
+func.func @view_with_no_static_layout(%in: !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  %flipped = memref.subview %a[15] [16] [-1] : !buf to !flipped
+  linalg.sub ins(%a, %flipped : !buf, !flipped) outs(%b : !buf)
+  linalg.add ins(%b, %in : !buf, !buf) outs(%in : !buf)
+  return
+}

@@ -172,3 +172,25 @@ func.func @load_in_body(%out: !buf) {
   linalg.add ins(%b, %out : !buf, !buf) outs(%out : !buf)
   return
 }
+
+// The new buffer is made while two older ones are still needed.
+// CHECK-LABEL: @rotates_through_three
+// CHECK: scf.for
+// CHECK: "bufplan.slot"{{.*}} members = array<i64: {{[0-9]+, [0-9]+}}>
+func.func @rotates_through_three(%n: index, %x: f32, %out: !buf) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  linalg.fill ins(%x : f32) outs(%b : !buf)
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%older = %a, %old = %b) -> (!buf, !buf) {
+    %new = memref.alloc() : !buf
+    linalg.fill ins(%x : f32) outs(%new : !buf)
+    linalg.add ins(%new, %older : !buf, !buf) outs(%new : !buf)
+    linalg.add ins(%new, %old : !buf, !buf) outs(%new : !buf)
+    scf.yield %old, %new : !buf, !buf
+  }
+  memref.copy %r#1, %out : !buf to !buf
+  return
+}

@@ -47,3 +47,41 @@ func.func @read_in_the_next_iteration(%n: index, %x: f32, %out: !buf) {
   }
   return
 }
+
+// CHECK-LABEL: @no_view_is_made_inside_a_mask
+// CHECK-COUNT-2: memref.alloc
+!any = memref<?xf32>
+func.func @no_view_is_made_inside_a_mask(%n: index, %x: f32, %out: !buf) -> f32 {
+  %c0 = arith.constant 0 : index
+  %a = memref.alloc() : !buf
+  %view = memref.cast %a : !buf to !any
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  linalg.add ins(%a, %out : !buf, !buf) outs(%out : !buf)
+  linalg.square ins(%out : !buf) outs(%a : !buf)
+  %mask = vector.create_mask %n : vector<4xi1>
+  %v = vector.mask %mask { vector.transfer_read %view[%c0], %x {in_bounds = [true]} : !any, vector<4xf32> } : vector<4xi1> -> vector<4xf32>
+  %sum = vector.reduction <add>, %v : vector<4xf32> into f32
+  return %sum : f32
+}
+
+// Made again for the second life, the reshape would read the changed shape.
+// CHECK-LABEL: @reshape_reads_its_shape_once
+// CHECK: memref.alloc()
+// CHECK: memref.alloca
+func.func @reshape_reads_its_shape_once(%x: f32, %out: !buf) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c8 = arith.constant 8 : index
+  %a = memref.alloc() : !buf
+  %shape = memref.alloca() : memref<2xindex>
+  memref.store %c2, %shape[%c0] : memref<2xindex>
+  memref.store %c8, %shape[%c1] : memref<2xindex>
+  %view = memref.reshape %a(%shape) : (!buf, memref<2xindex>) -> memref<?x?xf32>
+  memref.store %c2, %shape[%c1] : memref<2xindex>
+  linalg.fill ins(%x : f32) outs(%a : !buf)
+  linalg.add ins(%a, %out : !buf, !buf) outs(%out : !buf)
+  linalg.square ins(%out : !buf) outs(%a : !buf)
+  %v = memref.load %view[%c1, %c0] : memref<?x?xf32>
+  return %v : f32
+}

@@ -10,3 +10,10 @@ func.func @f(%c: i1, %i: index, %mask: memref<8xi1>) -> i1 {
   %bit = memref.load %mask[%c2] : memref<8xi1>
   return %bit : i1
 }
+
+// CHECK: vector.load {{.*}} memref<8xi8>, vector<4xi8>
+func.func @vectors(%i: index, %mask: memref<8xi1>) -> i1 {
+  %bits = vector.load %mask[%i] : memref<8xi1>, vector<4xi1>
+  %all = vector.reduction <and>, %bits : vector<4xi1> into i1
+  return %all : i1
+}
