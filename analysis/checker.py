@@ -99,7 +99,7 @@ def check_plan(program: Program) -> Doubts:
 
 
 def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermReader]) -> None:
-    """Each slot is inside its arena, and has it to itself. An arena of dynamic size is as large as each call makes it."""
+    """Each slot is inside its arena, and has it to itself. A callee's arena is as large as each call makes it."""
     snapshot, program = function.snapshot, function.program
     passed = []
     for slot, place in geometry.places.items():
@@ -145,7 +145,8 @@ def _check_contents(pointers: _Pointers, arenas: ArenaMap, doubts: Doubts) -> No
         for reader, name in checker.clobbered_reads():
             checker.fail(reader, name)
         for reader, name in suspect:
-            reason = f"we can neither prove nor refute that '{reader.name}' at {place_of(reader.handle.location)} reads it clobbered"
+            where = f"'{reader.name}' at {place_of(reader.handle.location)}"
+            reason = f"we can neither prove nor refute that {where} reads it clobbered"
             doubts += [(arenas.places[slot].op, reason) for slot in checker.slots_of[name]]
 
 

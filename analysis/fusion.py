@@ -247,6 +247,7 @@ class Fusion:
         groups = [[d.value for d in group] for group in reshape.handle.attributes["reassociation"]]
         extents = self.sizes.extents(reshape.operands[0])
         found: list[Subscript] = [] if groups else [()] * len(extents)
+        parts: Subscripts | None
         for number, dimensions in enumerate(groups):
             if reshape.name == "tensor.expand_shape":
                 joined = space.join(tuple(subscripts[d] for d in dimensions))

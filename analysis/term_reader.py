@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..dialect.bindings import argument_attribute, attribute, ir_of
+from ..dialect.bindings import argument_attribute, ir_of
 from ..dialect.builder import PREDICATES
 from ..dialect.plan import ARENA, MAX_SHAPE, MAX_VALUE, SLOT
 from .snapshot import Op, Snapshot
@@ -19,27 +18,49 @@ _Key = tuple[int, int | None]
 _Reading = Generator[_Key, Term, Term]
 """Yields each key that it needs, and is sent its term. So a long chain needs no deep recursion."""
 
+_SAMPLE_BITS = 16
+"""An integer of this width holds any sample."""
 _FIRST_SIZE = {"memref.alloc": 0, "memref.alloca": 0, ARENA: 0, SLOT: 1, "memref.view": 2}
 _SAME_SIZES = ("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 _SIGNED: dict[str, Callable[..., Any]] = {
-    **{"addi": operator.add, "subi": operator.sub, "muli": operator.mul, "maxsi": np.maximum, "minsi": np.minimum},
-    **{
-        "andi": operator.and_,
-        "ori": operator.or_,
-        "xori": operator.xor,
-        "shli": np.left_shift,
-        "shrsi": np.right_shift,
-    },
-    **{"divsi": lambda a, b: (a - np.fmod(a, b)) // b, "remsi": np.fmod, "floordivsi": operator.floordiv},
-    **{"ceildivsi": lambda a, b: -(-a // b), "select": np.where, "eq": operator.eq, "ne": operator.ne},
-    **{"slt": operator.lt, "sle": operator.le, "sgt": operator.gt, "sge": operator.ge},
-    **dict.fromkeys(("index_cast", "extsi", "trunci"), np.positive),
+    "addi": np.add,
+    "subi": np.subtract,
+    "muli": np.multiply,
+    "divsi": lambda a, b: (a - np.fmod(a, b)) // b,
+    "floordivsi": np.floor_divide,
+    "ceildivsi": lambda a, b: -(-a // b),
+    "remsi": np.fmod,
+    "maxsi": np.maximum,
+    "minsi": np.minimum,
+    "andi": np.bitwise_and,
+    "ori": np.bitwise_or,
+    "xori": np.bitwise_xor,
+    "shli": np.left_shift,
+    "shrsi": np.right_shift,
+    "select": np.where,
+    "index_cast": np.positive,
+    "extsi": np.positive,
+    "trunci": np.positive,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "slt": np.less,
+    "sle": np.less_equal,
+    "sgt": np.greater,
+    "sge": np.greater_equal,
 }
 _UNSIGNED: dict[str, Callable[..., Any]] = {
-    **{"divui": operator.floordiv, "remui": operator.mod, "ceildivui": lambda a, b: a // b + (a % b != 0)},
-    **{"maxui": np.maximum, "minui": np.minimum, "shrui": np.right_shift},
-    **{"ult": operator.lt, "ule": operator.le, "ugt": operator.gt, "uge": operator.ge},
-    **dict.fromkeys(("index_castui", "extui"), np.positive),
+    "divui": np.floor_divide,
+    "ceildivui": lambda a, b: a // b + (a % b != 0),
+    "remui": np.mod,
+    "maxui": np.maximum,
+    "minui": np.minimum,
+    "shrui": np.right_shift,
+    "index_castui": np.positive,
+    "extui": np.positive,
+    "ult": np.less,
+    "ule": np.less_equal,
+    "ugt": np.greater,
+    "uge": np.greater_equal,
 }
 _AFFINE = {"Add": "addi", "Mul": "muli", "FloorDiv": "floordivsi", "CeilDiv": "ceildivsi"}
 
@@ -126,17 +147,14 @@ class TermReader:
         function, key = self.snapshot.handle, (position, dimension)
         if dimension is not None:
             shape = argument_attribute(function, position, MAX_SHAPE)
-            declared = isinstance(shape, self._ir.DenseI64ArrayAttr) and dimension < len(shape)
-            return self.terms.variable(
-                key, f"dimension {dimension} of argument {position}", 0, shape[dimension] if declared else None
-            )
-        width, bound = (
-            self._width(self.snapshot.arguments[position]) or 64,
-            argument_attribute(function, position, MAX_VALUE),
-        )
-        highest = (
-            bound.value if isinstance(bound, self._ir.IntegerAttr) else (1 << width - 1) - 1 if width < 16 else None
-        )
+            bounds = list(shape) if shape is not None and isinstance(shape, self._ir.DenseI64ArrayAttr) else []
+            highest = bounds[dimension] if dimension < len(bounds) else None
+            return self.terms.variable(key, f"dimension {dimension} of argument {position}", 0, highest)
+        width = self._width(self.snapshot.arguments[position]) or 64
+        highest = (1 << width - 1) - 1 if width < _SAMPLE_BITS else None
+        bound = argument_attribute(function, position, MAX_VALUE)
+        if bound is not None and isinstance(bound, self._ir.IntegerAttr):
+            highest = bound.value
         return self.terms.variable(key, f"argument {position}", -1, highest)
 
     def _read(self, value: int, dimension: int | None) -> _Reading:
@@ -188,7 +206,7 @@ class TermReader:
         for operand in op.operands:
             operands.append((yield operand, None))
         if name == "affine.apply":
-            map_ = attribute(op.handle, "map").value
+            map_ = op.handle.attributes["map"].value
             return self._affine(map_.results[0], operands[: map_.n_dims], operands[map_.n_dims :])
         return self._apply(name, operands, self._width(op.operands[-1]) or 64, width)
 

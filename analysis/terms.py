@@ -23,7 +23,7 @@ _MAX_MONOMIALS, _MAX_DEGREE = 256, 12
 
 @dataclass(frozen=True, eq=False)
 class Atom:
-    """`kind` is "input", "unknown", "max", "floor" (to a `multiple`), "flag" (0 or 1), or an op that we only evaluate."""
+    """`kind` is "input", "unknown", "max", "floor" (to a `multiple`), "flag" (0 or 1), or another op."""
 
     kind: str
     operands: tuple[Term, ...]

@@ -1,4 +1,4 @@
-"""Rewrites the ops on tensors that have no loops of their own into linalg ops that do."""
+"""Rewrites the ops on tensors that have no loops of their own into linalg ops that do, and brittle ones too."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from ..analysis.program import Program
 from ..dialect.bindings import Operation, Type, Value, attribute, attributes_of, collect, ir_of, module_of
 from ..dialect.builder import Builder, Index, replace_op
 from ..dialect.errors import BufplanError
+from ..dialect.structured import Structured
 from ..dialect.types import is_tensor
 
 _SOFTMAX_SCRIPT = """
@@ -44,11 +45,11 @@ class _Tiling:
         self.order = [d for group in self.groups for d in group]
         self.strip_sizes = [self.packed_sizes[d] for d in self.order]
 
-    def transpose(self, value: Value, init: Value, permutation: Sequence[int]) -> Value:
-        b, element = self.b, value.type.element_type
-        op = b.op("linalg.transpose", [value, init], [init.type], {"permutation": list(permutation)}, regions=1)
-        block = b.block(op, [element, element])
-        b.inside(block).op("linalg.yield", [block.arguments[0]])
+    def move(self, value: Value, read: Sequence[int], init: Value, written: Sequence[int]) -> Value:
+        """A transpose. The loops are the packed dimensions."""
+        subscripts = [[f"d{d}" for d in dimensions] for dimensions in (read, written, range(len(read)))]
+        op, body, elements = self.b.generic([value], [init], subscripts[:2], subscripts[2])
+        body.op("linalg.yield", elements[:1])
         return op.result
 
     def type_and_sizes(self, sizes: Sequence[Index], like: Value) -> tuple[Type, list[Value]]:
@@ -76,7 +77,7 @@ def _pack(op: Operation) -> None:
         source = pad.result
     strips = b.cast_tensor(source, whole_type)
     strips = b.expand_shape(strips, [*map(len, tiling.groups)], *tiling.type_and_sizes(tiling.strip_sizes, source))
-    replace_op(op, [tiling.transpose(strips, packed, [tiling.order.index(d) for d in range(packed.type.rank)])])
+    replace_op(op, [tiling.move(strips, tiling.order, packed, range(packed.type.rank))])
 
 
 def _unpack(op: Operation) -> None:
@@ -84,7 +85,7 @@ def _unpack(op: Operation) -> None:
     tiling = _Tiling(op, packed)
     b, rank = tiling.b, plain.type.rank
     type_, dynamic = tiling.type_and_sizes(tiling.strip_sizes, packed)
-    strips = tiling.transpose(packed, b.value("tensor.empty", dynamic, type_), tiling.order)
+    strips = tiling.move(packed, range(packed.type.rank), b.value("tensor.empty", dynamic, type_), tiling.order)
     whole = b.collapse_shape(strips, [*map(len, tiling.groups)])
     replace_op(op, [b.leading_part(whole, [b.dim(plain, d) for d in range(rank)])])
 
@@ -106,19 +107,34 @@ def _elementwise(op: Operation) -> None:
     replace_op(op, generic.results)
 
 
-_DECOMPOSITIONS = {"linalg.softmax": _softmax, "linalg.pack": _pack, "linalg.unpack": _unpack}
+def _generalize(op: Operation) -> None:
+    """These ops want a dimension static in all operands or in none, and folding a cast into one breaks that."""
+    structured = Structured.of(op)
+    if structured is None or all(min(shape, default=0) >= 0 for shape in structured.shapes):
+        return
+    operands, loops = list(op.operands), [f"d{loop}" for loop in range(structured.loops)]
+    subscripts = [[f"d{subscript.loop}" for subscript in map_] for map_ in structured.maps]
+    inputs, inits = operands[: structured.inputs], operands[structured.inputs :]
+    generic, body, elements = Builder.before(op).generic(inputs, inits, subscripts, loops)
+    mapping = dict(zip(structured.arguments, elements))
+    for inner in structured.body:
+        body.clone(inner, mapping)
+    replace_op(op, generic.results)
 
 
-def _has_no_loops(name: str) -> bool:
+_DECOMPOSITIONS = {
+    **{"linalg.softmax": _softmax, "linalg.pack": _pack, "linalg.unpack": _unpack},
+    **dict.fromkeys(("linalg.broadcast", "linalg.transpose", "linalg.reduce", "linalg.map"), _generalize),
+}
+
+
+def _is_decomposed(name: str) -> bool:
     return name in _DECOMPOSITIONS or (name.startswith(("arith.", "math.")) and name != "arith.constant")
 
 
 def decompose(program: Program) -> None:
     ranked = ir_of(program.root).RankedTensorType
-    ops = [
-        op for op in collect(program.root, _has_no_loops) if len(op.results) and isinstance(op.results[0].type, ranked)
-    ]
-    for op in ops:
-        _DECOMPOSITIONS.get(op.name, _elementwise)(op)
-    if ops:
-        program.changed()
+    for op in collect(program.root, _is_decomposed):
+        if len(op.results) and isinstance(op.results[0].type, ranked):
+            _DECOMPOSITIONS.get(op.name, _elementwise)(op)
+    program.changed()

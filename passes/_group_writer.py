@@ -31,8 +31,9 @@ class GroupWriter:
         if maker is None or maker.name != "arith.constant":
             return None
         elements = attribute(maker.handle, "value")
-        is_splat = isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) and elements.is_splat
-        return elements.get_splat_value() if is_splat else None
+        if elements is None or not isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
+            return None
+        return elements.get_splat_value() if elements.is_splat else None
 
     def write(self) -> dict[Value, Value]:
         """The values that stand for the root's needed results. There are none if the root is as good as it is."""

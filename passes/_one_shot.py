@@ -48,13 +48,6 @@ def _protect_partial_writes(op: Operation) -> None:
             result.replace_all_uses_except(opaque, opaque.owner.operation)
 
 
-def _read_shared_outs(loop: Operation) -> None:
-    """Upstream takes the insertions of an `scf.forall` to leave no gaps. These reads are dead, and never run."""
-    b, arguments = Builder.at_start(loop), list(body_of(loop).arguments)
-    for tensor in arguments[len(arguments) - len(loop.results) :]:
-        b.value("tensor.extract", [tensor, *[b.constant(0)] * tensor.type.rank], tensor.type.element_type)
-
-
 def _drop_all_unit_dims(op: Operation) -> None:
     """Upstream guesses from the strides which dimensions a slice drops, unless it drops all those of size one."""
     inserts = op.name in _INSERTIONS
@@ -137,7 +130,8 @@ def _separate_results(function: Function, end: Op) -> None:
 def _separate_yields(function: Function, loop: Op) -> None:
     """Upstream lets a loop write into what its body yields, though that be a constant or yielded twice."""
     block = loop.regions[-1][0]
-    end, taken = block.ops[-1], set()
+    end = block.ops[-1]
+    taken: set[int] = set()
     carried = block.arguments if loop.name == "scf.while" else block.arguments[1:]
     for position, value in enumerate(end.operands):
         if function.snapshot.is_tensor[value]:
@@ -187,8 +181,6 @@ def one_shot_bufferize(program: Program) -> None:
         _drop_all_unit_dims(op)
     for op in collect(root, _has_free_body):
         _protect_partial_writes(op)
-    for loop in collect(root, "scf.forall".__eq__):
-        _read_shared_outs(loop)
     run_upstream(root, _ONE_SHOT)
     for keep in collect(root, KEEP.__eq__):
         keep.erase()

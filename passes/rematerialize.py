@@ -55,8 +55,8 @@ class Rematerialize(BufferRewrite):
         values, repeats = function.snapshot.values, []
         for op, copy in function.structured.items():
             source = op.operands[0]
-            copies_all = copy.is_copy and copy.spans(0) and copy.maps[0] == copy.maps[1]
-            if copies_all and not op.results and is_simple(function, source):
+            copies_all = copy.is_copy and copy.maps[0] == copy.maps[1] and copy.shapes[0] == copy.shapes[1]
+            if copies_all and copy.spans(0) and not op.results and is_simple(function, source):
                 writer = _cheap_writer(function, op)
                 repeats += [(op, writer)] if writer else []
         for op, writer in repeats:

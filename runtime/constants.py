@@ -12,7 +12,7 @@ _ALIGNMENT = 64
 def _data(op: Operation, pointer_width: int) -> bytes | None:
     ir, value = ir_of(op), attribute(op, "value")
     # The bindings give a resource no class of its own.
-    if type(value) is ir.Attribute and str(value).startswith("dense_resource<"):
+    if value is not None and type(value) is ir.Attribute and str(value).startswith("dense_resource<"):
         holder = ir.Module.create()  # Printing is the only way to a resource's bytes.
         holder.operation.attributes["bufplan.data"] = value
         blob = holder.operation.get_asm(binary=True).partition(b': "0x')[2].partition(b'"')[0]

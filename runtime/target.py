@@ -109,7 +109,7 @@ class Target:
         return target
 
     def without_flushing(self) -> Target:
-        """The vector units of 32-bit Arm flush subnormal floats to zero, so this target does not use them for floats."""
+        """The vector units of 32-bit Arm flush subnormal floats to zero, so this target leaves them out."""
         return self._with_features(self.features, "-neon,-mve.fp") if self._is_arm32 else self
 
     def _with_features(self, *lists: str) -> Target:

@@ -79,7 +79,7 @@ OLD_FAULTS = {
     "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",)),
     "a fill is cloned anywhere": (_fills, "admits_any_op", lambda name: True, ("forall",)),
     "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",)),
-    "a forall leaves no gaps": (_one_shot, "_read_shared_outs", lambda op: None, ("forall",)),
+    "a loop writes into what it yields": (_one_shot, "_pass_a_copy", lambda *_: None, ("loops",)),
 }
 
 

@@ -141,3 +141,61 @@ func.func @asserting_producer(%a: !t) -> !t {
   %c = math.exp %b : !t
   return %c : !t
 }
+
+// CHECK-LABEL: @read_in_two_orders
+// CHECK: math.sqrt
+// CHECK-NEXT: linalg.yield
+// CHECK-NOT: math.sqrt
+func.func @read_in_two_orders(%a: !t) -> !t {
+  %b = math.sqrt %a : !t
+  %e = tensor.empty() : !t
+  %c = linalg.transpose ins(%b : !t) outs(%e : !t) permutation = [1, 0]
+  %d = arith.subf %b, %c : !t
+  return %d : !t
+}
+
+// CHECK-LABEL: @a_sum_is_no_producer
+// CHECK: linalg.reduce
+// CHECK: math.exp
+func.func @a_sum_is_no_producer(%a: !t, %init: !row) -> !row {
+  %b = linalg.reduce { arith.addf } ins(%a : !t) outs(%init : !row) dimensions = [1]
+  %c = math.sqrt %b : !row
+  %d = math.exp %c : !row
+  return %d : !row
+}
+
+// CHECK-LABEL: @a_producer_with_two_results
+// CHECK: :2 = linalg.generic
+func.func @a_producer_with_two_results(%a: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
+  %low, %high = arith.mului_extended %a, %a : tensor<4xi32>
+  %r = arith.addi %high, %a : tensor<4xi32>
+  return %low, %r : tensor<4xi32>, tensor<4xi32>
+}
+
+// CHECK-LABEL: @also_the_init
+// CHECK: math.sqrt
+// CHECK-NEXT: linalg.yield
+// CHECK-NOT: math.sqrt
+func.func @also_the_init(%a: !t) -> !t {
+  %b = math.sqrt %a : !t
+  %r = linalg.generic {indexing_maps = [#all, #all], iterator_types = ["parallel", "parallel"]} ins(%b : !t) outs(%b : !t) {
+  ^bb0(%x: f32, %o: f32):
+    %sum = arith.addf %x, %o : f32
+    linalg.yield %sum : f32
+  } -> !t
+  return %r : !t
+}
+
+// An assertion may use any of the body.
+// CHECK-LABEL: @unused_output_of_an_op_that_asserts
+// CHECK: cf.assert
+func.func @unused_output_of_an_op_that_asserts(%a: !t) -> !t {
+  %zero = arith.constant 0.0 : f32
+  %r:2 = linalg.generic {indexing_maps = [#all, #all, #all], iterator_types = ["parallel", "parallel"]} ins(%a : !t) outs(%a, %a : !t, !t) {
+  ^bb0(%x: f32, %o: f32, %p: f32):
+    %ok = arith.cmpf ogt, %x, %zero : f32
+    cf.assert %ok, "positive"
+    linalg.yield %x, %zero : f32, f32
+  } -> (!t, !t)
+  return %r#0 : !t
+}

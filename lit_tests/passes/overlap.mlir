@@ -129,3 +129,56 @@ func.func @fresh(%a: !buf) -> !buf {
   linalg.max ins(%a, %a : !buf, !buf) outs(%r : !buf)
   return %r : !buf
 }
+
+// The same types and offsets, from starts that are four bytes apart.
+!words = memref<63xi32>
+func.func @through_two_views(%bytes: memref<256xi8>) {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %low = memref.view %bytes[%c0][] : memref<256xi8> to !words
+  %high = memref.view %bytes[%c4][] : memref<256xi8> to !words
+  linalg.add ins(%low, %high : !words, !words) outs(%high : !words)
+  return
+}
+
+func.func @through_views_at_run_time_offsets(%bytes: memref<256xi8>, %flag: i1) {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %shift = arith.select %flag, %c4, %c0 : index
+  %low = memref.view %bytes[%c0][] : memref<256xi8> to !words
+  %high = memref.view %bytes[%shift][] : memref<256xi8> to !words
+  linalg.add ins(%low, %high : !words, !words) outs(%high : !words)
+  return
+}
+
+// One start, and elements of two widths.
+func.func @widening_in_place(%bytes: memref<256xi8>) {
+  %c0 = arith.constant 0 : index
+  %narrow = memref.view %bytes[%c0][] : memref<256xi8> to memref<63xi8>
+  %wide = memref.view %bytes[%c0][] : memref<256xi8> to !words
+  linalg.copy ins(%narrow : memref<63xi8>) outs(%wide : !words)
+  return
+}
+
+func.func @transposed_onto_itself(%a: memref<?x?xi32>) {
+  linalg.transpose ins(%a : memref<?x?xi32>) outs(%a : memref<?x?xi32>) permutation = [1, 0]
+  return
+}
+
+memref.global "private" @state : !buf = dense<1>
+func.func private @into_the_global(%in: !any) {
+  %c1 = arith.constant 1 : index
+  %state = memref.get_global @state : !buf
+  %high = memref.subview %state[%c1] [63] [1] : !buf to !any
+  linalg.add ins(%in, %high : !any, !any) outs(%high : !any)
+  return
+}
+
+func.func @an_argument_is_the_global(%out: !buf) {
+  %c0 = arith.constant 0 : index
+  %state = memref.get_global @state : !buf
+  %low = memref.subview %state[%c0] [63] [1] : !buf to !any
+  call @into_the_global(%low) : (!any) -> ()
+  memref.copy %state, %out : !buf to !buf
+  return
+}

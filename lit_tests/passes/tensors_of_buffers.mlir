@@ -79,3 +79,24 @@ func.func @destination_stays(%state: !m, %a: !t) {
   bufferization.materialize_in_destination %new in writable %state : (!t, !m) -> ()
   return
 }
+
+// It takes no memref, and writes one.
+memref.global "private" @state : !m = dense<4.0>
+func.func private @advance(%x: f32) {
+  %state = memref.get_global @state : !m
+  linalg.fill ins(%x : f32) outs(%state : !m)
+  return
+}
+
+// CHECK-LABEL: @written_behind_a_call
+// CHECK: linalg.sqrt
+// CHECK: call @advance
+func.func @written_behind_a_call(%x: f32) -> !t {
+  %state = memref.get_global @state : !m
+  %old = bufferization.to_tensor %state restrict : !m to !t
+  %e = tensor.empty() : !t
+  %root = linalg.sqrt ins(%old : !t) outs(%e : !t) -> !t
+  call @advance(%x) : (f32) -> ()
+  %r = math.exp %root : !t
+  return %r : !t
+}

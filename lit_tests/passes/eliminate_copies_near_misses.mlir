@@ -1,0 +1,182 @@
+// Each function lacks one thing that the rewrite needs to be safe, so nothing may change.
+// RUN: bufplan-opt %s -o %t
+// RUN: bufplan-opt %s --eliminate-copies | diff - %t
+// RUN: bufplan-opt %s --assign-layouts | diff - %t
+!buf = memref<16xf32>
+!padded = memref<18xf32>
+!inner = memref<16xf32, strided<[1], offset: 1>>
+func.func private @anything()
+
+func.func @both_are_returned(%in: !buf) -> (!buf, !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  memref.copy %a, %b : !buf to !buf
+  return %a, %b : !buf, !buf
+}
+
+func.func @an_argument_changes_under_its_copy(%io: !buf, %out: !buf, %x: f32) {
+  %b = memref.alloc() : !buf
+  memref.copy %io, %b : !buf to !buf
+  linalg.fill ins(%x : f32) outs(%io : !buf)
+  linalg.exp ins(%b : !buf) outs(%out : !buf)
+  return
+}
+
+func.func @another_argument_may_be_the_same(%in: !buf, %other: !buf, %x: f32, %i: index) -> f32 {
+  %b = memref.alloc() : !buf
+  memref.copy %in, %b : !buf to !buf
+  linalg.fill ins(%x : f32) outs(%other : !buf)
+  %v = memref.load %b[%i] : !buf
+  return %v : f32
+}
+
+func.func @a_call_may_change_the_argument(%in: !buf, %i: index) -> f32 {
+  %b = memref.alloc() : !buf
+  memref.copy %in, %b : !buf to !buf
+  call @anything() : () -> ()
+  %v = memref.load %b[%i] : !buf
+  return %v : f32
+}
+
+func.func @a_stack_buffer_changes_under_its_copy(%x: f32, %i: index) -> f32 {
+  %a = memref.alloca() : !buf
+  %b = memref.alloc() : !buf
+  memref.copy %a, %b : !buf to !buf
+  memref.store %x, %a[%i] : !buf
+  %v = memref.load %b[%i] : !buf
+  return %v : f32
+}
+
+func.func @the_copy_of_an_argument_is_written(%in: !buf, %x: f32, %i: index) -> f32 {
+  %b = memref.alloc() : !buf
+  memref.copy %in, %b : !buf to !buf
+  memref.store %x, %b[%i] : !buf
+  %v = memref.load %b[%i] : !buf
+  return %v : f32
+}
+
+func.func @the_copy_of_an_argument_had_a_life_before(%in: !buf, %x: f32, %i: index) -> f32 {
+  %b = memref.alloc() : !buf
+  memref.store %x, %b[%i] : !buf
+  memref.copy %in, %b : !buf to !buf
+  %v = memref.load %b[%i] : !buf
+  return %v : f32
+}
+
+func.func @the_copy_of_an_argument_is_part_of_more(%in: !buf, %i: index) -> f32 {
+  %p = memref.alloc() : !padded
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %in, %inner : !buf to !inner
+  %v = memref.load %p[%i] : !padded
+  return %v : f32
+}
+
+func.func private @first(%a: !buf) -> f32 {
+  %c0 = arith.constant 0 : index
+  %v = memref.load %a[%c0] : !buf
+  return %v : f32
+}
+
+func.func @a_call_needs_the_layout(%in: !buf) -> (!padded, f32) {
+  %a = memref.alloc() : !buf
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  %v = call @first(%a) : (!buf) -> f32
+  %p = memref.alloc() : !padded
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p, %v : !padded, f32
+}
+
+func.func @a_reinterpretation_of_unknown_layout(%in: !buf, %i: index) -> (!padded, f32) {
+  %a = memref.alloc() : !buf
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  %loose = memref.cast %a : !buf to memref<?xf32>
+  %again = memref.reinterpret_cast %loose to offset: [0], sizes: [16], strides: [1] : memref<?xf32> to !buf
+  %v = memref.load %again[%i] : !buf
+  %p = memref.alloc() : !padded
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p, %v : !padded, f32
+}
+
+func.func @the_padding_is_computed_too_late(%in: !buf, %i: index) -> !padded {
+  %a = memref.alloc() : !buf
+  %p = memref.alloc() : !padded
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  %x = memref.load %a[%i] : !buf
+  linalg.fill ins(%x : f32) outs(%p : !padded)
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p : !padded
+}
+
+func.func @the_padding_is_no_fill(%in: !buf, %border: !padded) -> !padded {
+  %a = memref.alloc() : !buf
+  %p = memref.alloc() : !padded
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  linalg.exp ins(%border : !padded) outs(%p : !padded)
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p : !padded
+}
+
+func.func @the_fill_is_in_a_branch(%in: !buf, %x: f32, %c: i1) -> !padded {
+  %a = memref.alloc() : !buf
+  %p = memref.alloc() : !padded
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  scf.if %c {
+    linalg.fill ins(%x : f32) outs(%p : !padded)
+  }
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p : !padded
+}
+
+func.func @the_fill_is_read_before_the_copy(%in: !buf, %x: f32, %i: index) -> (!padded, f32) {
+  %a = memref.alloc() : !buf
+  %p = memref.alloc() : !padded
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  linalg.fill ins(%x : f32) outs(%p : !padded)
+  %v = memref.load %p[%i] : !padded
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p, %v : !padded, f32
+}
+
+!edge = memref<1xf32, strided<[1]>>
+func.func @the_border_is_read_before_the_fill(%in: !buf, %x: f32, %out: !edge) -> !padded {
+  %a = memref.alloc() : !buf
+  %p = memref.alloc() : !padded
+  %edge = memref.subview %p[0] [1] [1] : !padded to !edge
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  linalg.exp ins(%edge : !edge) outs(%out : !edge)
+  linalg.fill ins(%x : f32) outs(%p : !padded)
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %a, %inner : !buf to !inner
+  return %p : !padded
+}
+
+func.func @only_part_of_the_source_is_copied(%in: !padded) -> !buf {
+  %p = memref.alloc() : !padded
+  %b = memref.alloc() : !buf
+  linalg.square ins(%in : !padded) outs(%p : !padded)
+  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
+  memref.copy %inner, %b : !inner to !buf
+  return %b : !buf
+}
+
+func.func @a_broadcast(%in: !buf) -> memref<2x16xf32> {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : memref<2x16xf32>
+  linalg.square ins(%in : !buf) outs(%a : !buf)
+  linalg.broadcast ins(%a : !buf) outs(%b : memref<2x16xf32>) dimensions = [0]
+  return %b : memref<2x16xf32>
+}
+
+func.func @a_copy_within_one_buffer(%i: index) -> f32 {
+  %a = memref.alloc() : memref<4x4xf32>
+  linalg.transpose ins(%a : memref<4x4xf32>) outs(%a : memref<4x4xf32>) permutation = [1, 0]
+  %v = memref.load %a[%i, %i] : memref<4x4xf32>
+  return %v : f32
+}
