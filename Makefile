@@ -19,7 +19,7 @@ lint: .venv/.installed-$(EXTRAS)
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml $(PACKAGES:%=-p bufplan.%)
 
 fuzz: .venv/.installed-$(EXTRAS)
-	$(BIN)/python tests/fuzz.py 5000
+	$(BIN)/python tests/fuzz.py
 
 bench: .venv/.installed-bench
 	for run in memory.py 'memory.py --passes' speed.py 'speed.py --peers' packing.py scale.py weights.py; do \

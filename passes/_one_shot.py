@@ -2,11 +2,12 @@
 
 from ..analysis.program import Function, Program
 from ..analysis.snapshot import Op
-from ..dialect.bindings import Operation, body_of, collect
+from ..dialect.bindings import Operation, body_of, collect, ir_of
 from ..dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ..dialect.plan import KEEP
 from ..dialect.semantics import has_fixed_body
 from ..dialect.structured import Structured, input_count
+from ..dialect.types import is_tensor
 from ._base import run_upstream
 
 _ONE_SHOT = (
@@ -163,12 +164,29 @@ def _is_same_part(extraction: Op, insertion: Op) -> bool:
 _SEPARATIONS = {"scf.for": _separate_yields, "scf.while": _separate_yields, "scf.forall": _separate_insertions}
 
 
+def _separate_edges(branch: Operation) -> None:
+    """Upstream updates only the first edge from a branch to a block, so each further one gets a block of its own."""
+    seen = []
+    for position, target in enumerate(branch.successors):
+        types = [argument.type for argument in target.arguments]
+        if target in seen and any(map(is_tensor, types)):
+            between = target.create_before(*types, arg_locs=[branch.location] * len(types))
+            ir = ir_of(branch)
+            jump = {"operands": list(between.arguments), "successors": [target], "loc": branch.location}
+            ir.Operation.create("cf.br", **jump, ip=ir.InsertionPoint(between))
+            branch.successors[position] = between
+        seen.append(target)
+
+
 def _has_free_body(name: str) -> bool:
     return name.startswith("linalg.") and not has_fixed_body(name)
 
 
 def one_shot_bufferize(program: Program) -> None:
     root = program.root
+    for op in collect(root, ("cf.cond_br", "cf.switch").__contains__):
+        _separate_edges(op)
+        program.changed()
     for function in program.functions:
         _forward_materializations(function)
         if collect(function.handle, _SEPARATIONS.__contains__):

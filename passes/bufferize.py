@@ -26,6 +26,10 @@ def _set_writable(function: Operation, tensors: list[bool], protect: bool) -> No
     function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in entries])
 
 
+def _has_unreachable_ops(function: Function) -> bool:
+    return not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
+
+
 def _take_ownership(function: Function, tensor_arguments: list[bool], tensor_results: dict[str, list[int]]) -> None:
     """Marks the buffers that came from tensors as ours to free, unless the user frees them as memrefs."""
     snapshot, points_to = function.snapshot, function.points_to
@@ -90,6 +94,8 @@ class Bufferize(Pass):
             program.changed()
         if not program.uses_tensors:
             return
+        if any(map(_has_unreachable_ops, program.functions)):
+            fold_upstream(program)  # Such an op may use its own result, which kills upstream's analysis.
         decompose(program)
         functions = [op for op in children(root) if op.name == "func.func"]
         signatures = {symbol_name(op): op.attributes["function_type"].value for op in functions}
