@@ -58,8 +58,9 @@ class Prover:
         if offsets := [atom for atom in maxima if atom.holds_floor]:
             return self._by_sides(goal, offsets)
         if floor := next((atom for atom in goal.atoms if atom.kind == "floor"), None):
-            slack = Term.of(floor.multiple - 1 if _rises_with(goal, floor) else 0)
-            is_monotone = _rises_with(goal, floor) or _rises_with(goal, floor, -1)
+            rises = _rises_with(goal, floor)
+            slack = Term.of(floor.multiple - 1 if rises else 0)
+            is_monotone = rises or _rises_with(goal, floor, -1)
             return is_monotone and self._holds(goal.replace(floor, floor.operands[0] - slack))
         flag = next((atom for atom in goal.atoms if atom.kind == "flag" and _rises_with(goal, atom, -1)), None)
         return self._by_sides(goal, maxima) or (flag is not None and self._holds(goal.replace(flag, ONE)))

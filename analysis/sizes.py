@@ -25,7 +25,7 @@ _MAX_DEPTH = 100
 """Of integer ops under one another. What lies deeper is not seen through."""
 _SIZES_START = {
     **dict.fromkeys(("memref.alloc", "memref.alloca", "tensor.empty", "tensor.generate", ARENA), 0),
-    **{"tensor.splat": 1, SLOT: 1, "memref.view": 2},
+    **{"bufferization.alloc_tensor": 0, "tensor.splat": 1, SLOT: 1, "memref.view": 2},
 }
 """For ops that take the dynamic sizes of their result, the first such operand."""
 _SHAPED_LIKE = {
@@ -118,7 +118,7 @@ class SizeExpressions:
     def factors(self, alloc: Op) -> list[Expr] | None:
         """The dimensions of an alloc. The dynamic ones are zero if the arguments show that it will not run."""
         buffer = alloc.results[0]
-        sizes = [self.extent(buffer, d) for d in range(self._snapshot.types[buffer].rank)]
+        sizes = self.extents(buffer)
         dynamic = [d for d, size in enumerate(self._snapshot.types[buffer].shape) if size < 0]
         for d in dynamic:
             sizes[d] = self.make("maxsi", sizes[d], 0)
@@ -178,16 +178,11 @@ class SizeExpressions:
 
     def _result_extents(self, op: Op, position: int, shape: Sequence[int]) -> list[Expr]:
         """Nothing, if the op does not tell."""
-        kind = op.name.partition(".")[2]
         if (like := self._shaped_like(op, position)) is not None:
             return self.extents(like)
-        if op.name in _SIZES_START or op.name in (
-            "memref.subview",
-            "tensor.extract_slice",
-            "bufferization.alloc_tensor",
-        ):
-            is_slice = kind in ("subview", "extract_slice")
-            first = 1 + op.handle.attributes["operandSegmentSizes"][1] if is_slice else _SIZES_START.get(op.name, 0)
+        is_slice = op.name in ("memref.subview", "tensor.extract_slice")
+        if is_slice or op.name in _SIZES_START:
+            first = 1 + op.handle.attributes["operandSegmentSizes"][1] if is_slice else _SIZES_START[op.name]
             sizes = iter(op.operands[first:])
             return [self.number(next(sizes)) if n < 0 else self.make("constant", detail=n) for n in shape]
         if op.name in ("memref.expand_shape", "tensor.expand_shape"):

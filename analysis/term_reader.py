@@ -77,7 +77,7 @@ def _evaluate(name: str, operands: Sequence[Term], operand_width: int, width: in
 
 def _without_guard(divisor: Term) -> Term:
     """`d == 0 ? 1 : d` is `d` wherever a division by `d` is defined."""
-    if len(divisor.atoms) == 1 and divisor == Term.of(choice := divisor.atoms[0]) and choice.kind == "select":
+    if (choice := divisor.as_atom) and choice.kind == "select":
         test, then, otherwise = choice.operands
         if then == ONE and [(atom.kind, atom.operands) for atom in test.atoms] == [("eq", (otherwise, ZERO))]:
             return otherwise

@@ -101,6 +101,11 @@ class Term:
         return sorted({atom for monomial in self.coefficients for atom in monomial}, key=lambda atom: -atom.number)
 
     @property
+    def as_atom(self) -> Atom | None:
+        """The atom, if the term is one and no more."""
+        return self.atoms[0] if self.atoms and self == Term.of(self.atoms[0]) else None
+
+    @property
     def is_natural(self) -> bool:
         """Whether its form alone shows that it is never negative."""
         return all(c > 0 for c in self.coefficients.values()) and all(atom.is_natural for atom in self.atoms)
@@ -176,8 +181,10 @@ class Terms:
         return self._intern(("times", a, b), "times", (a, b), a.values * b.values, is_natural=natural)
 
     def maximum(self, a: Term, b: Term) -> Term:
-        if (a - b).is_natural or (b - a).is_natural:
-            return a if (a - b).is_natural else b
+        if (a - b).is_natural:
+            return a
+        if (b - a).is_natural:
+            return b
         sides = list(dict.fromkeys(side for term in (a, b) for side in _sides(term)))
         values, multiple = np.maximum(a.values, b.values), math.gcd(a.multiple, b.multiple)
         return self._intern(("max", frozenset(sides)), "max", sides, values, a.is_natural or b.is_natural, multiple)
@@ -200,8 +207,8 @@ class Terms:
 
 
 def _sides(term: Term) -> tuple[Term, ...]:
-    is_maximum = len(term.atoms) == 1 and term.atoms[0].kind == "max" and term == Term.of(term.atoms[0])
-    return term.atoms[0].operands if is_maximum else (term,)
+    atom = term.as_atom
+    return atom.operands if atom and atom.kind == "max" else (term,)
 
 
 def describe_sample(terms: Iterable[Term], sample: int) -> str:

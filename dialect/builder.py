@@ -232,10 +232,14 @@ class Builder:
     def cast_tensor(self, tensor: Value, type_: Type) -> Value:
         return tensor if tensor.type == type_ else self.value("tensor.cast", [tensor], type_)
 
+    def static_and_dynamic(self, sizes: Sequence[Index]) -> tuple[list[int], list[Value]]:
+        """Sizes as an op takes them: a static list with gaps, and the operands that fill those."""
+        static = [size if isinstance(size, int) else self.ir.ShapedType.get_dynamic_size() for size in sizes]
+        return static, [size for size in sizes if not isinstance(size, int)]
+
     def leading_part(self, tensor: Value, sizes: Sequence[Index]) -> Value:
         """The slice of these sizes that starts at the first element."""
-        shape = [size if isinstance(size, int) else self.ir.ShapedType.get_dynamic_size() for size in sizes]
-        dynamic = [size for size in sizes if not isinstance(size, int)]
+        shape, dynamic = self.static_and_dynamic(sizes)
         type_ = self.ir.RankedTensorType.get(shape, tensor.type.element_type)
         lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, [1] * len(shape))))
         return self.op("tensor.extract_slice", [tensor, *dynamic], [type_], lists, [1, 0, len(dynamic), 0]).result

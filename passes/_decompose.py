@@ -53,11 +53,8 @@ class _Tiling:
         return op.result
 
     def type_and_sizes(self, sizes: Sequence[Index], like: Value) -> tuple[Type, list[Value]]:
-        type_ = self.b.ir.RankedTensorType.get(self.mixed(sizes), like.type.element_type)
-        return type_, [size for size in sizes if not isinstance(size, int)]
-
-    def mixed(self, sizes: Sequence[Index]) -> list[int]:
-        return [size if isinstance(size, int) else self.b.ir.ShapedType.get_dynamic_size() for size in sizes]
+        shape, dynamic = self.b.static_and_dynamic(sizes)
+        return self.b.ir.RankedTensorType.get(shape, like.type.element_type), dynamic
 
 
 def _pack(op: Operation) -> None:
@@ -70,8 +67,8 @@ def _pack(op: Operation) -> None:
     whole_type, _ = tiling.type_and_sizes(whole, source)
     if op.attributes["operandSegmentSizes"][2]:
         high = [b.add(size, b.mul(b.dim(source, d), -1)) for d, size in enumerate(whole)]
-        dynamic = [size for size in high if not isinstance(size, int)]
-        attributes = {"static_low": [0] * rank, "static_high": tiling.mixed(high)}
+        static, dynamic = b.static_and_dynamic(high)
+        attributes = {"static_low": [0] * rank, "static_high": static}
         pad = b.op("tensor.pad", [source, *dynamic], [whole_type], attributes, [1, 0, len(dynamic)], regions=1)
         b.inside(b.block(pad, [b.index] * rank)).op("tensor.yield", [op.operands[2]])
         source = pad.result

@@ -62,7 +62,8 @@ def _drop_all_unit_dims(op: Operation) -> None:
         user = op.parent if op.name == "tensor.parallel_insert_slice" else op
         op.operands[0] = Builder.before(user).collapse_shape(part, counts)
     else:
-        b, sizes = Builder.after(op), [size for size in slice_lists(op)[1] if not isinstance(size, int)]
+        b = Builder.after(op)
+        _, sizes = b.static_and_dynamic(slice_lists(op)[1])
         part.set_type(b.ir.RankedTensorType.get([type_.shape[d] for d in kept], type_.element_type))
         whole = b.expand_shape(part, counts, type_, sizes)
         part.replace_all_uses_except(whole, whole.owner.operation)

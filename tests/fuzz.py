@@ -44,7 +44,7 @@ BATCH = 40
 
 
 def check(text, pipelines):
-    """Asserts the same results and no new leak. Returns the most allocations that the last pipeline needs."""
+    """Asserts the same results and no new leak."""
     expected, before = outcomes(text, STOCK)
     frees_all = text.count("memref.alloc(") <= text.count("memref.dealloc")
     for pipeline in pipelines:
@@ -52,7 +52,6 @@ def check(text, pipelines):
         assert results == expected, pipeline
         if frees_all and not any(use.leaked_bytes for use in before):
             assert not any(use.leaked_bytes for use in after), pipeline
-    return max(use.allocations for use in after)
 
 
 def check_memref_seed(seed):
