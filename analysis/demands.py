@@ -11,7 +11,7 @@ from ..dialect.errors import BufplanError
 from ..dialect.plan import PINNED
 from ..dialect.semantics import READ, WRITE
 from ..dialect.types import element_bytes, round_up, space_name
-from ..planning.model import Buffer
+from ..planning.packing.model import Buffer
 from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
 from .plannable import obstacles, share_obstacles

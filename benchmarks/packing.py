@@ -12,7 +12,7 @@ import models
 import omnimalloc
 
 from bufplan.planning import solve
-from bufplan.planning.table import read_table
+from bufplan.planning.packing.table import read_table
 
 CHALLENGING = sorted((models.SHARED / "packing" / "challenging").glob("*.csv"))
 

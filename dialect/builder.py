@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from .bindings import Location, Operation, Type, Value, attribute, body_of, defining_op, ir_of
+from .bindings import Location, Operation, Type, Value, body_of, defining_op, ir_of
 from .types import Layout
 
 Index: TypeAlias = "int | Value"
@@ -308,22 +308,6 @@ def slice_lists(op: Operation) -> list[list[Index]]:
     operands = iter(list(op.operands)[len(op.operands) - count :])
     dynamic = ir_of(op).ShapedType.get_dynamic_size()
     return [[next(operands) if n == dynamic else n for n in op.attributes[name]] for name in SLICE_LISTS]
-
-
-def append_argument(function: Operation, type_: Type) -> Value:
-    """Adds a last argument to a `func.func` that has a body."""
-    ir = ir_of(function)
-    old = function.attributes["function_type"].value
-    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([*old.inputs, type_], old.results))
-    pad_argument_attributes(function)
-    return body_of(function).add_argument(type_, function.location)
-
-
-def pad_argument_attributes(op: Operation) -> None:
-    """Keeps `arg_attrs` in step with one more argument."""
-    if (entries := attribute(op, "arg_attrs")) is not None:
-        ir = ir_of(op)
-        op.attributes["arg_attrs"] = ir.ArrayAttr.get([*entries, ir.DictAttr.get({})])
 
 
 def replace_op(op: Operation, values: Iterable[Value]) -> None:

@@ -46,8 +46,8 @@ def register_pass(name: str) -> Callable[[_Class], _Class]:
 
 @cache
 def _import_passes() -> None:
-    for module in pkgutil.iter_modules(import_module(__package__).__path__):
-        import_module(f".{module.name}", __package__)
+    for module in pkgutil.walk_packages(import_module(__package__).__path__, f"{__package__}."):
+        import_module(module.name)
 
 
 def registered_passes() -> dict[str, type]:

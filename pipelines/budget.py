@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..analysis.plan_summary import PlanSummary
+from ..analysis.plan.summary import PlanSummary
 from ..analysis.program import Program
 from ..dialect.errors import BufplanError
 from ..passes._base import Bytes, Pass, option, register_pass

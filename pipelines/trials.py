@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
-from ..analysis.plan_summary import Temporaries
+from ..analysis.plan.summary import Temporaries
 from ..analysis.program import Program
 from ..dialect.bindings import Operation
 from .manager import run_pipeline

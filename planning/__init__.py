@@ -1,6 +1,6 @@
-"""Sizes and lifetimes to offsets. Knows nothing of MLIR."""
+"""Decisions on plain data. Knows nothing of MLIR."""
 
-from .model import Buffer, PackingError, Piece, Solution, validate
-from .solver import solve
+from .packing.model import Buffer, PackingError, Piece, Solution, validate
+from .packing.solver import solve
 
 __all__ = ["Buffer", "PackingError", "Piece", "Solution", "solve", "validate"]

@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ..analysis.leftover_tensors import refuse_leftover_tensors
-from ..analysis.plan_summary import PlanSummary
+from ..analysis.plan.summary import PlanSummary
 from ..analysis.program import Program
 from ..dialect.bindings import Operation, collect
 from ..dialect.errors import BufplanError, place_of

@@ -3,7 +3,7 @@
 from ..dialect.bindings import Operation, Type, Value
 from ..dialect.builder import Builder
 from ..dialect.types import is_memref, space_name
-from ..passes._kernels.vector_memory import advance
+from ..kernels.vector_memory import advance
 
 
 class Boundary:

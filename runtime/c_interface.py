@@ -12,12 +12,13 @@ from ..analysis.overlap import base_of
 from ..analysis.program import Function, Program
 from ..analysis.sizes import SizeExpressions
 from ..dialect.bindings import Type, Value, int_attribute
-from ..dialect.builder import Builder, Index, append_argument, replace_op
+from ..dialect.builder import Builder, Index, replace_op
 from ..dialect.errors import BufplanError
 from ..dialect.plan import declare_arena_argument
 from ..dialect.types import element_alignment, element_bytes, is_identity, is_memref, round_up, static_bytes
-from ..passes._kernels.vector_memory import advance
-from ..passes._size_emitter import SizeEmitter
+from ..kernels.vector_memory import advance
+from ..passes.rewrite.signatures import append_argument
+from ..passes.rewrite.size_emitter import SizeEmitter
 from .boundary import Boundary
 from .buffer_info import ALIGNMENT
 from .signature import Signature

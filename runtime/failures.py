@@ -9,8 +9,9 @@ from collections.abc import Collection
 
 from ..analysis.program import Program
 from ..dialect.bindings import Operation, attribute, attributes_of, body_of, children, collect, symbol_name
-from ..dialect.builder import Builder, pad_argument_attributes, replace_op
+from ..dialect.builder import Builder, replace_op
 from ..dialect.errors import place_of
+from ..passes.rewrite.signatures import pad_argument_attributes
 
 _FAIL, _STATUS = "__bufplan_fail", "__bufplan_status"
 

@@ -8,10 +8,9 @@ import pytest
 import scale
 from support import transform
 
-from bufplan.analysis import Program
-from bufplan.passes import _reuse_candidates
-from bufplan.passes._reuse_candidates import may_replace
-from bufplan.passes.buffer_reuse import compatible_classes, find_reuses
+from bufplan.analysis import Program, reuse_candidates
+from bufplan.analysis.reuse_candidates import may_replace
+from bufplan.passes.memref.buffer_reuse import compatible_classes, find_reuses
 from bufplan.pipelines.source import load
 
 
@@ -82,7 +81,7 @@ def many_buffers(seed):
 
 @pytest.mark.parametrize("style", scale.STYLES)
 def test_it_does_not_compare_all_pairs(style):
-    with mock.patch.object(_reuse_candidates, "may_replace", wraps=may_replace) as spy:
+    with mock.patch.object(reuse_candidates, "may_replace", wraps=may_replace) as spy:
         assert transform(scale.program(1000, style), "buffer-reuse").count("memref.alloc") < 500
     assert 500 <= spy.call_count < 10_000
 

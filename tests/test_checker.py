@@ -8,7 +8,7 @@ import tensor_programs
 from support import ROOT, STOCK, outcomes, tool, transform
 
 from bufplan.analysis import Program
-from bufplan.analysis.checker import check_plan
+from bufplan.analysis.plan.checker import check_plan
 from bufplan.pipelines import BufplanError
 from bufplan.pipelines.source import load
 

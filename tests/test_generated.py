@@ -16,8 +16,8 @@ from support import STOCK, assert_close, transform, without_llvm_optimization
 
 from bufplan.analysis import fusion
 from bufplan.dialect.structured import Structured
-from bufplan.passes import _fills, _folds, _one_shot
 from bufplan.passes._base import run_upstream
+from bufplan.passes.rewrite import fills, folds, one_shot
 from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import jit
 
@@ -74,12 +74,12 @@ def spans_any_output(self, operand, spans=Structured.spans):
 
 
 OLD_FAULTS = {
-    "all of canonicalize": (_folds, "fold_upstream", canonicalize, ("dynamic", "loops")),
-    "a partial write loses its init": (_one_shot, "_protect_partial_writes", lambda op: None, ("partial",)),
+    "all of canonicalize": (folds, "fold_upstream", canonicalize, ("dynamic", "loops")),
+    "a partial write loses its init": (one_shot, "_protect_partial_writes", lambda op: None, ("partial",)),
     "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",)),
-    "a fill is cloned anywhere": (_fills, "admits_any_op", lambda name: True, ("forall",)),
+    "a fill is cloned anywhere": (fills, "admits_any_op", lambda name: True, ("forall",)),
     "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",)),
-    "a loop writes into what it yields": (_one_shot, "_pass_a_copy", lambda *_: None, ("loops",)),
+    "a loop writes into what it yields": (one_shot, "_pass_a_copy", lambda *_: None, ("loops",)),
 }
 
 

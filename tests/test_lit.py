@@ -4,7 +4,7 @@ import pytest
 from support import BIN, ROOT
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "lit_tests").glob("*/*.mlir")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted((ROOT / "lit_tests").rglob("*.mlir")), ids=lambda path: path.stem)
 def test_lit(path):
     done = subprocess.run([BIN / "lit", "-v", path], capture_output=True, text=True)
     assert done.returncode == 0 and "Passed: 1" in done.stdout, done.stdout + done.stderr

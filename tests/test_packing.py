@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from support import ROOT, tool
 
 from bufplan.planning import Buffer, PackingError, solve, validate
-from bufplan.planning.greedy import first_fit
-from bufplan.planning.model import height_of
-from bufplan.planning.search import FOUND, IMPOSSIBLE, Search
-from bufplan.planning.sections import Sections
-from bufplan.planning.table import TableError, read_table
+from bufplan.planning.packing.greedy import first_fit
+from bufplan.planning.packing.model import height_of
+from bufplan.planning.packing.search import FOUND, IMPOSSIBLE, Search
+from bufplan.planning.packing.sections import Sections
+from bufplan.planning.packing.table import TableError, read_table
 
 
 def small_problem(seed):

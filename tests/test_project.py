@@ -2,29 +2,60 @@
 
 import ast
 import os
-import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.util import resolve_name
 
 from support import ROOT, tool
 
-LAYERS = ["tools", "runtime", "pipelines", "passes", "analysis", "dialect", "planning"]
+from bufplan.passes._base import registered_passes
+
+LAYERS = ["tools", "runtime", "pipelines", "passes", "kernels", "analysis", "planning", "dialect"]
+KINDS = ["tensor", "memref", "plan", "lower", "debug"]
+ROOMS = [*LAYERS[:3], *(f"passes.{kind}" for kind in KINDS), "passes.rewrite", *LAYERS[3:]]
+"""Imports point only down this list."""
+SOURCES = {
+    ".".join(p.relative_to(ROOT).with_suffix("").parts): p for layer in LAYERS for p in (ROOT / layer).rglob("*.py")
+}
 
 
-def test_imports_point_down_and_only_the_top_imports_mlir():
-    for level, layer in enumerate(LAYERS):
-        paths = list((ROOT / layer).rglob("*.py"))
-        assert paths
-        for path in paths:
-            text = path.read_text()
-            assert set(re.findall(r"from \.\.+(\w+)", text)) <= set(LAYERS[level + 1 :]), path
-            assert not any(
-                "mlir" in ast.unparse(n).split()[1]
-                for n in ast.parse(text).body
-                if isinstance(n, ast.Import | ast.ImportFrom)
-            ), path
+def room_of(module):
+    return next(room for room in ROOMS if f"{module}.".startswith(f"{room}."))
+
+
+def own_imports(module):
+    package = f"bufplan.{module.rpartition('.')[0]}"
+    for node in ast.walk(ast.parse(SOURCES[module].read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            target = resolve_name("." * node.level + (node.module or ""), package).removeprefix("bufplan.")
+            yield from (f"{target}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down_and_none_leads_to_a_pass():
+    imports = [(module, target) for module in SOURCES for target in own_imports(module)]
+    assert imports
+    for module, target in imports:
+        assert ROOMS.index(room_of(module)) <= ROOMS.index(room_of(target)), (module, target)
+        assert room_of(target).removeprefix("passes.") not in KINDS, (module, target)
+        assert room_of(module) != "planning" or target.startswith(("planning.", "dialect.units.")), (module, target)
+
+
+def test_no_module_imports_mlir_when_it_is_loaded():
+    for path in SOURCES.values():
+        imports = [node for node in ast.parse(path.read_text()).body if isinstance(node, ast.Import | ast.ImportFrom)]
+        assert not any("mlir" in ast.unparse(node).split()[1] for node in imports), path
+
+
+def test_each_pass_has_a_file_of_its_own_and_a_lit_test():
+    assert {path.name for path in (ROOT / "passes").glob("*.py")} == {"__init__.py", "_base.py"}
+    homes = {cls.__module__.removeprefix("bufplan."): name for name, cls in registered_passes().items()}
+    for kind in KINDS:
+        for path in (ROOT / "passes" / kind).glob("[!_]*.py"):
+            assert path.read_text().count("@register_pass") == 1, path
+            assert homes[f"passes.{kind}.{path.stem}"] == path.stem.replace("_", "-")
+            assert (ROOT / "lit_tests" / "passes" / kind / f"{path.stem}.mlir").exists(), path
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):

@@ -5,9 +5,9 @@ import json
 from importlib import resources
 from typing import Any
 
-from ..analysis.checker import check_plan
 from ..analysis.leftover_tensors import refuse_leftover_tensors
-from ..analysis.plan_summary import ArenaSummary, PlanSummary, Temporaries
+from ..analysis.plan.checker import check_plan
+from ..analysis.plan.summary import ArenaSummary, PlanSummary, Temporaries
 from ..analysis.program import Program
 from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
@@ -15,8 +15,8 @@ from ..dialect.plan import SLOT
 from ..pipelines.manager import run_pipeline
 from ..pipelines.source import new_context, parse
 from ..pipelines.trials import unoptimized_temporaries
-from ..planning.model import Buffer
-from ..planning.table import Table
+from ..planning.packing.model import Buffer
+from ..planning.packing.table import Table
 from ._common import (
     add_planning_options,
     command,

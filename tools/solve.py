@@ -4,9 +4,9 @@ import gc
 import sys
 
 from ..dialect.errors import BufplanError
-from ..planning.model import PackingError, validate
-from ..planning.solver import EFFORTS, solve
-from ..planning.table import TableError, read_table
+from ..planning.packing.model import PackingError, validate
+from ..planning.packing.solver import EFFORTS, solve
+from ..planning.packing.table import TableError, read_table
 from ._common import command, new_parser, read_input, size, write_outputs
 
 _LISTED = 20

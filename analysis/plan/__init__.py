@@ -1,0 +1,1 @@
+"""What reads or checks a plan."""

@@ -1,0 +1,318 @@
+"""Checks a plan by following what each slot's bytes hold, forwards through the function.
+
+It reads the snapshot and the op table, and none of the planner's analyses: it follows pointers and reads sizes itself.
+`slot_geometry.py` says which slots share bytes, also where their offsets are known only at run time.
+For each *name* (a slot, or a value that may be one of several) the state says whether it has been
+written, whether other data has landed on it since (clobbered), and whether its slot has begun a new life
+since the name got its value (stale). Reading a clobbered name is the error.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from functools import reduce
+from itertools import combinations
+from operator import or_
+from typing import NoReturn
+
+from ...dialect.errors import BufplanError, place_of
+from ...dialect.plan import ARENA, SLOT, Arena
+from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, READ, WRITE
+from ..program import Function, Program
+from ..snapshot import Op, Segment, Snapshot
+from .slot_geometry import ArenaMap, Doubts, Geometry, Place
+from .term_reader import TermReader
+from .terms import Term
+
+_State = tuple[int, int, int]
+_ADDRESS = "memref.extract_aligned_pointer_as_index"
+
+
+class _Pointers:
+    """Where each value may have come from, ignoring the order of execution."""
+
+    def __init__(self, snapshot: Snapshot, callees: dict[str, _Pointers]) -> None:
+        self.snapshot = snapshot
+        self.view_of: dict[int, int] = {}
+        self.choices: dict[int, list[int]] = defaultdict(list)
+        addresses = set()
+        for op in snapshot.ops:
+            aliases = op.semantics.aliases
+            if op.name == "func.call":
+                aliases = callees[op.callee].returned_arguments() if op.callee in callees else {}
+            elif op.name == _ADDRESS:
+                addresses.add(op.results[0])
+            elif op.name.startswith("arith.") and op.name != "arith.cmpi" and not addresses.isdisjoint(op.operands):
+                addresses.add(op.results[0])
+                self.choices[op.results[0]] += addresses.intersection(op.operands)
+            for result, operands in aliases.items():
+                if op.name == _ADDRESS or (result < len(op.results) and snapshot.is_memref[op.results[result]]):
+                    if len(operands) == 1 and op.name != "func.call":
+                        self.view_of[op.results[result]] = op.operands[operands[0]]
+                    else:
+                        self.choices[op.results[result]] += [op.operands[i] for i in operands]
+        for _, _, flows in snapshot.edges:
+            for source, target in flows:
+                if snapshot.is_memref[target]:
+                    self.choices[target].append(source)
+        self.addresses = addresses
+
+    def name_of(self, value: int) -> int:
+        for _ in range(len(self.view_of)):
+            if value not in self.view_of:
+                break
+            value = self.view_of[value]
+        return value
+
+    def origins(self, value: int) -> set[int]:
+        seen, pending = set(), [value]
+        while pending:
+            if (name := self.name_of(pending.pop())) not in seen:
+                seen.add(name)
+                pending += self.choices.get(name, ())
+        return seen
+
+    def returned_arguments(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = defaultdict(list)
+        for op in self.snapshot.named("func.return"):
+            for result, value in enumerate(op.operands):
+                origins = self.origins(value)
+                found[result] += [i for i, argument in enumerate(self.snapshot.arguments) if argument in origins]
+        return found
+
+
+def check_plan(program: Program) -> Doubts:
+    """Raises BufplanError at the first fault. Returns the slots that could not be checked, with the reason."""
+    callees: dict[str, _Pointers] = {}
+    readers = {function.name: TermReader(function.snapshot) for function in program.functions}
+    doubts: Doubts = []
+    for function in program.functions:
+        pointers = callees[function.name] = _Pointers(function.snapshot, callees)
+        if function.snapshot.named(SLOT):
+            geometry = Geometry(readers[function.name], doubts)
+            _check_room(function, geometry, readers)
+            arenas = ArenaMap(geometry)
+            _check_pools(arenas, doubts)
+            _check_contents(pointers, arenas, doubts)
+    return list(dict(reversed(doubts)).items())[::-1]
+
+
+def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermReader]) -> None:
+    """Each slot is inside its arena, and has it to itself. A callee's arena is as large as each call makes it."""
+    snapshot, program = function.snapshot, function.program
+    passed = []
+    for slot, place in geometry.places.items():
+        maker, concurrent = snapshot.defining_op(place.arena), place.op.block.concurrent
+        if concurrent and not (maker and maker.block.concurrent is concurrent):
+            raise BufplanError(f"concurrent iterations would share {place}", place.op.handle.location)
+        if snapshot.types[place.arena].has_static_shape or (maker and maker.name in (ARENA, "memref.alloc")):
+            geometry.require_inside(place)
+        elif place.arena in snapshot.arguments and program.is_internal(function):
+            passed.append(slot)
+        else:
+            geometry.doubts.append((place.op, "the size of its arena is known only at run time"))
+    for caller in program.callers(function, direct=True) if passed else ():
+        for call in (op for op in caller.snapshot.named("func.call") if op.callee == function.name):
+            as_called = Geometry(TermReader(snapshot, (readers[caller.name], call)), geometry.doubts)
+            for slot in passed:
+                as_called.require_inside(as_called.places[slot])
+
+
+def _check_pools(arenas: ArenaMap, doubts: Doubts) -> None:
+    """The members of a pool are told apart by address, so two of them start together or share no bytes."""
+    pools: dict[tuple[int, int], dict[int, tuple[Place, Term]]] = defaultdict(dict)
+    for place in arenas.places.values():
+        slot, starts = place.slot, [extent.start for extent in place.extents]
+        if len(set(starts)) <= len(slot.held) or (len(starts) > 1 and slot.pool is None):
+            raise BufplanError(f"{place} needs a pool with more members than held addresses", place.op.handle.location)
+        if slot.pool is not None:
+            pools[place.arena, slot.pool].update((n, (place, start)) for n, start in zip(arenas.numbers[place], starts))
+    for (arena, _), members in pools.items():
+        meetings = arenas.meetings[arena]
+        for (x, (low, low_start)), (y, (high, high_start)) in combinations(members.items(), 2):
+            if low_start != high_start and meetings.of(x, doubtful=False) >> y & 1:
+                message = f"members of one pool overlap{meetings.when(x, y)}: {low} and {high}"
+                raise BufplanError(message, high.op.handle.location)
+            if low_start != high_start and meetings.of(x, doubtful=True) >> y & 1:
+                doubts.append((high.op, "we can neither prove nor refute that the members of its pool overlap"))
+
+
+def _check_contents(pointers: _Pointers, arenas: ArenaMap, doubts: Doubts) -> None:
+    """A read is safe if it is so when all doubts go against it, and a fault if it is one when none does."""
+    if suspect := _Checker(pointers, arenas, doubts, doubtful=True).clobbered_reads():
+        checker = _Checker(pointers, arenas, doubts, doubtful=False)
+        for reader, name in checker.clobbered_reads():
+            checker.fail(reader, name)
+        for reader, name in suspect:
+            where = f"'{reader.name}' at {place_of(reader.handle.location)}"
+            reason = f"we can neither prove nor refute that {where} reads it clobbered"
+            doubts += [(arenas.places[slot].op, reason) for slot in checker.slots_of[name]]
+
+
+class _Checker:
+    def __init__(self, pointers: _Pointers, arenas: ArenaMap, doubts: Doubts, doubtful: bool) -> None:
+        self.pointers, self.arenas, self.doubts, self.doubtful = pointers, arenas, doubts, doubtful
+        self.snapshot, self.places = pointers.snapshot, arenas.places
+        self.slots_of = {slot: [slot] for slot in self.places}
+        for name in list(pointers.choices):
+            if slots := sorted(pointers.origins(name) & self.places.keys()):
+                self.slots_of[name] = slots
+        self.names = list(self.slots_of)
+        self.bit = {name: position for position, name in enumerate(self.names)}
+        self.choosers: dict[int, int] = defaultdict(int)
+        """For each slot, the other names that may be it."""
+        self.pools: dict[tuple[int, int | None], int] = defaultdict(int)
+        self.residents: dict[tuple[int, int], int] = defaultdict(int)
+        """For each arena and extent in it, the names that may lie there."""
+        self.neighbours: dict[tuple[int, int], int] = {}
+        for name, slots in self.slots_of.items():
+            for slot in slots:
+                place, flag = self.places[slot], 1 << self.bit[name]
+                if name != slot:
+                    self.choosers[slot] |= flag
+                if place.slot.pool is not None:
+                    self.pools[place.arena, place.slot.pool] |= flag
+                for extent in arenas.numbers[place]:
+                    self.residents[place.arena, extent] |= flag
+        self.accesses = {op.point: found for op in self.snapshot.ops if (found := self._accesses(op))}
+        self.faults: dict[tuple[Op, int], None] = {}
+
+    def _names_meeting(self, arena: int, extent: int) -> int:
+        if (arena, extent) not in self.neighbours:
+            others = _bits(self.arenas.meetings[arena].of(extent, self.doubtful))
+            self.neighbours[arena, extent] = reduce(or_, (self.residents[arena, other] for other in others), 0)
+        return self.neighbours[arena, extent]
+
+    def _family(self, slot: int) -> int:
+        """The names that may be this slot, or any slot of its pool."""
+        place = self.places[slot]
+        return self.pools.get((place.arena, place.slot.pool)) or self.choosers.get(slot, 0) | 1 << self.bit[slot]
+
+    def _victims(self, name: int) -> tuple[int, int]:
+        """The names that a write through `name` may be a write to, and those that it may land on."""
+        family = landed = 0
+        for slot in self.slots_of[name]:
+            place, own = self.places[slot], self._family(slot)
+            family |= own
+            for extent in self.arenas.numbers[place]:
+                landed |= self._names_meeting(place.arena, extent) & ~own
+        # A name that may be this slot may also be another one that lies on top of it.
+        for other in _bits(family & ~(1 << self.bit[name])) if len(self.slots_of) > len(self.places) else ():
+            if any(self._collide(a, b) for a in self.slots_of[name] for b in self.slots_of[self.names[other]]):
+                landed |= 1 << other
+        return family, landed & ~(1 << self.bit[name])
+
+    def _collide(self, a: int, b: int) -> bool:
+        x, y = self.places[a], self.places[b]
+        if a == b or x.arena != y.arena or (x.slot.pool is not None and x.slot.pool == y.slot.pool):
+            return False
+        return self.arenas.meeting(x, y, self.doubtful) is not None
+
+    def clobbered_reads(self) -> list[tuple[Op, int]]:
+        """Each with the name that it reads."""
+        segments = self.snapshot.segments
+        states: dict[int, _State] = {0: (0, 0, 0)}
+        queue = [0]
+        while queue:
+            segment = segments[heapq.heappop(queue)]
+            state = self._run_segment(segment, states[segment.index])
+            for successor, flows in segment.successors:
+                arriving = self._assign(state, [([source], target) for source, target in flows])
+                old = states.get(successor.index)
+                merged = arriving if old is None else (old[0] | arriving[0], old[1] | arriving[1], old[2] | arriving[2])
+                if merged != old:
+                    states[successor.index] = merged
+                    if successor.index not in queue:
+                        heapq.heappush(queue, successor.index)
+        return list(self.faults)
+
+    def _accesses(self, op: Op) -> list[tuple[int, int]]:
+        found = []
+        for operand, mode in zip(op.operands, op.modes):
+            if (name := self.pointers.name_of(operand)) not in self.bit:
+                continue
+            if operand in self.pointers.addresses:
+                mode = 0 if op.name == SLOT else READ
+            elif op.name in ("func.call", _ADDRESS):
+                mode = READ | WRITE  # Addresses that are compared must differ, as if they had been written to.
+            elif op.name == "func.return":
+                mode = READ
+            slots = self.slots_of[name]
+            if mode & FREE or (op.name == "func.return" and not all(map(self._outlives_the_call, slots))):
+                raise BufplanError(f"'{op.name}' hands on or frees {self.places[slots[0]]}", op.handle.location)
+            if mode & CAPTURE:
+                self.doubts.append((self.places[slots[0]].op, f"'{op.name}' may keep a pointer to it"))
+            if mode:
+                found.append((name, mode if operand == name else mode & ~OVERWRITE))
+        return found
+
+    def _outlives_the_call(self, slot: int) -> bool:
+        maker = self.snapshot.defining_op(self.places[slot].arena)
+        return maker is None or (maker.name == ARENA and Arena.read(maker.handle).is_result)
+
+    def _assign(self, state: _State, moves: list[tuple[list[int], int]]) -> _State:
+        """Gives each target the state of its sources, all at once."""
+        result = list(state)
+        for sources, target in moves:
+            if target in self.bit:
+                known = [self.bit[name] for name in map(self.pointers.name_of, sources) if name in self.bit]
+                for i, mask in enumerate(state):
+                    result[i] = (
+                        result[i] & ~(1 << self.bit[target]) | any(mask >> b & 1 for b in known) << self.bit[target]
+                    )
+        return result[0], result[1], result[2]
+
+    def _run_segment(self, segment: Segment, state: _State) -> _State:
+        written, clobbered, stale = state
+        for op in self.snapshot.ops[segment.first : segment.last + 1]:
+            if accesses := self.accesses.get(op.point):
+                writes = [(name, *self._victims(name)) for name, mode in accesses if mode & WRITE]
+                for name, mode in accesses:
+                    if mode & OVERWRITE and not any(n == name and m & READ for n, m in accesses):
+                        clobbered &= ~(1 << self.bit[name])
+                for _, family, _ in writes:
+                    written |= family
+                for name, family, landed in writes:
+                    flag = 1 << self.bit[name]
+                    clobbered |= written & (landed | family & ~flag & (-1 if stale & flag else stale))
+                for name, mode in accesses:
+                    if mode & READ and clobbered >> self.bit[name] & 1:
+                        self.faults[op, name] = None
+            if op.name == SLOT and op.results[0] in self.places:
+                flag = 1 << self.bit[op.results[0]]
+                held = {self.pointers.name_of(self.snapshot.ids[a]) for a in self.places[op.results[0]].slot.held}
+                stale |= self._family(op.results[0]) & ~sum(1 << self.bit[name] for name in held if name in self.bit)
+                written, clobbered, stale = written & ~flag, clobbered & ~flag, stale & ~flag
+            elif not op.regions and (moves := [(self.pointers.choices[r], r) for r in op.results if r in self.bit]):
+                written, clobbered, stale = self._assign((written, clobbered, stale), moves)
+        return written, clobbered, stale
+
+    def fail(self, reader: Op, name: int) -> NoReturn:
+        ops, own = self.snapshot.ops, self.slots_of[name]
+        writes = [
+            (op, slot)
+            for op in ops[reader.point :: -1] + ops[: reader.point : -1]
+            for other, mode in self.accesses.get(op.point, ())
+            if mode & WRITE and other != name
+            for slot in self.slots_of[other]
+        ]
+        hits = [(op, slot, victim) for op, slot in writes for victim in own if self._collide(slot, victim)]
+        hits += [
+            (op, slot, victim) for op, slot in writes for victim in own if self._family(slot) >> self.bit[victim] & 1
+        ]
+        message = f"'{reader.name}' reads {self.places[hits[0][2] if hits else own[0]]} after it was clobbered"
+        if hits:
+            op, slot, victim = hits[0]
+            message += f" by '{op.name}' at {place_of(op.handle.location)}, which writes {self.places[slot]}"
+            if extents := self.arenas.meeting(self.places[slot], self.places[victim], doubtful=False):
+                message += self.arenas.meetings[self.places[slot].arena].when(*extents)
+        raise BufplanError(message, reader.handle.location)
+
+
+def _bits(mask: int) -> list[int]:
+    found = []
+    while mask:
+        found.append(mask.bit_length() - 1)
+        mask ^= 1 << found[-1]
+    return found

@@ -1,0 +1,220 @@
+"""Where a plan's slots lie: that each is aligned and inside its arena, and which of them share bytes.
+
+A claim about run-time offsets is proven for all arguments, or refuted by a sample call, or left in doubt.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from ...dialect.errors import BufplanError, place_of
+from ...dialect.plan import ARENA, SLOT, Arena, Slot, arena_argument
+from ...dialect.types import element_alignment, element_bytes
+from ..snapshot import Op
+from .prover import Prover
+from .term_reader import TermReader, asserted_margin, feasible_samples
+from .terms import ZERO, Term, describe_sample
+
+_WIDEST_SCALAR = 8
+"""No target aligns an element to more by itself."""
+
+Doubts = list[tuple[Op, str]]
+"""Slots that could not be checked, each with the reason."""
+
+
+class Extent(NamedTuple):
+    start: Term
+    end: Term
+
+
+@dataclass(eq=False)
+class Place:
+    op: Op
+    slot: Slot
+    arena: int
+    extents: list[Extent]
+    """One for each member."""
+
+    def __str__(self) -> str:
+        spans = [
+            f"{start.constant}..{end.constant}"
+            for start, end in self.extents
+            if None not in (start.constant, end.constant)
+        ]
+        return f"the slot at {place_of(self.op.handle.location)}" + (f" (bytes {', '.join(spans)})" if spans else "")
+
+
+class Geometry:
+    """Of one function's slots. Making it checks their sizes and alignments, and raises BufplanError at a fault."""
+
+    def __init__(self, reader: TermReader, doubts: Doubts) -> None:
+        self.reader, self.doubts = reader, doubts
+        self._snapshot = reader.snapshot
+        self.places = {op.results[0]: self._place(op) for op in self._snapshot.named(SLOT)}
+
+    @cached_property
+    def _assertions(self) -> list[tuple[Op, Term]]:
+        return self.reader.assertions()
+
+    @cached_property
+    def prover(self) -> Prover:
+        return Prover(feasible_samples(self._assertions))
+
+    def _place(self, op: Op) -> Place:
+        reader, slot, type_ = self.reader, Slot.read(op.handle), self._snapshot.types[op.results[0]]
+        arena_alignment, width = self._arena_facts(op.operands[0])
+        size = Term.of(element_bytes(type_.element_type, width) or 0)
+        for d in range(type_.rank):
+            size = reader.terms.times(size, reader.terms.maximum(reader.extent(op.results[0], d), ZERO))
+        if not type_.has_static_shape:
+            size *= reader.runs(op)
+        shifts = [reader.number(self._snapshot.ids[shift]) for shift in slot.shifts] or [ZERO] * len(slot.offsets)
+        starts = [Term.of(offset) + shift for offset, shift in zip(slot.offsets, shifts)]
+        held = size if slot.reserved is None else Term.of(max(slot.reserved, size.constant or 0))
+        place = Place(op, slot, op.operands[0], [Extent(start, start + held) for start in starts])
+        self._require(held - size, place, "outgrows the bytes reserved for it")
+        alignment = max(slot.alignment, min(element_alignment(type_.element_type, width), _WIDEST_SCALAR))
+        for start in starts:
+            self._require_aligned(start, place, alignment, arena_alignment or alignment)
+        return place
+
+    def _arena_facts(self, arena: int) -> tuple[int | None, int]:
+        """Its alignment, if that is declared, and its pointer width."""
+        maker, arguments = self._snapshot.defining_op(arena), self._snapshot.arguments
+        if maker and maker.name == ARENA:
+            declared = Arena.read(maker.handle)
+            return declared.alignment, declared.pointer_width
+        facts = arena_argument(self._snapshot.handle, arguments.index(arena)) if arena in arguments else None
+        return facts or (None, 64)
+
+    def _require_aligned(self, start: Term, place: Place, alignment: int, arena_alignment: int) -> None:
+        if not arena_alignment % alignment and not start.multiple % alignment:
+            return
+        failing = np.flatnonzero((start.values % alignment != 0) & self.prover.feasible)
+        if arena_alignment % alignment or start.constant is not None or (failing.size and start.is_known):
+            when = describe_sample([start], failing[0]) if failing.size else ""
+            message = f"{place} is misaligned{when}: it needs a multiple of {alignment}"
+            raise BufplanError(message, place.op.handle.location)
+        self.doubts.append((place.op, "we can neither prove nor refute that it is aligned"))
+
+    def _require(self, margin: Term, place: Place, fault: str) -> None:
+        """That a term is never negative where a slot is made."""
+        if margin.is_natural:
+            return
+        if margin.constant is None:
+            facts = (asserted_margin(condition) for op, condition in self._assertions if op.point < place.op.point)
+            if any(self.prover.proves(margin - fact) for fact in (ZERO, *facts) if fact is not None):
+                return
+        sample = 0 if margin.constant is not None else self.prover.counterexample(margin * self.reader.runs(place.op))
+        if sample is not None and margin.is_known:
+            raise BufplanError(f"{place} {fault}{describe_sample([margin], sample)}", place.op.handle.location)
+        self.doubts.append((place.op, f"we can neither prove nor refute that it {fault}"))
+
+    def require_inside(self, place: Place) -> None:
+        capacity = self.reader.extent(place.arena, 0)
+        fault = "lies outside its arena" + ("" if capacity.constant is None else f" of {capacity.constant} bytes")
+        for start, end in place.extents:
+            self._require(start, place, fault)
+            self._require(capacity - end, place, fault)
+
+
+class Meetings:
+    """Which extents of one arena share bytes, as bitsets of their numbers."""
+
+    def __init__(self, extents: Sequence[Extent], geometry: Geometry) -> None:
+        self._extents = extents
+        self._geometry = geometry
+        self._is_static = all(None not in (start.constant, end.constant) for start, end in extents)
+        self._cache: dict[tuple[int, bool], int] = {}
+
+    def of(self, extent: int, doubtful: bool) -> int:
+        """Those that surely meet it on some call; with `doubtful`, also those that are not proven apart from it."""
+        if (extent, doubtful) not in self._cache:
+            if self._is_static:
+                found = self._static_meetings(extent)
+            else:
+                row = ~(self._below[extent] | self._below[:, extent]) if doubtful else self._on_samples(extent).any(1)
+                found = int.from_bytes(np.packbits(row, bitorder="little").tobytes(), "little")
+            self._cache[extent, doubtful] = found
+        return self._cache[extent, doubtful]
+
+    def when(self, a: int, b: int) -> str:
+        """A call on which two extents meet, if it takes a certain one."""
+        if self._is_static or not (samples := self._on_samples(a)[b]).any():
+            return ""
+        sample = np.flatnonzero(self._geometry.prover.feasible)[samples.argmax()]
+        return describe_sample([*self._extents[a], *self._extents[b]], sample)
+
+    @cached_property
+    def _prefixes(self) -> list[tuple[list[int], list[int]]]:
+        """For the starts and for the ends: the sorted offsets, and the bitset of the first k extents in that order."""
+        tables = []
+        for offsets in zip(*([term.constant or 0 for term in extent] for extent in self._extents)):
+            order = sorted((i for i, e in enumerate(self._extents) if e.start != e.end), key=offsets.__getitem__)
+            tables.append(([offsets[i] for i in order], [0, *accumulate((1 << i for i in order), or_)]))
+        return tables
+
+    def _static_meetings(self, extent: int) -> int:
+        (starts, started), (ends, ended) = self._prefixes
+        start, end = (term.constant or 0 for term in self._extents[extent])
+        return started[bisect_left(starts, end)] & ~ended[bisect_right(ends, start)] if start < end else 0
+
+    @cached_property
+    def _samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """The starts and the ends, a row for each extent."""
+        starts, ends = (
+            np.array([term.values[self._geometry.prover.feasible] for term in side]) for side in zip(*self._extents)
+        )
+        return starts, ends
+
+    def _on_samples(self, extent: int) -> np.ndarray:
+        starts, ends = self._samples
+        return np.maximum(starts, starts[extent]) < np.minimum(ends, ends[extent])
+
+    @cached_property
+    def _below(self) -> np.ndarray:
+        """Row i marks the extents that are proven to end before extent i starts. Most follow from nearer ones."""
+        (starts, ends), extents = self._samples, self._extents
+        below = np.zeros((len(extents), len(extents)), bool)
+        heights = ends.sum(1, dtype=float)
+        for upper in np.argsort(starts.sum(1, dtype=float), kind="stable"):
+            untried = (ends <= starts[upper]).all(1)
+            while untried.any():
+                lower = int(np.where(untried, heights, -np.inf).argmax())
+                untried[lower] = False
+                if self._geometry.prover.proves(extents[upper].start - extents[lower].end):
+                    below[upper] |= below[lower]
+                    below[upper, lower] = True
+                    untried &= ~below[upper]
+        return below
+
+
+class ArenaMap:
+    """The places of a function whose bytes the arguments decide, with their extents numbered arena by arena."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.places: dict[int, Place] = {}
+        self.numbers: dict[Place, list[int]] = {}
+        extents: dict[int, dict[Extent, int]] = defaultdict(dict)
+        for slot, place in geometry.places.items():
+            if all(term.is_known for extent in place.extents for term in extent):
+                table = extents[place.arena]
+                self.places[slot] = place
+                self.numbers[place] = [table.setdefault(extent, len(table)) for extent in place.extents]
+            else:
+                geometry.doubts.append((place.op, "its offset or size does not follow from the arguments"))
+        self.meetings = {arena: Meetings(list(table), geometry) for arena, table in extents.items()}
+
+    def meeting(self, a: Place, b: Place, doubtful: bool) -> tuple[int, int] | None:
+        """An extent of each that share bytes."""
+        pairs = ((x, y) for x in self.numbers[a] for y in self.numbers[b] if a.arena == b.arena)
+        return next(((x, y) for x, y in pairs if self.meetings[a.arena].of(x, doubtful) >> y & 1), None)

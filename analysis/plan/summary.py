@@ -1,0 +1,138 @@
+"""A plan as plain data: what lies where and when, and what makes the peak."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...dialect.bindings import attribute
+from ...dialect.errors import place_of
+from ...dialect.plan import ARENA, SKIPPED, SLOT, Arena, Slot, arena_argument
+from ...dialect.semantics import WRITE
+from ...dialect.types import space_name, static_bytes
+from ...planning.packing.model import Buffer, live_at, peak
+from ..program import Function, Program
+from ..userange import Piece, Userange, UserangeAnalysis
+
+
+@dataclass
+class PlacedBuffer:
+    type: str
+    location: str
+    """Of the op that first writes it."""
+    offset: int | None
+    size: int | None
+    """None, like the offset, if it is known only at run time."""
+    alignment: int
+    live: list[tuple[int, int]]
+    """Half-open spans of op numbers."""
+
+
+@dataclass
+class ArenaSummary:
+    function: str
+    space: str
+    kind: str
+    """"arena"; "result", which is lent as scratch; or "callee", which lies in the caller's arena."""
+    size: int | None
+    buffers: list[PlacedBuffer] = field(default_factory=list)
+    lower_bound: int = 0
+    peak_time: int = 0
+    at_peak: list[int] = field(default_factory=list)
+
+
+@dataclass
+class LeftOut:
+    function: str
+    type: str
+    location: str
+    reason: str
+
+
+@dataclass
+class PlanSummary:
+    arenas: list[ArenaSummary]
+    left_out: list[LeftOut]
+
+    @classmethod
+    def of(cls, program: Program) -> PlanSummary:
+        left_out = [
+            LeftOut(
+                function.name,
+                str(op.handle.result.type),
+                place_of(op.handle.location),
+                "it has not been planned" if why is None else why.value,
+            )
+            for function in program.functions
+            for op in function.allocs.values()
+            for why in [attribute(op.handle, SKIPPED)]
+        ]
+        return cls([arena for function in program.functions for arena in _arenas(function)], left_out)
+
+    @property
+    def arena_bytes(self) -> int | None:
+        sizes = [arena.size for arena in self.arenas if arena.kind == "arena"]
+        return None if None in sizes else sum(filter(None, sizes))
+
+
+def _arenas(function: Function) -> list[ArenaSummary]:
+    snapshot, points_to = function.snapshot, function.points_to
+    slots = snapshot.named(SLOT)
+    useranges = UserangeAnalysis(points_to, accesses_only=True)
+    arenas: dict[int, ArenaSummary] = {}
+    members: dict[tuple[int, int, int], PlacedBuffer] = {}
+    for op in slots:
+        slot, value, base = Slot.read(op.handle), op.results[0], op.operands[0]
+        maker, type_ = snapshot.defining_op(base), snapshot.types[value]
+        if maker and maker.name == ARENA:
+            declared = Arena.read(maker.handle)
+            kind, width = "result" if declared.is_result else "arena", declared.pointer_width
+        else:
+            facts = (
+                arena_argument(function.handle, snapshot.arguments.index(base)) if base in snapshot.arguments else None
+            )
+            kind, width = "callee", facts[1] if facts else 64
+        arena = arenas.setdefault(
+            base, ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base]))
+        )
+        writer = next((user for user, _, mode in points_to.uses[value] if mode & WRITE), op)
+        intervals = useranges.of(value).intervals or [(op.point, op.point)]
+        for offset in slot.offsets:
+            size = static_bytes(type_, width) if slot.reserved is None else slot.reserved
+            buffer = PlacedBuffer(
+                str(type_), place_of(writer.handle.location), None if slot.shifts else offset, size, slot.alignment, []
+            )
+            shared = (
+                buffer if slot.pool is None or slot.shifts else members.setdefault((base, slot.pool, offset), buffer)
+            )
+            pieces = [Piece(a, b, 0) for a, b in (*intervals, *((a, b - 1) for a, b in shared.live))]
+            shared.live = [(a, b + 1) for a, b in Userange(pieces).intervals]
+            arena.buffers += [buffer] * (shared is buffer)
+    for arena in arenas.values():
+        problem = [Buffer.live(b.size or 0, *b.live) for b in arena.buffers]
+        arena.lower_bound, arena.peak_time = peak(problem)
+        arena.at_peak = live_at(problem, arena.peak_time)
+    return list(arenas.values())
+
+
+@dataclass
+class Temporaries:
+    """The allocs and slots of a program, apart from those that it returns."""
+
+    allocations: int
+    bytes: int
+    """Their sum, without the dynamic ones."""
+    dynamic: int
+
+    @classmethod
+    def of(cls, program: Program) -> Temporaries:
+        sizes = [
+            static_bytes(function.snapshot.types[buffer])
+            for function in program.functions
+            for buffer in (op.results[0] for op in function.snapshot.named("memref.alloc", SLOT))
+            if buffer not in function.points_to.returned or not program.is_entry(function)
+        ]
+        return cls(len(sizes), sum(filter(None, sizes)), sizes.count(None))
+
+    def __str__(self) -> str:
+        dynamic = f" without the {self.dynamic} of dynamic size" * bool(self.dynamic)
+        return f"{self.allocations} allocation{'s' * (self.allocations != 1)}, {self.bytes:,} bytes{dynamic}"

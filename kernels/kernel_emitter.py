@@ -1,0 +1,220 @@
+"""The loop nest of a kernel, given its schedule.
+
+Parallel loops run outside, tile by tile. A tile's outputs stay in registers while the reductions run.
+What does not fill a tile gets a smaller one, so no element is computed twice, and each is read before it
+is written: an update in place is right under any schedule.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..dialect.bindings import Value
+from ..dialect.builder import Builder, Index
+from .kernel import COMBINERS, Kernel
+from .schedule import Schedule
+from .vector_body import emit_body, tolerates_idle_lanes
+from .vector_memory import VectorMemory, advance
+
+_UNROLLED = 3
+
+
+class _Cursor(NamedTuple):
+    """A place in the iteration space, and the extent of the tile that starts there."""
+
+    b: Builder
+    pointers: list[Value]
+    indices: dict[int, Index]
+    spans: dict[int, int]
+
+
+_Body = Callable[[_Cursor, list[Value]], list[Value]]
+
+
+class KernelEmitter:
+    def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool) -> None:
+        self.kernel, self.schedule, self.strict = kernel, schedule, strict
+        self.reductions = [d for d, loop in enumerate(kernel.loops) if not loop.parallel]
+        self.across = schedule.vector in self.reductions
+        """Whether the lanes hold partial results, which are combined at the end."""
+
+    def emit(self, b: Builder, arguments: Sequence[Value]) -> None:
+        kernel, count = self.kernel, len(self.kernel.elements)
+        self.sizes, self.strides, self.scalars = kernel.numbers(arguments)
+        self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
+        start = _Cursor(b, list(arguments[:count]), {}, {})
+        if self.schedule.block is None:
+            self._parallel(start, 0)
+            return
+        loop, step = self.schedule.block
+        size = self.sizes[loop]
+
+        def block(inner: Builder, i: Value, _: list[Value]) -> None:
+            even = isinstance(size, int) and size % step == 0
+            self.sizes[loop] = step if even else inner.binary("minui", step, inner.binary("subi", size, i))
+            self._parallel(self._move(start._replace(b=inner), loop, i, 1), 0)
+
+        b.loop(0, size, step, block)
+
+    def _move(self, at: _Cursor, loop: int, index: Index, span: int) -> _Cursor:
+        b = at.b
+        moved = [
+            advance(b, p, b.mul(index, s), m.stored) for p, s, m in zip(at.pointers, self.strides[loop], self.memory)
+        ]
+        return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span})
+
+    def _sweep(self, at: _Cursor, loop: int, steps: Sequence[int], body: _Body, carried: list[Value]) -> list[Value]:
+        """Covers a loop with tiles of `steps[0]`. A static rest is one tile; a dynamic one takes the other steps."""
+        b, size = at.b, self.sizes[loop]
+        done: Index = 0
+        for step in steps:
+            end = (
+                size - size % step
+                if isinstance(size, int)
+                else b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
+            )
+            if isinstance(end, int) and end // step <= (
+                _UNROLLED if self.reductions[-1:] == [loop] and not self.across else 1
+            ):
+                for index in range(0, end, step):
+                    carried = body(self._move(at, loop, index, step), carried)
+            else:
+
+                def iteration(inner: Builder, i: Value, values: list[Value], step: int = step) -> list[Value]:
+                    return body(self._move(at._replace(b=inner), loop, i, step), values)
+
+                carried = b.loop(done, end, step, iteration, carried)
+            if isinstance(size, int):
+                return body(self._move(at, loop, end, size - end), carried) if size > end else carried
+            done = end
+        return carried
+
+    def _steps(self, loop: int) -> list[int]:
+        lanes = self.schedule.lanes if loop == self.schedule.vector else 1
+        return sorted({lanes * self.schedule.tile.get(loop, 1), lanes, 1}, reverse=True)
+
+    def _parallel(self, at: _Cursor, depth: int) -> list[Value]:
+        if depth == len(self.schedule.order):
+            self._tile(at)
+            return []
+        loop = self.schedule.order[depth]
+        return self._sweep(at, loop, self._steps(loop), lambda inner, _: self._parallel(inner, depth + 1), [])
+
+    def _points(self, at: _Cursor) -> list[dict[int, int]]:
+        """Where each vector of a tile starts."""
+        order, lanes = self.schedule.order, self.schedule.lanes
+        axes = [range(0, at.spans[d], lanes if d == self.schedule.vector else 1) for d in order]
+        return [dict(zip(order, point)) for point in itertools.product(*axes)]
+
+    def _shape(self, at: _Cursor, point: dict[int, int]) -> tuple[int, int]:
+        """How many elements a vector holds, and how many lanes it has."""
+        vector, lanes = self.schedule.vector, self.schedule.lanes
+        count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
+        pad = not self.across and self.reductions and count & (count - 1) and tolerates_idle_lanes(self.kernel)
+        return count, lanes if pad else count
+
+    def _access(self, at: _Cursor, memref: int, point: dict[int, int]) -> tuple[Value, Index]:
+        offset = at.b.dot(point.values(), (self.strides[d][memref] for d in point))
+        stride = 0 if self.schedule.vector is None else self.strides[self.schedule.vector][memref]
+        return advance(at.b, at.pointers[memref], offset, self.memory[memref].stored), stride
+
+    def _load(self, at: _Cursor, memref: int, point: dict[int, int]) -> Value:
+        return self.memory[memref].load(at.b, *self._access(at, memref, point), *self._shape(at, point))
+
+    def _tile(self, at: _Cursor) -> None:
+        b, kernel = at.b, self.kernel
+        places = [(point, output) for point in self._points(at) for output in kernel.outputs]
+        if self.across:
+            values = [self._neutral(b)] * len(places)
+        else:
+            values = [self._load(at, o, point) if self.reductions or kernel.reads(o) else None for point, o in places]
+        for (point, output), value in zip(places, self._reduce(at, 0, values)):
+            if self.across:
+                value = b.binary(kernel.combiner() or "", self._load(at, output, point), self._combine_lanes(b, value))
+            self.memory[output].store(b, value, *self._access(at, output, point), self._shape(at, point)[0])
+
+    def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
+        if depth == len(self.reductions):
+            return self._compute(at, values)
+        loop = self.reductions[depth]
+        return self._sweep(
+            at, loop, self._steps(loop), lambda inner, carried: self._reduce(inner, depth + 1, carried), values
+        )
+
+    def _compute(self, at: _Cursor, values: list[Value]) -> list[Value]:
+        b, kernel, width = at.b, self.kernel, len(self.kernel.yields)
+        if self.schedule.prefetch:
+            memref, distance = self.schedule.prefetch
+            hints = {key: b.ir.IntegerAttr.get(b.integer(32), n) for key, n in (("rw", 0), ("hint", 2), ("cache", 1))}
+            b.op(
+                "llvm.intr.prefetch", [advance(b, at.pointers[memref], distance, self.memory[memref].stored)], [], hints
+            )
+        loaded: dict[Any, Value] = {}
+        results: list[Value] = []
+        points = self._points(at)
+        # The longer side of the tile varies slowest, so that only the shorter side's loads stay in registers.
+        sides = sorted(self.schedule.order, key=lambda d: -len({point[d] for point in points}))
+        slots: dict[int, list[Value]] = {}
+        for number in sorted(range(len(points)), key=lambda n: [points[n][d] for d in sides]):
+            point, old = points[number], values[number * width : (number + 1) * width]
+            count, lanes = self._shape(at, point)
+            arguments = []
+            for memref in range(kernel.outputs[0]):
+                moves = tuple(offset for d, offset in point.items() if kernel.loops[d].strides[memref] != 0)
+                if (key := (memref, moves, lanes)) not in loaded:
+                    loaded[key] = self._load(at, memref, point)
+                arguments.append(loaded[key])
+            narrow = self.across and lanes < self.schedule.lanes
+            scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
+            arguments += [self._shuffle(b, old[0], old[0], range(lanes))] if narrow else old
+            new = emit_body(b, kernel, arguments + scalars, lanes, self._indexer(at, point, lanes), self.strict)
+            if narrow:
+                full = self.schedule.lanes
+                wide = self._shuffle(b, new[0], new[0], [i % lanes for i in range(full)])
+                new = [self._shuffle(b, wide, old[0], [i if i < lanes else full + i for i in range(full)])]
+            slots[number] = new
+        for number in range(len(points)):
+            results += slots[number]
+        return results
+
+    def _indexer(self, at: _Cursor, point: dict[int, int], lanes: int) -> Callable[[int], Value]:
+        def index(number: int) -> Value:
+            b = at.b
+            type_ = b.ir.VectorType.get([lanes], b.index)
+            loop = next((d for d, loop in enumerate(self.kernel.loops) if loop.number == number), None)
+            start = 0 if loop is None else b.add(at.indices[loop], point.get(loop, 0))
+            same = b.value("vector.broadcast", [b.materialize(start)], type_)
+            if loop is None or loop != self.schedule.vector:
+                return same
+            steps = b.ir.DenseElementsAttr.get(
+                [b.ir.IntegerAttr.get(b.index, lane) for lane in range(lanes)], type=type_
+            )
+            return b.binary("addi", same, b.value("arith.constant", [], type_, value=steps))
+
+        return index
+
+    @staticmethod
+    def _shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value:
+        return b.value(
+            "vector.shuffle", [left, right], b.ir.VectorType.get([len(mask)], left.type.element_type), mask=list(mask)
+        )
+
+    def _neutral(self, b: Builder) -> Value:
+        element = self.kernel.elements[-1]
+        half = 1 << (element.width - 1)
+        numbers = {"addf": -0.0, "muli": 1, "maximumf": -math.inf, "minimumf": math.inf}
+        number = (numbers | {"andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}).get(
+            self.kernel.combiner() or "", 0
+        )
+        return b.constant(number, b.ir.VectorType.get([self.schedule.lanes], element))
+
+    def _combine_lanes(self, b: Builder, value: Value) -> Value:
+        kind = b.ir.Attribute.parse(f"#vector.kind<{COMBINERS[self.kernel.combiner() or '']}>")
+        flags = b.ir.Attribute.parse("#arith.fastmath<reassoc>")
+        # Without a start of its own, a sum of floats would start from +0.0, and lose the sign of -0.0.
+        start = [b.constant(-0.0, value.type.element_type)] if self.kernel.combiner() == "addf" else []
+        total = b.value("vector.reduction", [value, *start], value.type.element_type, kind=kind, fastmath=flags)
+        return b.value("vector.broadcast", [total], b.ir.VectorType.get([1], total.type))

@@ -1,0 +1,60 @@
+"""A kernel's scalar body, on vectors."""
+
+from collections.abc import Callable, Sequence
+
+from ..dialect.bindings import Value
+from ..dialect.builder import Builder
+from ..dialect.semantics import may_trap
+from .kernel import Kernel, Step
+from .vector_math import VectorMath
+
+_APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math.erf": VectorMath.erf}
+
+
+def tolerates_idle_lanes(kernel: Kernel) -> bool:
+    """Whether the body may run on lanes that hold no element."""
+    return not any(may_trap(step.name) for step in kernel.steps)
+
+
+def _small_power(kernel: Kernel, step: Step) -> int | None:
+    exponent = step.operands[1] - kernel.first_step
+    if exponent >= 0 and kernel.steps[exponent].name == "arith.constant":
+        value = dict(kernel.steps[exponent].attributes)["value"].value
+        return int(value) if value in (2, 3, 4) else None
+    return None
+
+
+def emit_body(
+    b: Builder, kernel: Kernel, arguments: Sequence[Value], lanes: int, index: Callable[[int], Value], strict: bool
+) -> list[Value]:
+    """The yielded vectors, from a vector for each memref that is read and for each scalar."""
+    values = list(arguments)
+    for step in kernel.steps:
+        operands, attributes = [values[operand] for operand in step.operands], dict(step.attributes)
+        attributes.pop("overflowFlags", None)  # A sum in another order may overflow on its way.
+        if step.name == "cf.assert":
+            kind = b.ir.Attribute.parse("#vector.kind<and>")
+            b.op(step.name, [b.value("vector.reduction", operands, b.integer(1), kind=kind)], attributes=attributes)
+            values.append(None)
+            continue
+        type_ = b.ir.VectorType.get([lanes], step.type)
+        if step.name == "linalg.index":
+            result = index(attributes["dim"].value)
+        elif step.name == "arith.constant":
+            result = b.value(step.name, [], type_, value=b.ir.DenseElementsAttr.get_splat(type_, attributes["value"]))
+        elif not strict and step.name in _APPROXIMATED and str(step.type) == "f32":
+            result = _APPROXIMATED[step.name](VectorMath(b, operands[0]), operands[0])
+        elif not strict and step.name in ("math.fpowi", "math.powf") and (power := _small_power(kernel, step)):
+            result = operands[0]
+            for _ in range(power - 1):
+                result = b.binary("mulf", result, operands[0])
+        else:
+            if (
+                not strict
+                and step.name in ("arith.mulf", "arith.addf")
+                and not all(loop.parallel for loop in kernel.loops)
+            ):
+                attributes["fastmath"] = b.ir.Attribute.parse("#arith.fastmath<contract>")
+            result = b.op(step.name, operands, [type_], attributes).result
+        values.append(result)
+    return [values[value] for value in kernel.yields]

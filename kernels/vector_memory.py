@@ -1,0 +1,81 @@
+"""Vectors to and from strided memory. No access touches a byte outside the elements that it is for."""
+
+from ..dialect.bindings import Type, Value
+from ..dialect.builder import Builder, Index
+
+_DYNAMIC_INDEX = -(1 << 31)
+
+
+def advance(b: Builder, pointer: Value, count: Index, element: Type) -> Value:
+    """`pointer` plus `count` elements."""
+    if isinstance(count, int) and count == 0:
+        return pointer
+    inline = isinstance(count, int) and abs(count) < 1 << 28
+    operands = [pointer] if inline else [pointer, b.cast_index(b.materialize(count), b.integer(64))]
+    indices = b.ir.DenseI32ArrayAttr.get([count if inline else _DYNAMIC_INDEX])
+    return b.value("llvm.getelementptr", operands, pointer.type, rawConstantIndices=indices, elem_type=element)
+
+
+class VectorMemory:
+    """Memory of one element type. An `i1` is stored as a byte."""
+
+    def __init__(self, b: Builder, element: Type, size: int) -> None:
+        self.element, self._size = element, size
+        self.stored = b.integer(8) if str(element) == "i1" else element
+
+    def _read(self, b: Builder, pointer: Value, type_: Type) -> Value:
+        return b.value("llvm.load", [pointer], type_, alignment=self._size)
+
+    def load(self, b: Builder, pointer: Value, stride: Index, count: int, lanes: int) -> Value:
+        """`count` elements, in a vector of `lanes` whose other lanes hold anything."""
+        vector = b.ir.VectorType.get
+        type_, step = vector([lanes], self.stored), stride if isinstance(stride, int) else None
+        if step == 0 or count == 1:
+            value = b.value("vector.broadcast", [self._read(b, pointer, self.stored)], type_)
+        elif step == 1:
+            value = self._run(b, pointer, count, lanes)
+        elif step == 2:
+            # Two runs: the second ends at the last element, and so stays inside.
+            span = 2 * count - 1
+            second = max(0, span - lanes)
+            low = self._run(b, pointer, min(span, lanes), lanes)
+            high = self._run(b, advance(b, pointer, second, self.stored), lanes, lanes) if second else low
+            mask = [2 * i if 2 * i < lanes else lanes + 2 * i - second for i in range(count)]
+            value = b.value("vector.shuffle", [low, high], type_, mask=mask + [-1] * (lanes - count))
+        else:
+            parts = [
+                self._read(b, advance(b, pointer, b.mul(stride, i), self.stored), self.stored) for i in range(count)
+            ]
+            value = b.value("vector.from_elements", parts + parts[:1] * (lanes - count), type_)
+        return value if self.stored == self.element else b.value("arith.trunci", [value], vector([lanes], self.element))
+
+    def _run(self, b: Builder, pointer: Value, count: int, lanes: int) -> Value:
+        type_ = b.ir.VectorType.get([lanes], self.stored)
+        if count == lanes:
+            return self._read(b, pointer, type_)
+        flags = [b.ir.BoolAttr.get(i < count) for i in range(lanes)]
+        mask = b.ir.DenseElementsAttr.get(flags, type=b.ir.VectorType.get([lanes], b.integer(1)))
+        operands = [pointer, b.value("arith.constant", [], mask.type, value=mask), b.constant(0, type_)]
+        return b.value(
+            "llvm.intr.masked.load", operands, type_, alignment=b.ir.IntegerAttr.get(b.integer(32), self._size)
+        )
+
+    def store(self, b: Builder, value: Value, pointer: Value, stride: Index, count: int) -> None:
+        """The first `count` lanes."""
+        lanes = value.type.shape[0]
+        if self.stored != self.element:
+            value = b.value("arith.extui", [value], b.ir.VectorType.get([lanes], self.stored))
+        if isinstance(stride, int) and stride == 1:
+            if count < lanes:
+                value = b.value(
+                    "vector.shuffle", [value, value], b.ir.VectorType.get([count], self.stored), mask=list(range(count))
+                )
+            b.op("llvm.store", [value, pointer], attributes={"alignment": self._size})
+            return
+        for i in range(count):
+            lane = b.value("vector.extract", [value], self.stored, static_position=[i])
+            b.op(
+                "llvm.store",
+                [lane, advance(b, pointer, b.mul(stride, i), self.stored)],
+                attributes={"alignment": self._size},
+            )

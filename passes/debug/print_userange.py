@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+
+from ...analysis.program import Function
+from .._base import Pass, register_pass
+
+
+@register_pass("print-userange")
+@dataclass(frozen=True)
+class PrintUserange(Pass):
+    """Print each alloc's userange, as inclusive intervals of op numbers."""
+
+    def run_on_function(self, function: Function) -> None:
+        print(f"// userange of @{function.name}")
+        for buffer in function.allocs:
+            note = "; interferes with itself" if function.useranges.interferes_with_itself(buffer) else ""
+            print(f"//   {function.snapshot.value_name(buffer)}: {function.useranges.of(buffer)}{note}")

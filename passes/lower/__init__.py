@@ -1,0 +1,1 @@
+"""Passes on the way from memrefs to LLVM."""

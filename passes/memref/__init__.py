@@ -1,0 +1,1 @@
+"""Passes that need fewer or shorter-lived allocs."""

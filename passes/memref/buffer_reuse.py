@@ -1,0 +1,81 @@
+"""Fixpoint buffer reuse, with the choices of mlir-hlo's pass of the same name.
+
+1. Each buffer (an *item*) has a list of the buffers that it could replace, ordered by first use.
+2. Choose: in program order, each item replaces the first buffer on its list that is still there. If that
+   buffer has itself replaced one in this round, the item waits for the next round.
+3. Update: the lists lose what was replaced, what now interferes, and each buffer that stands for one
+   that was not on the list (transitive interference).
+4. Repeat until nobody chooses.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from ...analysis.program import Function
+from ...analysis.reuse_candidates import Candidates
+from ...dialect.bindings import int_attribute
+from ...dialect.builder import Builder
+from .._base import Pass, register_pass
+
+
+def compatible_classes(function: Function) -> list[list[int]]:
+    """The allocs that may merge at all, in classes of the same type, operands, task and way of being freed."""
+    points_to = function.points_to
+    classes: dict[Hashable, list[int]] = defaultdict(list)
+    for buffer, op in function.allocs.items():
+        if buffer in points_to.captured or not function.dominance.reachable(op.point):
+            continue
+        frees = points_to.frees.get(buffer, [])
+        plain = all(f.name == "memref.dealloc" and f.operands == [buffer] and f.block is op.block for f in frees)
+        if plain and len(frees) <= 1 and buffer not in points_to.pinned:
+            key = id(function.snapshot.types[buffer]), tuple(op.operands), op.block.concurrent, len(frees)
+            classes[key].append(buffer)
+    return [buffers for buffers in classes.values() if len(buffers) > 1]
+
+
+def find_reuses(function: Function, buffers: list[int]) -> dict[int, list[int]]:
+    """For each keeper among `buffers`, the buffers that it replaces."""
+    candidates = Candidates(function, buffers)
+    while True:
+        chosen: dict[int, int] = {}
+        for item in candidates.items():
+            first = candidates.first(item)
+            if first in chosen:
+                candidates.wait_for(first, chosen)
+            elif first is not None:
+                chosen[item] = first
+                candidates.remove(first)
+        if not chosen:
+            return candidates.reuses()
+        candidates.update(chosen)
+
+
+def merge(function: Function, keeper: int, replaced: list[int]) -> None:
+    allocs, values = function.allocs, function.snapshot.values
+    alloc = allocs[keeper]
+    if alignment := max(int_attribute(allocs[buffer].handle, "alignment") for buffer in (keeper, *replaced)):
+        alloc.handle.attributes["alignment"] = Builder.before(alloc.handle).attr(alignment)
+    if keeper in function.points_to.frees:
+        frees = [function.points_to.frees[buffer][0] for buffer in (keeper, *replaced)]
+        last = max(filter(None, (free.ancestor_in(alloc.block) for free in frees)), key=lambda op: op.point)
+        Builder.after(last.handle).op("memref.dealloc", [values[keeper]])
+        for free in frees:
+            free.handle.erase()
+    for buffer in replaced:
+        values[buffer].replace_all_uses_with(values[keeper])
+        allocs[buffer].handle.erase()
+
+
+@register_pass("buffer-reuse")
+@dataclass(frozen=True)
+class BufferReuse(Pass):
+    """Replace allocs by earlier ones of the same type whose useranges they do not meet."""
+
+    def run_on_function(self, function: Function) -> None:
+        reuses = [reuse for buffers in compatible_classes(function) for reuse in find_reuses(function, buffers).items()]
+        for keeper, replaced in reuses:
+            merge(function, keeper, replaced)
+            function.program.statistics["allocs replaced"] += len(replaced)
+        if reuses:
+            function.changed()

@@ -1,0 +1,1 @@
+"""Passes that make, check and lower a plan."""

@@ -1,0 +1,167 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Literal
+
+from ...analysis.program import Function, Program
+from ...analysis.sizes import SizeExpressions
+from ...dialect.bindings import Operation, Type, Value, attribute
+from ...dialect.builder import Builder, Index, replace_op
+from ...dialect.errors import BufplanError
+from ...dialect.plan import ARENA, ARENA_ARGUMENT, ARENA_BYTES, SKIPPED, SLOT, Arena, Slot, declare_arena_argument
+from ...dialect.types import byte_buffer_type
+from .._base import Pass, option, register_pass
+from ..rewrite.sanitizer import sanitize
+from ..rewrite.signatures import append_argument
+from ..rewrite.size_emitter import SizeEmitter
+
+
+class _Barriers:
+    """Upstream folds the address of a view to that of the arena. A call that it cannot see through stops that."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._names: dict[Type, str] = {}
+        self._sizes: dict[Value, Index] = {}
+
+    def forget_arenas(self) -> None:
+        self._sizes.clear()
+
+    def tail(self, builder: Builder, function: Function, arena: Value, offset: Index) -> Value:
+        """The arena from `offset` on, as a buffer whose address is its own."""
+        if arena not in self._sizes:  # Asked once: some lowerings of `memref.dim` take stack each time they run.
+            self._sizes[arena] = Builder.after_value(arena, builder.location).dim(arena, 0)
+        extent = [builder.materialize(offset), builder.binary("subi", self._sizes[arena], offset)]
+        buffer = builder.value("memref.view", [arena, *extent], byte_buffer_type(arena.type, None))
+        if buffer.type not in self._names:
+            name = self._names[buffer.type] = self._program.fresh_name("slot_base")
+            outside = Builder.before(function.handle)
+            barrier = outside.function(name, [buffer.type], [buffer.type])
+            barrier.attributes["no_inline"] = outside.ir.UnitAttr.get()
+            block = outside.block(barrier, [buffer.type])
+            outside.inside(block).op("func.return", block.arguments)
+        return builder.call(self._names[buffer.type], [buffer], [buffer.type]).result
+
+
+def _choose_offset(b: Builder, slot: Slot, base: Callable[[], Value]) -> Index:
+    """The first member of the pool in which no held address lies.
+
+    An address may point into a member, so it rules out the nearest one at or below it.
+    """
+    offsets = [b.add(offset, shift) for offset, shift in zip(slot.offsets, slot.shifts or [0] * len(slot.offsets))]
+    if len(offsets) == 1:
+        return offsets[0]
+    start, taken = b.address(base()), [b.constant(0, b.integer(1))] * len(offsets)
+    for address in slot.held:
+        distances = [b.binary("subi", address, b.add(start, offset)) for offset in offsets]
+        nearest = reduce(partial(b.binary, "minui"), distances)
+        taken = [b.binary("ori", old, b.compare("eq", distance, nearest)) for old, distance in zip(taken, distances)]
+    chosen = offsets[-1]
+    for offset, is_taken in zip(offsets[-2::-1], taken[-2::-1]):
+        chosen = b.select(is_taken, chosen, offset)
+    return chosen
+
+
+def _lower_slots(function: Function, barriers: _Barriers) -> None:
+    slots = function.snapshot.named(SLOT)
+    exposed = function.points_to.observed if slots else ()
+    for op in slots:
+        slot, type_, b = Slot.read(op.handle), op.handle.result.type, Builder.before(op.handle)
+        tail_from = partial(barriers.tail, b, function, slot.arena)
+        source, offset = slot.arena, _choose_offset(b, slot, partial(tail_from, 0))
+        if op.results[0] in exposed or slot.pool is not None:
+            source, offset = tail_from(offset), 0
+        replace_op(op.handle, [b.value("memref.view", [source, b.materialize(offset), *slot.sizes], type_)])
+    barriers.forget_arenas()
+
+
+def _size_query(function: Function, arena: Arena) -> str:
+    """A public function of the same arguments that returns the size of a dynamic arena."""
+    size = SizeExpressions(function).dimension(function.snapshot.ids[arena.op.result], 0)
+    if size is None:
+        raise BufplanError("the size of this arena cannot be computed from the arguments", arena.op.location)
+    outside, inputs = Builder.before(function.handle), function.handle.attributes["function_type"].value.inputs
+    name = function.program.fresh_name(f"{function.name}_arena_bytes")
+    block = outside.block(outside.function(name, inputs, [outside.index], private=False), inputs)
+    inside = outside.inside(block)
+    inside.op("func.return", [SizeEmitter(inside, list(block.arguments))(size)])
+    return name
+
+
+def _as_global(function: Function, arena: Arena) -> Value:
+    if arena.size is None:
+        raise BufplanError(
+            "a global arena needs a static size; declare bounds with 'bufplan.max_shape'", arena.op.location
+        )
+    outside, type_ = Builder.before(function.handle), arena.op.result.type
+    name = function.program.fresh_name(f"{function.name}_arena")
+    attributes = {"sym_name": name, "sym_visibility": "private", "type": type_, "alignment": arena.alignment}
+    outside.op("memref.global", attributes={**attributes, "initial_value": outside.ir.UnitAttr.get()})
+    symbol = {"name": outside.ir.FlatSymbolRefAttr.get(name)}
+    return Builder.before(arena.op).op("memref.get_global", [], [type_], symbol).result
+
+
+def _unmark_arguments(function: Operation, b: Builder) -> None:
+    if (entries := attribute(function, "arg_attrs")) is not None:
+        table = b.ir.DictAttr.get
+        kept = [table({e.name: e.attr for e in entry if e.name != ARENA_ARGUMENT}) for entry in entries]
+        function.attributes["arg_attrs"] = b.ir.ArrayAttr.get(kept)
+
+
+@register_pass("lower-plan")
+@dataclass(frozen=True)
+class LowerPlan(Pass):
+    """Turn slots into `memref.view`, leaving only upstream dialects."""
+
+    arena: Literal["heap", "arg", "global"] = option(
+        "heap", "one alloc a call, a new last argument, or a static global; functions with callers always use the heap"
+    )
+    sanitize: bool = option(False, "poison slots as they die, and assert that nothing writes past their ends")
+    guard: int = option(0, "for `sanitize`: the spare bytes that `plan-memory{guard}` left after each slot")
+
+    def run(self, program: Program) -> None:
+        barriers = _Barriers(program)
+        if program.root.name == "func.func" and self.arena != "heap":
+            raise BufplanError(f"lower-plan{{arena={self.arena}}} must run on a module", program.root.location)
+        for function in program.functions:
+            if self.sanitize:
+                sanitize(function, self.guard)
+            self._lower(function, barriers)
+            function.changed()
+        program.changed()
+
+    def _lower(self, function: Function, barriers: _Barriers) -> None:
+        snapshot, handle, entry = function.snapshot, function.handle, Builder.at_start(function.handle)
+        arenas = [Arena.read(op.handle) for op in snapshot.named(ARENA)]
+        if any(op.block is not snapshot.blocks[0] for op in snapshot.named(ARENA)):
+            raise BufplanError("an arena must stand in the entry block of its function", handle.location)
+        mode = self.arena if arenas and self.arena != "heap" and function.program.is_entry(function) else "heap"
+        passed = {
+            a.op: a.size if a.size is not None else _size_query(function, a)
+            for a in arenas
+            if mode == "arg" and not a.is_result
+        }
+        for alloc in function.allocs.values():
+            if attribute(alloc.handle, SKIPPED) is not None:
+                del alloc.handle.attributes[SKIPPED]
+        if snapshot.named(SLOT) and function.program.is_internal(function):
+            _unmark_arguments(handle, entry)
+        _lower_slots(function, barriers)
+        for arena in arenas:
+            b = Builder.before(arena.op)
+            if arena.op in passed:
+                value = append_argument(handle, arena.op.result.type)
+                declare_arena_argument(handle, arena.alignment, arena.pointer_width)
+                if arena.size is None:
+                    b.check(b.compare("uge", b.dim(value, 0), arena.op.operands[0]), "the arena is too small")
+            elif mode == "global" and not arena.is_result:
+                value = _as_global(function, arena)
+            else:
+                value = b.alloc(arena.op.result.type, list(arena.op.operands), alignment=arena.alignment)
+                for end in snapshot.named("func.return") if not arena.is_result else ():
+                    Builder.before(end.handle).op("memref.dealloc", [value])
+            replace_op(arena.op, [value])
+        if passed:
+            ir = entry.ir
+            sizes = [entry.attr(s) if isinstance(s, int) else ir.FlatSymbolRefAttr.get(s) for s in passed.values()]
+            handle.attributes[ARENA_BYTES] = sizes[0] if len(sizes) == 1 else ir.ArrayAttr.get(sizes)

@@ -1,0 +1,151 @@
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...analysis.demands import Demand, Demands
+from ...analysis.expressions import Expr
+from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack
+from ...analysis.program import Function
+from ...dialect.bindings import Value
+from ...dialect.builder import Builder, replace_op
+from ...dialect.errors import BufplanError
+from ...dialect.plan import PINNED, SKIPPED, Slot, create_arena, declare_arena_argument
+from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
+from .._base import Bytes, Pass, option, register_pass
+from ..rewrite.folds import keep_symbols_valid
+from ..rewrite.frees import normalize_frees, place_frees
+from ..rewrite.signatures import take_from_callers
+from ..rewrite.size_emitter import SizeEmitter
+
+
+def _make_arena(problem: Demands, placement: Placement, entry: Builder, emit: SizeEmitter) -> Value:
+    function, size = problem.function, placement.size
+    type_ = byte_buffer_type(placement.like, size if isinstance(size, int) else None)
+    sizes = [size] if isinstance(size, Expr) else []
+    if placement.result is None and function.program.is_internal(function):
+        arena = take_from_callers(function, type_, sizes, {"alignment": placement.alignment})
+        declare_arena_argument(function.handle, placement.alignment, problem.pointer_width)
+        return arena
+    is_result = placement.result is not None
+    attributes = {"alignment": placement.alignment, "pointer_width": problem.pointer_width}
+    return create_arena(entry, type_, [emit(size) for size in sizes], is_result, **attributes)
+
+
+def _hand_pins_to_callers(function: Function, pointer_width: int) -> None:
+    """A pin counts from the start of the outermost arena, and this function's will lie anywhere in its callers'."""
+    problem = Demands(function, 1, pointer_width)
+    pinned = [(demand, function.allocs[demand.sites[0]].handle) for demand in problem.demands if demand.pin is not None]
+    for demand, alloc in pinned:
+        if len(alloc.operands):
+            raise BufplanError("in a private function, only a buffer of static shape can be pinned", alloc.location)
+        attributes = {PINNED: demand.pin, "alignment": demand.alignment}
+        replace_op(alloc, [take_from_callers(function, demand.type, [], attributes)])
+    function.changed()
+
+
+def rewrite(problem: Demands, placements: list[Placement]) -> None:
+    function, snapshot = problem.function, problem.function.snapshot
+    entry = Builder.at_start(function.handle)
+    emit = SizeEmitter.inside(snapshot, entry)
+    for expr, limit in problem.bounds.items():
+        within = entry.compare("sle", emit(expr), entry.constant(limit, expr.type))
+        position, dimension = expr.detail
+        what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
+        entry.check(within, f"{what} is above its declared bound of {limit}")
+    if problem.bytes.conditions:
+        fits = emit(problem.sizes.all_of(problem.bytes.conditions))
+        entry.check(fits, "out of memory: the temporaries for these arguments outgrow the address space")
+    for expr, limit in problem.limits.items():
+        entry.check(
+            entry.compare("ule", emit(expr), limit), f"a buffer outgrows the {limit} bytes that the bounds gave it"
+        )
+
+    slots = {}
+    for placement in placements:
+        arena = _make_arena(problem, placement, entry, emit)
+        members: dict[int, list[Demand]] = defaultdict(list)
+        for demand in placement.offsets:
+            for site in demand.sites:
+                members[site].append(demand)
+        for site, demands in members.items():
+            alloc, first = function.allocs[site].handle, demands[0]
+            builder = Builder.before(alloc)
+            offsets = [placement.offsets[demand] for demand in demands]
+            shifted = first.dynamic is not None or any(isinstance(offset, Expr) for offset in offsets)
+            exact = first.dynamic is not None or first.size == static_bytes(first.type, problem.pointer_width)
+            slot = Slot(
+                arena,
+                [offset if isinstance(offset, int) else 0 for offset in offsets],
+                first.alignment,
+                sizes=list(alloc.operands),
+                shifts=[
+                    entry.constant(0) if isinstance(offset, int) else emit(offset) for offset in offsets if shifted
+                ],
+                held=[builder.address(snapshot.values[root]) for root in problem.held.get(site, ())],
+                pool=first.pool,
+                reserved=None if exact else first.size,
+            ).create(builder, in_space_of(placement.like, first.type))
+            wanted = snapshot.types[site]
+            slots[alloc] = slot if slot.type == wanted else builder.value("memref.memory_space_cast", [slot], wanted)
+    for alloc, slot in slots.items():
+        replace_op(alloc, [slot])
+
+
+@register_pass("plan-memory")
+@dataclass(frozen=True)
+class PlanMemory(Pass):
+    """Turn temporary allocs into slots of one arena per memory space."""
+
+    alignment: int = option(64, "the least alignment of a slot, in bytes")
+    pointer_width: int = option(64, "bits in a pointer and an index on the target")
+    effort: Literal["low", "default", "high"] = option("default", "how long to search for a tight packing")
+    capacity: dict[str, Bytes] = field(
+        default_factory=dict, metadata={"help": "size limits, as in `1:64KiB,0:8MiB`; a bare size is for space 0"}
+    )
+    fast_space: str = option("", "fill this space to its capacity with the buffers that are accessed most")
+    slow_space: str = option("0", "where the others go, given `fast-space`")
+    borrow_results: bool = option(False, "use results as scratch before their first write")
+    guard: int = option(0, "spare bytes after each slot, for `lower-plan{sanitize}`")
+
+    def __post_init__(self) -> None:
+        if self.alignment < 1 or self.alignment & (self.alignment - 1):
+            raise BufplanError(f"alignment must be a power of two, not {self.alignment}")
+        if self.pointer_width not in (16, 32, 64) or self.guard < 0:
+            raise BufplanError("pointer-width must be 16, 32 or 64, and guard at least 0")
+        if self.fast_space and (self.fast_space not in self.capacity or self.fast_space == self.slow_space):
+            raise BufplanError("fast-space needs a capacity, and must differ from slow-space")
+
+    def run_on_function(self, function: Function) -> None:
+        keep_symbols_valid(function)
+        normalize_frees(function)
+        if function.points_to.pinned and function.program.is_internal(function):
+            _hand_pins_to_callers(function, self.pointer_width)
+        if function.allocs:
+            problem = Demands(function, self.alignment, self.pointer_width, self.guard)
+            placements = self._place(problem)
+            lenders = {placement.result for placement in placements}
+            for buffer, reason in problem.skipped.items():
+                if buffer not in lenders:
+                    alloc = function.allocs[buffer].handle
+                    alloc.attributes[SKIPPED] = Builder.before(alloc).attr(reason)
+            statistics = function.program.statistics
+            statistics["buffers planned"] += len(function.allocs) - len(problem.skipped)
+            statistics["buffers skipped"] += len(problem.skipped)
+            statistics["arena bytes"] += sum(p.size for p in placements if isinstance(p.size, int) and p.result is None)
+            if placements or problem.bounds:
+                rewrite(problem, placements)
+                function.changed()
+        place_frees(function)
+
+    def _place(self, problem: Demands) -> list[Placement]:
+        placements, demands = [], list(problem.demands)
+        if self.fast_space:
+            fast = fill_fast_space(problem, self.fast_space, self.slow_space, self.capacity[self.fast_space])
+            if fast:
+                placements.append(fast)
+                demands = [demand for demand in demands if demand not in fast.offsets]
+        if self.borrow_results:
+            placements += lend_results(problem, demands)
+        return placements + [
+            pack(problem, ds, self.capacity.get(space), self.effort) for space, ds in by_space(demands).items()
+        ]

@@ -1,0 +1,21 @@
+import sys
+from dataclasses import dataclass
+
+from ...analysis.plan.checker import check_plan
+from ...analysis.program import Program
+from ...dialect.errors import place_of
+from .._base import Pass, option, register_pass
+
+
+@register_pass("verify-plan")
+@dataclass(frozen=True)
+class VerifyPlan(Pass):
+    """Reject a plan that reads clobbered bytes, or has a slot that is misaligned or outside its arena."""
+
+    remarks: bool = option(True, "print a remark for each slot that could not be checked")
+
+    def run(self, program: Program) -> None:
+        for op, reason in check_plan(program):
+            program.statistics["slots unchecked"] += 1
+            if self.remarks:
+                print(f"{place_of(op.handle.location)}: remark: this slot is unchecked: {reason}", file=sys.stderr)

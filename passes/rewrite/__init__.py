@@ -1,0 +1,1 @@
+"""The changes to IR that passes are made of."""

@@ -1,0 +1,68 @@
+"""Poisons each slot when it dies, and asserts that no op writes past its end. Rotating slots are left alone."""
+
+from ...analysis.program import Function
+from ...analysis.snapshot import Op
+from ...analysis.userange import Userange, UserangeAnalysis
+from ...dialect.bindings import Value
+from ...dialect.builder import Builder, Index
+from ...dialect.errors import place_of
+from ...dialect.plan import SLOT, Slot
+from ...dialect.semantics import WRITE
+from ...dialect.types import element_bytes
+
+_POISON, _GUARD = -1, 0x5A  # All ones is a NaN in every float type.
+
+
+def _fill(b: Builder, arena: Value, start: Index, stop: Index, byte: int) -> None:
+    value = b.constant(byte, b.integer(8))
+    b.loop(start, stop, 1, lambda inner, i, _: inner.store(value, arena, [i]))
+
+
+def _deaths(function: Function, slot: Op, userange: Userange) -> list[Op]:
+    """The ops after which the slot is dead, whichever way control came."""
+    found = []
+    for first, last in userange.intervals:
+        op = function.snapshot.ops[last]
+        while op is op.block.ops[-1] and (loop := op.block.parent) and loop.semantics.regions != "once":
+            if first > loop.point + 1 or loop.end != last:
+                break
+            op = loop
+        if op is not op.block.ops[-1] and op.end == last and function.dominance.visible(slot, [op]):
+            found.append(op)
+    return found
+
+
+def sanitize(function: Function, guard: int) -> None:
+    slots, points_to = function.snapshot.named(SLOT), function.points_to
+    useranges = UserangeAnalysis(points_to, accesses_only=True)
+    for op in slots:
+        slot, buffer, type_ = Slot.read(op.handle), op.results[0], op.handle.result.type
+        if slot.pool is not None or buffer in points_to.returned:
+            continue
+        b = Builder.before(op.handle)
+        start = b.add(slot.offsets[0], slot.shifts[0] if slot.shifts else 0)
+        size: Index = element_bytes(type_.element_type) or 1
+        for extent in (*(n for n in type_.shape if n >= 0), *slot.sizes):
+            size = b.mul(size, extent)
+        end = b.add(start, size)
+        limit = b.add(end, guard)
+        for death in _deaths(function, op, useranges.of(buffer)):
+            _fill(Builder.after(death.handle), slot.arena, start, end, _POISON)
+        for writer in dict.fromkeys(
+            user
+            for user, _, mode in points_to.uses[buffer]
+            if mode & WRITE and guard and (slot.shifts or slot.reserved)
+        ):
+            if writer.block.concurrent is None:
+                _fill(Builder.before(writer.handle), slot.arena, end, limit, _GUARD)
+                _check(Builder.after(writer.handle), slot.arena, end, limit, op)
+    if slots:
+        function.changed()
+
+
+def _check(b: Builder, arena: Value, start: Index, stop: Index, slot: Op) -> None:
+    def check(inner: Builder, i: Value, _: list[Value]) -> None:
+        intact = inner.compare("eq", inner.load(arena, [i]), inner.constant(_GUARD, inner.integer(8)))
+        inner.check(intact, f"write past the end of the buffer from {place_of(slot.handle.location)}")
+
+    b.loop(start, stop, 1, check)

@@ -1,0 +1,1 @@
+"""Passes on tensors, up to bufferization."""

@@ -1,0 +1,116 @@
+from dataclasses import dataclass
+from itertools import compress
+
+from ...analysis.program import Function, Program
+from ...dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
+from ...dialect.builder import Builder
+from ...dialect.plan import OWNED
+from ...dialect.types import is_tensor
+from .._base import Pass, option, register_pass, run_upstream
+from ..rewrite.decompose import decompose
+from ..rewrite.folds import fold_upstream
+from ..rewrite.frees import mark, place_frees
+from ..rewrite.one_shot import one_shot_bufferize
+
+_USERS = "bufplan.users_own"
+_USERS_OPS = ("memref.alloc", "memref.dealloc")
+_WRITABLE = "bufferization.writable"
+
+
+def _set_writable(function: Operation, tensors: list[bool], protect: bool) -> None:
+    ir, old = ir_of(function), attribute(function, "arg_attrs")
+    entries = [{e.name: e.attr for e in entry} for entry in ([()] * len(tensors) if old is None else old)]
+    for entry in (entry for entry, is_tensor_ in zip(entries, tensors) if is_tensor_):
+        entry.pop(_WRITABLE, None)
+        entry.update({_WRITABLE: ir.BoolAttr.get(False)} if protect else {})
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in entries])
+
+
+def _has_unreachable_ops(function: Function) -> bool:
+    return not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
+
+
+def _take_ownership(function: Function, tensor_arguments: list[bool], tensor_results: dict[str, list[int]]) -> None:
+    """Marks the buffers that came from tensors as ours to free, unless the user frees them as memrefs."""
+    snapshot, points_to = function.snapshot, function.points_to
+    theirs = {op for op in snapshot.named(*_USERS_OPS) if attribute(op.handle, _USERS) is not None}
+    ours = {op: [0] for op in function.allocs.values() if op not in theirs}
+    ours |= {op: tensor_results.get(op.callee, []) for op in snapshot.named("func.call")}
+    not_theirs = {op.results[i] for op, results in ours.items() for i in results}
+    not_theirs.update(compress(snapshot.arguments, tensor_arguments))
+    not_theirs.update(op.results[0] for op in snapshot.named("memref.get_global"))
+    # A free that came from `dealloc_tensor` cannot know which tensors have come to share a buffer.
+    unsafe = {
+        op
+        for op in snapshot.named("memref.dealloc")
+        if op not in theirs and not not_theirs.isdisjoint(points_to.buffers(op.operands[0]))
+    }
+    for op, results in ours.items():
+        if unfreed := [i for i in results if unsafe.issuperset(points_to.frees.get(op.results[i], ()))]:
+            mark(op.handle, unfreed)
+    for op in theirs:
+        del op.handle.attributes[_USERS]
+    for op in unsafe:
+        op.handle.erase()
+    function.changed()
+
+
+def _own_results(function: Function, results: list[int]) -> None:
+    """Copies each result that is not surely a buffer of its own, so that the caller can always free it."""
+    snapshot, points_to = function.snapshot, function.points_to
+    returns = snapshot.named("func.return")
+    for end in returns:
+        taken = set()
+        for position in results:
+            value = end.operands[position]
+            root = points_to.root.get(value)
+            maker = None if root is None else snapshot.defining_op(root)
+            if root is None:
+                continue
+            fresh = maker and attribute(maker.handle, OWNED) is not None and points_to.buffers(root) == {root}
+            always = maker and (maker.block is end.block or (len(returns) == 1 and maker.block is snapshot.blocks[0]))
+            if fresh and always and root not in taken:
+                taken.add(root)
+                continue
+            b, source = Builder.before(end.handle), snapshot.values[value]
+            if source.type.has_rank:
+                copy = b.alloc(source.type, b.dynamic_sizes(source), alignment=64)
+                b.op("memref.copy", [source, copy])
+                end.handle.operands[position] = copy
+    function.changed()
+
+
+@register_pass("bufferize")
+@dataclass(frozen=True)
+class Bufferize(Pass):
+    """Turn tensors into identity-layout memrefs. Arguments are never written, and results belong to the caller."""
+
+    frees: bool = option(True, "free the new buffers; without this, `plan-memory` must follow")
+
+    def run(self, program: Program) -> None:
+        root = program.root
+        if collect(root, ("bufferization.clone", "bufferization.dealloc").__contains__):
+            run_upstream(root, "convert-bufferization-to-memref")
+            program.changed()
+        if not program.uses_tensors:
+            return
+        if any(map(_has_unreachable_ops, program.functions)):
+            fold_upstream(program)  # Such an op may use its own result, which kills upstream's analysis.
+        decompose(program)
+        functions = [op for op in children(root) if op.name == "func.func"]
+        signatures = {symbol_name(op): op.attributes["function_type"].value for op in functions}
+        arguments = {name: [is_tensor(t) for t in type_.inputs] for name, type_ in signatures.items()}
+        results = {name: [i for i, t in enumerate(type_.results) if is_tensor(t)] for name, type_ in signatures.items()}
+        for function in program.functions:
+            _set_writable(function.handle, arguments[function.name], protect=True)
+        for op in collect(root, _USERS_OPS.__contains__):
+            mark(op, marker=_USERS)
+        one_shot_bufferize(program)
+        fold_upstream(program)
+        for function in program.functions:
+            _take_ownership(function, arguments[function.name], results)
+        for function in program.functions:
+            _set_writable(function.handle, arguments[function.name], protect=False)
+            _own_results(function, results[function.name])
+            if self.frees:
+                place_frees(function)

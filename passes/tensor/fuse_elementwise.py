@@ -1,0 +1,66 @@
+from dataclasses import dataclass
+
+from ...analysis.fusion import Fusion
+from ...analysis.program import Function, Program
+from ...analysis.sizes import SizeExpressions
+from ...dialect.bindings import has_uses
+from ...dialect.builder import Builder
+from .._base import Pass, register_pass, run_upstream
+from ..rewrite.decompose import decompose
+from ..rewrite.fills import unshare_fills
+from ..rewrite.folds import simplify
+from ..rewrite.group_writer import GroupWriter
+from ..rewrite.size_emitter import SizeEmitter
+
+
+def _detach_inits(function: Function) -> None:
+    """Gives an op that overwrites its whole init, unread, an empty one: it depends on the old one's shape alone."""
+    snapshot, sizes = function.snapshot, SizeExpressions(function, through_arithmetic=False)
+    # There an init may be the buffer in which the user expects the result.
+    has_buffers = bool(snapshot.named("bufferization.to_tensor"))
+    for op, structured in function.structured.items():
+        for position in range(structured.inputs, len(structured.maps)) if op.results else ():
+            init = op.operands[position]
+            maker, type_ = snapshot.defining_op(init), snapshot.types[init]
+            if structured.reads(position) or not structured.spans(position) or (maker and maker.name == "tensor.empty"):
+                continue
+            if type_.encoding is None and (not has_buffers or init in op.operands[: structured.inputs]):
+                b = Builder.before(op.handle)
+                emit = SizeEmitter.inside(snapshot, b)
+                dynamic = [emit(size) for size, static in zip(sizes.extents(init), type_.shape) if static < 0]
+                op.handle.operands[position] = b.value("tensor.empty", dynamic, type_)
+    function.changed()
+
+
+def _fuse(function: Function) -> None:
+    """The producers that nothing needs any more are left for `simplify` to erase."""
+    fusion, replaced = Fusion(function), []
+    for group in fusion.groups():
+        if values := GroupWriter(function, fusion, group).write():
+            for old, new in values.items():
+                old.replace_all_uses_with(new)
+            replaced.append(group.root.handle)
+            function.program.statistics["producers fused"] += len(group.members) - 1
+    for root in replaced:
+        if not any(map(has_uses, root.results)):
+            root.erase()
+    function.changed()
+
+
+@register_pass("fuse-elementwise")
+@dataclass(frozen=True)
+class FuseElementwise(Pass):
+    """Fuse elementwise ops on tensors, and fold transposes into indexing maps, without repeating real work."""
+
+    def run(self, program: Program) -> None:
+        if not program.uses_tensors:
+            return
+        decompose(program)
+        for step in (_detach_inits, _fuse):
+            for function in program.functions:
+                step(function)
+            simplify(program)
+            run_upstream(program.root, "cse")
+            program.changed()
+        for function in program.functions:
+            unshare_fills(function)

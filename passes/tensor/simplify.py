@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from ...analysis.program import Program
+from .._base import Pass, register_pass
+from ..rewrite.decompose import decompose
+from ..rewrite.folds import simplify
+
+
+@register_pass("simplify")
+@dataclass(frozen=True)
+class Simplify(Pass):
+    """Run the few folds that our pipelines trust, in place of `canonicalize`."""
+
+    def run(self, program: Program) -> None:
+        if program.uses_tensors:
+            decompose(program)  # The folders of `arith` abort on some tensors of dynamic shape.
+        simplify(program)

@@ -1,0 +1,1 @@
+"""Sizes and lifetimes to offsets."""
