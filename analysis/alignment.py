@@ -6,31 +6,28 @@ has to keep what its alloc asks.
 
 from ..dialect.bindings import int_attribute
 from ..dialect.plan import SLOT
-from ..dialect.semantics import is_built_in
+from ..dialect.semantics import POINTER, shows_its_alignment
 from ..dialect.types import element_alignment
-from .points_to import POINTER
 from .program import Function
+from .snapshot import ValueId
 
 
-def suffices(function: Function, buffer: int, alignment: int, pointer_width: int = 64) -> bool:
+def suffices(function: Function, buffer: ValueId, alignment: int, pointer_width: int = 64) -> bool:
     """Whether each use of a buffer, here and in callees, works if it is aligned to this many bytes and no more."""
     snapshot, points_to = function.snapshot, function.points_to
-    for root in (buffer, *points_to.carriers.get(buffer, ())):
-        for op, position, _ in points_to.uses[root]:
-            value = op.operands[position]
-            if op.name == POINTER or not snapshot.is_memref[value] or not is_built_in(op.name):
-                return False
-            if element_alignment(snapshot.types[value].element_type, pointer_width) > alignment:
-                return False
-            if op.name == SLOT:
-                relies = not suffices(function, op.results[0], alignment, pointer_width)
-            elif op.name == "func.call":
-                callee = function.program[op.callee] if function.program.summary(op.callee) else None
-                relies = not callee or not suffices(
-                    callee, callee.snapshot.arguments[position], alignment, pointer_width
-                )
-            else:
-                relies = op not in function.structured and int_attribute(op.handle, "alignment") > alignment
-            if relies:
-                return False
+    for op, position, _ in points_to.uses_of(buffer):
+        value = op.operands[position]
+        if op.name == POINTER or not snapshot.is_memref[value] or not shows_its_alignment(op.name):
+            return False
+        if element_alignment(snapshot.types[value].element_type, pointer_width) > alignment:
+            return False
+        if op.name == SLOT:
+            relies = not suffices(function, op.results[0], alignment, pointer_width)
+        elif op.name == "func.call":
+            callee = function.program[op.callee] if function.program.summary(op.callee) else None
+            relies = not callee or not suffices(callee, callee.snapshot.arguments[position], alignment, pointer_width)
+        else:
+            relies = op not in function.structured and int_attribute(op.handle, "alignment") > alignment
+        if relies:
+            return False
     return True

@@ -1,36 +1,35 @@
 """What a function's temporaries ask of an arena: bytes over time, as a packing problem."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from functools import partial, reduce
 
-from ..dialect.bindings import Type, constant_of, int_attribute
+from ..dialect.bindings import constant_of, int_attribute
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Location, Type
 from ..dialect.plan import PINNED
 from ..dialect.semantics import READ, WRITE
-from ..dialect.types import element_bytes, round_up, space_name
+from ..dialect.types import TYPICAL_SIZE, element_bytes, round_up, space_name, typical_count
+from ..dialect.units import Bytes
 from ..planning.packing.model import Buffer
 from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
 from .plannable import obstacles, share_obstacles
 from .program import Function
 from .sizes import SizeExpressions
-from .snapshot import Op
+from .snapshot import Op, ValueId
 from .userange import Userange, UserangeAnalysis
-
-_UNKNOWN_TRIPS = 16
 
 
 @dataclass(eq=False)
 class Demand:
     """One place in an arena: a buffer, or a member of a pool."""
 
-    sites: list[int]
+    sites: list[ValueId]
     """The allocs that may be put here."""
+    location: Location
     type: Type
-    size: int
+    size: Bytes
     """In bytes: exact, an upper bound, or (if `dynamic` is set) typical."""
     alignment: int
     spans: list[tuple[int, int]]
@@ -57,7 +56,7 @@ class Demands:
     pointer_width: int
     guard: int = 0
     demands: list[Demand] = field(default_factory=list)
-    held: dict[int, list[int]] = field(default_factory=dict)
+    held: dict[ValueId, list[ValueId]] = field(default_factory=dict)
     """For each alloc of a pool, the values that may hold one of its members when it runs."""
     limits: dict[Expr, int] = field(default_factory=dict)
     """Byte counts that rest on declared bounds, and have to be checked at run time."""
@@ -78,38 +77,34 @@ class Demands:
             if buffer not in self.skipped and buffer not in self.held:
                 self.demands.append(self._demand([buffer], [buffer]))
 
-    def _find_pools(self) -> list[list[int]]:
+    def _find_pools(self) -> list[list[ValueId]]:
         """Groups each alloc that has several live instances with the allocs that its carriers may also be."""
         function, points_to = self.function, self.function.points_to
         rotating = [b for b in function.allocs if b not in self.skipped and self.useranges.interferes_with_itself(b)]
         for buffer in rotating:
-            carriers = points_to.carriers[buffer]
             if buffer in points_to.pinned:
-                raise BufplanError(
-                    "a buffer with several live instances cannot be pinned", function.allocs[buffer].handle.location
-                )
-            if any(carrier in points_to.addresses for carrier in carriers):
+                message = "a buffer with several live instances cannot be pinned"
+                raise BufplanError(message, function.allocs[buffer].location)
+            if not points_to.addresses.isdisjoint(points_to.carriers[buffer]):
                 self.skipped[buffer] = "it has several live instances, and its address is computed with"
         share_obstacles(function, points_to, self.skipped)
-        groups: dict[int, set[int]] = {}
+        groups: dict[ValueId, set[ValueId]] = {}
         for buffer in (b for b in rotating if b not in self.skipped):
-            point = function.allocs[buffer].point
-            group = {buffer}.union(
-                *(points_to.buffers(c) for c in points_to.carriers[buffer] if self.useranges.holds(c, point))
-            )
+            holders = self.useranges.holders(buffer, function.allocs[buffer].point)
+            group = {buffer}.union(*map(points_to.buffers, holders))
             group = {b for b in group if b == buffer or self._may_join(b, buffer)}
             group = group.union(*(groups.get(b, ()) for b in group))
             groups.update(dict.fromkeys(group, group))
         return [sorted(group) for buffer, group in sorted(groups.items()) if buffer == min(group)]
 
-    def _may_join(self, buffer: int, rotating: int) -> bool:
+    def _may_join(self, buffer: ValueId, rotating: ValueId) -> bool:
         function, types = self.function, self.function.snapshot.types
         if buffer not in function.allocs or buffer in self.skipped or types[buffer] != types[rotating]:
             return False
         computed_with = not function.points_to.addresses.isdisjoint(function.points_to.carriers[buffer])
         return not computed_with and buffer not in function.points_to.pinned
 
-    def _add_pool(self, number: int, pool: list[int]) -> None:
+    def _add_pool(self, number: int, pool: list[ValueId]) -> None:
         """An alloc that runs while k values hold members takes one of the first k + 1."""
         roots = sorted({root for site in pool for root in (site, *self.function.points_to.carriers[site])})
         for site in pool:
@@ -119,7 +114,7 @@ class Demands:
             self.demands.append(self._demand([site for site in pool if len(self.held[site]) >= member], pool))
             self.demands[-1].pool = number
 
-    def _demand(self, sites: list[int], sized_like: list[int]) -> Demand:
+    def _demand(self, sites: list[ValueId], sized_like: list[ValueId]) -> Demand:
         allocs, type_ = self.function.allocs, self.function.snapshot.types[sites[0]]
         first = allocs[sites[0]]
         element = element_bytes(type_.element_type, self.pointer_width) or 1
@@ -127,30 +122,27 @@ class Demands:
         wanted = [int_attribute(allocs[site].handle, "alignment", 1) for site in sized_like]
         alignment = max(element & -element, *wanted, self.alignment if pin is None else 1)
         # Distinct buffers have distinct addresses, even if they are empty.
-        extra = self.guard or int(
-            len(sized_like) > 1 or sites[0] in self.held or sites[0] in self.function.points_to.observed
-        )
+        is_told_by_address = sites[0] in self.held or sites[0] in self.function.points_to.observed
+        extra = self.guard or int(is_told_by_address)
         if type_.has_static_shape:
             size, dynamic = element * math.prod(type_.shape), None
             size = size + self.guard or extra
         else:
             size, dynamic = self._dynamic_size([allocs[site] for site in sized_like], element, extra)
         if size >= 1 << (self.pointer_width - 2):
-            raise BufplanError(
-                f"a buffer of {size} bytes overflows {self.pointer_width}-bit addresses", first.handle.location
-            )
+            raise BufplanError(f"a buffer of {size} bytes overflows {self.pointer_width}-bit addresses", first.location)
         if pin is not None and (pin % alignment or dynamic):
             problem = "its size is not known" if dynamic else f"it needs an alignment of {alignment}"
-            raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.handle.location)
+            raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.location)
         ranges = [self.useranges.of(site) for site in sites]
         userange = ranges[0] if len(ranges) == 1 else Userange(piece for r in ranges for piece in r.pieces)
         spans = [(a, b + 1) for a, b in userange.intervals or [(first.point, first.point)]]
-        return Demand(sites, type_, size, alignment, spans, pin, dynamic)
+        return Demand(sites, first.location, type_, Bytes(size), alignment, spans, pin, dynamic)
 
     def _pin(self, alloc: Op) -> int:
         pin = getattr(alloc.handle.attributes[PINNED], "value", None)
         if not isinstance(pin, int) or not 0 <= pin < 1 << (self.pointer_width - 2):
-            raise BufplanError(f"'{PINNED}' must be a byte offset", alloc.handle.location)
+            raise BufplanError(f"'{PINNED}' must be a byte offset", alloc.location)
         return pin
 
     def _dynamic_size(self, allocs: list[Op], element: int, extra: int) -> tuple[int, Expr | None]:
@@ -168,9 +160,9 @@ class Demands:
         for root in {root for site in demand.sites for root in (site, *points_to.carriers[site])}:
             for op, position, mode in points_to.uses[root]:
                 if mode & (READ | WRITE):
-                    whole = op.name.startswith(("linalg.", "func.", "memref.copy"))
+                    whole = op.traits.structured or op.name == "func.call"
                     shape = getattr(types[op.operands[position]], "shape", []) if whole else []
-                    total += self._trips(op) * math.prod(size if size >= 0 else _UNKNOWN_TRIPS for size in shape)
+                    total += self._trips(op) * typical_count(shape)
         return total * (element_bytes(demand.type.element_type) or 1) / max(1, demand.size)
 
     def _trips(self, op: Op) -> int:
@@ -180,6 +172,6 @@ class Demands:
             if None not in bounds and bounds[2]:
                 trips *= max(0, math.ceil((bounds[1] - bounds[0]) / bounds[2]))  # type: ignore[operator]
             elif parent.semantics.regions != "once":
-                trips *= _UNKNOWN_TRIPS
+                trips *= TYPICAL_SIZE
             op = parent
         return trips

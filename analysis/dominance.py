@@ -6,11 +6,9 @@
 Queries take constant time. A point that never runs neither dominates nor is dominated.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
-from .snapshot import Op, Segment, Snapshot
+from .snapshot import Op, Point, Segment, Snapshot
 
 
 class Dominance:
@@ -35,10 +33,10 @@ class Dominance:
                 count += length
                 stack += [(segment, True), *((child, False) for child in reversed(children[segment.index]))]
 
-    def reachable(self, point: int) -> bool:
+    def reachable(self, point: Point) -> bool:
         return self.enter[point] >= 0
 
-    def dominates(self, a: int, b: int) -> bool:
+    def dominates(self, a: Point, b: Point) -> bool:
         """Whether every path to `b` goes through `a` first."""
         return 0 <= self.enter[a] < self.enter[b] <= self.leave[a]
 

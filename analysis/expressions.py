@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..dialect.bindings import Type
+from ..dialect.handles import Type
+from ..dialect.types import TYPICAL_SIZE
 
-_TYPICAL = 128
-_MAX_SAMPLES = 1 << 16
+Sampler = Callable[..., np.ndarray]
+"""An op on arrays of sample values."""
+
+_MAX_SAMPLES = 1 << 16  # Milliseconds for each op of an expression, and every length up to that of a long text.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +46,15 @@ def _remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.fmod(a, _nonzero(b))
 
 
-DIVISIONS: dict[str, Callable[..., Any]] = {
+DIVISIONS: dict[str, Sampler] = {
     **dict.fromkeys(("divsi", "divui"), lambda a, b: (a - _remainder(a, b)) // _nonzero(b)),
     **dict.fromkeys(("remsi", "remui"), _remainder),
     **dict.fromkeys(("ceildivsi", "ceildivui"), lambda a, b: -(-a // _nonzero(b))),
     "floordivsi": lambda a, b: a // _nonzero(b),
 }
-ARITH: dict[str, Callable[..., Any]] = {
+ARITH: dict[str, Sampler] = {
     **DIVISIONS,
-    **dict.fromkeys(("index_cast", "index_castui", "extsi", "extui", "trunci"), np.int64),
+    **dict.fromkeys(("index_cast", "index_castui", "extsi", "extui", "trunci"), np.asarray),
     **dict.fromkeys(("maxsi", "maxui"), np.maximum),
     **dict.fromkeys(("minsi", "minui"), np.minimum),
     **dict.fromkeys(("shrsi", "shrui"), np.right_shift),
@@ -75,11 +78,11 @@ def in_order(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     return list(order)
 
 
-def _evaluate(order: list[Expr], values: dict[Expr, Any]) -> dict[Expr, Any]:
+def _evaluate(order: list[Expr], values: dict[Expr, np.ndarray]) -> dict[Expr, np.ndarray]:
     with np.errstate(all="ignore"):
         for expr in order:
             if expr.name == "constant":
-                values[expr] = np.int64(expr.detail)
+                values[expr] = np.asarray(expr.detail, np.int64)
             elif expr.name != "argument":
                 compute = COMPARISONS[expr.detail] if expr.name == "cmpi" else ARITH[expr.name]
                 values[expr] = np.asarray(compute(*(values[operand] for operand in expr.operands)), np.int64)
@@ -94,7 +97,7 @@ def estimate(expr: Expr, bounds: dict[Expr, int]) -> tuple[int, bool]:
     order = in_order([expr])
     leaves = [e for e in order if e.name == "argument"]
     flags = {leaf for leaf in leaves if str(leaf.type) == "i1"}
-    limits = [1 if leaf in flags else bounds.get(leaf, _TYPICAL) for leaf in leaves]
+    limits = [1 if leaf in flags else bounds.get(leaf, TYPICAL_SIZE) for leaf in leaves]
     steps = max(2, int(_MAX_SAMPLES ** (1 / max(1, len(leaves)))))
     bounded = all(leaf in bounds or leaf in flags for leaf in leaves)
     axes = [np.linspace(0, limit, min(steps, limit + 1) if bounded else 2)[::-1].round() for limit in limits]

@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from ..dialect.bindings import Operation
+from ..dialect.bindings import reassociation
+from ..dialect.handles import Operation
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes
 from .dependences import is_tensor_barrier
@@ -21,16 +22,14 @@ from .expressions import Expr
 from .loop_space import LoopSpace, Subscript, Subscripts
 from .program import Function
 from .sizes import SizeExpressions
-from .snapshot import Op
-
-_RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
+from .snapshot import Op, ValueId
 
 
 @dataclass(eq=False)
 class Read:
     """An element of a tensor, for each iteration of a group's loops."""
 
-    value: int
+    value: ValueId
     subscripts: Subscripts
     source: Read | Member | None = None
     """Where the element comes from, if the group does not read the tensor itself."""
@@ -82,7 +81,7 @@ class Fusion:
         self._ops = {op: found for op, found in function.structured.items() if self._is_plain(op, found)}
         self._barriers = list(accumulate(is_tensor_barrier(function.points_to, op) for op in snapshot.ops))
         self.has_barriers = self._barriers[-1] > 0
-        self._spent: set[tuple[Op, int]] = set()
+        self._spent: set[tuple[Op, ValueId]] = set()
         """The (user, value) pairs for which the user no longer needs the value."""
 
     def _is_plain(self, op: Op, structured: Structured) -> bool:
@@ -103,11 +102,9 @@ class Fusion:
                     self._spend(group)
                     yield group
 
-    def _is_spent(self, value: int) -> bool:
-        return all(
-            (user, value) in self._spent or (user.name in _RESHAPES and self._is_spent(user.results[0]))
-            for user in self._snapshot.users[value]
-        )
+    def _is_spent(self, value: ValueId) -> bool:
+        needing = (user for user in self._snapshot.users[value] if (user, value) not in self._spent)
+        return all(user.traits.reshapes and self._is_spent(user.results[0]) for user in needing)
 
     def _spend(self, group: Group) -> None:
         """Notes what the group's members no longer need. A member that stays for other users is a root of its own."""
@@ -121,7 +118,7 @@ class Fusion:
     def _is_computed(read: Read) -> bool:
         return isinstance(read.origin, Member)
 
-    def _reads_as_input(self, user: Op, value: int) -> bool:
+    def _reads_as_input(self, user: Op, value: ValueId) -> bool:
         return user in self._ops and value not in user.operands[self._ops[user].inputs :]
 
     def _grow(self, root: Op) -> Group:
@@ -129,11 +126,10 @@ class Fusion:
         space = LoopSpace(self.sizes, [self._loop_size(root, loop) for loop in range(structured.loops)])
         outputs, inputs, body = self._needed_part(root)
         loops: list[Subscript] = list(space.original)
-        group = Group(
-            space, {o: space.substitute(structured.maps[o], structured.shapes[o], loops) or () for o in outputs}
-        )
-        waiting: dict[int, list[Read]] = defaultdict(list)
-        queue: list[tuple[int, int]] = []
+        written = {o: space.substitute(structured.maps[o], structured.shapes[o], loops) or () for o in outputs}
+        group = Group(space, written)
+        waiting: dict[ValueId, list[Read]] = defaultdict(list)
+        queue: list[tuple[int, ValueId]] = []
         private = {root}  # The ops that only this group needs.
 
         def wait_for(read: Read) -> None:
@@ -177,21 +173,14 @@ class Fusion:
                 return sorted(outputs), sorted(read), body
             outputs |= carried
 
-    def _only_for(self, value: int, ops: set[Op]) -> bool:
-        return all(
-            user in ops and (user.name in _RESHAPES or self._reads_as_input(user, value))
-            for user in self._snapshot.users[value]
-        )
+    def _only_for(self, value: ValueId, ops: set[Op]) -> bool:
+        users = self._snapshot.users[value]
+        return all(user in ops and (user.traits.reshapes or self._reads_as_input(user, value)) for user in users)
 
     def _loop_size(self, op: Op, loop: int) -> Expr:
         """A constant if any operand tells one; else an output's extent, which does not hold an input alive."""
-        maps = self._ops[op].maps
-        extents = [
-            self.sizes.extent(op.operands[o], d)
-            for o in reversed(range(len(maps)))
-            for d, subscript in enumerate(maps[o])
-            if subscript.loop == loop
-        ]
+        last_first = sorted(self._ops[op].dimensions_of(loop), key=lambda at: -at[0])
+        extents = [self.sizes.extent(op.operands[operand], d) for operand, d in last_first]
         return next((extent for extent in extents if extent.constant is not None), extents[0])
 
     @staticmethod
@@ -214,12 +203,12 @@ class Fusion:
         return Member(op, loops, reads, body)
 
     def _look_into(self, group: Group, read: Read, maker: Op, alone: bool) -> Read | Member | None:
-        if maker.name in _RESHAPES:
+        if maker.traits.reshapes:
             source = maker.operands[0]
             if self._snapshot.shape(source) is None or self._snapshot.types[source].encoding is not None:
                 return None
             # Loops are split only for a producer that is likely to come in.
-            if maker.name != "tensor.cast" and not self._worth_reaching(group, read, source, alone):
+            if not maker.traits.casts and not self._worth_reaching(group, read, source, alone):
                 return None
             subscripts = self._before_reshape(group.space, maker, read.subscripts)
             return None if subscripts is None else Read(source, subscripts)
@@ -233,18 +222,18 @@ class Fusion:
         operands = filter(structured.reads, range(len(structured.maps)))
         return self._member(maker, loops, group.space, operands, structured.body[:-1])
 
-    def _worth_reaching(self, group: Group, read: Read, value: int, alone: bool) -> bool:
+    def _worth_reaching(self, group: Group, read: Read, value: ValueId, alone: bool) -> bool:
         while maker := self._snapshot.defining_op(value):
             alone = alone and len(self._snapshot.users[value]) == 1
-            if maker.name not in _RESHAPES:
+            if not maker.traits.reshapes:
                 return self._may_take_in(group, read, maker, alone)
             value = maker.operands[0]
         return False
 
     def _before_reshape(self, space: LoopSpace, reshape: Op, subscripts: Subscripts) -> Subscripts | None:
-        if reshape.name == "tensor.cast":
+        if reshape.traits.casts:
             return subscripts
-        groups = [[d.value for d in group] for group in reshape.handle.attributes["reassociation"]]
+        groups = reassociation(reshape.handle)
         extents = self.sizes.extents(reshape.operands[0])
         found: list[Subscript] = [] if groups else [()] * len(extents)
         parts: Subscripts | None
@@ -283,10 +272,10 @@ class Fusion:
         narrow, wide = (element_bytes(types[v].element_type) or 0 for v in op.operands[:2])
         return narrow < wide
 
-    def _all_users_take(self, value: int, once: bool) -> bool:
+    def _all_users_take(self, value: ValueId, once: bool) -> bool:
         """Whether each user is a pure op that has the value as an input, and with `once` reads no element twice."""
         for user in self._snapshot.users[value]:
-            if user.name in _RESHAPES:
+            if user.traits.reshapes:
                 takes = self._all_users_take(user.results[0], once)
             else:
                 takes = self._reads_as_input(user, value) and self._ops[user].is_pure

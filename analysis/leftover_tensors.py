@@ -1,7 +1,8 @@
 """The ops that are still on tensors. No plan counts their memory."""
 
-from ..dialect.bindings import Operation, collect
+from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Operation
 from ..dialect.types import is_tensor
 
 _BOUNDARY = ("bufferization.to_tensor", "bufferization.to_buffer")

@@ -5,18 +5,16 @@ liveness.may_interfere(a, b)
 liveness.maybe_live_out(a)
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Literal
 
-from ..dialect.bindings import Value
+from ..dialect.handles import Value
 from ..dialect.semantics import FREE
 from ..dialect.types import space_name
 from .dependences import dependences
 from .program import Function
-from .snapshot import Block
+from .snapshot import Block, Op, ValueId
 
 Ordering = Literal["sequential", "dependency"]
 Colorer = Callable[[Value], Hashable]
@@ -37,19 +35,19 @@ class BufferLiveness:
         self._colorer = colorer
         self._ancestors: dict[Block, list[int]] = {}
 
-    def color(self, buffer: int) -> Hashable:
+    def color(self, buffer: ValueId) -> Hashable:
         return self._colorer(self._function.snapshot.values[buffer])
 
     @cached_property
-    def live_out_buffers(self) -> frozenset[int]:
+    def live_out_buffers(self) -> frozenset[ValueId]:
         """The buffers that may outlive the call: returned, or captured."""
         points_to = self._function.points_to
         return frozenset(points_to.returned) | frozenset(points_to.captured)
 
-    def maybe_live_out(self, buffer: int) -> bool:
+    def maybe_live_out(self, buffer: ValueId) -> bool:
         return buffer in self.live_out_buffers
 
-    def may_interfere(self, a: int, b: int) -> bool:
+    def may_interfere(self, a: ValueId, b: ValueId) -> bool:
         """Whether the two cannot share memory. Buffers of different colours never can."""
         useranges, points_to = self._function.useranges, self._function.points_to
         if a == b:
@@ -58,21 +56,17 @@ class BufferLiveness:
             return True
         if useranges.of(a).interferes(useranges.of(b)):
             return True
-        if any(self._function.snapshot.definer[x].block.concurrent for x in (a, b)) and not self._same_task(a, b):  # type: ignore[union-attr]
+        if self._task(a) is not self._task(b):
             return True
         return self._ordering == "dependency" and not self._ordered(a, b)
 
-    def _same_task(self, a: int, b: int) -> bool:
-        definer = self._function.snapshot.definer
-        return definer[a].block.concurrent is definer[b].block.concurrent  # type: ignore[union-attr]
+    def _task(self, buffer: ValueId) -> Op | None:
+        maker = self._function.snapshot.defining_op(buffer)
+        return maker and maker.block.concurrent
 
-    def _ordered(self, a: int, b: int) -> bool:
+    def _ordered(self, a: ValueId, b: ValueId) -> bool:
         """Whether each use of one depends on each use of the other, or they are in different blocks."""
-        points_to = self._function.points_to
-        left, right = (
-            [op for root in (x, *points_to.carriers[x]) for op, _, mode in points_to.uses[root] if mode != FREE]
-            for x in (a, b)
-        )
+        left, right = ([op for op, _, mode in self._function.points_to.uses_of(x) if mode != FREE] for x in (a, b))
         for first in left:
             for second in right:
                 x, y = first, second.ancestor_in(first.block)

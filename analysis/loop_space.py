@@ -1,7 +1,5 @@
 """The loops of a fused op, and the subscripts that they give to a tensor through reshapes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -32,9 +30,8 @@ class LoopSpace:
         return self.flat(loop for sweep in self.original for loop in sweep)
 
     def flat(self, loops: Iterable[int]) -> Sweep:
-        return tuple(
-            part for loop in loops for part in (self.flat(self._parts[loop]) if loop in self._parts else [loop])
-        )
+        sweeps = (self.flat(self._parts[loop]) if loop in self._parts else [loop] for loop in loops)
+        return tuple(part for sweep in sweeps for part in sweep)
 
     def current(self, subscripts: Subscripts) -> Subscripts:
         return tuple(s if isinstance(s, Linear) else self.flat(s) for s in subscripts)

@@ -1,18 +1,19 @@
 """Whether a linalg op on memrefs writes bytes that another of its iterations accesses."""
 
-from __future__ import annotations
-
 from enum import Enum
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from ..dialect.bindings import Operation, Value, attribute, children, constant_of, defining_op, symbol_name
+from ..dialect.bindings import attribute, children, constant_of, defining_op, symbol_name
+from ..dialect.handles import Operation, Value
+from ..dialect.layout import Layout, Size, at_most, layout_of, static_layout
 from ..dialect.plan import arena_argument
-from ..dialect.semantics import SAME_BASE_VIEWS
 from ..dialect.structured import Structured
-from ..dialect.types import Layout, element_bytes, is_identity, is_memref, static_layout, strides_of
+from ..dialect.traits import traits_of
+from ..dialect.types import element_bytes, is_identity, is_memref
 from .program import Function, Program
+from .snapshot import ValueId
 
 
 class Overlap(Enum):
@@ -38,7 +39,7 @@ def base_of(memref: Value) -> tuple[Value, int]:
     while op := defining_op(memref):
         if op.name == "memref.view" and (step := constant_of(op.operands[1])) is not None:
             shift += int(step)
-        elif op.name not in SAME_BASE_VIEWS:
+        elif not traits_of(op.name).view:
             break
         memref = op.operands[0]
     return memref, shift
@@ -53,7 +54,7 @@ def _same_pointer(a: Value, b: Value) -> bool:
     return a == b or (_global_name(a) is not None and _global_name(a) == _global_name(b))
 
 
-def _static_overlap(a: Value, a_part: Layout | None, b: Value, b_part: Layout | None) -> Overlap:
+def _static_overlap(a: Value, a_part: Layout[Size] | None, b: Value, b_part: Layout[Size] | None) -> Overlap:
     """For parts of two views that count from one pointer."""
     if a_part is None or b_part is None:
         return Overlap.UNKNOWN
@@ -66,16 +67,16 @@ def _static_overlap(a: Value, a_part: Layout | None, b: Value, b_part: Layout | 
         least, most = element_bytes(element, 16), element_bytes(element, 64)
         if least is None or most is None:
             return Overlap.UNKNOWN
-        spans.append(range(shift + least * part.offset, shift + most * part.end))
-    return Overlap.LIKELY if spans[0].start < spans[1].stop and spans[1].start < spans[0].stop else Overlap.NONE
+        spans.append((shift + least * part.offset, shift + most * part.end))
+    (a_start, a_stop), (b_start, b_stop) = spans
+    return Overlap.NONE if at_most(a_stop, b_start) or at_most(b_stop, a_start) else Overlap.LIKELY
 
 
 def _is_declared_parallel(op: Structured, output: int) -> bool:
     """Whether the loops that move through an output are. They are in any op that does not list its kinds of loop."""
     kinds = attribute(op.op, "iterator_types")
-    return kinds is None or all(
-        "parallel" in str(kinds[d]) for subscript in op.maps[output] for d, _ in subscript.terms
-    )
+    loops = (loop for subscript in op.maps[output] for loop, _ in subscript.terms)
+    return kinds is None or all("parallel" in str(kinds[loop]) for loop in loops)
 
 
 class Overlaps:
@@ -117,9 +118,9 @@ class Overlaps:
     def _may_repeat_elements(op: Structured, output: int) -> bool:
         """Whether two subscripts of an output may be one address. Loops that are declared parallel promise not."""
         type_ = op.op.operands[output].type
-        if (layout := static_layout(type_)) is not None:
+        if (layout := layout_of(type_)) and layout.static:
             return not layout.is_injective()
-        if (strided := strides_of(type_)) and 0 in strided[1] and 0 not in type_.shape:
+        if layout and 0 in layout.strides and 0 not in layout.sizes:
             return True
         return not is_identity(type_) and not _is_declared_parallel(op, output)
 
@@ -144,11 +145,11 @@ class Overlaps:
         pairs = list(product(buffers(ids[a]), buffers(ids[b])))
         return bool(pairs) and all(self._distinct(function, x, y) or self._distinct(function, y, x) for x, y in pairs)
 
-    def _distinct(self, function: Function, x: int, y: int) -> bool:
+    def _distinct(self, function: Function, x: ValueId, y: ValueId) -> bool:
         """Whether what we know of the buffer `x` shows that it is not `y`."""
         snapshot = function.snapshot
         makers = [snapshot.defining_op(buffer) for buffer in (x, y)]
-        is_fresh = [maker is not None and maker.name in ("memref.alloc", "memref.alloca") for maker in makers]
+        is_fresh = [maker is not None and maker.traits.fresh for maker in makers]
         x_global, y_global = (_global_name(snapshot.values[buffer]) for buffer in (x, y))
         if x == y:
             return False
@@ -166,9 +167,7 @@ class Overlaps:
     def _apart_in_all_calls(self, function: Function, i: int, j: int) -> bool:
         key = function.name, min(i, j), max(i, j)
         if key not in self._arguments:
-            self._arguments[key] = self._program.is_internal(function) and all(
-                self._apart(caller, call.operands[i], call.operands[j])
-                for caller in self._program.callers(function, direct=True)
-                for call in caller.calls[function.name]
-            )
+            calls = ((f, call) for f in self._program.callers(function, direct=True) for call in f.calls[function.name])
+            are_apart = (self._apart(caller, call.operands[i], call.operands[j]) for caller, call in calls)
+            self._arguments[key] = self._program.is_internal(function) and all(are_apart)
         return self._arguments[key]

@@ -1,12 +1,11 @@
 """Decides which arena each demand goes into, and where."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from ..dialect.bindings import Type, int_attribute, ir_of
+from ..dialect.bindings import int_attribute, ir_of
 from ..dialect.errors import BufplanError, place_of
+from ..dialect.handles import Type
 from ..dialect.types import element_alignment, is_identity, static_bytes
 from ..planning.packing.greedy import first_fit
 from ..planning.packing.model import Buffer, PackingError, validate
@@ -14,9 +13,13 @@ from ..planning.packing.solver import solve
 from .alignment import suffices
 from .demands import Demand, Demands
 from .expressions import Expr
+from .plannable import is_simple
+from .program import Function
+from .snapshot import ValueId
 from .stacking import stack
 
 _LISTED = 8
+_CLOSE_ENOUGH = 0.01  # Above the lower bound. The last percent takes an exact search, and seconds.
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Placement:
     size: int | Expr
     alignment: int
     offsets: dict[Demand, int | Expr] = field(default_factory=dict)
-    result: int | None = None
+    result: ValueId | None = None
     """The returned alloc whose bytes these are."""
 
 
@@ -36,31 +39,29 @@ def _movable(demand: Demand) -> bool:
     return demand.pin is None and demand.pool is None and demand.dynamic is None
 
 
+def _may_lend(function: Function, buffer: ValueId) -> bool:
+    """Whether a buffer is a plain result, which each call allocates once."""
+    points_to, returns = function.points_to, function.snapshot.named("func.return")
+    if buffer not in points_to.returned or len(returns) != 1 or not is_simple(function, buffer):
+        return False
+    is_certain = function.allocs[buffer].block in (function.snapshot.blocks[0], returns[0].block)
+    return is_certain and is_identity(function.snapshot.types[buffer])
+
+
 def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
     """Moves demands, out of the list, into results that are written only after those are dead."""
-    function, points_to = problem.function, problem.function.points_to
-    types, returns = function.snapshot.types, function.snapshot.named("func.return")
-    hosts = [
-        (size, buffer)
-        for buffer, op in function.allocs.items()
-        if buffer in points_to.returned and points_to.is_local(buffer) and buffer not in points_to.frees
-        if not points_to.carriers[buffer] and buffer not in points_to.observed and len(returns) == 1
-        if op.block.parent is None and op.block in (function.snapshot.blocks[0], returns[0].block)
-        if is_identity(types[buffer]) and (size := static_bytes(types[buffer], problem.pointer_width))
-    ]
+    function, types, width = problem.function, problem.function.snapshot.types, problem.pointer_width
+    hosts = {b: size for b in function.allocs if _may_lend(function, b) and (size := static_bytes(types[b], width))}
     placements = []
-    for size, host in sorted(hosts, key=lambda host: -host[0]):
+    for host, size in sorted(hosts.items(), key=lambda item: -item[1]):
         # A caller of compiled code may pass a result that is aligned for its own elements and no more.
-        promised = element_alignment(types[host].element_type, problem.pointer_width)
+        promised = element_alignment(types[host].element_type, width)
         alignment = max(problem.alignment, promised, int_attribute(function.allocs[host].handle, "alignment"))
         spans = [(a, b + 1) for a, b in problem.useranges.of(host).intervals]
-        own = Demand([host], types[host], size, alignment, spans, pin=0)
-        guests = [
-            d
-            for d in demands
-            if d.size <= size and spans and d.spans[-1][1] <= spans[0][0] and _movable(d) and d.space == own.space
-            if d.alignment <= alignment and suffices(function, d.sites[0], promised, problem.pointer_width)
-        ]
+        own = Demand([host], function.allocs[host].location, types[host], size, alignment, spans, pin=0)
+        early = (d for d in demands if spans and d.spans[-1][1] <= spans[0][0] and _movable(d) and d.space == own.space)
+        fitting = (d for d in early if d.size <= size and d.alignment <= alignment)
+        guests = [d for d in fitting if suffices(function, d.sites[0], promised, width)]
         guests.sort(key=lambda d: (-d.size, d.spans[0][0] - d.spans[-1][1]))
         buffers = [guest.buffer(1) for guest in guests]
         if offsets := first_fit(buffers, range(len(guests)), size):
@@ -80,7 +81,7 @@ def fill_fast_space(problem: Demands, fast: str, slow: str, capacity: int) -> Pl
     offsets = first_fit(buffers, order, capacity)
     for i, demand in enumerate(candidates):
         if demand.pin is not None and i not in offsets:
-            raise BufplanError(f"this pinned buffer passes the capacity of space {fast}", _location(problem, demand))
+            raise BufplanError(f"this pinned buffer passes the capacity of space {fast}", demand.location)
         space = fast if i in offsets else slow
         attr = None if space == "0" else ir.Attribute.parse(space)
         demand.type = ir.MemRefType.get(demand.type.shape, demand.type.element_type, memory_space=attr)
@@ -92,16 +93,13 @@ def fill_fast_space(problem: Demands, fast: str, slow: str, capacity: int) -> Pl
     return Placement(taken[0].type, size, max(d.alignment for d in taken), dict(zip(taken, offsets.values())))
 
 
-def _location(problem: Demands, demand: Demand) -> object:
-    return problem.function.allocs[demand.sites[0]].handle.location
-
-
 def _failure(problem: Demands, demands: list[Demand], error: PackingError) -> BufplanError:
     culprits = [demands[i] for i in error.culprits]
-    lines = [f"{place_of(_location(problem, d))}: note: a buffer of {d.size} bytes" for d in culprits[:_LISTED]]
-    lines += [f"note: and {len(culprits) - _LISTED} smaller ones"] * (len(culprits) > _LISTED)
+    lines = [f"{place_of(d.location)}: note: a buffer of {d.size} bytes" for d in culprits[:_LISTED]]
+    if len(culprits) > _LISTED:
+        lines.append(f"note: and {len(culprits) - _LISTED} smaller ones")
     message = f"cannot pack memory space {demands[0].space} of @{problem.function.name}: {error}"
-    return BufplanError("\n".join([message, *lines]), _location(problem, (culprits or demands)[0]))
+    return BufplanError("\n".join([message, *lines]), (culprits or demands)[0].location)
 
 
 def _validate(problem: Demands, demands: list[Demand], buffers: list[Buffer], offsets: list[int]) -> None:
@@ -116,10 +114,12 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
     dynamic = next((demand for demand in demands if demand.dynamic), None)
     if dynamic and capacity is not None:
         message = "this size has no declared bound, so no capacity can be promised; see 'bufplan.max_shape'"
-        raise BufplanError(message, _location(problem, dynamic))
+        raise BufplanError(message, dynamic.location)
     rounded = [demand.buffer(problem.alignment) for demand in demands]
     try:
-        solution = solve(rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else 0.01)
+        solution = solve(
+            rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else _CLOSE_ENOUGH
+        )
         offsets = solution.offsets
         problem.function.program.statistics["lower bound"] += 0 if dynamic else solution.lower_bound
         size = max(offset + demand.size for demand, offset in zip(demands, offsets))
@@ -129,10 +129,8 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
     except PackingError as error:
         raise _failure(problem, demands, error) from None
     if size >= 1 << (problem.pointer_width - 1):
-        raise BufplanError(
-            f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses",
-            problem.function.handle.location,
-        )
+        message = f"an arena of {size} bytes overflows {problem.pointer_width}-bit addresses"
+        raise BufplanError(message, problem.function.handle.location)
     alignment = max(problem.alignment, *(demand.alignment for demand in demands))
     placement = Placement(demands[0].type, size, alignment, dict(zip(demands, offsets)))
     if dynamic:

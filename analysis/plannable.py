@@ -7,14 +7,14 @@ from ..dialect.types import element_bytes, is_identity
 from .points_to import PointsTo
 from .program import Function
 from .sizes import SizeExpressions
-from .snapshot import Op
+from .snapshot import Op, ValueId
 
 
 def _at(op: Op) -> str:
-    return f"'{op.name}' at {place_of(op.handle.location)}"
+    return f"'{op.name}' at {place_of(op.location)}"
 
 
-def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -> dict[int, str]:
+def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -> dict[ValueId, str]:
     """For each alloc that cannot live in an arena, the reason."""
     reasons = {}
     odd_types: dict[int, str | None] = {}
@@ -40,14 +40,11 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -
     return reasons
 
 
-def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[int, str]) -> None:
+def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[ValueId, str]) -> None:
     """Adds the allocs that share a dealloc with a buffer that stays on the heap: that dealloc must stay too."""
     frees = dict.fromkeys(op for ops in points_to.frees.values() for op in ops if op.name == "memref.dealloc")
-    groups = [
-        (op, buffers)
-        for op in frees
-        if len(buffers := {b for b in points_to.buffers(op.operands[0]) if points_to.may_free(op, b)}) > 1
-    ]
+    freed = ((op, {b for b in points_to.buffers(op.operands[0]) if points_to.may_free(op, b)}) for op in frees)
+    groups = [(op, buffers) for op, buffers in freed if len(buffers) > 1]
     while groups:
         stuck = {op: bs for op, bs in groups if any(b in reasons or b not in function.allocs for b in bs)}
         groups = [group for group in groups if group[0] not in stuck] if stuck else []
@@ -56,11 +53,11 @@ def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[int, 
                 reasons.setdefault(buffer, f"{_at(op)} may free it or a buffer that is not planned")
 
 
-def frees_of(points_to: PointsTo, buffers: Iterable[int]) -> Collection[Op]:
+def frees_of(points_to: PointsTo, buffers: Iterable[ValueId]) -> Collection[Op]:
     return dict.fromkeys(op for buffer in buffers for op in points_to.frees.get(buffer, ()))
 
 
-def is_simple(function: Function, buffer: int) -> bool:
+def is_simple(function: Function, buffer: ValueId) -> bool:
     """Whether an alloc is reached through plain views alone, so that a rewrite can see and change all its uses."""
     points_to = function.points_to
     if buffer not in function.allocs or points_to.carriers[buffer]:

@@ -9,20 +9,18 @@ loaded memref. A *root* is a buffer or a *carrier*: a value that may be one of s
 block argument or a select. Views resolve to their root. An address taken as an index counts as a view.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..dialect.bindings import attribute
+from ..dialect.bindings import attribute, signature_of
 from ..dialect.plan import PINNED
-from ..dialect.semantics import CAPTURE, FREE, READ, UNKNOWN, WRITE
-from .snapshot import Op, Snapshot
+from ..dialect.semantics import CAPTURE, FREE, POINTER, READ, UNKNOWN, WRITE
+from .snapshot import Op, Point, Snapshot, ValueId
 
-POINTER = "memref.extract_aligned_pointer_as_index"
-_NOTHING: frozenset[int] = frozenset()
+_NO_ROOT = ValueId(-1)
+_NOTHING: frozenset[ValueId] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -45,25 +43,25 @@ Summaries = Callable[[str], Summary | None]
 
 
 class PointsTo:
-    def __init__(self, snapshot: Snapshot, summaries: Summaries, ignored: Collection[int] = ()) -> None:
+    def __init__(self, snapshot: Snapshot, summaries: Summaries, ignored: Collection[Point] = ()) -> None:
         """`summaries` gives None for a callee that may do anything. The `ignored` points are taken as erased."""
         self.snapshot = snapshot
         self._ignored = ignored
         self._calls = {op.point: summaries(op.callee) for op in snapshot.named("func.call")}
-        self._view_of: dict[int, int] = {}
-        self._sources: dict[int, list[int]] = defaultdict(list)
-        self._foreign: set[int] = set()
-        self._leaked: dict[int, Op] = {}
+        self._view_of: dict[ValueId, ValueId] = {}
+        self._sources: dict[ValueId, list[ValueId]] = defaultdict(list)
+        self._foreign: set[ValueId] = set()
+        self._leaked: dict[ValueId, Op] = {}
         self._read_aliases()
         self.addresses = self._follow_addresses()
         """The integers that may hold the address of a buffer."""
-        tracked = [v for v, memref in enumerate(snapshot.is_memref) if memref] + sorted(self.addresses)
+        tracked = [ValueId(v) for v, memref in enumerate(snapshot.is_memref) if memref] + sorted(self.addresses)
         self.root = self._resolve_views(tracked)
         """The root of each memref and address."""
         self._buffers = self._flatten()
 
-    def buffers(self, value: int) -> frozenset[int]:
-        return self._buffers.get(self.root.get(value, -1), _NOTHING)
+    def buffers(self, value: ValueId) -> frozenset[ValueId]:
+        return self._buffers.get(self.root.get(value, _NO_ROOT), _NOTHING)
 
     def operand_forwarded(self, op: Op, operand: int) -> bool:
         """Whether the buffer of an operand may be that of one of the op's results."""
@@ -83,10 +81,35 @@ class PointsTo:
         summary = self._calls[op.point]
         return summary is None or summary.side_effects
 
+    def has_hidden_effects(self, op: Op) -> bool:
+        """Whether an op may access memory that is not local, other than through its operands."""
+        only_asserts = op.traits.asserts or (op.body_asserts and not op.semantics.side_effects)
+        return self.has_side_effects(op) and not only_asserts
+
+    def accessed(self, op: Op, flags: int) -> list[ValueId]:
+        """The buffers that an op may access in one of these ways."""
+        memrefs = (v for v, mode in zip(op.operands, self.modes(op)) if mode & flags and v not in self.addresses)
+        return [buffer for value in memrefs for buffer in self.buffers(value)]
+
+    def may_change(self, value: ValueId, ops: Iterable[Op]) -> bool:
+        """Whether one of the ops may write or free the memory under a value."""
+        buffers = self.buffers(value)
+        is_shared = not all(map(self.is_local, buffers))
+        for op in ops:
+            changed = self.accessed(op, WRITE | FREE)
+            changes_shared = self.has_hidden_effects(op) or not all(map(self.is_local, changed))
+            if not buffers.isdisjoint(changed) or (is_shared and changes_shared):
+                return True
+        return False
+
+    def uses_of(self, buffer: ValueId) -> list[tuple[Op, int, int]]:
+        """Those of a buffer, and of all that may carry it."""
+        return [use for root in (buffer, *self.carriers.get(buffer, ())) for use in self.uses[root]]
+
     @cached_property
-    def uses(self) -> dict[int, list[tuple[Op, int, int]]]:
+    def uses(self) -> dict[ValueId, list[tuple[Op, int, int]]]:
         """For each root, the (op, operand position, access flags) that use it or a view of it."""
-        uses: dict[int, list[tuple[Op, int, int]]] = {root: [] for root in self._buffers}
+        uses: dict[ValueId, list[tuple[Op, int, int]]] = {root: [] for root in self._buffers}
         root_of, addresses = self.root.get, self.addresses
         for op in self.snapshot.ops:
             if op.point not in self._ignored:
@@ -96,19 +119,19 @@ class PointsTo:
         return uses
 
     @cached_property
-    def carriers(self) -> dict[int, list[int]]:
+    def carriers(self) -> dict[ValueId, list[ValueId]]:
         """For each buffer, the other roots that may point to it."""
-        carriers: dict[int, list[int]] = {b: [] for b, buffers in self._buffers.items() if b in buffers}
+        carriers: dict[ValueId, list[ValueId]] = {b: [] for b, buffers in self._buffers.items() if b in buffers}
         for root, buffers in self._buffers.items():
             for buffer in buffers - {root}:
                 carriers[buffer].append(root)
         return carriers
 
-    def is_carrier(self, root: int) -> bool:
+    def is_carrier(self, root: ValueId) -> bool:
         return root in self._sources
 
-    def _where(self, wanted: Callable[[Op, int, int], object]) -> dict[int, list[Op]]:
-        found: dict[int, list[Op]] = {}
+    def _where(self, wanted: Callable[[Op, int, int], object]) -> dict[ValueId, list[Op]]:
+        found: dict[ValueId, list[Op]] = {}
         for root, uses in self.uses.items():
             if ops := [use[0] for use in uses if wanted(*use)]:
                 for buffer in self._buffers[root]:
@@ -116,17 +139,17 @@ class PointsTo:
         return found
 
     @cached_property
-    def captured(self) -> dict[int, Op]:
+    def captured(self) -> dict[ValueId, Op]:
         """The buffers that may be reached in ways that this analysis cannot see, each with an op to blame."""
         captured = {b: ops[0] for b, ops in self._where(lambda op, _, mode: mode & CAPTURE).items()}
         return {b: op for value, op in self._leaked.items() for b in self.buffers(value)} | captured
 
     @cached_property
-    def frees(self) -> dict[int, list[Op]]:
+    def frees(self) -> dict[ValueId, list[Op]]:
         found = self._where(lambda op, _, mode: mode & FREE)
         return {b: ops for b, all_ops in found.items() if (ops := [op for op in all_ops if self.may_free(op, b)])}
 
-    def may_free(self, op: Op, buffer: int) -> bool:
+    def may_free(self, op: Op, buffer: ValueId) -> bool:
         """False behind an ownership test of upstream's deallocation, which never owns arguments or globals."""
         snapshot, parent = self.snapshot, op.block.parent
         source, maker = snapshot.defining_op(op.operands[0]), snapshot.defining_op(buffer)
@@ -135,11 +158,11 @@ class PointsTo:
         return not (tested and source and source.name == "memref.extract_strided_metadata" and borrowed)
 
     @cached_property
-    def returned(self) -> dict[int, list[Op]]:
+    def returned(self) -> dict[ValueId, list[Op]]:
         return self._where(lambda op, _, mode: op.name == "func.return")
 
     @cached_property
-    def observed(self) -> Collection[int]:
+    def observed(self) -> Collection[ValueId]:
         """The buffers whose address is taken, here or in a callee."""
 
         def takes_address(op: Op, position: int, _: int) -> bool:
@@ -160,25 +183,21 @@ class PointsTo:
                         modes[position[buffer]] |= mode
                     else:
                         effects |= not self.is_local(buffer)
-        results = range(len(snapshot.handle.attributes["function_type"].value.results))
+        results = range(len(signature_of(snapshot.handle)[1]))
         returns = snapshot.named("func.return")
         reached = [{b for op in returns for b in self.buffers(op.operands[i])} for i in results]
-        return Summary(
-            modes,
-            [sorted(position[b] for b in buffers if b in position) for buffers in reached],
-            [any(b not in position for b in buffers) for buffers in reached],
-            effects,
-            {position[b] for b in self.observed if b in position},
-        )
+        views = [sorted(position[b] for b in buffers if b in position) for buffers in reached]
+        foreign = [any(b not in position for b in buffers) for buffers in reached]
+        return Summary(modes, views, foreign, effects, {position[b] for b in self.observed if b in position})
 
-    def is_local(self, buffer: int) -> bool:
+    def is_local(self, buffer: ValueId) -> bool:
         """Whether the buffer is made here, and nothing that we cannot see reaches it, by a pointer or by its pin."""
         op = self.snapshot.defining_op(buffer)
-        made_here = op is not None and op.name in ("memref.alloc", "memref.alloca")
+        made_here = op is not None and op.traits.fresh
         return made_here and buffer not in self.captured and buffer not in self.pinned
 
     @cached_property
-    def pinned(self) -> Collection[int]:
+    def pinned(self) -> Collection[ValueId]:
         return {op.results[0] for op in self.snapshot.named("memref.alloc") if attribute(op.handle, PINNED) is not None}
 
     def _read_aliases(self) -> None:
@@ -203,13 +222,13 @@ class PointsTo:
                 # A branch that we do not know may pass anything to a block that known branches also reach.
                 self._foreign.update(a for b in self.snapshot.all_blocks() for a in b.arguments if is_memref[a])
 
-    def _follow_addresses(self) -> set[int]:
+    def _follow_addresses(self) -> set[ValueId]:
         snapshot = self.snapshot
         taken = [op for op in snapshot.named(POINTER) if op.point not in self._ignored]
         self._view_of.update((op.results[0], op.operands[0]) for op in taken)
         pending = [op.results[0] for op in taken]
         addresses = set(pending)
-        passed: dict[tuple[int, int], list[int]] = defaultdict(list)
+        passed: dict[tuple[Point, ValueId], list[ValueId]] = defaultdict(list)
         for at, _, flows in snapshot.edges if taken else ():
             for source, target in flows:
                 passed[at, source].append(target)
@@ -228,32 +247,29 @@ class PointsTo:
                         addresses.add(target)
         return addresses
 
-    def _resolve_views(self, tracked: list[int]) -> dict[int, int]:
-        roots: dict[int, int] = {}
+    def _resolve_views(self, tracked: list[ValueId]) -> dict[ValueId, ValueId]:
+        roots: dict[ValueId, ValueId] = {}
         for value in tracked:
-            chain: dict[int, None] = {}
+            chain: dict[ValueId, None] = {}
             while value not in roots and value in self._view_of and value not in chain:
                 chain[value] = None  # Unreachable code may hold a cycle of views.
                 value = self._view_of[value]
             roots.update(dict.fromkeys(chain, roots.setdefault(value, value)))
         return roots
 
-    def _flatten(self) -> dict[int, frozenset[int]]:
-        buffers = {
-            root: frozenset((root,)) if root not in self._sources or root in self._foreign else _NOTHING
-            for root in dict.fromkeys(self.root.values())
-        }
-        feeds: dict[int, list[int]] = defaultdict(list)
+    def _flatten(self) -> dict[ValueId, frozenset[ValueId]]:
+        carriers = self._sources.keys() - self._foreign
+        buffers = {root: _NOTHING if root in carriers else frozenset((root,)) for root in self.root.values()}
+        feeds: dict[ValueId, list[ValueId]] = defaultdict(list)
         for carrier, sources in self._sources.items():
             for source in sources:
-                feeds[self.root.get(source, -1)].append(carrier)
+                feeds[self.root.get(source, _NO_ROOT)].append(carrier)
         pending = set(self._sources)
         while pending:
             for carrier in sorted(pending):
                 pending.discard(carrier)
-                reached = buffers[carrier].union(
-                    *(buffers.get(self.root.get(s, -1), ()) for s in self._sources[carrier])
-                )
+                roots = (self.root.get(source, _NO_ROOT) for source in self._sources[carrier])
+                reached = buffers[carrier].union(*(buffers.get(root, ()) for root in roots))
                 if len(reached) > len(buffers[carrier]):
                     buffers[carrier] = reached
                     pending.update(feeds[carrier])

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cached_property
+from itertools import chain
 
-from ..dialect.bindings import Operation, attribute, attributes_of, children, collect, ir_of, symbol_name
+from ..dialect.bindings import (
+    attribute,
+    attributes_of,
+    children,
+    collect,
+    has_body,
+    ir_of,
+    signature_of,
+    symbol_name,
+)
+from ..dialect.handles import Operation
 from ..dialect.structured import Structured
 from ..dialect.types import is_tensor
 from .dominance import Dominance
 from .points_to import PointsTo, Summary
-from .snapshot import Op, Snapshot
+from .snapshot import Op, Snapshot, ValueId
 from .userange import UserangeAnalysis
 
-_MAX_CALL_DEPTH = 50
+_MAX_CALL_DEPTH = 50  # Summaries recurse, some ten Python frames a call.
 
 
 class Function:
@@ -45,7 +56,7 @@ class Function:
         return self.points_to.summary()
 
     @cached_property
-    def allocs(self) -> dict[int, Op]:
+    def allocs(self) -> dict[ValueId, Op]:
         """Each `memref.alloc` by its buffer, in program order."""
         return {op.results[0]: op for op in self.snapshot.named("memref.alloc")}
 
@@ -53,17 +64,20 @@ class Function:
     def calls(self) -> dict[str, list[Operation]]:
         """The `func.call` ops by callee."""
         found: dict[str, list[Operation]] = {}
-        for op in collect(self.handle, "func.call".__eq__):
+        for op in collect(self.handle, "func.call"):
             found.setdefault(op.attributes["callee"].value, []).append(op)
         return found
 
     @cached_property
     def structured(self) -> dict[Op, Structured]:
         """The linalg ops and copies that are a single point."""
-        ops = (op for op in self.snapshot.ops if op.name.startswith(("linalg.", "memref.copy")) and not op.regions)
-        return {
-            op: found for op in ops if (found := Structured.of(op.handle, [*map(self.snapshot.shape, op.operands)]))
-        }
+        ops = (op for op in self.snapshot.ops if op.traits.structured and not op.regions)
+        read = ((op, Structured.of(op.handle, [*map(self.snapshot.shape, op.operands)])) for op in ops)
+        return {op: structured for op, structured in read if structured}
+
+    def is_fill(self, op: Op) -> bool:
+        """Whether an op makes contents out of scalars alone, and is cheap to repeat."""
+        return self.structured[op].is_fill if op in self.structured else op.traits.cheap
 
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
@@ -81,7 +95,7 @@ class Program:
         self.root = root
         self.statistics: Counter[str] = Counter()
         handles = [root] if root.name == "func.func" else [op for op in children(root) if op.name == "func.func"]
-        self._functions = {f.name: f for f in (Function(self, h) for h in handles if len(h.regions[0].blocks))}
+        self._functions = {f.name: f for f in (Function(self, h) for h in handles if has_body(h))}
 
     def __getitem__(self, name: str) -> Function:
         return self._functions[name]
@@ -142,11 +156,10 @@ class Program:
     @cached_property
     def uses_tensors(self) -> bool:
         """Tensors can only come from a signature, a constant, or an op of these dialects."""
-        for op in collect(
-            self.root, lambda name: name.startswith(("tensor.", "bufferization.", "arith.constant", "func.func"))
-        ):
-            signature = op.attributes["function_type"].value if op.name == "func.func" else None
-            if any(map(is_tensor, op.results.types if signature is None else (*signature.inputs, *signature.results))):
+        sources = ("tensor.", "bufferization.", "arith.constant", "func.func")
+        for op in collect(self.root, lambda name: name.startswith(sources)):
+            types = chain(*signature_of(op)) if op.name == "func.func" else (result.type for result in op.results)
+            if any(map(is_tensor, types)):
                 return True
         return False
 
@@ -157,15 +170,16 @@ class Program:
     def fresh_name(self, stem: str) -> str:
         """A symbol that the module does not have yet."""
         name, count = stem, 0
-        while name in self._symbols:
+        while name in self.symbols:
             name, count = f"{stem}_{count}", count + 1
-        self._symbols.add(name)
+        self.symbols.add(name)
         return name
 
     @cached_property
-    def _symbols(self) -> set[str]:
+    def symbols(self) -> set[str]:
         module = self.root.parent if self.root.name == "func.func" else self.root
-        return {symbol_name(op) for op in children(module) if attribute(op, "sym_name") is not None}
+        tops = () if module is None else children(module)
+        return {symbol_name(op) for op in tops if attribute(op, "sym_name") is not None}
 
     @cached_property
     def _referenced(self) -> set[str]:

@@ -4,20 +4,18 @@ A list is a bitset that may hold too much; an entry is checked exactly only when
 only ever shrink, so an entry that fails once is gone for good.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
-from operator import or_
+from collections.abc import Collection, Iterator
 
 from ..dialect.semantics import FREE
+from .bitsets import Ranks
 from .program import Function
-from .snapshot import Block
+from .snapshot import Block, ValueId
 
 _NEVER = 1 << 60
 
 
-def may_replace(function: Function, keeper: int, buffer: int) -> bool:
+def may_replace(function: Function, keeper: ValueId, buffer: ValueId) -> bool:
     """The conditions on a compatible pair, interference apart."""
     alloc, other = function.allocs[keeper], function.allocs[buffer]
     users = (op for op in function.snapshot.users[buffer] if op.modes != [FREE])
@@ -32,18 +30,6 @@ def may_replace(function: Function, keeper: int, buffer: int) -> bool:
     return not useranges.interferes_with_itself(buffer) and not useranges.holds(buffer, alloc.point)
 
 
-class _Ranks:
-    """The bitset of the positions whose key is below a limit."""
-
-    def __init__(self, keys: Sequence[int]) -> None:
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-        self._keys = [keys[i] for i in order]
-        self._masks = [0, *accumulate((1 << i for i in order), or_)]
-
-    def below(self, limit: int) -> int:
-        return self._masks[bisect_left(self._keys, limit)]
-
-
 def _lowest(mask: int) -> int:
     return (mask ^ (mask - 1)).bit_length() - 1
 
@@ -51,7 +37,7 @@ def _lowest(mask: int) -> int:
 class Candidates:
     """Items are numbered in program order; candidates are ranked by first use."""
 
-    def __init__(self, function: Function, buffers: list[int]) -> None:
+    def __init__(self, function: Function, buffers: list[ValueId]) -> None:
         self._function, self._buffers = function, buffers
         self._ranges = ranges = [function.useranges.of(buffer) for buffer in buffers]
         dominance, users = function.dominance, function.snapshot.users
@@ -61,15 +47,13 @@ class Candidates:
         own = (next((p for p in r.pieces if p.holder == b), (_NEVER, -1)) for b, r in zip(buffers, ranges))
         self._solid = [(piece[0], piece[1]) for piece in own]
         self._scope = [(dominance.enter[point], dominance.leave[point]) for point in points]
-        self._first_user = [
-            min((dominance.enter[op.point] for op in users[buffer] if op.modes != [FREE]), default=_NEVER)
-            for buffer in buffers
-        ]
+        entries = ([dominance.enter[op.point] for op in users[buffer] if op.modes != [FREE]] for buffer in buffers)
+        self._first_user = [min(own, default=_NEVER) for own in entries]
         self._by_rank = sorted(range(len(buffers)), key=lambda i: self._hull[i][0])
         self._rank = {item: rank for rank, item in enumerate(self._by_rank)}
-        self._ranked_solid = [_Ranks([self._solid[i][end] for i in self._by_rank]) for end in (0, 1)]
-        self._ranked_users = _Ranks([self._first_user[i] for i in self._by_rank])
-        self._item_ranks: list[list[_Ranks]] = []
+        self._ranked_solid = [Ranks([self._solid[i][end] for i in self._by_rank]) for end in (0, 1)]
+        self._ranked_users = Ranks([self._first_user[i] for i in self._by_rank])
+        self._item_ranks: list[list[Ranks]] = []
         self._in_block: dict[Block, int] = defaultdict(int)
         for item, buffer in enumerate(buffers):
             self._in_block[function.allocs[buffer].block] |= 1 << item
@@ -104,7 +88,7 @@ class Candidates:
         self._lists.pop(item, None)
         return None
 
-    def _meeting(self, ranks: list[_Ranks], item: int) -> int:
+    def _meeting(self, ranks: list[Ranks], item: int) -> int:
         first, last = self._solid[item]
         return ranks[0].below(last + 1) & ~ranks[1].below(first)
 
@@ -123,7 +107,7 @@ class Candidates:
         """Skips, in this round, the items whose list surely begins with `blocker`. This only saves time."""
         if not self._item_ranks:
             spans = (self._hull, self._solid, self._scope)
-            self._item_ranks = [[_Ranks([span[end] for span in table]) for end in (0, 1)] for table in spans]
+            self._item_ranks = [[Ranks([span[end] for span in table]) for end in (0, 1)] for table in spans]
         hulls, solids, scopes = self._item_ranks
         waiting = self._todo & self._single
         for member in (blocker, *self._members.get(blocker, ())):
@@ -152,5 +136,5 @@ class Candidates:
         for item in spent:
             self._available &= ~(1 << self._rank[item])
 
-    def reuses(self) -> dict[int, list[int]]:
+    def reuses(self) -> dict[ValueId, list[ValueId]]:
         return {self._buffers[item]: [self._buffers[m] for m in members] for item, members in self._members.items()}

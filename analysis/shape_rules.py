@@ -1,23 +1,18 @@
 """What each op assumes of run-time sizes, where its types cannot say it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..dialect.bindings import Attribute, ir_of
+from ..dialect.bindings import ir_of, reassociation
 from ..dialect.builder import SLICE_LISTS
+from ..dialect.handles import AffineExpr
 from ..dialect.structured import Structured, written_maps
 from .expressions import Expr
 from .program import Function
 from .sizes import SizeExpressions
-from .snapshot import Op
-
-_SLICES = {"memref.subview": 0, "tensor.extract_slice": 0, "tensor.insert_slice": 1, "tensor.parallel_insert_slice": 1}
-"""Each with the operand that it takes a part of."""
-_SAME_SHAPE = ("memref.cast", "tensor.cast", "memref.copy", "bufferization.materialize_in_destination")
+from .snapshot import Op, ValueId
 
 
 class Rule(NamedTuple):
@@ -39,38 +34,37 @@ class ShapeRules:
         for op in self._snapshot.ops:
             shapes = [self._snapshot.shape(value) for value in (*op.operands, *op.results)]
             is_static = all(shape is not None and min(shape, default=0) >= 0 for shape in shapes)
-            if not is_static or (op.name in _SLICES and () in shapes):
+            if not is_static or (op.traits.sliced is not None and () in shapes):
                 for condition, problem in self._of(op):
                     if not condition.constant:
                         yield Rule(op, condition, f"'{op.name}' {problem}")
 
     def _of(self, op: Op) -> Iterator[tuple[Expr, str]]:
-        if op.name.startswith("linalg.") and len(op.handle.regions):
+        if op.traits.structured and len(op.handle.regions):
             yield from self._loops(op)
-        elif op.name in _SAME_SHAPE:
+        elif op.traits.casts or op.traits.copies:
             yield from self._agree([self._ranked(value) for value in (*op.operands, *op.results)])
         elif op.name == "tensor.concat":
             axis = op.handle.attributes["dim"].value
             yield from self._agree([self._sizes.extents(part) for part in (*op.operands, *op.results)], but=axis)
             total = reduce(partial(self._sizes.make, "addi"), (self._sizes.extent(part, axis) for part in op.operands))
             yield self._equal(total, self._sizes.extent(op.results[0], axis))
-        elif op.name in _SLICES:
-            yield from self._slice(op)
+        elif op.traits.sliced is not None:
+            yield from self._slice(op, op.traits.sliced)
         elif op.name in ("memref.expand_shape", "tensor.expand_shape"):
             parts = self._sizes.extents(op.results[0])
-            for whole, group in zip(self._sizes.extents(op.operands[0]), op.handle.attributes["reassociation"]):
-                yield self._equal(whole, self._sizes.product(parts[d.value] for d in group))
+            for whole, group in zip(self._sizes.extents(op.operands[0]), reassociation(op.handle)):
+                yield self._equal(whole, self._sizes.product(parts[d] for d in group))
         elif op.name == "tensor.reshape":
             before, after = (self._ranked(value) for value in (op.operands[0], op.results[0]))
             if before is not None and after is not None:
                 yield self._equal(self._sizes.product(before), self._sizes.product(after))
         elif op.name == "tensor.empty":
-            sizes = (size for size in self._sizes.extents(op.results[0]) if size.known_at_entry)
-            yield from (
-                (self._sizes.compare("sge", n, 0), "gets a negative size") for n in sizes if not _is_dimension(n)
-            )
+            for size in self._sizes.extents(op.results[0]):
+                if size.known_at_entry and not _is_dimension(size):
+                    yield self._sizes.compare("sge", size, 0), "gets a negative size"
 
-    def _ranked(self, value: int) -> list[Expr] | None:
+    def _ranked(self, value: ValueId) -> list[Expr] | None:
         return None if self._snapshot.shape(value) is None else self._sizes.extents(value)
 
     def _equal(self, a: Expr, b: Expr) -> tuple[Expr, str]:
@@ -101,7 +95,7 @@ class ShapeRules:
         for subscript, size in windows:
             yield self._inside([self._sizes.affine(subscript, corner) for corner in corners], trips, size)
 
-    def _subscripts(self, op: Op) -> list[list[Attribute]]:
+    def _subscripts(self, op: Op) -> list[list[AffineExpr]]:
         """For each operand, affine expressions."""
         if (maps := written_maps(op.handle)) is not None:
             symbols = any(map_.value.n_symbols for map_ in maps)
@@ -109,14 +103,12 @@ class ShapeRules:
         structured = Structured.of(op.handle)
         return [[self._ir.AffineDimExpr.get(s.loop) for s in map_] for map_ in structured.maps] if structured else []
 
-    def _slice(self, op: Op) -> Iterator[tuple[Expr, str]]:
-        whole, make = _SLICES[op.name], self._sizes.make
+    def _slice(self, op: Op, whole: int) -> Iterator[tuple[Expr, str]]:
+        make = self._sizes.make
         offsets, counts, steps = (self._sizes.mixed(op, name, i) for i, name in enumerate(SLICE_LISTS, whole + 1))
         if whole:
-            part = op.operands[0]
-            given = (self._sizes.extent(part, d) for d, n in enumerate(self._snapshot.shape(part) or ()) if n < 0)
             wanted = (count for count, n in zip(counts, op.handle.attributes["static_sizes"]) if n < 0)
-            yield from map(self._equal, given, wanted)
+            yield from map(self._equal, self._sizes.dynamic_extents(op.operands[0]), wanted)
         for offset, count, step, size in zip(offsets, counts, steps, self._sizes.extents(op.operands[whole])):
             last = make("addi", offset, make("muli", make("subi", count, 1), step))
             condition, problem = self._inside([offset, last], counts, size)

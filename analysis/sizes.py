@@ -1,39 +1,24 @@
 """The sizes of a function's memrefs and tensors, as expressions.
 
 sizes = SizeExpressions(function)
-sizes.extent(value, 0)       # always an expression, perhaps of values that only the body knows
-sizes.dimension(value, 0)    # None, unless it can be computed before the body runs
+sizes.extent(value, 0).known_at_entry    # whether it can be computed before the body runs
 """
 
-from __future__ import annotations
-
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial, reduce
-from typing import Any
 
-from ..dialect.bindings import Type, argument_attribute, attribute, ir_of
+from ..dialect.bindings import argument_attribute, attribute, ir_of, reassociation
 from ..dialect.builder import PREDICATES
 from ..dialect.errors import BufplanError
-from ..dialect.plan import ARENA, MAX_SHAPE, MAX_VALUE, SLOT
-from ..dialect.structured import input_count
+from ..dialect.handles import AffineExpr, Type
+from ..dialect.plan import MAX_SHAPE, MAX_VALUE
 from .expressions import ARITH, COMPARISONS, Expr
 from .program import Function
-from .snapshot import Op
+from .snapshot import Op, ValueId
 
 _MAX_DEPTH = 100
 """Of integer ops under one another. What lies deeper is not seen through."""
-_SIZES_START = {
-    **dict.fromkeys(("memref.alloc", "memref.alloca", "tensor.empty", "tensor.generate", ARENA), 0),
-    **{"bufferization.alloc_tensor": 0, "tensor.splat": 1, SLOT: 1, "memref.view": 2},
-}
-"""For ops that take the dynamic sizes of their result, the first such operand."""
-_SHAPED_LIKE = {
-    **dict.fromkeys(("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "tensor.cast"), 0),
-    **dict.fromkeys(("bufferization.to_tensor", "bufferization.to_buffer"), 0),
-    **dict.fromkeys(("tensor.insert", "tensor.insert_slice", "vector.transfer_write"), 1),
-}
-"""For ops whose result has the shape of an operand, that operand."""
 _AFFINE = {
     "AffineAddExpr": "addi",
     "AffineMulExpr": "muli",
@@ -64,12 +49,12 @@ class SizeExpressions:
         self._index = self._ir.IndexType.get()
         self._flag = self._ir.IntegerType.get_signless(1)
         self._positions = {value: position for position, value in enumerate(self._snapshot.arguments)}
-        self._interned: dict[tuple[Any, ...], Expr] = {}
-        self._numbers: dict[int, Expr] = {}
-        self._extents: dict[tuple[int, int], Expr] = {}
+        self._interned: dict[tuple[object, ...], Expr] = {}
+        self._numbers: dict[ValueId, Expr] = {}
+        self._extents: dict[tuple[ValueId, int], Expr] = {}
         self._next_point = 0
 
-    def make(self, name: str, *operands: Expr | int, type_: Type | None = None, detail: Any = None) -> Expr:
+    def make(self, name: str, *operands: Expr | int, type_: Type | None = None, detail: Hashable = None) -> Expr:
         exprs = tuple(self.make("constant", detail=o) if isinstance(o, int) else o for o in operands)
         type_ = self._index if type_ is None else type_
         if type_ == self._index and (folded := self._fold(name, exprs)):
@@ -136,15 +121,14 @@ class SizeExpressions:
         always = all(dominates(op.point, end.point) for end in self._snapshot.named("func.return"))
         return sizes if always and all(size.known_at_entry for size in sizes) else None
 
-    def dimension(self, value: int, dimension: int) -> Expr | None:
-        extent = self.extent(value, dimension)
-        return extent if extent.known_at_entry else None
+    def dynamic_extents(self, value: ValueId) -> list[Expr]:
+        return [self.extent(value, d) for d, size in enumerate(self._snapshot.shape(value) or ()) if size < 0]
 
-    def extents(self, value: int) -> list[Expr]:
+    def extents(self, value: ValueId) -> list[Expr]:
         """Of a ranked value."""
         return [self.extent(value, d) for d in range(len(self._snapshot.shape(value) or ()))]
 
-    def extent(self, value: int, dimension: int) -> Expr:
+    def extent(self, value: ValueId, dimension: int) -> Expr:
         shape = self._snapshot.shape(value)
         if shape and shape[dimension] >= 0:
             return self.make("constant", detail=shape[dimension])
@@ -152,7 +136,7 @@ class SizeExpressions:
             self._read_up_to(op)
         return self._extents.get((value, dimension)) or self._leaf(value, dimension, self._index)
 
-    def _leaf(self, value: int, dimension: int | None, type_: Type) -> Expr:
+    def _leaf(self, value: ValueId, dimension: int | None, type_: Type) -> Expr:
         if value in self._positions:
             return self.make("argument", type_=type_, detail=(self._positions[value], dimension))
         return self.make("value", type_=type_, detail=(value, dimension))
@@ -180,16 +164,15 @@ class SizeExpressions:
         """Nothing, if the op does not tell."""
         if (like := self._shaped_like(op, position)) is not None:
             return self.extents(like)
-        is_slice = op.name in ("memref.subview", "tensor.extract_slice")
-        if is_slice or op.name in _SIZES_START:
-            first = 1 + op.handle.attributes["operandSegmentSizes"][1] if is_slice else _SIZES_START[op.name]
+        first = 1 + op.handle.attributes["operandSegmentSizes"][1] if op.traits.sliced == 0 else op.traits.first_size
+        if first is not None:
             sizes = iter(op.operands[first:])
             return [self.number(next(sizes)) if n < 0 else self.make("constant", detail=n) for n in shape]
         if op.name in ("memref.expand_shape", "tensor.expand_shape"):
             return self.mixed(op, "static_output_shape", 1)
         if op.name in ("memref.collapse_shape", "tensor.collapse_shape"):
             source = self.extents(op.operands[0])
-            return [self.product(source[d.value] for d in group) for group in op.handle.attributes["reassociation"]]
+            return [self.product(source[d] for d in group) for group in reassociation(op.handle)]
         if op.name == "tensor.pad":
             parts = zip(self.mixed(op, "static_low", 1), self.extents(op.operands[0]), self.mixed(op, "static_high", 2))
             return [self.make("addi", self.make("addi", low, size), high) for low, size, high in parts]
@@ -203,19 +186,14 @@ class SizeExpressions:
                 return [self._as_index(self.number(size)) for size in listed.operands]
         return []
 
-    def _shaped_like(self, op: Op, position: int) -> int | None:
+    def _shaped_like(self, op: Op, position: int) -> ValueId | None:
         """The operand that has the shape of a result."""
-        if op.name in _SHAPED_LIKE:
-            return op.operands[_SHAPED_LIKE[op.name]]
+        is_copy = op.name == "bufferization.alloc_tensor" and op.handle.attributes["operandSegmentSizes"][1]
+        if op.traits.casts or is_copy:
+            return op.operands[0]
         if op.name.startswith(("arith.", "math.")) and not self._snapshot.is_memref[op.results[0]]:
             return op.operands[-1] if op.operands else None
-        if op.name.startswith("linalg.") and len(op.handle.regions):
-            return op.operands[input_count(op.handle) + position]
-        if op.name == "scf.forall":
-            return op.operands[len(op.operands) - len(op.results) + position]
-        if op.name == "bufferization.alloc_tensor" and op.handle.attributes["operandSegmentSizes"][1]:
-            return op.operands[0]
-        return None
+        return op.destination(position)
 
     def _as_index(self, number: Expr) -> Expr:
         if number.type == self._index:
@@ -225,16 +203,15 @@ class SizeExpressions:
         widened = number.name == "index_cast" and number.type.width >= 64
         return number.operands[0] if widened else self.make("index_cast", number)
 
-    def number(self, value: int, depth: int = 0) -> Expr:
+    def number(self, value: ValueId, depth: int = 0) -> Expr:
         """The expression of an integer or an index."""
         if value not in self._numbers:
             # Unreachable code may define a value by itself.
             self._numbers[value] = self._leaf(value, None, self._snapshot.types[value])
             op = self._snapshot.defining_op(value)
-            if op and depth < _MAX_DEPTH and (found := self._read_number(op, depth + 1)):
-                is_size = op.name in ("memref.dim", "tensor.dim")
-                if self._through_arithmetic or is_size or found.constant is not None:
-                    self._numbers[value] = found
+            found = self._read_number(op, depth + 1) if op and depth < _MAX_DEPTH else None
+            if op and found and (self._through_arithmetic or op.traits.measures or found.constant is not None):
+                self._numbers[value] = found
         return self._numbers[value]
 
     def _read_number(self, op: Op, depth: int) -> Expr | None:
@@ -260,7 +237,7 @@ class SizeExpressions:
         predicate = attribute(op.handle, "predicate")
         return self.make(name, *operands, type_=type_, detail=None if predicate is None else predicate.value)
 
-    def affine(self, expr: Any, dimensions: Sequence[Expr], symbols: Sequence[Expr] = ()) -> Expr:
+    def affine(self, expr: AffineExpr, dimensions: Sequence[Expr], symbols: Sequence[Expr] = ()) -> Expr:
         expr = expr.maybe_downcast()
         kind = type(expr).__name__
         if kind == "AffineConstantExpr":
@@ -280,10 +257,8 @@ class SizeExpressions:
             if (shape := argument_attribute(handle, position, MAX_SHAPE)) is not None:
                 fits = isinstance(shape, self._ir.DenseI64ArrayAttr) and len(shape) == getattr(type_, "rank", -1)
                 if not fits or min(shape, default=0) < 0:
-                    message = (
-                        f"'{MAX_SHAPE}' of argument {position} must be an array<i64> with a size for each dimension"
-                    )
-                    raise BufplanError(message, handle.location)
+                    wanted = "an array<i64> with a size for each dimension"
+                    raise BufplanError(f"'{MAX_SHAPE}' of argument {position} must be {wanted}", handle.location)
                 for dimension, bound in enumerate(shape):
                     if type_.shape[dimension] < 0:
                         found[self.make("argument", detail=(position, dimension))] = bound

@@ -9,22 +9,34 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import NewType
 
-from ..dialect.bindings import Operation, Type, Value, attribute, ir_of, symbol_name
+from ..dialect.bindings import attribute, body_of, ir_of, listed, symbol_name
 from ..dialect.errors import BufplanError
-from ..dialect.semantics import READ, UNKNOWN, OpSemantics, has_fixed_body, is_decided_per_op, may_trap, semantics_of
-from ..dialect.types import Layout, is_memref, is_tensor, shape_of, static_layout
+from ..dialect.handles import BlockHandle, Location, Operation, Region, Type, Value
+from ..dialect.layout import Layout, Size, layout_of, static_layout
+from ..dialect.semantics import READ, UNKNOWN, OpSemantics, is_decided_per_op, semantics_of
+from ..dialect.traits import LAST, Traits, traits_of
+from ..dialect.types import is_identity, is_memref, is_tensor, shape_of
 
 MAX_NESTING = 200
 
-Flows = list[tuple[int, int]]
+ValueId = NewType("ValueId", int)
+"""A value's number in its snapshot. A buffer goes by that of the value that brings it into the function."""
+Point = NewType("Point", int)
+"""An op's number in its function."""
+Position = NewType("Position", int)
+"""An op's number in its block."""
+Flows = list[tuple[ValueId, ValueId]]
+Edge = tuple[Point, Point, Flows]
+"""From, to, and the values that are passed on."""
 
 
 @dataclass(eq=False, slots=True)
 class Block:
     parent: Op | None
-    arguments: list[int]
+    arguments: list[ValueId]
     concurrent: Op | None
     """The innermost op around the block that may run it several times at once."""
     ops: list[Op] = field(default_factory=list)
@@ -32,22 +44,22 @@ class Block:
 
 @dataclass(eq=False, slots=True)
 class Op:
-    point: int
+    point: Point
     name: str
     handle: Operation
     block: Block
-    position: int
-    """The index in `block.ops`."""
+    position: Position
     semantics: OpSemantics
-    operands: list[int]
+    traits: Traits
+    operands: list[ValueId]
     """The op's own operands, then the outer values that a plain linalg body, or a region that we do not know, uses."""
     modes: list[int]
     """The access flags of each operand."""
-    results: list[int]
-    side_effects: bool
-    end: int
+    results: list[ValueId]
+    end: Point
     """The last point inside the op."""
-    regions: list[list[Block]]
+    regions: list[list[Block]] = field(default_factory=list)
+    body_asserts: bool = False
     body_may_trap: bool = False
 
     def ancestor_in(self, block: Block) -> Op | None:
@@ -55,6 +67,24 @@ class Op:
         while op is not None and op.block is not block:
             op = op.block.parent
         return op
+
+    def encloses(self, other: Op) -> bool:
+        return self.point < other.point <= self.end
+
+    def destination(self, result: int) -> ValueId | None:
+        """The operand whose shape a result has, and whose buffer it may get."""
+        first = self.traits.destination
+        if first == LAST:
+            first = len(self.handle.operands) - len(self.results)
+        return None if first is None else self.operands[first + result]
+
+    @property
+    def side_effects(self) -> bool:
+        return self.semantics.side_effects or self.body_asserts
+
+    @property
+    def location(self) -> Location:
+        return self.handle.location
 
     @property
     def callee(self) -> str:
@@ -66,8 +96,8 @@ class Segment:
     """Points that always run one after the other."""
 
     index: int
-    first: int
-    last: int
+    first: Point
+    last: Point
     successors: list[tuple[Segment, Flows]] = field(default_factory=list)
     predecessors: list[Segment] = field(default_factory=list)
 
@@ -84,14 +114,14 @@ class Snapshot:
         self.is_memref: list[bool] = []
         self.is_tensor: list[bool] = []
         self.definer: list[Op | Block] = []
-        self.ids: dict[Value, int] = {}
-        self.edges: list[tuple[int, int, Flows]] = []
-        """(from, to, values passed on) wherever control does not simply go to the next point."""
+        self.ids: dict[Value, ValueId] = {}
+        self.edges: list[Edge] = []
+        """Wherever control does not simply go to the next point."""
         self._types: dict[Type, tuple[Type, bool, bool]] = {}
-        self._layouts: dict[int, Layout | None] = {}
+        self._layouts: dict[int, Layout[int] | None] = {}
         self._shapes: dict[int, tuple[int, ...] | None] = {}
         self._known: dict[Hashable, tuple[OpSemantics, list[int]]] = {}
-        self._blocks: dict[Any, Block] = {}
+        self._blocks: dict[BlockHandle, Block] = {}
         self.blocks = self._read_region(function.regions[0], None, None, 0)
         self.arguments = self.blocks[0].arguments
         for block in self._blocks.values():
@@ -99,10 +129,10 @@ class Snapshot:
             if block.parent and block.parent.semantics is UNKNOWN:
                 self._capture_outer_values(block.parent, block)
 
-    def id_of(self, value: Value) -> int:
+    def id_of(self, value: Value) -> ValueId:
         found = self.ids.get(value)
         if found is None:
-            found = self.ids[value] = len(self.values)
+            found = self.ids[value] = ValueId(len(self.values))
             type_ = value.type
             known = self._types.get(type_) or self._types.setdefault(type_, (type_, is_memref(type_), is_tensor(type_)))
             self.values.append(value)
@@ -112,22 +142,32 @@ class Snapshot:
             self.definer.append(None)  # type: ignore[arg-type]  # A use may be read before its definition.
         return found
 
-    def layout(self, value: int) -> Layout | None:
-        """The layout of a memref value, if it is wholly static."""
-        key = id(self.types[value])
-        if key not in self._layouts:
-            self._layouts[key] = static_layout(self.types[value])
-        return self._layouts[key]
+    def layout(self, value: ValueId, symbolic: bool = False) -> Layout[Size] | None:
+        """The layout of a memref, if it is wholly static; or with `symbolic`, if it is dense with dynamic sizes."""
+        type_ = self.types[value]
+        if id(type_) not in self._layouts:
+            self._layouts[id(type_)] = static_layout(type_)
+        is_dynamic = symbolic and self.is_memref[value] and min(self.shape(value) or [0]) < 0
+        return layout_of(type_, value) if is_dynamic and is_identity(type_) else self._layouts[id(type_)]
 
-    def shape(self, value: int) -> tuple[int, ...] | None:
+    def shape(self, value: ValueId) -> tuple[int, ...] | None:
         key = id(self.types[value])
         if key not in self._shapes:
             self._shapes[key] = shape_of(self.types[value])
         return self._shapes[key]
 
-    def defining_op(self, value: int) -> Op | None:
+    def defining_op(self, value: ValueId) -> Op | None:
         definer = self.definer[value]
         return definer if isinstance(definer, Op) else None
+
+    def maker(self, value: ValueId) -> Op | None:
+        """The op that has a value as a result, or as an argument of one of its blocks."""
+        definer = self.definer[value]
+        return definer if isinstance(definer, Op) else definer.parent
+
+    def within(self, first: Op, last: Op | None = None) -> list[Op]:
+        """An op, or a run of ops, with all that they hold."""
+        return self.ops[first.point : (last or first).end + 1]
 
     def named(self, *names: str) -> list[Op]:
         return [op for op in self.ops if op.name in names]
@@ -149,30 +189,31 @@ class Snapshot:
         return users
 
     @cached_property
-    def _asm_state(self) -> Any:
+    def _asm_state(self) -> object:
         return ir_of(self.handle).AsmState(self.handle)
 
-    def value_name(self, value: int) -> str:
+    def value_name(self, value: ValueId) -> str:
         return self.values[value].get_name(self._asm_state)
 
     @cached_property
     def segments(self) -> list[Segment]:
-        starts = sorted({0, *(to for _, to, _ in self.edges), *(at + 1 for at in self._breaks)} - {len(self.ops)})
-        segments = [Segment(i, a, b - 1) for i, (a, b) in enumerate(zip(starts, [*starts[1:], len(self.ops)]))]
+        firsts = sorted({0, *(to for _, to, _ in self.edges), *(at + 1 for at in self._breaks)} - {len(self.ops)})
+        spans = pairwise([*firsts, len(self.ops)])
+        segments = [Segment(i, Point(first), Point(stop - 1)) for i, (first, stop) in enumerate(spans)]
         by_first, by_last = {s.first: s for s in segments}, {s.last: s for s in segments}
-        falls: list[tuple[int, int, Flows]] = [(s.last, s.last + 1, []) for s in segments if s.last not in self._breaks]
+        falls: list[Edge] = [(a.last, b.first, []) for a, b in pairwise(segments) if a.last not in self._breaks]
         for source, target, flows in self.edges + falls:
             by_last[source].successors.append((by_first[target], flows))
             by_first[target].predecessors.append(by_last[source])
         return segments
 
     @cached_property
-    def _breaks(self) -> set[int]:
+    def _breaks(self) -> set[Point]:
         return {at for at, _, _ in self.edges} | {block.ops[-1].point for block in self._blocks.values() if block.ops}
 
-    def _read_region(self, region: Any, parent: Op | None, concurrent: Op | None, depth: int) -> list[Block]:
+    def _read_region(self, region: Region, parent: Op | None, concurrent: Op | None, depth: int) -> list[Block]:
         if depth > MAX_NESTING and parent:
-            raise BufplanError(f"regions nest more than {MAX_NESTING} deep", parent.handle.location)
+            raise BufplanError(f"regions nest more than {MAX_NESTING} deep", parent.location)
         blocks = []
         for handle in region.blocks:
             block = self._blocks[handle] = Block(parent, [self.id_of(a) for a in handle.arguments], concurrent)
@@ -184,28 +225,24 @@ class Snapshot:
                     inner = op if op.semantics.regions == "concurrent" else concurrent
                     for child in op.handle.regions:
                         op.regions.append(self._read_region(child, op, inner, depth + 1))
-                    op.end = len(self.ops) - 1
+                    op.end = self.ops[-1].point
             blocks.append(block)
         return blocks
 
     def _read_op(self, handle: Operation, block: Block) -> Op:
-        name, id_of, point = handle.name, self.id_of, len(self.ops)
-        # Indexing is faster than iterating, which ends in a C++ exception.
-        handles = handle.operands
-        operands = [id_of(handles[i]) for i in range(len(handles))]
-        handles = handle.results
-        results = [id_of(handles[i]) for i in range(len(handles))]
-        takes_memrefs = any(map(self.is_memref.__getitem__, operands))
-        if not name.startswith("linalg."):
+        name, id_of, point = handle.name, self.id_of, Point(len(self.ops))
+        operands, results = [*map(id_of, listed(handle.operands))], [*map(id_of, listed(handle.results))]
+        traits, takes_memrefs = traits_of(name), any(map(self.is_memref.__getitem__, operands))
+        if not traits.structured:
             key: Hashable = (name, len(operands), takes_memrefs)
         else:
-            key = (name, *(id(self.types[v]) for v in operands)) if has_fixed_body(name) else None
+            key = (name, *(id(self.types[v]) for v in operands)) if traits.fixed_body else None
         if key is None or key not in self._known or is_decided_per_op(name):
             semantics = semantics_of(name, handle, takes_memrefs)
             self._known[key] = semantics, semantics.modes(len(operands))
         semantics, modes = self._known[key]
-        effects = semantics.side_effects
-        op = Op(point, name, handle, block, len(block.ops), semantics, operands, modes, results, effects, point, [])
+        position = Position(len(block.ops))
+        op = Op(point, name, handle, block, position, semantics, traits, operands, modes, results, point)
         for result in results:
             self.definer[result] = op
         self.ops.append(op)
@@ -214,42 +251,28 @@ class Snapshot:
 
     def _absorb_body(self, op: Op) -> bool:
         """Folds a body that only computes, loads and asserts into its op, which then is a single point."""
-        if not op.name.startswith(("linalg.", "tensor.")):
-            return False
-        if has_fixed_body(op.name):
-            return True
-        block = op.handle.regions[0].blocks[0]
-        arguments = block.arguments
-        local = {arguments[i] for i in range(len(arguments))}
-        outer: dict[Value, None] = {}
-        effects = False
-        for view in block.operations:
-            inner = view.operation
-            name = inner.name
-            computes = name.startswith(("arith.", "math.", "complex.", "index.", "tensor.")) and not len(inner.regions)
-            if not (computes or name in ("linalg.yield", "linalg.index", "affine.apply", "memref.load", "cf.assert")):
+        if op.traits.fixed_body or not (op.traits.structured or op.traits.reads_only):
+            return op.traits.fixed_body
+        block = body_of(op.handle)
+        local, used, kinds = set(listed(block.arguments)), [], []
+        for inner in (view.operation for view in block.operations):
+            kinds.append(traits := traits_of(inner.name))
+            if len(inner.regions) or not (traits.pure or traits.reads_only or traits.asserts):
                 return False
-            effects |= name == "cf.assert"
-            op.body_may_trap |= may_trap(name)
-            operands, results = inner.operands, inner.results
-            for i in range(len(operands)):
-                if (operand := operands[i]) not in local:
-                    outer[operand] = None
-            local.update(results[i] for i in range(len(results)))
-        if any(is_memref(value.type) for value in operands):
+            used += (operands := listed(inner.operands))
+            local.update(listed(inner.results))
+        if any(is_memref(yielded.type) for yielded in operands):
             return False  # It stores a pointer.
-        op.operands += map(self.id_of, outer)
-        op.modes = op.modes + [READ] * len(outer)
-        op.side_effects |= effects
+        outer = [self.id_of(value) for value in dict.fromkeys(used) if value not in local]
+        op.operands, op.modes = op.operands + outer, op.modes + [READ] * len(outer)
+        op.body_asserts, op.body_may_trap = any(t.asserts for t in kinds), any(t.may_trap for t in kinds)
         return True
 
     def _capture_outer_values(self, owner: Op, block: Block) -> None:
         """An op that we do not know may run its region at any later time, as `async.execute` does."""
-        for inner in self.ops[block.ops[0].point : block.ops[-1].end + 1] if block.ops else ():
+        for inner in self.within(block.ops[0], block.ops[-1]) if block.ops else ():
             for value in inner.operands:
-                definer = self.definer[value]
-                maker = definer if isinstance(definer, Op) else definer.parent
-                if maker is None or not owner.point <= maker.point <= owner.end:
+                if (maker := self.maker(value)) is not owner and not (maker and owner.encloses(maker)):
                     owner.operands = [*owner.operands, value]
         owner.modes = UNKNOWN.modes(len(owner.operands))
 
@@ -267,7 +290,7 @@ class Snapshot:
         following = op.block.ops[op.position + 1] if op.position + 1 < len(op.block.ops) else op.block.parent
         regions = [region for region in op.regions if region and region[0].ops]
 
-        def edge(source: Op, passed: list[int], target: Block | None, skip: int = 0) -> None:
+        def edge(source: Op, passed: list[ValueId], target: Block | None, skip: int = 0) -> None:
             if target is not None:
                 self.edges.append((source.point, target.ops[0].point, list(zip(passed, target.arguments[skip:]))))
             elif following is not None:
@@ -305,7 +328,7 @@ class Snapshot:
                 edge(op, [], None)
 
 
-def _successor_operands(op: Op, successors: int) -> list[list[int]]:
+def _successor_operands(op: Op, successors: int) -> list[list[ValueId]]:
     if op.name == "cf.br":
         return [op.operands]
     if op.name not in ("cf.cond_br", "cf.switch"):

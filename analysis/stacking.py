@@ -1,6 +1,7 @@
 """Offsets for sizes that are known only at run time."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from ..dialect.types import round_up
 from .byte_counts import ByteCounts
@@ -9,26 +10,25 @@ from .expressions import Expr
 
 Height = dict[tuple[int, ...], int]
 """The largest of several sums, each a multiset of dynamic sizes and a constant."""
-_MAX_SUMS = 8
+_MAX_SUMS = 8  # A height of more sums becomes one term, or their number would multiply from one buffer to the next.
+
+
+def _highest(heights: Iterable[Height]) -> Height:
+    merged: Height = defaultdict(int)
+    for height in {id(height): height for height in heights}.values():
+        for key, constant in height.items():
+            merged[key] = max(merged[key], constant)
+
+    def is_below(low: tuple[int, ...], high: tuple[int, ...]) -> bool:
+        return low != high and merged[low] <= merged[high] and all(low.count(t) <= high.count(t) for t in low)
+
+    return {key: constant for key, constant in merged.items() if not any(is_below(key, other) for other in merged)}
 
 
 def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Demand, int | Expr], int | Expr]:
     """The offsets, as multiples of `step`, and the height, if each demand rests on the earlier ones that it meets."""
     make = counts.sizes.make
     terms: dict[Expr, int] = {}
-
-    def highest(heights: list[Height]) -> Height:
-        merged: Height = defaultdict(int)
-        for height in heights:
-            for key, constant in height.items():
-                merged[key] = max(merged[key], constant)
-        return {
-            key: constant
-            for key, constant in merged.items()
-            if not any(
-                k != key and c >= constant and all(k.count(t) >= key.count(t) for t in key) for k, c in merged.items()
-            )
-        }
 
     def as_expr(height: Height) -> int | Expr:
         sizes, result = list(terms), None
@@ -42,14 +42,13 @@ def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Dema
     offsets: dict[Demand, int | Expr] = {}
     times = sorted({time for demand in order for span in demand.spans for time in span})
     section = {time: i for i, time in enumerate(times)}
-    skyline: list[Height] = [
-        {(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}
-    ] * len(times)
+    pinned: Height = {(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}
+    skyline = [pinned] * len(times)
     for demand in (d for d in order if d.pin is None):
         sections = [i for lower, upper in demand.spans for i in range(section[lower], section[upper])]
-        floor = highest(list({id(skyline[i]): skyline[i] for i in sections}.values()))
+        floor = _highest(skyline[i] for i in sections)
         offsets[demand] = offset = as_expr(floor)
-        if len(floor) > _MAX_SUMS and isinstance(offset, Expr):  # Name it, so that sums do not multiply.
+        if len(floor) > _MAX_SUMS and isinstance(offset, Expr):
             floor = {(terms.setdefault(offset, len(terms)),): 0}
         if demand.dynamic:
             term = terms.setdefault(make("andi", counts.add(demand.dynamic, step - 1), -step), len(terms))
@@ -58,4 +57,4 @@ def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Dema
             top = {key: constant + round_up(demand.size, step) for key, constant in floor.items()}
         for i in sections:
             skyline[i] = top
-    return offsets, as_expr(highest(list({id(height): height for height in skyline}.values())))
+    return offsets, as_expr(_highest(skyline))

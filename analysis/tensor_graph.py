@@ -13,26 +13,21 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
 
-from ..dialect.bindings import Type, body_of, has_uses
-from ..dialect.semantics import has_fixed_body
+from ..dialect.bindings import body_of, has_uses
+from ..dialect.handles import Type
 from ..dialect.structured import Structured
-from ..dialect.types import element_bytes, is_tensor
+from ..dialect.traits import traits_of
+from ..dialect.types import is_tensor, typical_bytes
 from .dependences import is_tensor_barrier
 from .program import Function
-from .snapshot import Op
+from .snapshot import Op, ValueId
 
 VIEWS = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.extract_slice", "tensor.cast", "tensor.reshape")
-_TYPICAL = 128
 _LANES = 8
 _SLOW_OPS = {"arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14, "math.exp": 16, "math.tanh": 30, "math.erf": 36}
 
 Shape = tuple[int, ...]
 Kind = Literal["linalg", "empty", "slice", "expand", "collapse", "pad", "concat", "insert", "view", "other"]
-
-
-def typical_bytes(type_: Type) -> int:
-    shape = type_.shape if type_.has_rank else []
-    return (element_bytes(type_.element_type) or 1) * math.prod(n if n >= 0 else _TYPICAL for n in shape)
 
 
 @dataclass(eq=False, slots=True)
@@ -101,7 +96,7 @@ def _static(op: Op, name: str) -> Shape | None:
 
 def _can_be_tiled(op: Structured) -> bool:
     """A tile shifts the `linalg.index` ops of its body, which a named op cannot keep."""
-    has_fixed_indices = has_fixed_body(op.op.name) and any(inner.name == "linalg.index" for inner in op.body)
+    has_fixed_indices = traits_of(op.op.name).fixed_body and any(inner.name == "linalg.index" for inner in op.body)
     return min(op.sizes, default=1) > 0 and op.is_pure and not has_fixed_indices
 
 
@@ -138,12 +133,12 @@ def _node(function: Function, op: Op, inputs: tuple[Tensor, ...], outputs: tuple
     return Node("view" if name in VIEWS else "other", op, inputs, outputs, is_barrier=is_barrier)
 
 
-def read_graph(function: Function) -> tuple[Graph, dict[int, Tensor]]:
+def read_graph(function: Function) -> tuple[Graph, dict[ValueId, Tensor]]:
     """The graph of a function of one block, and the tensor of each value."""
     snapshot, block = function.snapshot, function.snapshot.blocks[0]
-    tensors: dict[int, Tensor] = {}
+    tensors: dict[ValueId, Tensor] = {}
 
-    def define(value: int) -> Tensor:
+    def define(value: ValueId) -> Tensor:
         type_ = snapshot.types[value]
         if not is_tensor(type_):
             return tensors.setdefault(value, Tensor(None, type_, 0))
@@ -161,7 +156,7 @@ def read_graph(function: Function) -> tuple[Graph, dict[int, Tensor]]:
     return Graph(nodes), tensors
 
 
-def outer_operands(function: Function, op: Op) -> list[int]:
+def outer_operands(function: Function, op: Op) -> list[ValueId]:
     """An op's operands, then the other values of its block that its regions use."""
     snapshot = function.snapshot
     inner = dict.fromkeys(v for nested in snapshot.ops[op.point + 1 : op.end + 1] for v in nested.operands)

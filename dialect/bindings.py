@@ -1,34 +1,29 @@
-"""Finds the MLIR bindings that an object came from.
+"""Finds the MLIR bindings that an object came from, and reads IR through them.
 
 Projects vendor the bindings under their own name, and some of them cannot share a process with `mlir`.
-So IR objects have no static class here; the aliases say what a value is meant to be.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import cast
 
-Attribute: TypeAlias = Any
-Context: TypeAlias = Any
-Location: TypeAlias = Any
-Operation: TypeAlias = Any
-Type: TypeAlias = Any
-Value: TypeAlias = Any
+from .handles import Attribute, BlockHandle, Operation, Type, Value
 
 
 @cache
-def _sibling(cls: type, name: str) -> Any:
+def _sibling(cls: type, name: str) -> ModuleType:
     native = next(base for base in cls.__mro__ if "._mlir_libs" in base.__module__)
     return import_module(f"{native.__module__.split('._mlir_libs')[0]}.{name}")
 
 
-def module_of(obj: Any, name: str) -> Any:
+def module_of(obj: object, name: str) -> ModuleType:
     """The submodule `name` of the bindings that `obj` belongs to."""
     return _sibling(type(obj), name)  # type: ignore[arg-type]
 
 
-def ir_of(obj: Any) -> Any:
+def ir_of(obj: object) -> ModuleType:
     """The `ir` module of the bindings that `obj` belongs to."""
     return module_of(obj, "ir")
 
@@ -48,8 +43,8 @@ def int_attribute(op: Operation, name: str, default: int = 0) -> int:
 
 
 def attributes_of(op: Operation) -> dict[str, Attribute]:
-    attributes = op.attributes
-    names = [attributes[i].name for i in range(len(attributes))]  # `.attr` would abort where `attribute` gives None.
+    entries = cast(Attribute, op.attributes)
+    names = [entries[i].name for i in range(len(entries))]  # `.attr` would abort where `attribute` gives None.
     return {name: value for name in names if (value := attribute(op, name)) is not None}
 
 
@@ -68,8 +63,12 @@ def has_uses(value: Value) -> bool:
     return next(iter(value.uses), None) is not None
 
 
-def body_of(op: Operation) -> Any:
+def body_of(op: Operation) -> BlockHandle:
     return op.regions[0].blocks[0]
+
+
+def has_body(op: Operation) -> bool:
+    return len(op.regions) > 0 and len(op.regions[0].blocks) > 0
 
 
 def children(op: Operation) -> Iterator[Operation]:
@@ -79,13 +78,13 @@ def children(op: Operation) -> Iterator[Operation]:
                 yield child.operation
 
 
-def collect(root: Operation, wanted: Callable[[str], bool]) -> list[Operation]:
-    """The ops under `root` whose name is wanted, inner ones first."""
-    found = []
-    advance = ir_of(root).WalkResult.ADVANCE
+def collect(root: Operation, *wanted: str | Callable[[str], object]) -> list[Operation]:
+    """The ops under `root` that have one of these names, or a name that passes one test. Inner ones come first."""
+    found, advance = [], ir_of(root).WalkResult.ADVANCE
+    is_wanted = wanted[0] if callable(wanted[0]) else frozenset(wanted).__contains__
 
-    def visit(op: Operation) -> Any:
-        if wanted(op.name):
+    def visit(op: Operation) -> object:
+        if is_wanted(op.name):
             found.append(op)
         return advance
 
@@ -103,3 +102,33 @@ def argument_attribute(function: Operation, index: int, name: str, table: str = 
         return None
     entry = ir_of(function).DictAttr(entries[index])
     return entry[name] if name in entry else None  # noqa: SIM401
+
+
+def signature_of(function: Operation) -> tuple[list[Type], list[Type]]:
+    """The types of a `func.func`'s arguments, and of its results."""
+    type_ = function.attributes["function_type"].value
+    return list(type_.inputs), list(type_.results)
+
+
+def types_of(values: Iterable[Value]) -> list[Type]:
+    return [value.type for value in values]
+
+
+def listed(values: Sequence[Value]) -> list[Value]:
+    """Faster than `list`: iterating ends in a C++ exception."""
+    return [values[i] for i in range(len(values))]
+
+
+def reassociation(reshape: Operation) -> list[list[int]]:
+    """For each collapsed dimension, the expanded ones."""
+    return [[d.value for d in group] for group in reshape.attributes["reassociation"]]
+
+
+def mark_arguments(function: Operation, name: str, values: Mapping[int, Attribute | None]) -> None:
+    """Sets an attribute on the arguments at some positions, or with None removes it."""
+    ir, old = ir_of(function), attribute(function, "arg_attrs")
+    entries = [{e.name: e.attr for e in entry} for entry in old or [()] * len(signature_of(function)[0])]
+    for position, value in values.items():
+        entries[position][name] = value
+    kept = [{key: value for key, value in entry.items() if value is not None} for entry in entries]
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in kept])

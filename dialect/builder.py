@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import accumulate
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import TypeAlias, cast
 
-from .bindings import Location, Operation, Type, Value, body_of, defining_op, ir_of
-from .types import Layout
+from .bindings import body_of, children, defining_op, ir_of
+from .handles import Attribute, BlockHandle, InsertionPoint, Location, Operation, Type, Value
+from .layout import Layout, Size
+from .types import element_bytes
 
 Index: TypeAlias = "int | Value"
 """An index that is folded while it is a Python int."""
+
+LoopBody: TypeAlias = "Callable[[Builder, Value, list[Value]], Sequence[Value] | None]"
+"""It takes the index and the carried values of an `scf.for`, and returns their next values."""
 
 PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
@@ -20,12 +27,16 @@ SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
 class Builder:
     """An insertion point and a location. Needs the context to be current."""
 
-    def __init__(self, point: Any, location: Location, index_type: Type | None = None) -> None:
+    def __init__(self, point: InsertionPoint, location: Location, index_type: Type | None = None) -> None:
         self.ir = ir_of(point)
         self.point = point
         self.location = location
         self.index = self.ir.IndexType.get() if index_type is None else index_type
-        self._constants: dict[tuple[Any, Type], Value] = {}
+        self._constants: dict[tuple[str, Type], Value] = {}
+
+    @classmethod
+    def here(cls, ir: ModuleType) -> Builder:
+        return cls(ir.InsertionPoint.current, ir.Location.current)
 
     @classmethod
     def before(cls, op: Operation, location: Location | None = None) -> Builder:
@@ -44,7 +55,7 @@ class Builder:
         op, points = defining_op(value), ir_of(value).InsertionPoint
         return cls(points.at_block_begin(value.owner) if op is None else points.after(op), location)
 
-    def inside(self, block: Any) -> Builder:
+    def inside(self, block: BlockHandle) -> Builder:
         """Appends to a block that this builder's position dominates."""
         inner = Builder(self.ir.InsertionPoint(block), self.location, self.index)
         inner._constants = dict(self._constants)
@@ -53,7 +64,7 @@ class Builder:
     def integer(self, width: int) -> Type:
         return self.ir.IntegerType.get_signless(width)
 
-    def attr(self, value: Any) -> Any:
+    def attr(self, value: object) -> Attribute:
         """Strings, ints (i64), lists of ints (dense i64) and types as attributes."""
         if isinstance(value, str):
             return self.ir.StringAttr.get(value)
@@ -61,14 +72,14 @@ class Builder:
             return self.ir.IntegerAttr.get(self.integer(64), value)
         if isinstance(value, list):
             return self.ir.DenseI64ArrayAttr.get(value)
-        return self.ir.TypeAttr.get(value) if isinstance(value, self.ir.Type) else value
+        return self.ir.TypeAttr.get(value) if isinstance(value, self.ir.Type) else cast(Attribute, value)
 
     def op(
         self,
         name: str,
         operands: Iterable[Value] = (),
         results: Iterable[Type] = (),
-        attributes: dict[str, Any] | None = None,
+        attributes: Mapping[str, object] | None = None,
         segments: Sequence[int] | None = None,
         regions: int = 0,
     ) -> Operation:
@@ -78,7 +89,7 @@ class Builder:
         create = self.ir.Operation.create
         return create(name, list(results), list(operands), attrs, None, regions, self.location, self.point).operation
 
-    def value(self, name: str, operands: Sequence[Value], result: Type | None = None, **attributes: Any) -> Value:
+    def value(self, name: str, operands: Sequence[Value], result: Type | None = None, **attributes: object) -> Value:
         """The single result of a new op. Its type defaults to that of the last operand."""
         return self.op(name, operands, [operands[-1].type if result is None else result], attributes).result
 
@@ -98,8 +109,7 @@ class Builder:
             for position, operand in enumerate(user.operands):
                 if operand in mapping:
                     user.operands[position] = mapping[operand]
-            if len(user.regions):
-                pending += [o.operation for region in user.regions for block in region for o in block]
+            pending += children(user) if len(user.regions) else ()
 
     def constant(self, number: int | float, type_: Type | None = None) -> Value:
         type_ = self.index if type_ is None else type_
@@ -127,16 +137,14 @@ class Builder:
         return self.value(f"arith.{name}", [self.materialize(a), self.materialize(b)])
 
     def add(self, a: Index, b: Index) -> Index:
-        a, b = (b, a) if isinstance(a, int) else (a, b)
-        if isinstance(b, int) and (isinstance(a, int) or b == 0):
-            return a + b if b else a
-        return self.binary("addi", a, b)
+        if isinstance(a, int):
+            return a + b if isinstance(b, int) else self.add(b, a)
+        return a if isinstance(b, int) and b == 0 else self.binary("addi", a, b)
 
     def mul(self, a: Index, b: Index) -> Index:
-        a, b = (b, a) if isinstance(a, int) else (a, b)
-        if isinstance(b, int) and (isinstance(a, int) or b in (0, 1)):
-            return 0 if b == 0 else a if b == 1 else a * b
-        return self.binary("muli", a, b)
+        if isinstance(a, int):
+            return a * b if isinstance(b, int) else self.mul(b, a)
+        return (a if b else 0) if isinstance(b, int) and b in (0, 1) else self.binary("muli", a, b)
 
     def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index = 0) -> Index:
         for a, b in zip(left, right):
@@ -151,14 +159,8 @@ class Builder:
         return self.value("arith.select", [condition, self.materialize(a), self.materialize(b)])
 
     def loop(
-        self,
-        lower: Index,
-        upper: Index,
-        step: Index,
-        body: Callable[[Builder, Value, list[Value]], Sequence[Value] | None],
-        carried: Sequence[Value] = (),
+        self, lower: Index, upper: Index, step: Index, body: LoopBody, carried: Sequence[Value] = ()
     ) -> list[Value]:
-        """An `scf.for`. `body` takes the index and the carried values, and returns their next values."""
         types = [value.type for value in carried]
         op = self.op("scf.for", [*map(self.materialize, (lower, upper, step)), *carried], types, regions=1)
         block = self.block(op, [self.index, *types])
@@ -173,15 +175,11 @@ class Builder:
         body(inner)
         inner.op("scf.yield")
 
-    def block(self, op: Operation, types: Sequence[Type]) -> Any:
+    def block(self, op: Operation, types: Sequence[Type]) -> BlockHandle:
         return self.ir.Block.create_at_start(op.regions[0], list(types), [self.location] * len(types))
 
     def generic(
-        self,
-        inputs: Sequence[Value],
-        inits: Sequence[Value],
-        subscripts: Sequence[Sequence[str]],
-        loops: Sequence[str],
+        self, inputs: Sequence[Value], inits: Sequence[Value], subscripts: list[list[str]], loops: list[str]
     ) -> tuple[Operation, Builder, list[Value]]:
         """A `linalg.generic` on tensors, a builder for its body, and the body's arguments.
 
@@ -199,9 +197,8 @@ class Builder:
     def function(self, name: str, inputs: Sequence[Type], results: Sequence[Type], private: bool = True) -> Operation:
         """A `func.func` without a body."""
         attributes = {"sym_name": name, "function_type": self.ir.FunctionType.get(list(inputs), list(results))}
-        return self.op(
-            "func.func", attributes=attributes | ({"sym_visibility": "private"} if private else {}), regions=1
-        )
+        visibility = {"sym_visibility": "private"} if private else {}
+        return self.op("func.func", attributes=attributes | visibility, regions=1)
 
     def call(self, callee: str, operands: Sequence[Value] = (), results: Sequence[Type] = ()) -> Operation:
         return self.op("func.call", operands, results, {"callee": self.ir.FlatSymbolRefAttr.get(callee)})
@@ -209,8 +206,11 @@ class Builder:
     def check(self, condition: Value, message: str) -> None:
         self.op("cf.assert", [condition], attributes={"msg": message})
 
-    def alloc(self, type_: Type, sizes: Sequence[Value] = (), name: str = "memref.alloc", **attributes: Any) -> Value:
-        return self.op(name, sizes, [type_], attributes, segments=[len(sizes), 0]).result
+    def alloc(self, type_: Type, sizes: Sequence[Value] = (), **attributes: object) -> Value:
+        return self.op("memref.alloc", sizes, [type_], attributes, segments=[len(sizes), 0]).result
+
+    def stack_array(self, count: int, element: Type) -> Value:
+        return self.op("memref.alloca", [], [self.ir.MemRefType.get([count], element)], segments=[0, 0]).result
 
     def load(self, memref: Value, indices: Sequence[Value]) -> Value:
         return self.value("memref.load", [memref, *indices], memref.type.element_type)
@@ -226,8 +226,11 @@ class Builder:
         index = self.ir.IndexType.get()
         return self.cast_index(self.value(name, [shaped, self.constant(dimension, index)], index), self.index)
 
+    def byte_size(self, type_: Type, sizes: Iterable[Index]) -> Index:
+        return reduce(self.mul, sizes, cast(Index, element_bytes(type_.element_type) or 0))
+
     def dynamic_sizes(self, shaped: Value) -> list[Value]:
-        return [self.dim(shaped, d) for d, size in enumerate(shaped.type.shape) if size < 0]
+        return [self.materialize(self.dim(shaped, d)) for d, size in enumerate(shaped.type.shape) if size < 0]
 
     def cast_tensor(self, tensor: Value, type_: Type) -> Value:
         return tensor if tensor.type == type_ else self.value("tensor.cast", [tensor], type_)
@@ -237,6 +240,10 @@ class Builder:
         static = [size if isinstance(size, int) else self.ir.ShapedType.get_dynamic_size() for size in sizes]
         return static, [size for size in sizes if not isinstance(size, int)]
 
+    def empty(self, sizes: Sequence[Index], element: Type) -> Value:
+        shape, dynamic = self.static_and_dynamic(sizes)
+        return self.value("tensor.empty", dynamic, self.ir.RankedTensorType.get(shape, element))
+
     def leading_part(self, tensor: Value, sizes: Sequence[Index]) -> Value:
         """The slice of these sizes that starts at the first element."""
         shape, dynamic = self.static_and_dynamic(sizes)
@@ -244,7 +251,7 @@ class Builder:
         lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, [1] * len(shape))))
         return self.op("tensor.extract_slice", [tensor, *dynamic], [type_], lists, [1, 0, len(dynamic), 0]).result
 
-    def _reassociation(self, counts: Sequence[int]) -> Any:
+    def _reassociation(self, counts: Sequence[int]) -> Attribute:
         array, ends = self.ir.ArrayAttr.get, accumulate(counts)
         return array([array([self.attr(d) for d in range(end - count, end)]) for count, end in zip(counts, ends)])
 
@@ -267,16 +274,16 @@ class Builder:
     def address(self, memref: Value) -> Value:
         return self.value("memref.extract_aligned_pointer_as_index", [memref], self.ir.IndexType.get())
 
-    def metadata(self, memref: Value) -> tuple[Value, Value, list[Value]]:
-        """The base buffer, offset and strides of a strided memref."""
+    def metadata(self, memref: Value) -> list[Value]:
+        """The base buffer, the offset, and then each stride of a strided memref."""
         type_ = memref.type
         base = self.ir.MemRefType.get([], type_.element_type, memory_space=type_.memory_space, loc=self.location)
         results = [base] + [self.ir.IndexType.get()] * (1 + 2 * type_.rank)
         values = list(self.op("memref.extract_strided_metadata", [memref], results).results)
-        return values[0], values[1], values[2 + type_.rank :]
+        return values[:2] + values[2 + type_.rank :]
 
-    def reinterpret(self, memref: Value, layout: Layout, type_: Type | None = None) -> Value:
-        """The elements of the buffer under `memref`, seen through `layout`."""
+    def reinterpret(self, memref: Value, layout: Layout[Size], type_: Type | None = None) -> Value:
+        """The elements of the buffer under `memref`, seen through a static `layout`."""
         sizes, strides, source = list(layout.sizes), list(layout.strides), memref.type
         plain = layout == Layout.dense(layout.sizes)
         attr = None if plain else self.ir.StridedLayoutAttr.get(layout.offset, strides)

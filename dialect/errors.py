@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from .bindings import Location
+from .handles import Location
 
 _FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")

@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .bindings import Context, Operation, Type, Value, argument_attribute, attribute, int_attribute, ir_of, module_of
-from .builder import Builder
+from .bindings import (
+    argument_attribute,
+    attribute,
+    int_attribute,
+    ir_of,
+    mark_arguments,
+    module_of,
+)
+from .builder import Builder, Index
 from .errors import BufplanError
+from .handles import Context, Operation, Type, Value
 from .types import is_identity, static_bytes
+from .units import Bytes
 
 FORMAT_VERSION = 1
 
@@ -72,7 +81,7 @@ class Arena:
     """A `bufplan.arena`."""
 
     op: Operation
-    size: int | None
+    size: Bytes | None
     """None if it is known only at run time."""
     alignment: int
     pointer_width: int
@@ -121,8 +130,12 @@ class Slot:
     """Addresses that are in use. The slot takes the first member that holds none of them."""
     pool: int | None = None
     """Slots of one pool have the same members, and keep apart through `held`."""
-    reserved: int | None = None
+    reserved: Bytes | None = None
     """The bytes set aside, if the type does not tell and they are known."""
+
+    def starts(self, builder: Builder) -> list[Index]:
+        """Where each member lies in the arena."""
+        return [*map(builder.add, self.offsets, self.shifts)] if self.shifts else [*self.offsets]
 
     def create(self, builder: Builder, type_: Type) -> Value:
         attributes = {
@@ -159,11 +172,8 @@ class Slot:
 def declare_arena_argument(function: Operation, alignment: int, pointer_width: int) -> None:
     """Marks the last argument of a function as an arena."""
     builder = Builder.at_start(function)
-    table = builder.ir.DictAttr.get
-    facts = table({"alignment": builder.attr(alignment), "pointer_width": builder.attr(pointer_width)})
-    old = attribute(function, "arg_attrs")
-    entries = [table({})] * len(function.attributes["function_type"].value.inputs) if old is None else list(old)
-    function.attributes["arg_attrs"] = builder.ir.ArrayAttr.get([*entries[:-1], table({ARENA_ARGUMENT: facts})])
+    facts = {"alignment": builder.attr(alignment), "pointer_width": builder.attr(pointer_width)}
+    mark_arguments(function, ARENA_ARGUMENT, {-1: builder.ir.DictAttr.get(facts)})
 
 
 def arena_argument(function: Operation, position: int) -> tuple[int, int] | None:

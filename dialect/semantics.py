@@ -1,22 +1,23 @@
-"""The one table that says what an op does to memory.
+"""The op table: what each op does to memory. `traits.py` has its other half.
 
 An op that is not in the table may keep any pointer that it is given, so its memrefs are left alone.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from .bindings import Operation, body_of, has_uses
+from .bindings import body_of, has_uses
 from .errors import BufplanError, read_file
+from .handles import Operation
 from .structured import Structured, input_count
+from .traits import give_traits, traits_of
 
 READ, WRITE, OVERWRITE, FREE, CAPTURE = 1, 2, 4, 8, 16
+
+POINTER = "memref.extract_aligned_pointer_as_index"
 
 Operands = Sequence[int] | Literal["all"]
 _REGION_KINDS = ("once", "repeat", "while", "concurrent")
@@ -82,19 +83,11 @@ def _each(dialect: str, names: str, semantics: OpSemantics) -> dict[str, OpSeman
     return {f"{dialect}.{name}": semantics for name in names.split()}
 
 
-SAME_BASE_VIEWS = frozenset(
-    f"memref.{name}" for name in ("cast", "subview", "reinterpret_cast", "expand_shape", "collapse_shape", "transpose")
-)
-"""Views whose type counts its offset from the same pointer as their source's."""
-
 _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("memref", "alloc alloca dim rank get_global prefetch alloca_scope.return atomic_yield", PURE),
-    **dict.fromkeys(SAME_BASE_VIEWS, _VIEW),
-    **_each(
-        "memref",
-        "view memory_space_cast assume_alignment extract_strided_metadata extract_aligned_pointer_as_index",
-        _VIEW,
-    ),
+    **_each("memref", "cast subview reinterpret_cast expand_shape collapse_shape transpose view", _VIEW),
+    **_each("memref", "memory_space_cast assume_alignment extract_strided_metadata", _VIEW),
+    POINTER: _VIEW,
     **_each("memref", "atomic_rmw generic_atomic_rmw", _UPDATE),
     "memref.reshape": OpSemantics(aliases={0: (0,)}, reads=(1,)),
     "memref.load": _READ,
@@ -129,13 +122,6 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
 _BUILT_IN = frozenset(_TABLE)
 _ON_VALUES = ("arith", "math", "index", "complex", "tensor", "vector", "ub")
 """The dialects whose ops only compute, unless they are given a memref."""
-_FREE_FORM = ("linalg.generic", "linalg.map", "linalg.reduce", "linalg.elementwise", "linalg.contract")
-_OPEN_REGIONS = frozenset(
-    {
-        *("func.func", "memref.alloca_scope", "affine.for", "affine.if", "affine.parallel"),
-        *(f"scf.{name}" for name in ("for", "while", "if", "index_switch", "execute_region", "forall", "parallel")),
-    }
-)
 
 
 def semantics_of(name: str, op: Operation, takes_memrefs: bool) -> OpSemantics:
@@ -147,70 +133,68 @@ def semantics_of(name: str, op: Operation, takes_memrefs: bool) -> OpSemantics:
     return PURE if dialect in _ON_VALUES and not takes_memrefs else UNKNOWN
 
 
-def is_built_in(name: str) -> bool:
-    """Whether we know all that an op does with a memref. A user's declaration tells only what it reads and writes."""
-    return name in _BUILT_IN or name.startswith("linalg.")
-
-
-def has_fixed_body(name: str) -> bool:
-    """Whether an op is a named linalg op, so that its name and types tell all that it does."""
-    return name.startswith("linalg.") and name not in _FREE_FORM
-
-
-def admits_any_op(name: str) -> bool:
-    """Whether we may add ops to an op's regions. Some, such as those of `vector.mask`, hold only certain ops."""
-    return name in _OPEN_REGIONS
-
-
-@cache
-def may_trap(name: str) -> bool:
-    """Whether an op can fail on bad scalar operands: it divides integers, indexes, or runs code that might."""
-    divisions = (
-        "arith.divs",
-        "arith.divu",
-        "arith.rems",
-        "arith.remu",
-        "arith.ceildiv",
-        "arith.floordiv",
-        "math.ipowi",
-        "linalg.div",
-    )
-    harmless = ("arith.", "math.", "complex.", "linalg.", "tensor.empty", "tensor.yield", "tensor.pad", "tensor.concat")
-    plain = name in SAME_BASE_VIEWS or name in ("memref.alloc", "memref.copy") or name.endswith(("_shape", "_slice"))
-    return name.startswith(divisions) or not (plain or name.startswith(harmless))
+def shows_its_alignment(name: str) -> bool:
+    """Whether an op relies on no alignment but that of its elements, or of its `alignment` attribute."""
+    return name in _BUILT_IN or traits_of(name).any_layout or bool(traits_of(name).view)
 
 
 def is_decided_per_op(name: str) -> bool:
     return callable(_TABLE.get(name))
 
 
-def declare_op(name: str, semantics: OpSemantics | Callable[[Operation], OpSemantics]) -> None:
-    """Says what an op does to memory, so that its buffers can be planned. A callable decides op by op."""
-    _TABLE[name] = semantics
-
-
-def _positions(value: object) -> bool:
+def _are_positions(value: object) -> bool:
     return isinstance(value, list) and all(type(item) is int for item in value)
 
 
-def _from_json(entry: object) -> OpSemantics:
-    if not isinstance(entry, dict):
-        raise ValueError("expected an object")
-    known = [f.name for f in fields(OpSemantics)]
+def _are_aliases(value: object) -> bool:
+    return isinstance(value, dict) and all(key.isdigit() and _are_positions(item) for key, item in value.items())
+
+
+_Format = tuple[Callable[[object], bool], str]
+"""A test of a declared value, and what it wants in words."""
+_FLAG: _Format = (lambda value: isinstance(value, bool), "true or false")
+_OPERANDS: _Format = (lambda value: value == "all" or _are_positions(value), 'a list of operand positions, or "all"')
+_EFFECT_KEYS: dict[str, _Format] = {
+    **dict.fromkeys(("reads", "writes", "overwrites", "frees", "captures"), _OPERANDS),
+    "aliases": (_are_aliases, 'results with their operands, as in {"0": [0]}'),
+    "regions": (_REGION_KINDS.__contains__, f"one of {', '.join(_REGION_KINDS)}"),
+    "side_effects": _FLAG,
+}
+_TRAIT_KEYS: dict[str, _Format] = {
+    "view": (("whole", "part", "anywhere").__contains__, "one of whole, part, anywhere"),
+    **dict.fromkeys(("pure", "cheap", "any_layout", "may_trap", "open_regions"), _FLAG),
+}
+
+
+def _check_keys(name: str, entry: Mapping[str, object], formats: Mapping[str, _Format]) -> None:
     for key, value in entry.items():
-        if key not in known:
-            raise ValueError(f"unknown key '{key}'; the keys are {', '.join(known)}")
-        valid, expected = {
-            "aliases": (
-                isinstance(value, dict) and all(k.isdigit() and _positions(v) for k, v in value.items()),
-                'results with their operands, as in {"0": [0]}',
-            ),
-            "regions": (value in _REGION_KINDS, f"one of {', '.join(_REGION_KINDS)}"),
-            "side_effects": (isinstance(value, bool), "true or false"),
-        }.get(key, (value == "all" or _positions(value), 'a list of operand positions, or "all"'))
-        if not valid:
-            raise ValueError(f"'{key}' takes {expected}")
-    return OpSemantics(**{**entry, "aliases": {int(k): v for k, v in entry.get("aliases", {}).items()}})
+        if key not in formats:
+            raise BufplanError(f"op '{name}': unknown key '{key}'; the keys are {', '.join(formats)}")
+        is_valid, expected = formats[key]
+        if not is_valid(value):
+            raise BufplanError(f"op '{name}': '{key}' takes {expected}")
+
+
+def declare_op(name: str, semantics: OpSemantics | Callable[[Operation], OpSemantics], **traits: object) -> None:
+    """Says what an op does to memory, so that its buffers can be planned. A callable decides op by op."""
+    _check_keys(name, traits, _TRAIT_KEYS)
+    effects = None if callable(semantics) else {key for key in _EFFECT_KEYS if getattr(semantics, key)} - {"regions"}
+    for trait, allowed in (("view", {"aliases"}), ("pure", set()), ("cheap", {"overwrites"})):
+        if traits.get(trait) and effects != allowed:
+            raise BufplanError(f"op '{name}': '{trait}' goes with {''.join(allowed) or 'no effect'}, and nothing else")
+    if traits.get("view") and [(k, *v) for k, v in getattr(semantics, "aliases", {}).items()] != [(0, 0)]:
+        raise BufplanError(f"op '{name}': a 'view' has one result, which aliases operand 0")
+    _TABLE[name] = semantics
+    give_traits(name, **traits)
+
+
+def _declare_from_json(name: str, entry: object) -> None:
+    if not isinstance(entry, dict):
+        raise BufplanError(f"op '{name}': expected an object")
+    _check_keys(name, entry, _EFFECT_KEYS | _TRAIT_KEYS)
+    traits = {key: entry.pop(key) for key in _TRAIT_KEYS if key in entry}
+    aliases = {int(result): operands for result, operands in entry.pop("aliases", {}).items()}
+    declare_op(name, OpSemantics(**entry, aliases=aliases), **traits)
 
 
 def declare_ops_from_file(path: str | Path) -> None:
@@ -225,6 +209,6 @@ def declare_ops_from_file(path: str | Path) -> None:
         raise BufplanError("expected an object with one entry for each op", str(path))
     for name, entry in table.items():
         try:
-            declare_op(name, _from_json(entry))
-        except ValueError as error:
-            raise BufplanError(f"op '{name}': {error}", str(path)) from None
+            _declare_from_json(name, entry)
+        except BufplanError as error:
+            raise BufplanError(error.message, str(path)) from None

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from .bindings import Attribute, Operation, Value, attribute, body_of, has_uses, ir_of
-from .types import Layout, shape_of
+from .bindings import attribute, body_of, has_uses, ir_of
+from .handles import AffineExpr, Attribute, Operation, Value
+from .layout import Layout, Size, symbol
+from .traits import traits_of
+from .types import shape_of
 
 
 class Linear(NamedTuple):
@@ -26,7 +29,7 @@ class Linear(NamedTuple):
 Map = tuple[Linear, ...]
 
 
-def _linear(expr: Attribute) -> Linear | None:
+def _linear(expr: AffineExpr) -> Linear | None:
     ir = ir_of(expr)
     expr = expr.maybe_downcast()
     if isinstance(expr, ir.AffineDimExpr):
@@ -59,7 +62,6 @@ _ANY_RANK = {"memref.copy"} | {
     for name in names.split()
 }
 """The elementwise ops, which do not spell out their maps."""
-_COMPUTING = ("arith.", "math.", "complex.", "linalg.index", "linalg.yield", "affine.apply")
 _PARSED: dict[str, tuple[int, list[Map] | None]] = {}
 
 
@@ -118,8 +120,7 @@ class Structured:
     @classmethod
     def of(cls, op: Operation, known: Sequence[tuple[int, ...] | None] | None = None) -> Structured | None:
         """`known` are the operands' shapes, if the caller has them."""
-        name = op.name
-        if name != "memref.copy" and not (name.startswith("linalg.") and len(op.regions) and len(op.operands)):
+        if op.name != "memref.copy" and not (traits_of(op.name).structured and len(op.regions) and len(op.operands)):
             return None
         operands = op.operands
         known = [shape_of(operands[i].type) for i in range(len(operands))] if known is None else known[: len(operands)]
@@ -151,10 +152,13 @@ class Structured:
                 ops.append(op)
         return {i for i, argument in enumerate(self.arguments) if argument in wanted}, ops[::-1]
 
+    def dimensions_of(self, loop: int) -> list[tuple[int, int]]:
+        """Each (operand, dimension) whose subscript is just this loop."""
+        return [(o, d) for o, map_ in enumerate(self.maps) for d, s in enumerate(map_) if s.loop == loop]
+
     def size_source(self, loop: int) -> tuple[int, int]:
         """An (operand, dimension) that gives a loop's trip count, a static one if there is any."""
-        found = [(o, d) for o, map_ in enumerate(self.maps) for d, s in enumerate(map_) if s.loop == loop]
-        return next((at for at in found if self.shapes[at[0]][at[1]] >= 0), found[0])
+        return min(self.dimensions_of(loop), key=lambda at: self.shapes[at[0]][at[1]] < 0)
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -186,25 +190,24 @@ class Structured:
     @cached_property
     def is_pure(self) -> bool:
         """Whether the body only computes: it neither asserts, calls nor reads anything but its arguments."""
-        return all(op.name.startswith(_COMPUTING) for op in self.body)
+        return all(traits_of(op.name).pure for op in self.body)
 
     @cached_property
     def is_fill(self) -> bool:
         """Whether the op gives every element of its one output the same scalar."""
-        shaped = (
-            o
-            for o, shape in enumerate(self.shapes)
-            if shape or o >= self.inputs or hasattr(self.op.operands[o].type, "shape")
-        )
+        shaped = (position for position, operand in enumerate(self.op.operands) if hasattr(operand.type, "shape"))
         if len(self.maps) != self.inputs + 1 or not self.is_elementwise or any(map(self.reads, shaped)):
             return False
         return all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
 
-    def over_loops(self, operand: int, layout: Layout) -> Layout:
+    def over_loops(self, operand: int, layout: Layout[Size]) -> Layout[Size]:
         """The elements that the iterations touch, one dimension per loop."""
-        offset, strides = layout.offset, [0] * self.loops
-        for subscript, stride in zip(self.maps[operand], layout.strides):
+        offset, strides = layout.offset, list[Size]([0] * self.loops)
+        trips: list[Size] = [n if n >= 0 else symbol(f"loop{loop}") for loop, n in enumerate(self.sizes)]
+        for subscript, size, stride in zip(self.maps[operand], layout.sizes, layout.strides):
             offset += subscript.constant * stride
             for loop, coefficient in subscript.terms:
                 strides[loop] += coefficient * stride
-        return Layout(offset, self.sizes, tuple(0 if n == 1 else s for n, s in zip(self.sizes, strides)))
+            if subscript.loop is not None:
+                trips[subscript.loop] = size
+        return Layout(offset, tuple(trips), tuple(0 if n == 1 else s for n, s in zip(trips, strides)))

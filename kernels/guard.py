@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from ..dialect.bindings import Value
 from ..dialect.builder import Builder, Index
+from ..dialect.handles import Value
 from .kernel import Kernel
 
 
@@ -22,7 +22,8 @@ def operands_are_apart(b: Builder, kernel: Kernel, arguments: Sequence[Value]) -
     for memref in sorted({memref for pair in kernel.suspects for memref in pair}):
         start = starts[memref] = b.cast_index(b.value("llvm.ptrtoint", [arguments[memref]], b.integer(64)), b.index)
         width = kernel.element_size(memref)
-        low, high = start, b.add(start, width)
+        low: Index = start
+        high = b.add(start, width)
         for size, row in zip(sizes, strides):
             below, above = _signed_parts(b, b.mul(b.mul(b.add(size, -1), row[memref]), width))
             low, high = b.add(low, below), b.add(high, above)
@@ -32,7 +33,7 @@ def operands_are_apart(b: Builder, kernel: Kernel, arguments: Sequence[Value]) -
     verdicts = []
     for x, y in kernel.suspects:
         apart = b.binary("ori", b.compare("ule", highs[x], lows[y]), b.compare("ule", highs[y], lows[x]))
-        if all(loop.parallel for loop in kernel.loops) and kernel.element_size(x) == kernel.element_size(y):
+        if not kernel.reductions and kernel.element_size(x) == kernel.element_size(y):
             equal = [b.compare("eq", starts[x], starts[y]), *(b.compare("eq", row[x], row[y]) for row in strides)]
             apart = b.binary("ori", apart, both(equal))
         verdicts.append(apart)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from ..analysis.overlap import Hazards
-from ..dialect.bindings import Type, Value, attributes_of, defining_op, ir_of
+from ..dialect.bindings import attributes_of, defining_op, types_of
 from ..dialect.builder import Builder, Index
+from ..dialect.handles import Attribute, Operation, Type, Value
+from ..dialect.layout import Layout, Size, layout_of
 from ..dialect.structured import Structured
-from ..dialect.types import element_bytes, is_memref, strides_of
+from ..dialect.types import element_bytes, is_memref
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64"}
+_COMPUTABLE = _STORABLE | {"index"}
 COMBINERS = {
     **{"addf": "add", "addi": "add", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
     **{name: name for name in ("maximumf", "minimumf", "maxsi", "minsi", "maxui", "minui")},
@@ -24,8 +28,8 @@ class Step(NamedTuple):
 
     name: str
     operands: tuple[int, ...]
-    type: Any
-    attributes: tuple[tuple[str, Any], ...]
+    type: Type | None
+    attributes: tuple[tuple[str, Attribute], ...]
 
 
 class Loop(NamedTuple):
@@ -63,6 +67,10 @@ class Kernel:
     def outputs(self) -> range:
         return range(len(self.elements) - len(self.yields), len(self.elements))
 
+    @cached_property
+    def reductions(self) -> list[int]:
+        return [d for d, loop in enumerate(self.loops) if not loop.parallel]
+
     @property
     def first_step(self) -> int:
         return len(self.elements) + len(self.scalars)
@@ -93,63 +101,71 @@ class Call(NamedTuple):
     """For each loop its size and strides, where they are dynamic; then the scalars."""
 
 
-def _read_body(op: Structured, memrefs: list[int]) -> tuple[list[Value], list[Step], list[int]] | None:
+class _Body(NamedTuple):
+    scalars: list[Value]
+    steps: tuple[Step, ...]
+    yields: tuple[int, ...]
+
+
+def _has_vector_form(op: Operation) -> bool:
+    is_known = op.name.startswith(("arith.", "math.", "linalg.index", "cf.assert"))
+    return is_known and len(op.results) <= 1 and all(str(result.type) in _COMPUTABLE for result in op.results)
+
+
+def _read_body(op: Structured, memrefs: list[int]) -> _Body | None:
     if not op.body:
-        return [], [], [0]
-    ir, operands = ir_of(op.op), list(op.op.operands)
-    outer = {argument: operands[i] for i, argument in enumerate(op.arguments) if i not in memrefs}
+        return _Body([], (), (0,))
+    outer = {argument: op.op.operands[i] for i, argument in enumerate(op.arguments) if i not in memrefs}
     local = {*op.arguments, *(result for inner in op.body for result in inner.results)}
     used = dict.fromkeys(outer.get(v, v) for inner in op.body for v in inner.operands if v not in local or v in outer)
-    constants = [maker for v in used if (maker := defining_op(v)) and maker.name == "arith.constant"]
-    scalars = [v for v in used if not any(v == constant.result for constant in constants)]
+    constants = {v: maker for v in used if (maker := defining_op(v)) and maker.name == "arith.constant"}
+    scalars, ops = [v for v in used if v not in constants], [*constants.values(), *op.body[:-1]]
+    if not all(map(_has_vector_form, ops)) or any(str(v.type) not in _COMPUTABLE for v in scalars):
+        return None
     number = {op.arguments[i]: n for n, i in enumerate(memrefs) if i < len(op.arguments)}
     number |= {value: n for n, value in enumerate(scalars, len(memrefs))}
-    steps: list[Step] = []
-    for inner in constants + op.body[:-1]:
-        results = list(inner.results)
-        if len(results) > 1 or not inner.name.startswith(("arith.", "math.", "linalg.index", "cf.assert")):
-            return None
-        if any(str(r.type) not in _STORABLE and not isinstance(r.type, ir.IndexType) for r in results):
-            return None
-        number.update((result, len(memrefs) + len(scalars) + len(steps)) for result in results)
-        arguments = tuple(number[outer.get(v, v)] for v in inner.operands)
-        steps.append(
-            Step(inner.name, arguments, results[0].type if results else "", tuple(attributes_of(inner).items()))
-        )
-    if any(str(v.type) not in _STORABLE | {"index"} for v in scalars):
-        return None
-    return scalars, steps, [number[outer.get(v, v)] for v in op.body[-1].operands]
+    number |= {value: n for n, inner in enumerate(ops, len(memrefs) + len(scalars)) for value in inner.results}
+
+    def numbered(inner: Operation) -> tuple[int, ...]:
+        return tuple(number[outer.get(value, value)] for value in inner.operands)
+
+    types = [inner.result.type if len(inner.results) else None for inner in ops]
+    steps = (Step(o.name, numbered(o), type_, tuple(attributes_of(o).items())) for o, type_ in zip(ops, types))
+    return _Body(scalars, tuple(steps), numbered(op.body[-1]))
+
+
+def _parallel_loops(op: Structured) -> set[int | None] | None:
+    """The loops that move through the outputs. None unless each output has these same ones, each in one subscript."""
+    written = [[subscript.loop for subscript in map_ if subscript.terms] for map_ in op.maps[op.inputs :]]
+    is_plain = all(None not in own and len(own) == len(set(own)) and set(own) == set(written[0]) for own in written)
+    return set(written[0]) if written and is_plain else None
+
+
+def _steps_through(op: Structured, operand: int, layout: Layout[Size], b: Builder) -> tuple[Index, list[Index]]:
+    """The offset of the first element that the op touches in a memref, and each loop's stride."""
+    map_, numbers = op.maps[operand], [layout.offset, *layout.strides]
+    known: list[Index] = [n for n in numbers if isinstance(n, int)]
+    if len(known) < len(numbers):
+        _, *found = b.metadata(op.op.operands[operand])
+        known = [n if isinstance(n, int) else value for n, value in zip(numbers, found)]
+    offset, *strides = known
+    start = b.dot((subscript.constant for subscript in map_), strides, offset)
+    weights = ([sum(c for d, c in subscript.terms if d == loop) for subscript in map_] for loop in range(op.loops))
+    return start, [b.dot(row, strides) for row in weights]
 
 
 def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | None:
     """None if the op needs plain loops. Otherwise `builder` emits what is known only at run time."""
-    operands = list(op.op.operands)
+    operands, parallel = list(op.op.operands), _parallel_loops(op)
     memrefs = [i for i, v in enumerate(operands) if is_memref(v.type) and (i >= op.inputs or op.reads(i))]
-    layouts = [strides_of(operands[i].type) for i in memrefs]
+    layouts = {i: layout for i in memrefs if (layout := layout_of(operands[i].type))}
     elements = tuple(operands[i].type.element_type for i in memrefs)
-    if None in layouts or 0 in op.sizes or any(str(element) not in _STORABLE for element in elements):
+    if len(layouts) < len(memrefs) or 0 in op.sizes or any(str(element) not in _STORABLE for element in elements):
         return None
-    written = [[s.loop for s in map_ if s.terms] for map_ in op.maps[op.inputs :]]
-    if not written or any(
-        None in loops or len(set(loops)) < len(loops) or set(loops) != set(written[0]) for loops in written
-    ):
+    if parallel is None or hazards.certain or (body := _read_body(op, memrefs)) is None:
         return None
-    if hazards.certain or (body := _read_body(op, memrefs)) is None:
-        return None
-    scalars, steps, yields = body
-
-    starts: list[tuple[Value, Index]] = []
-    columns: list[list[Index]] = []
-    for i, (offset, strides) in zip(memrefs, filter(None, layouts)):
-        _, found, dynamic = builder.metadata(operands[i]) if offset is None or None in strides else (0, 0, strides)
-        known = [d if s is None else s for s, d in zip(strides, dynamic)]
-        starts.append(
-            (operands[i], builder.dot((s.constant for s in op.maps[i]), known, found if offset is None else offset))
-        )
-        weights = [[sum(c for d, c in s.terms if d == loop) for s in op.maps[i]] for loop in range(op.loops)]
-        columns.append([builder.dot(row, known) for row in weights])
-
-    indexed = {dict(step.attributes)["dim"].value for step in steps if step.name == "linalg.index"}
+    starts, columns = zip(*(_steps_through(op, i, layout, builder) for i, layout in layouts.items()))
+    indexed = {dict(step.attributes)["dim"].value for step in body.steps if step.name == "linalg.index"}
     loops: list[Loop] = []
     numbers: list[Value] = []
     for d in (d for d in range(op.loops) if op.sizes[d] != 1):
@@ -157,10 +173,10 @@ def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | No
         row = [builder.dim(operands[source], dimension), *(column[d] for column in columns)]
         numbers += [n for n in row if not isinstance(n, int)]
         size, *strides = (n if isinstance(n, int) else None for n in row)
-        loops.append(Loop(size, tuple(strides), d in written[0], d if d in indexed else None))
+        loops.append(Loop(size, tuple(strides), d in parallel, d if d in indexed else None))
     suspects = tuple((memrefs.index(output), memrefs.index(other)) for output, other in hazards.suspects)
-    kernel = Kernel(tuple(loops), elements, tuple(v.type for v in scalars), tuple(steps), tuple(yields), suspects)
-    return Call(kernel, starts, numbers + scalars)
+    kernel = Kernel(tuple(loops), elements, tuple(types_of(body.scalars)), body.steps, body.yields, suspects)
+    return Call(kernel, [(operands[i], start) for i, start in zip(memrefs, starts)], numbers + body.scalars)
 
 
 def _coalesce(loops: list[Loop]) -> tuple[Loop, ...]:

@@ -5,21 +5,20 @@ What does not fill a tile gets a smaller one, so no element is computed twice, a
 is written: an update in place is right under any schedule.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import NamedTuple, cast
 
-from ..dialect.bindings import Value
 from ..dialect.builder import Builder, Index
+from ..dialect.handles import Value
 from .kernel import COMBINERS, Kernel
 from .schedule import Schedule
 from .vector_body import emit_body, tolerates_idle_lanes
-from .vector_memory import VectorMemory, advance
+from .vector_memory import VectorMemory, advance, shuffle
 
-_UNROLLED = 3
+_UNROLLED = 3  # The innermost reduction has no loop up to this many trips, which is the usual width of a filter.
 
 
 class _Cursor(NamedTuple):
@@ -37,7 +36,7 @@ _Body = Callable[[_Cursor, list[Value]], list[Value]]
 class KernelEmitter:
     def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool) -> None:
         self.kernel, self.schedule, self.strict = kernel, schedule, strict
-        self.reductions = [d for d, loop in enumerate(kernel.loops) if not loop.parallel]
+        self.reductions = kernel.reductions
         self.across = schedule.vector in self.reductions
         """Whether the lanes hold partial results, which are combined at the end."""
 
@@ -66,42 +65,35 @@ class KernelEmitter:
         ]
         return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span})
 
-    def _sweep(self, at: _Cursor, loop: int, steps: Sequence[int], body: _Body, carried: list[Value]) -> list[Value]:
-        """Covers a loop with tiles of `steps[0]`. A static rest is one tile; a dynamic one takes the other steps."""
+    def _sweep(self, at: _Cursor, loop: int, body: _Body, carried: list[Value]) -> list[Value]:
+        """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes vectors, then scalars."""
         b, size = at.b, self.sizes[loop]
-        done: Index = 0
-        for step in steps:
-            end = (
-                size - size % step
-                if isinstance(size, int)
-                else b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
-            )
-            if isinstance(end, int) and end // step <= (
-                _UNROLLED if self.reductions[-1:] == [loop] and not self.across else 1
-            ):
-                for index in range(0, end, step):
-                    carried = body(self._move(at, loop, index, step), carried)
-            else:
-
-                def iteration(inner: Builder, i: Value, values: list[Value], step: int = step) -> list[Value]:
-                    return body(self._move(at._replace(b=inner), loop, i, step), values)
-
-                carried = b.loop(done, end, step, iteration, carried)
-            if isinstance(size, int):
-                return body(self._move(at, loop, end, size - end), carried) if size > end else carried
-            done = end
-        return carried
-
-    def _steps(self, loop: int) -> list[int]:
         lanes = self.schedule.lanes if loop == self.schedule.vector else 1
-        return sorted({lanes * self.schedule.tile.get(loop, 1), lanes, 1}, reverse=True)
+        tile = lanes * self.schedule.tile.get(loop, 1)
+
+        def trip(step: int, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
+            return body(self._move(at._replace(b=inner), loop, i, step), values)
+
+        if not isinstance(size, int):
+            done: Index = 0
+            for step in sorted({tile, lanes, 1}, reverse=True):
+                end = b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
+                carried, done = b.loop(done, end, step, partial(trip, step), carried), end
+            return carried
+        whole, is_innermost = size - size % tile, self.reductions[-1:] == [loop] and not self.across
+        if size // tile > (_UNROLLED if is_innermost else 1):
+            carried = b.loop(0, whole, tile, partial(trip, tile), carried)
+        else:
+            for index in range(0, whole, tile):
+                carried = body(self._move(at, loop, index, tile), carried)
+        return body(self._move(at, loop, whole, size - whole), carried) if size > whole else carried
 
     def _parallel(self, at: _Cursor, depth: int) -> list[Value]:
         if depth == len(self.schedule.order):
             self._tile(at)
             return []
         loop = self.schedule.order[depth]
-        return self._sweep(at, loop, self._steps(loop), lambda inner, _: self._parallel(inner, depth + 1), [])
+        return self._sweep(at, loop, lambda inner, _: self._parallel(inner, depth + 1), [])
 
     def _points(self, at: _Cursor) -> list[dict[int, int]]:
         """Where each vector of a tile starts."""
@@ -130,7 +122,8 @@ class KernelEmitter:
         if self.across:
             values = [self._neutral(b)] * len(places)
         else:
-            values = [self._load(at, o, point) if self.reductions or kernel.reads(o) else None for point, o in places]
+            unread = cast(Value, None)
+            values = [self._load(at, o, point) if self.reductions or kernel.reads(o) else unread for point, o in places]
         for (point, output), value in zip(places, self._reduce(at, 0, values)):
             if self.across:
                 value = b.binary(kernel.combiner() or "", self._load(at, output, point), self._combine_lanes(b, value))
@@ -140,20 +133,16 @@ class KernelEmitter:
         if depth == len(self.reductions):
             return self._compute(at, values)
         loop = self.reductions[depth]
-        return self._sweep(
-            at, loop, self._steps(loop), lambda inner, carried: self._reduce(inner, depth + 1, carried), values
-        )
+        return self._sweep(at, loop, lambda inner, carried: self._reduce(inner, depth + 1, carried), values)
 
     def _compute(self, at: _Cursor, values: list[Value]) -> list[Value]:
         b, kernel, width = at.b, self.kernel, len(self.kernel.yields)
         if self.schedule.prefetch:
             memref, distance = self.schedule.prefetch
             hints = {key: b.ir.IntegerAttr.get(b.integer(32), n) for key, n in (("rw", 0), ("hint", 2), ("cache", 1))}
-            b.op(
-                "llvm.intr.prefetch", [advance(b, at.pointers[memref], distance, self.memory[memref].stored)], [], hints
-            )
-        loaded: dict[Any, Value] = {}
-        results: list[Value] = []
+            ahead = advance(b, at.pointers[memref], distance, self.memory[memref].stored)
+            b.op("llvm.intr.prefetch", [ahead], [], hints)
+        loaded: dict[Hashable, Value] = {}
         points = self._points(at)
         # The longer side of the tile varies slowest, so that only the shorter side's loads stay in registers.
         sides = sorted(self.schedule.order, key=lambda d: -len({point[d] for point in points}))
@@ -169,16 +158,14 @@ class KernelEmitter:
                 arguments.append(loaded[key])
             narrow = self.across and lanes < self.schedule.lanes
             scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
-            arguments += [self._shuffle(b, old[0], old[0], range(lanes))] if narrow else old
+            arguments += [shuffle(b, old[0], old[0], range(lanes))] if narrow else old
             new = emit_body(b, kernel, arguments + scalars, lanes, self._indexer(at, point, lanes), self.strict)
             if narrow:
                 full = self.schedule.lanes
-                wide = self._shuffle(b, new[0], new[0], [i % lanes for i in range(full)])
-                new = [self._shuffle(b, wide, old[0], [i if i < lanes else full + i for i in range(full)])]
+                wide = shuffle(b, new[0], new[0], [i % lanes for i in range(full)])
+                new = [shuffle(b, wide, old[0], [i if i < lanes else full + i for i in range(full)])]
             slots[number] = new
-        for number in range(len(points)):
-            results += slots[number]
-        return results
+        return [value for number in range(len(points)) for value in slots[number]]
 
     def _indexer(self, at: _Cursor, point: dict[int, int], lanes: int) -> Callable[[int], Value]:
         def index(number: int) -> Value:
@@ -189,26 +176,18 @@ class KernelEmitter:
             same = b.value("vector.broadcast", [b.materialize(start)], type_)
             if loop is None or loop != self.schedule.vector:
                 return same
-            steps = b.ir.DenseElementsAttr.get(
-                [b.ir.IntegerAttr.get(b.index, lane) for lane in range(lanes)], type=type_
-            )
+            numbers = [b.ir.IntegerAttr.get(b.index, lane) for lane in range(lanes)]
+            steps = b.ir.DenseElementsAttr.get(numbers, type=type_)
             return b.binary("addi", same, b.value("arith.constant", [], type_, value=steps))
 
         return index
 
-    @staticmethod
-    def _shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value:
-        return b.value(
-            "vector.shuffle", [left, right], b.ir.VectorType.get([len(mask)], left.type.element_type), mask=list(mask)
-        )
-
     def _neutral(self, b: Builder) -> Value:
         element = self.kernel.elements[-1]
         half = 1 << (element.width - 1)
-        numbers = {"addf": -0.0, "muli": 1, "maximumf": -math.inf, "minimumf": math.inf}
-        number = (numbers | {"andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}).get(
-            self.kernel.combiner() or "", 0
-        )
+        floats = {"addf": -0.0, "maximumf": -math.inf, "minimumf": math.inf}
+        integers = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}
+        number = (floats | integers).get(self.kernel.combiner() or "", 0)
         return b.constant(number, b.ir.VectorType.get([self.schedule.lanes], element))
 
     def _combine_lanes(self, b: Builder, value: Value) -> Value:

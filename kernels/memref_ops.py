@@ -4,6 +4,7 @@ from ..analysis.overlap import Hazards, Overlaps
 from ..analysis.program import Program
 from ..dialect.bindings import collect
 from ..dialect.structured import Structured
+from ..dialect.traits import traits_of
 from ..dialect.types import is_memref, is_tensor
 
 
@@ -14,6 +15,6 @@ def _is_on_memrefs(op: Structured) -> bool:
 
 def structured_ops(program: Program) -> list[tuple[Structured, Hazards]]:
     """The linalg ops and copies on memrefs."""
-    found = map(Structured.of, collect(program.root, lambda name: name.startswith(("linalg.", "memref.copy"))))
+    found = map(Structured.of, collect(program.root, lambda name: traits_of(name).structured))
     overlaps = Overlaps(program)
     return [(op, overlaps.hazards(op)) for op in found if op and _is_on_memrefs(op)]

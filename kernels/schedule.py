@@ -3,20 +3,29 @@
 Costs are rough cycle counts for a core that issues two loads and two vector operations a cycle.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
+import operator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..dialect.types import TYPICAL_SIZE
 from .kernel import Kernel
 
-_ASSUMED_SIZE = 120
-_LATENCY = 4
-_ACCUMULATORS = 12
-_LINE = 64
-_PANEL_LINES = 256
-_SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]
+_ISSUE = 2  # Loads, and also vector operations, that start in one cycle.
+_LATENCY = 4  # Cycles until a sum can take its next term.
+_TRIP, _TILE = 2, 4  # A loop's own instructions in a trip; cycles to set up a tile.
+_HIDDEN = 12  # So many of those, or of loads, cost a cycle even where the arithmetic hides them.
+_EVERY_OTHER, _LANE_BY_LANE = 3, 2.5  # In loads: two and a shuffle; and for each lane a load, an insert and an address.
+_LOAD_AND_STORE, _ACROSS_LANES = 1.5, 4  # Cycles to finish an output vector; to combine its lanes.
+_SHORT_BODY, _LONG_BODY = 4, 12  # Steps. A long body needs the registers itself, and hides the latency by itself.
+_ACCUMULATORS = 12  # What a short body leaves free of 16 registers.
+_SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
+_LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and divisors of common sizes.
+_WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
+_FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
+_MOST_ROWS, _PANEL_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in panels.
+_TILES_AHEAD = 2  # A prefetch from there arrives in time.
 
 
 @dataclass(frozen=True)
@@ -35,48 +44,44 @@ class Schedule:
 
 
 def _size(kernel: Kernel, loop: int) -> int:
-    return kernel.loops[loop].size or _ASSUMED_SIZE
+    return kernel.loops[loop].size or TYPICAL_SIZE
+
+
+def _trips(kernel: Kernel, vector: int | None, lanes: int) -> list[int]:
+    return [-(-_size(kernel, d) // (lanes if d == vector else 1)) for d in range(len(kernel.loops))]
 
 
 def _access_cost(stride: int | None, lanes: int) -> float:
-    return 1 if stride in (0, 1) or lanes == 1 else 3 if stride == 2 else 2.5 * lanes
+    return 1 if stride in (0, 1) or lanes == 1 else _EVERY_OTHER if stride == 2 else _LANE_BY_LANE * lanes
 
 
 def _cost(kernel: Kernel, vector: int | None, lanes: int, tile: dict[int, int]) -> float:
-    loops = kernel.loops
-    trips = [-(-_size(kernel, d) // (lanes if d == vector else 1)) for d in range(len(loops))]
-    depth = math.prod(n for n, loop in zip(trips, loops) if not loop.parallel)
+    loops, trips = kernel.loops, _trips(kernel, vector, lanes)
+    depth = math.prod(trips[d] for d in kernel.reductions)
     rest = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
-    costs = [
-        1 if vector is None else _access_cost(s, lanes)
-        for s in (loops[vector].strides if vector is not None else kernel.elements)
-    ]
-    across = vector is not None and not loops[vector].parallel
-    finish = sum(4 if across else costs[o] * 1.5 for o in kernel.outputs)
-    work = max(1, len(kernel.steps) - 1)
-    total = 0.0
+    strides = [0] * len(kernel.elements) if vector is None else loops[vector].strides
+    costs = [_access_cost(stride, lanes) for stride in strides]
+    finish = sum(_ACROSS_LANES if vector in kernel.reductions else costs[o] * _LOAD_AND_STORE for o in kernel.outputs)
+    work, total = max(1, len(kernel.steps) - 1), 0.0
     for parts in itertools.product(*([(trips[d] // t, t), (1, trips[d] % t)] for d, t in tile.items())):
-        if points := math.prod(span for _, span in parts):
-            loads = sum(
-                costs[m] * math.prod(span for d, (_, span) in zip(tile, parts) if loops[d].strides[m] != 0)
-                for m in range(kernel.outputs[0])
-            )
-            step = max(points * work / 2, loads / 2, _LATENCY if depth > 1 else 0) + (loads + 2) / 12
-            total += math.prod(count for count, _ in parts) * (depth * step + points * finish + 4)
+        spans = {d: span for d, (_, span) in zip(tile, parts)}
+        if points := math.prod(spans.values()):
+            counts = (math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in range(kernel.outputs[0]))
+            loads = sum(map(operator.mul, costs, counts))
+            step = max(max(points * work, loads) / _ISSUE, _LATENCY if depth > 1 else 0) + (loads + _TRIP) / _HIDDEN
+            total += math.prod(count for count, _ in parts) * (depth * step + points * finish + _TILE)
     return total * rest
 
 
-def _tiles(kernel: Kernel, vector: int | None, lanes: int) -> list[dict[int, int]]:
-    loops = kernel.loops
-    if all(loop.parallel for loop in loops):
-        return [{}]
-    trips = {d: -(-_size(kernel, d) // (lanes if d == vector else 1)) for d, loop in enumerate(loops) if loop.parallel}
-    most = _ACCUMULATORS // len(kernel.yields) if len(kernel.steps) <= 4 else 4 if len(kernel.steps) <= 12 else 1
-    tiles: list[dict[int, int]] = [{}]
-    tiles += [{d: min(n, t)} for d, n in trips.items() for t in (4, 7, 8) if t <= most and n > 1]
+def _tiles(kernel: Kernel, vector: int | None, lanes: int) -> Iterator[dict[int, int]]:
+    yield {}
+    steps = len(kernel.steps)
+    free = _ACCUMULATORS // len(kernel.yields) if steps <= _SHORT_BODY else _LATENCY if steps <= _LONG_BODY else 1
+    most = free if kernel.reductions else 0
+    trips = {d: n for d, n in enumerate(_trips(kernel, vector, lanes)) if kernel.loops[d].parallel}
+    yield from ({d: min(n, t)} for d, n in trips.items() for t in _LENGTHS if t <= most and n > 1)
     for a, b in itertools.permutations(trips, 2):
-        tiles += [{a: x, b: y} for x, y in _SHAPES if x * y <= most and x <= trips[a] and y <= trips[b]]
-    return tiles
+        yield from ({a: x, b: y} for x, y in _SHAPES if x * y <= most and x <= trips[a] and y <= trips[b])
 
 
 def _footprint(kernel: Kernel, memref: int) -> int:
@@ -94,7 +99,7 @@ def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Sch
     options: list[tuple[int | None, int]] = [(None, 1)]
     options += [(d, lanes) for d, loop in enumerate(loops) if loop.parallel or may_cross]
     plain = {(v, n): _cost(kernel, v, n, {}) for v, n in options}
-    promising = [option for option in options if plain[option] <= 3 * min(plain.values())]
+    promising = [option for option in options if plain[option] <= _WITHIN_REACH * min(plain.values())]
     choices = [(v, n, tile) for v, n in promising for tile in _tiles(kernel, v, n)]
     vector, lanes, tile = min(choices, key=lambda choice: _cost(kernel, *choice))
 
@@ -103,19 +108,18 @@ def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Sch
         return math.inf if found is None else abs(found)
 
     order = sorted((d for d, loop in enumerate(loops) if loop.parallel), key=lambda d: -stride(kernel.outputs[0], d))
-    reductions = [d for d, loop in enumerate(loops) if not loop.parallel]
-    inputs = range(kernel.outputs[0])
+    reductions, inputs = kernel.reductions, range(kernel.outputs[0])
     if not reductions or len(inputs) < 2:
         return Schedule(vector, lanes, tile, tuple(order))
     # The largest input is read once: a panel of it stays in the cache while the other loops run.
     large = max(inputs, key=lambda memref: _footprint(kernel, memref))
     order.sort(key=lambda d: (stride(large, d) == 0, -sum(stride(m, d) != 0 for m in inputs)))
     first, block, prefetch = reductions[0], None, None
-    if stride(large, first) * kernel.element_size(large) >= 4 * _LINE and first != vector:
-        rows = math.prod(_size(kernel, d) for d in reductions[:-1]) if len(reductions) > 1 else _size(kernel, first)
-        if rows > _PANEL_LINES // 2 and loops[first].number is None:
-            pieces = -(-rows // (_PANEL_LINES // 4))
+    if stride(large, first) * kernel.element_size(large) >= _FAR and first != vector:
+        rows = math.prod(_size(kernel, d) for d in reductions[:-1] or reductions)
+        if rows > _MOST_ROWS and loops[first].number is None:
+            pieces = -(-rows // _PANEL_ROWS)
             block = first, -(-_size(kernel, first) // pieces)
         if vector is not None and stride(large, vector) == 1 and len(reductions) == 1:
-            prefetch = large, 2 * lanes * tile.get(vector, 1)
+            prefetch = large, _TILES_AHEAD * lanes * tile.get(vector, 1)
     return Schedule(vector, lanes, tile, tuple(order), block, prefetch)

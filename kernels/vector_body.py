@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from ..dialect.bindings import Value
 from ..dialect.builder import Builder
-from ..dialect.semantics import may_trap
+from ..dialect.handles import Value
+from ..dialect.traits import traits_of
 from .kernel import Kernel, Step
 from .vector_math import VectorMath
 
@@ -13,7 +13,7 @@ _APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math
 
 def tolerates_idle_lanes(kernel: Kernel) -> bool:
     """Whether the body may run on lanes that hold no element."""
-    return not any(may_trap(step.name) for step in kernel.steps)
+    return not any(traits_of(step.name).may_trap for step in kernel.steps)
 
 
 def _small_power(kernel: Kernel, step: Step) -> int | None:
@@ -34,8 +34,8 @@ def emit_body(
         attributes.pop("overflowFlags", None)  # A sum in another order may overflow on its way.
         if step.name == "cf.assert":
             kind = b.ir.Attribute.parse("#vector.kind<and>")
-            b.op(step.name, [b.value("vector.reduction", operands, b.integer(1), kind=kind)], attributes=attributes)
-            values.append(None)
+            values.append(b.value("vector.reduction", operands, b.integer(1), kind=kind))  # It keeps the numbering.
+            b.op(step.name, values[-1:], attributes=attributes)
             continue
         type_ = b.ir.VectorType.get([lanes], step.type)
         if step.name == "linalg.index":
@@ -49,11 +49,7 @@ def emit_body(
             for _ in range(power - 1):
                 result = b.binary("mulf", result, operands[0])
         else:
-            if (
-                not strict
-                and step.name in ("arith.mulf", "arith.addf")
-                and not all(loop.parallel for loop in kernel.loops)
-            ):
+            if not strict and step.name in ("arith.mulf", "arith.addf") and kernel.reductions:
                 attributes["fastmath"] = b.ir.Attribute.parse("#arith.fastmath<contract>")
             result = b.op(step.name, operands, [type_], attributes).result
         values.append(result)

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from ..dialect.bindings import Value
 from ..dialect.builder import Builder
+from ..dialect.handles import Value
 
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _LN2_HIGH = 355 / 512  # Short, so that its product with an exponent is exact.
@@ -53,8 +53,8 @@ class VectorMath:
         return self._op("addf", self._op("mulf", a, b), c)
 
     def _polynomial(self, x: Value, coefficients: list[float]) -> Value:
-        result: Value = coefficients[0]
-        for coefficient in coefficients[1:]:
+        result = self._fma(coefficients[0], x, coefficients[1])
+        for coefficient in coefficients[2:]:
             result = self._fma(result, x, coefficient)
         return result
 
@@ -87,9 +87,8 @@ class VectorMath:
 
     def tanh(self, x: Value) -> Value:
         def far(size: Value) -> Value:
-            return self._op(
-                "subf", 1.0, self._op("divf", 2.0, self._op("addf", self.exp(self._op("mulf", size, 2.0)), 1.0))
-            )
+            grown = self._op("addf", self.exp(self._op("mulf", size, 2.0)), 1.0)
+            return self._op("subf", 1.0, self._op("divf", 2.0, grown))
 
         return self._odd(x, 0.625, _tanh_near_zero, 5, far)
 

@@ -1,19 +1,26 @@
 """Vectors to and from strided memory. No access touches a byte outside the elements that it is for."""
 
-from ..dialect.bindings import Type, Value
-from ..dialect.builder import Builder, Index
+from collections.abc import Sequence
 
-_DYNAMIC_INDEX = -(1 << 31)
+from ..dialect.builder import Builder, Index
+from ..dialect.handles import Type, Value
+
+_DYNAMIC_INDEX, _INLINE_LIMIT = -(1 << 31), 1 << 28  # `llvm.getelementptr` keeps 29 bits of a constant index.
 
 
 def advance(b: Builder, pointer: Value, count: Index, element: Type) -> Value:
     """`pointer` plus `count` elements."""
     if isinstance(count, int) and count == 0:
         return pointer
-    inline = isinstance(count, int) and abs(count) < 1 << 28
+    inline = isinstance(count, int) and abs(count) < _INLINE_LIMIT
     operands = [pointer] if inline else [pointer, b.cast_index(b.materialize(count), b.integer(64))]
     indices = b.ir.DenseI32ArrayAttr.get([count if inline else _DYNAMIC_INDEX])
     return b.value("llvm.getelementptr", operands, pointer.type, rawConstantIndices=indices, elem_type=element)
+
+
+def shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value:
+    type_ = b.ir.VectorType.get([len(mask)], left.type.element_type)
+    return b.value("vector.shuffle", [left, right], type_, mask=list(mask))
 
 
 class VectorMemory:
@@ -41,11 +48,10 @@ class VectorMemory:
             low = self._run(b, pointer, min(span, lanes), lanes)
             high = self._run(b, advance(b, pointer, second, self.stored), lanes, lanes) if second else low
             mask = [2 * i if 2 * i < lanes else lanes + 2 * i - second for i in range(count)]
-            value = b.value("vector.shuffle", [low, high], type_, mask=mask + [-1] * (lanes - count))
+            value = shuffle(b, low, high, mask + [-1] * (lanes - count))
         else:
-            parts = [
-                self._read(b, advance(b, pointer, b.mul(stride, i), self.stored), self.stored) for i in range(count)
-            ]
+            places = (advance(b, pointer, b.mul(stride, i), self.stored) for i in range(count))
+            parts = [self._read(b, place, self.stored) for place in places]
             value = b.value("vector.from_elements", parts + parts[:1] * (lanes - count), type_)
         return value if self.stored == self.element else b.value("arith.trunci", [value], vector([lanes], self.element))
 
@@ -56,9 +62,8 @@ class VectorMemory:
         flags = [b.ir.BoolAttr.get(i < count) for i in range(lanes)]
         mask = b.ir.DenseElementsAttr.get(flags, type=b.ir.VectorType.get([lanes], b.integer(1)))
         operands = [pointer, b.value("arith.constant", [], mask.type, value=mask), b.constant(0, type_)]
-        return b.value(
-            "llvm.intr.masked.load", operands, type_, alignment=b.ir.IntegerAttr.get(b.integer(32), self._size)
-        )
+        alignment = b.ir.IntegerAttr.get(b.integer(32), self._size)
+        return b.value("llvm.intr.masked.load", operands, type_, alignment=alignment)
 
     def store(self, b: Builder, value: Value, pointer: Value, stride: Index, count: int) -> None:
         """The first `count` lanes."""
@@ -66,16 +71,10 @@ class VectorMemory:
         if self.stored != self.element:
             value = b.value("arith.extui", [value], b.ir.VectorType.get([lanes], self.stored))
         if isinstance(stride, int) and stride == 1:
-            if count < lanes:
-                value = b.value(
-                    "vector.shuffle", [value, value], b.ir.VectorType.get([count], self.stored), mask=list(range(count))
-                )
-            b.op("llvm.store", [value, pointer], attributes={"alignment": self._size})
+            run = shuffle(b, value, value, range(count)) if count < lanes else value
+            b.op("llvm.store", [run, pointer], attributes={"alignment": self._size})
             return
         for i in range(count):
             lane = b.value("vector.extract", [value], self.stored, static_position=[i])
-            b.op(
-                "llvm.store",
-                [lane, advance(b, pointer, b.mul(stride, i), self.stored)],
-                attributes={"alignment": self._size},
-            )
+            place = advance(b, pointer, b.mul(stride, i), self.stored)
+            b.op("llvm.store", [lane, place], attributes={"alignment": self._size})

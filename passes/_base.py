@@ -1,20 +1,16 @@
 """What a pass is, and the registry of passes."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable
 from dataclasses import field
 from functools import cache
 from importlib import import_module
-from typing import Any, NewType, TypeVar
+from typing import Any, TypeVar
 
 from ..analysis.program import Function, Program
-from ..dialect.bindings import Operation, ir_of, module_of
+from ..dialect.bindings import ir_of, module_of
 from ..dialect.errors import BufplanError
-
-Bytes = NewType("Bytes", int)
-"""An option that may be written with a unit, as in `2MiB`."""
+from ..dialect.handles import Operation, PassManager
 
 _REGISTRY: dict[str, type] = {}
 _Class = TypeVar("_Class", bound=type)
@@ -55,7 +51,7 @@ def registered_passes() -> dict[str, type]:
     return dict(sorted(_REGISTRY.items()))
 
 
-def option(default: Any, help: str) -> Any:
+def option(default: object, help: str) -> Any:
     return field(default=default, metadata={"help": help})
 
 
@@ -69,12 +65,18 @@ def diagnostic_error(error: Exception) -> BufplanError:
     return BufplanError(str(error))
 
 
-def run_upstream(op: Operation, pipeline: str) -> None:
-    """Runs upstream passes on `op` from inside one of ours."""
+def run_upstream(program: Program, pipeline: str) -> None:
+    """Runs upstream passes from inside one of ours."""
+    root = program.root
     try:
-        manager = module_of(op, "passmanager").PassManager.parse(f"{op.name}({pipeline})", op.context)
+        manager = module_of(root, "passmanager").PassManager.parse(f"{root.name}({pipeline})", root.context)
     except ValueError as error:
-        raise BufplanError(f"these MLIR bindings cannot run '{pipeline}': {error}".strip(), op.location) from None
+        raise BufplanError(f"these MLIR bindings cannot run '{pipeline}': {error}".strip(), root.location) from None
+    run_manager(manager, root)
+    program.changed()
+
+
+def run_manager(manager: PassManager, op: Operation) -> None:
     try:
         manager.run(op)
     except ir_of(op).MLIRError as error:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from ..analysis.plan.summary import PlanSummary
 from ..analysis.program import Program
 from ..dialect.errors import BufplanError
-from ..passes._base import Bytes, Pass, option, register_pass
+from ..dialect.units import Bytes
+from ..passes._base import Pass, option, register_pass
 from .manager import run_pipeline
 from .trials import trial
 
-_SLACKS = (0.04, 0.15, 0.6, 3.0)
-_AIMS = 3
+_SLACKS = (0.04, 0.15, 0.6, 3.0)  # From hardly slower to any price, each about four times the last.
+_AIMS = 3  # Corrections of the target for each slack. Each is a whole trial run.
 _LISTED = 8
 
 
@@ -32,9 +33,8 @@ class FitMemory(Pass):
             with trial(program.root, f"{passes},{self.then}") as (copy, statistics):
                 size = tried.setdefault(passes, PlanSummary.of(copy)).arena_bytes
             if size is None:
-                raise BufplanError(
-                    "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'", program.root.location
-                )
+                message = "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'"
+                raise BufplanError(message, program.root.location)
             return passes, size, statistics["estimated peak"]
 
         passes, size, estimate = measure(_SLACKS[0], 1 << 62)

@@ -1,22 +1,23 @@
 """Pipeline text to passes on a pass manager of any bindings."""
 
-from __future__ import annotations
-
 import gc
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from ..analysis.program import Program
-from ..dialect.bindings import Context, Operation, children, ir_of, module_of
+from ..dialect.bindings import children, ir_of, module_of
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Context, Operation, PassManager
 from ..dialect.plan import load_dialect
-from ..passes._base import Pass, diagnostic_error, registered_passes
+from ..passes._base import Pass, registered_passes, run_manager
 from .syntax import Element, instantiate, parse_pipeline
 
+Defaults = Mapping[str, str]
+"""Options for our passes by name, wherever they occur."""
 Statistics = list[tuple[str, Counter[str]]]
 
 
@@ -35,7 +36,7 @@ class _Step:
     statistics: Counter[str] = field(default_factory=Counter)
 
 
-def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool) -> Callable[[Operation, Any], None]:
+def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool) -> Callable[..., None]:
     """Our passes as one callable for a pass manager. Those that follow each other share their `programs`."""
 
     def run(op: Operation, handle: Any) -> None:
@@ -75,7 +76,7 @@ def _roots(op: Operation, path: Sequence[str]) -> Iterator[Operation]:
 
 
 def _flatten(
-    elements: list[Element], path: tuple[str, ...], defaults: Mapping[str, str]
+    elements: list[Element], path: tuple[str, ...], defaults: Defaults
 ) -> Iterator[tuple[tuple[str, ...], Element, Pass | None]]:
     registry = registered_passes()
     for element in elements:
@@ -84,28 +85,27 @@ def _flatten(
         elif element.name not in registry:
             yield path, element, None
         else:
-            made = instantiate(
-                element.name, registry[element.name], f"{defaults.get(element.name, '')} {element.options}"
-            )
+            options = f"{defaults.get(element.name, '')} {element.options}"
+            made = instantiate(element.name, registry[element.name], options)
             if isinstance(made, Pipeline):
                 yield from _flatten(parse_pipeline(made.expand()), path, defaults)
             else:
-                yield path, element, made
+                yield path, element, cast(Pass, made)
 
 
-def _upstream_text(manager: Any, context: Context, path: tuple[str, ...], element: Element) -> str:
+def _upstream_text(manager: PassManager, context: Context, path: tuple[str, ...], element: Element) -> str:
     """The text of an upstream pass, nested as `mlir-opt` would nest it."""
     text = f"{element.name}{{{element.options}}}" if element.options else element.name
     anchor = path[-1] if path else str(manager).partition("(")[0]
     try:
-        type(manager)("builtin.module" if anchor == "any" and not path else anchor, context).add(text)
+        probe = module_of(manager, "passmanager").PassManager
+        probe("builtin.module" if anchor == "any" and not path else anchor, context).add(text)
     except ValueError as error:
         if restricted := re.search(r"restricted to '([\w.]+)'", str(error)):
             path += (restricted[1],)
         elif "does not refer to a registered pass" in str(error):
-            raise BufplanError(
-                f"unknown pass '{element.name}': neither bufplan nor these MLIR bindings have it"
-            ) from None
+            message = f"unknown pass '{element.name}': neither bufplan nor these MLIR bindings have it"
+            raise BufplanError(message) from None
         else:
             reason = re.sub(r"<Pass-Options-Parser>: |\s*failed to add.*", "", str(error), flags=re.DOTALL)
             raise BufplanError(f"bad options for pass '{element.name}': {reason.strip() or element.options}") from None
@@ -113,12 +113,9 @@ def _upstream_text(manager: Any, context: Context, path: tuple[str, ...], elemen
 
 
 def populate(
-    manager: Any, text: str, context: Context, defaults: Mapping[str, str] | None = None, merge: bool = False
+    manager: PassManager, text: str, context: Context, defaults: Defaults | None = None, merge: bool = False
 ) -> Statistics:
-    """Adds the passes. `defaults` gives options to our passes wherever they occur.
-
-    With `merge`, ours that follow each other are one pass to the manager, which then verifies the IR once.
-    """
+    """Adds the passes. With `merge`, ours that follow each other are one to the manager, which then verifies once."""
     load_dialect(context)
     elements = parse_pipeline(text)
     if len(elements) == 1 and elements[0].nested is not None and elements[0].name in ("builtin.module", "any"):
@@ -140,7 +137,7 @@ def populate(
     return [(step.name, step.statistics) for step in steps if isinstance(step, _Step)]
 
 
-def add_passes(pm: Any, pipeline: str, context: Context | None = None) -> None:
+def add_passes(pm: PassManager, pipeline: str, context: Context | None = None) -> None:
     """Adds our passes and upstream's to a pass manager from any MLIR bindings.
 
     `context` is the one that the manager was made in; by default, the current one.
@@ -151,16 +148,7 @@ def add_passes(pm: Any, pipeline: str, context: Context | None = None) -> None:
     populate(pm, pipeline, context)
 
 
-def run_manager(manager: Any, op: Operation) -> None:
-    try:
-        manager.run(op)
-    except ir_of(op).MLIRError as error:
-        raise diagnostic_error(error) from None
-
-
-def run_pipeline(
-    op: Operation, text: str, defaults: Mapping[str, str] | None = None, verify: bool = True
-) -> Statistics:
+def run_pipeline(op: Operation, text: str, defaults: Defaults | None = None, verify: bool = True) -> Statistics:
     manager = module_of(op, "passmanager").PassManager(op.name, op.context)
     manager.enable_verifier(verify)
     statistics = populate(manager, text, op.context, defaults, merge=True)

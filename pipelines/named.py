@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..passes._base import Bytes, option, register_pass
+from ..dialect.units import Bytes
+from ..passes._base import option, register_pass
 from .manager import Pipeline
 
 ON_TENSORS = ("fuse-elementwise", "reorder{memrefs=false}")
@@ -37,10 +38,10 @@ class Plan(Pipeline):
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
         finish = ",".join([*ON_MEMREFS, f"plan-memory{{borrow-results {settings}}}"])
         if self.memory_limit is None:
-            split = "split-peak" * self.split
+            split = "split-peak" if self.split else ""
         else:
             split = f"fit-memory{{limit={self.memory_limit} split={self.split} then='{finish}'}}"
-        return ",".join([*ON_TENSORS, split, finish, "verify-plan" * self.verify])
+        return ",".join([*ON_TENSORS, split, finish, "verify-plan" if self.verify else ""])
 
 
 @register_pass("bufplan-optimize")
@@ -65,7 +66,7 @@ class ToLLVM(Pipeline):
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
 
     def to_loops(self) -> str:
-        kernels = f"emit-kernels{{vector-bits={self.vector_bits} strict-fp={self.strict_fp}}}," * self.kernels
+        kernels = f"emit-kernels{{vector-bits={self.vector_bits} strict-fp={self.strict_fp}}}," if self.kernels else ""
         return (
             f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,legalize-views,convert-linalg-to-loops,"
             "scf-forall-to-for,lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,simplify,widen-sub-byte"

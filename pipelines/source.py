@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..analysis.snapshot import MAX_NESTING
-from ..dialect.bindings import Context, Location
 from ..dialect.errors import BufplanError, read_file
+from ..dialect.handles import Context, Location, Module, Operation
 from ..dialect.plan import load_dialect
 from ..passes._base import diagnostic_error
+
+Source = str | bytes | os.PathLike | Module
 
 BYTECODE_MAGIC = b"ML\xefR"
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|[<>]=')
@@ -52,7 +54,7 @@ def _check_nesting(data: bytes, name: str) -> None:
         raise BufplanError(f"nested too deeply: the limit is {MAX_NESTING} regions", f"{name}:{line}:1")
 
 
-def parse(data: bytes, name: str, context: Context) -> Any:
+def parse(data: bytes, name: str, context: Context) -> Module:
     """Parses text or bytecode. Locations carry `name`."""
     from mlir import ir
 
@@ -71,9 +73,9 @@ def parse(data: bytes, name: str, context: Context) -> Any:
         found = diagnostic_error(error)
         raise BufplanError(found.message, None if found.location is None else _named(found.location, name)) from None
 
-    def rename(op: Any) -> Any:
+    def rename(op: Operation) -> object:
         op.location = _named(op.location, name)
-        for block in (block for region in op.regions for block in region) if len(op.regions) else ():
+        for block in (block for region in op.regions for block in region.blocks) if len(op.regions) else ():
             for argument in block.arguments:
                 argument.set_location(_named(argument.location, name))
         return ir.WalkResult.ADVANCE
@@ -83,22 +85,21 @@ def parse(data: bytes, name: str, context: Context) -> Any:
     return module
 
 
-def _named(location: Location, name: str) -> Location:
+def _named(location: Any, name: str) -> Location:
     """The parser calls any text in memory "-"."""
     if not location.is_a_file() or location.filename != "-":
         return location
-    return type(location).file(
-        os.fsencode(name).decode(errors="replace"), location.start_line, location.start_col, location.context
-    )
+    printable = os.fsencode(name).decode(errors="replace")
+    return type(location).file(printable, location.start_line, location.start_col, location.context)
 
 
-def load(source: Any, allow_unregistered: bool = False) -> Any:
+def load(source: Source, allow_unregistered: bool = False) -> Module:
     """A module of our own from text, bytecode, a path, or a module or op of any bindings."""
     context = new_context(allow_unregistered)
     if isinstance(source, os.PathLike):
         return parse(read_file(source), os.fspath(source), context)
     if hasattr(source, "operation"):
-        context.allow_unregistered_dialects = source.context.allow_unregistered_dialects
+        context.allow_unregistered_dialects = source.operation.context.allow_unregistered_dialects
         source = source.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
     if not isinstance(source, str | bytes):
         raise BufplanError(f"expected MLIR text, a Path or a module, not {type(source).__name__}")

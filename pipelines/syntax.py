@@ -5,11 +5,10 @@ from __future__ import annotations
 import dataclasses
 import re
 import typing
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ..dialect.errors import BufplanError
-from ..dialect.units import parse_bytes
-from ..passes._base import Bytes
+from ..dialect.units import Bytes, parse_bytes
 
 _MAX_DEPTH = 32
 
@@ -52,7 +51,7 @@ def parse_pipeline(text: str) -> list[Element]:
     return elements
 
 
-def _convert(text: str, type_: Any) -> Any:
+def _convert(text: str, type_: type) -> object:
     origin, arguments = typing.get_origin(type_), typing.get_args(type_)
     if type_ is bool:
         if text.lower() not in ("", "true", "1", "false", "0"):
@@ -72,7 +71,7 @@ def _convert(text: str, type_: Any) -> Any:
     return parse_bytes(text) if type_ is Bytes else type_(text)
 
 
-def instantiate(name: str, cls: type, options: str) -> Any:
+def instantiate(name: str, cls: type, options: str) -> object:
     """A pass or pipeline, with its fields read from MLIR's `key=value` syntax. The last mention wins."""
     hints = typing.get_type_hints(cls)
     fields = {field.name.replace("_", "-"): field.name for field in dataclasses.fields(cls)}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..analysis.plan.summary import Temporaries
 from ..analysis.program import Program
-from ..dialect.bindings import Operation
+from ..dialect.handles import Operation
 from .manager import run_pipeline
 
 

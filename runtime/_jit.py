@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.program import Program
-from ..dialect.bindings import Operation
+from ..dialect.bindings import signature_of
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Module, Operation
 from ..dialect.semantics import FREE, WRITE
 from ..pipelines.manager import run_pipeline
-from ..pipelines.source import load
+from ..pipelines.source import Source, load
 from . import heap, marshal
 from .boundary import Boundary
 from .codegen import Lowered, emit_object, lower, optimize
@@ -37,7 +39,7 @@ class MemoryUse(NamedTuple):
 
 
 def jit(
-    source: Any,
+    source: Source,
     entry: str = "main",
     pipeline: str = "bufplan-optimize",
     *,
@@ -53,20 +55,19 @@ def jit(
 
 def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
     """A function that reads the arguments of `name` from one array of words, and writes its results to another."""
-    function = find_entry(root, name)
-    type_ = function.attributes["function_type"].value
-    boundary = Boundary(function, f"__bufplan_call_{name}", 2, 64)
-    sides = [
-        [boundary.at(words, at, boundary.word) for at in accumulate([0, *side])]
-        for words, side in zip(boundary.arguments, counts)
-    ]
-    call = boundary.b.call(name, [boundary.read(at, t) for at, t in zip(sides[0], type_.inputs)], type_.results)
-    for at, result in zip(sides[1], call.results):
+    function, symbol = find_entry(root, name), f"__bufplan_call_{name}"
+    boundary, (inputs, outputs) = Boundary(function, symbol, 2, 64), signature_of(function)
+    sides = zip(boundary.arguments, counts)
+    read, written = ([boundary.at(base, i, boundary.word) for i in accumulate([0, *n])] for base, n in sides)
+    call = boundary.b.call(name, [*map(boundary.read, read, inputs)], outputs)
+    for at, result in zip(written, call.results):
         boundary.write(result, at)
-    return f"__bufplan_call_{name}"
+    return symbol
 
 
-def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: Lowered, place: str) -> Any:
+def _link(
+    module: llvm.ModuleRef, target: Target, entries: list[str], lowered: Lowered, place: str
+) -> llvm.ResourceTracker:
     """Loads the code into this process. Indexing the result gives the address of an entry."""
     with contextlib.suppress(OSError):  # It has the arithmetic that hardware lacks, as on `f128`.
         ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
@@ -74,9 +75,8 @@ def _link(module: llvm.ModuleRef, target: Target, entries: list[str], lowered: L
     for value in (*module.functions, *module.global_variables):
         known = value.name.startswith("llvm.") or value.name in symbols or not value.is_declaration
         if not known and not hasattr(ctypes.CDLL(None), value.name):
-            raise BufplanError(
-                f"the external symbol '{value.name}' is missing", lowered.externals.get(value.name, place)
-            )
+            declared = lowered.externals.get(value.name, place)
+            raise BufplanError(f"the external symbol '{value.name}' is missing", declared)
     builder = llvm.JITLibraryBuilder().add_object_img(emit_object(module, target)).add_current_process()
     for name, address in symbols.items():
         builder.import_symbol(name, address)
@@ -94,7 +94,7 @@ class JitFunction:
 
     def __init__(
         self,
-        module: Any,
+        module: Module,
         entry: str,
         pipeline: str,
         strict_fp: bool,
@@ -120,9 +120,8 @@ class JitFunction:
             inputs = [*map(marshal.word_count, signature.arguments), *[5] * len(signature.arenas)]
             self._result_words = [*map(marshal.word_count, signature.results)]
             names = {entry: _add_boundary(root, entry, (inputs, self._result_words))}
-            names |= {
-                a.size: _add_boundary(root, a.size, (inputs, [1])) for a in signature.arenas if isinstance(a.size, str)
-            }
+            queries = [arena.size for arena in signature.arenas if isinstance(arena.size, str)]
+            names |= {query: _add_boundary(root, query, (inputs, [1])) for query in queries}
         progress("emitting kernels")
         lowered = lower(root, names.values(), target, strict_fp, in_process=True)
         progress("generating machine code")
@@ -138,7 +137,7 @@ class JitFunction:
         sizes = [arena.size for arena in self._signature.arenas]
         return None if any(isinstance(size, str) for size in sizes) else sum(map(int, sizes))
 
-    def arena_bytes_for(self, *arguments: Any) -> int:
+    def arena_bytes_for(self, *arguments: ArrayLike) -> int:
         """The size of the arena for arguments of these shapes and scalar values."""
         return sum(self._arena_sizes([word for argument in self._pack(arguments) for word in argument.words]))
 
@@ -147,7 +146,7 @@ class JitFunction:
         """The memory use of this thread's last call."""
         return getattr(self._thread, "use", None)
 
-    def _pack(self, arguments: tuple[Any, ...]) -> list[marshal.Argument]:
+    def _pack(self, arguments: Sequence[ArrayLike]) -> list[marshal.Argument]:
         signature = self._signature
         if len(arguments) != len(signature.arguments):
             message = f"@{signature.name} takes {len(signature.arguments)} arguments, and got {len(arguments)}"
@@ -172,10 +171,8 @@ class JitFunction:
         return outputs
 
     def _arena_sizes(self, words: list[int]) -> list[int]:
-        return [
-            a.size if isinstance(a.size, int) else int(self._invoke(a.size, words, 1)[0])
-            for a in self._signature.arenas
-        ]
+        sizes = (arena.size for arena in self._signature.arenas)
+        return [size if isinstance(size, int) else int(self._invoke(size, words, 1)[0]) for size in sizes]
 
     def _arena_words(self, sizes: list[int]) -> list[int]:
         kept, words = self._thread.__dict__.setdefault("arenas", {}), []
@@ -184,14 +181,13 @@ class JitFunction:
                 try:
                     kept[i] = np.empty(size % (1 << 64) + arena.alignment, np.uint8)
                 except (MemoryError, ValueError):
-                    raise BufplanError(
-                        f"out of memory for an arena of {size % (1 << 64)} bytes", self._signature.place
-                    ) from None
+                    message = f"out of memory for an arena of {size % (1 << 64)} bytes"
+                    raise BufplanError(message, self._signature.place) from None
             start = kept[i].ctypes.data
             words += [start, start + -start % arena.alignment, 0, size, 1]
         return words
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: ArrayLike) -> Any:
         signature = self._signature
         packed = self._pack(arguments)
         words = [word for argument in packed for word in argument.words]
@@ -216,7 +212,6 @@ class JitFunction:
         leaked = sum(size for address, size in ledger.held.items() if address not in blocks)
         self._thread.use = MemoryUse(count + len(sizes), peak + sum(sizes), leaked)
         if ledger.bad_frees:
-            raise BufplanError(
-                f"@{signature.name} freed memory twice, or memory that it did not allocate", signature.place
-            )
+            message = f"@{signature.name} freed memory twice, or memory that it did not allocate"
+            raise BufplanError(message, signature.place)
         return results[0] if len(results) == 1 else results or None

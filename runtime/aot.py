@@ -1,18 +1,16 @@
 """Compiles ahead of time, to an object that needs no runtime and a header."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import llvmlite.binding as llvm
 
 from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.plan.summary import PlanSummary
 from ..analysis.program import Program
-from ..dialect.bindings import Operation, collect
+from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError, place_of
+from ..dialect.handles import Module, Operation
 from ..dialect.types import static_bytes
 from ..pipelines.manager import run_pipeline
 from .buffer_info import BufferInfo, BufferKind, BufferTable
@@ -36,9 +34,8 @@ class Compiled:
         """`kind` is obj, asm or llvm."""
         if kind == "obj":
             return self.code
-        return (
-            str(self.module) if kind == "llvm" else self.target.machine().emit_assembly(self.module.clone())
-        ).encode()
+        text = str(self.module) if kind == "llvm" else self.target.machine().emit_assembly(self.module.clone())
+        return text.encode()
 
 
 def _exported(name: str, inner: str, count: int) -> str:
@@ -57,19 +54,16 @@ define i32 @{name}({pointers}) {{
 
 def _refuse_heap(root: Operation, plan: PlanSummary) -> None:
     reasons = {left.location: left.reason for left in plan.left_out}
-    for op in collect(root, ("memref.alloc", "memref.realloc", "bufferization.clone").__contains__):
+    for op in collect(root, "memref.alloc", "memref.realloc", "bufferization.clone"):
         reason = reasons.get(place_of(op.location), "its function is recursive, or called indirectly")
-        raise BufplanError(
-            f"this {op.result.type} needs the heap, because {reason}; --allow-heap accepts that", op.location
-        )
+        message = f"this {op.result.type} needs the heap, because {reason}; --allow-heap accepts that"
+        raise BufplanError(message, op.location)
 
 
 def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
     """A size that is not bounded is entered as 0."""
-    constants = [
-        op.attributes["type"].value for op in collect(root, "memref.global".__eq__) if "constant" in op.attributes
-    ]
-    stack = [op.result.type for op in collect(root, "memref.alloca".__eq__)]
+    constants = [op.attributes["type"].value for op in collect(root, "memref.global") if "constant" in op.attributes]
+    stack = [op.result.type for op in collect(root, "memref.alloca")]
     buffers = [BufferInfo(BufferKind.ENTRY_PARAMETER, size or 0, i) for i, size in enumerate(interface.argument_bytes)]
     results = range(len(buffers), len(buffers) + len(interface.result_bytes))
     buffers += [BufferInfo(BufferKind.TEMP, size or 0) for size in (*interface.result_bytes, interface.arena_bytes)]
@@ -79,7 +73,7 @@ def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
 
 
 def compile_module(
-    module: Any,
+    module: Module,
     name: str,
     entry: str,
     target: Target,

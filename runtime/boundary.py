@@ -1,7 +1,12 @@
 """Builds the functions through which Python and C call compiled code."""
 
-from ..dialect.bindings import Operation, Type, Value
-from ..dialect.builder import Builder
+from collections.abc import Iterable
+from functools import reduce
+from typing import cast
+
+from ..dialect.builder import Builder, Index
+from ..dialect.handles import Operation, Type, Value
+from ..dialect.layout import descriptor_fields
 from ..dialect.types import is_memref, space_name
 from ..kernels.vector_memory import advance
 
@@ -45,3 +50,20 @@ class Boundary:
         if value.type == self.b.integer(1):
             value = self.b.value("arith.extui", [value], self.b.integer(8))
         self.b.op("llvm.store", [value, pointer])
+
+    def entry(self, table: Value, index: int) -> Value:
+        """Of an array of pointers."""
+        return self.read(self.at(table, index, self.pointer), self.pointer)
+
+    def dense_memref(self, pointer: Value, type_: Type, dynamic: Iterable[Index]) -> Value:
+        b, rest = self.b, iter(dynamic)
+        sizes = [n if n >= 0 else next(rest) for n in type_.shape]
+        strides = [reduce(b.mul, sizes[d + 1 :], cast(Index, 1)) for d in range(type_.rank)]
+        if type_.memory_space is not None:
+            elsewhere = b.ir.Type.parse(f"!llvm.ptr<{type_.memory_space.value}>")
+            pointer = b.value("llvm.addrspacecast", [pointer], elsewhere)
+        words = [b.cast_index(b.materialize(number), self.word) for number in (0, *sizes, *strides)]
+        descriptor = b.value("llvm.mlir.poison", [], self.lowered(type_))
+        for at, field in zip(descriptor_fields(type_.rank), [pointer, pointer, *words]):
+            descriptor = b.value("llvm.insertvalue", [descriptor, field], descriptor.type, position=at)
+        return self.cast(descriptor, type_)

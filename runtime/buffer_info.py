@@ -30,9 +30,8 @@ class BufferInfo:
     def __post_init__(self) -> None:
         if not 0 <= self.size < 1 << 62:
             raise BufplanError(f"a buffer size of {self.size} cannot be encoded")
-        if (self.kind == BufferKind.ENTRY_PARAMETER) != (
-            self.parameter is not None and 0 <= self.parameter < _NO_PARAMETER
-        ):
+        is_numbered = self.parameter is not None and 0 <= self.parameter < _NO_PARAMETER
+        if (self.kind == BufferKind.ENTRY_PARAMETER) != is_numbered:
             raise BufplanError("entry parameters, and no other buffers, have a parameter number")
 
     def encode(self) -> tuple[int, int]:

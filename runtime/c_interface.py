@@ -1,7 +1,6 @@
 """Rewrites a planned entry function for C, where the caller owns the arguments, the results and the arena."""
 
-from __future__ import annotations
-
+import itertools
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,13 +10,15 @@ from ..analysis.expressions import Expr, estimate
 from ..analysis.overlap import base_of
 from ..analysis.program import Function, Program
 from ..analysis.sizes import SizeExpressions
-from ..dialect.bindings import Type, Value, int_attribute
-from ..dialect.builder import Builder, Index, replace_op
+from ..analysis.snapshot import ValueId
+from ..dialect.bindings import int_attribute, signature_of
+from ..dialect.builder import Builder, Index
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Value
 from ..dialect.plan import declare_arena_argument
 from ..dialect.types import element_alignment, element_bytes, is_identity, is_memref, round_up, static_bytes
 from ..kernels.vector_memory import advance
-from ..passes.rewrite.signatures import append_argument
+from ..passes.rewrite.signatures import lift_alloc, returned_alloc
 from ..passes.rewrite.size_emitter import SizeEmitter
 from .boundary import Boundary
 from .buffer_info import ALIGNMENT
@@ -44,18 +45,15 @@ class Interface:
         return self.arena_bytes is None or any(None in (p.shape or ()) for p in parameters)
 
 
-def _in_place_alloc(function: Function, value: int, width: int) -> int | None:
-    """The alloc of a result, if the caller's memory can stand in for it."""
-    snapshot, points_to = function.snapshot, function.points_to
-    base, shift = base_of(snapshot.values[value])
-    buffer = snapshot.ids[base]
-    if buffer not in function.allocs or shift or buffer in points_to.captured or buffer in points_to.frees:
+def _in_place_alloc(function: Function, result: int, width: int) -> ValueId | None:
+    """The alloc of a result, if the result is all of it, so that the caller's memory can stand in for it."""
+    snapshot, buffer = function.snapshot, returned_alloc(function, result)
+    value = snapshot.named("func.return")[0].operands[result]
+    if buffer is None or base_of(snapshot.values[value]) != (snapshot.values[buffer], 0):
         return None
-    if function.useranges.interferes_with_itself(buffer) or not is_identity(base.type):
-        return None
-    if base.type.has_static_shape:
-        return buffer if static_bytes(base.type, width) == static_bytes(snapshot.types[value], width) else None
-    while (op := snapshot.defining_op(value)) and op.name in ("memref.expand_shape", "memref.collapse_shape"):
+    if (size := static_bytes(snapshot.types[buffer], width)) is not None:
+        return buffer if size == static_bytes(snapshot.types[value], width) else None
+    while (op := snapshot.defining_op(value)) and op.traits.reshapes:
         value = op.operands[0]
     return buffer if value == buffer else None
 
@@ -64,34 +62,28 @@ class _Rewriter:
     def __init__(self, function: Function, width: int) -> None:
         self.function, self.width = function, width
         self.signature = Signature.of(function.handle, width)
-        type_ = function.handle.attributes["function_type"].value
-        self.inputs, self.outputs = list(type_.inputs), list(type_.results)
+        self.inputs, self.outputs = signature_of(function.handle)
         for type_ in filter(is_memref, (*self.inputs, *self.outputs)):
             if not is_identity(type_):
-                raise BufplanError(
-                    f"the C interface takes dense arrays, and {type_} is not one", function.handle.location
-                )
+                message = f"the C interface takes dense arrays, and {type_} is not one"
+                raise BufplanError(message, function.handle.location)
         self.sizes = SizeExpressions(function)
         self.returns = function.snapshot.named("func.return")
-        self.staged: dict[int, int | Expr] = {}
+        self.staged: dict[ValueId, int | Expr] = {}
         """The size of each returned alloc that lies in the arena, and is copied out."""
         self.alignment = max([ALIGNMENT, *(arena.alignment for arena in self.signature.arenas)])
 
-    def _bytes(self, value: int) -> int | Expr:
+    def _bytes(self, value: ValueId) -> int | Expr:
         type_ = self.function.snapshot.types[value]
         if not is_memref(type_):
             return element_bytes(type_, self.width) or 0
-        size: int | Expr = (element_bytes(type_.element_type, self.width) or 0) * math.prod(
-            n for n in type_.shape if n >= 0
-        )
-        for d in (d for d, n in enumerate(type_.shape) if n < 0):
-            if (extent := self.sizes.dimension(value, d)) is None or (
-                len(self.returns) != 1 and value not in self.function.snapshot.arguments
-            ):
-                message = "the size of a result cannot be computed from the arguments, so its caller cannot allocate it"
-                raise BufplanError(message, self.returns[0].handle.location)
-            size = self.sizes.make("muli", extent, size)
-        return size
+        extents = self.sizes.dynamic_extents(value)
+        has_one_source = len(self.returns) == 1 or value in self.function.snapshot.arguments
+        if not all(has_one_source and extent.known_at_entry for extent in extents):
+            message = "the size of a result cannot be computed from the arguments, so its caller cannot allocate it"
+            raise BufplanError(message, self.returns[0].location)
+        size = (element_bytes(type_.element_type, self.width) or 0) * math.prod(n for n in type_.shape if n >= 0)
+        return self.sizes.product([size, *extents]) if extents else size
 
     def _bound(self, size: int | Expr) -> int | None:
         largest, bounded = (size, True) if isinstance(size, int) else estimate(size, self.sizes.bounds())
@@ -104,36 +96,31 @@ class _Rewriter:
         results = [self._bytes(value) for value in self.returns[0].operands]
         lifted, results_in_arena = self._place_results()
         self.staged = {buffer: self._bytes(buffer) for buffer in results_in_arena}
-        self.alignment = max(
-            [self.alignment, *(int_attribute(function.allocs[b].handle, "alignment") for b in self.staged)]
-        )
+        wanted = (int_attribute(function.allocs[buffer].handle, "alignment") for buffer in self.staged)
+        self.alignment = max([self.alignment, *wanted])
         spans = [None if isinstance(a.size, str) else a.size for a in signature.arenas]
         spans += map(self._bound, self.staged.values())
         known = [size for size in spans if size is not None]
         arena = sum(round_up(size, self.alignment) for size in known[:-1]) + sum(known[-1:])
-        interface = Interface(
-            signature,
-            [self._bound(self._bytes(value)) for value in snapshot.arguments[: len(signature.arguments)]],
-            [self._bound(size) for size in results],
-            arena if len(known) == len(spans) else None,
-            self.alignment,
-            bool(self.staged),
-        )
+        arguments = [self._bound(self._bytes(value)) for value in snapshot.arguments[: len(signature.arguments)]]
+        bounds, total = [*map(self._bound, results)], arena if len(known) == len(spans) else None
+        interface = Interface(signature, arguments, bounds, total, self.alignment, bool(self.staged))
         self._add_run(lifted)
         if interface.is_dynamic:
             self._add_queries(results)
-        for buffer in (*self.staged, *lifted):
-            replace_op(function.allocs[buffer].handle, [append_argument(function.handle, snapshot.types[buffer])])
+        allocs = {b: (function.allocs[b].handle, self.sizes.dynamic_extents(b)) for b in (*self.staged, *lifted)}
+        for buffer, (alloc, sizes) in allocs.items():
+            lift_alloc(function, alloc, sizes, lifted.get(buffer))
             declare_arena_argument(function.handle, 1, self.width)  # Like an arena, it overlaps nothing.
         return interface
 
-    def _place_results(self) -> tuple[dict[int, int], list[int]]:
+    def _place_results(self) -> tuple[dict[ValueId, int], list[ValueId]]:
         """The allocs that are the caller's results, with their positions; and those that go into the arena."""
         function, snapshot = self.function, self.function.snapshot
-        lifted: dict[int, int] = {}
-        staged: dict[int, None] = {}
+        lifted: dict[ValueId, int] = {}
+        staged: dict[ValueId, None] = {}
         for position, value in enumerate(self.returns[0].operands if len(self.returns) == 1 else ()):
-            if snapshot.is_memref[value] and (buffer := _in_place_alloc(function, value, self.width)) is not None:
+            if (buffer := _in_place_alloc(function, position, self.width)) is not None:
                 promised = element_alignment(snapshot.types[value].element_type, self.width)
                 if buffer in lifted or (buffer not in staged and suffices(function, buffer, promised, self.width)):
                     lifted.setdefault(buffer, position)
@@ -141,54 +128,21 @@ class _Rewriter:
                     staged[buffer] = None
         return lifted, list(staged)
 
-    def _view(self, boundary: Boundary, pointer: Value, type_: Type, dynamic: list[Value]) -> Value:
-        """A dense memref at `pointer`."""
-        b, rest = boundary.b, iter(dynamic)
-        sizes: list[Index] = [n if n >= 0 else next(rest) for n in type_.shape]
-        strides: list[Index] = [1] * len(sizes)
-        for d in reversed(range(len(sizes) - 1)):
-            strides[d] = b.mul(strides[d + 1], sizes[d + 1])
-        descriptor = b.value("llvm.mlir.poison", [], boundary.lowered(type_))
-        if type_.memory_space is not None:
-            pointer = b.value(
-                "llvm.addrspacecast", [pointer], b.ir.Type.parse(f"!llvm.ptr<{type_.memory_space.value}>")
-            )
-        words = [([2], 0), *(([3, d], n) for d, n in enumerate(sizes)), *(([4, d], n) for d, n in enumerate(strides))]
-        fields = [
-            ([0], pointer),
-            ([1], pointer),
-            *(
-                (at, b.constant(n, boundary.word) if isinstance(n, int) else b.cast_index(n, boundary.word))
-                for at, n in words
-            ),
-        ]
-        for at, field in fields:
-            descriptor = b.value("llvm.insertvalue", [descriptor, field], descriptor.type, position=at)
-        return boundary.cast(descriptor, type_)
-
-    def _entry(self, boundary: Boundary, table: Value, index: int) -> Value:
-        return boundary.read(boundary.at(table, index, boundary.pointer), boundary.pointer)
-
     def _arguments(self, boundary: Boundary) -> list[Value]:
         """`args` has a pointer for each argument; then, if any shape is dynamic, one to those dimensions."""
         b, table, count = boundary.b, boundary.arguments[0], len(self.signature.arguments)
-        values, seen = [], 0
+        values, wide, seen = [], b.integer(64), itertools.count()
         for position, type_ in enumerate(self.inputs[:count]):
             if not is_memref(type_):
-                values.append(boundary.read(self._entry(boundary, table, position), type_))
+                values.append(boundary.read(boundary.entry(table, position), type_))
                 continue
             dynamic = []
             for _ in (n for n in type_.shape if n < 0):
-                size = boundary.read(
-                    boundary.at(self._entry(boundary, table, count), seen, b.integer(64)), b.integer(64)
-                )
-                b.check(
-                    b.compare("ult", size, b.constant(1 << self.width - 2, size.type)),
-                    "a dimension is negative or too large",
-                )
+                size = boundary.read(boundary.at(boundary.entry(table, count), next(seen), wide), wide)
+                fits = b.compare("ult", size, b.constant(1 << self.width - 2, wide))
+                b.check(fits, "a dimension is negative or too large")
                 dynamic.append(b.cast_index(size, b.index))
-                seen += 1
-            values.append(self._view(boundary, self._entry(boundary, table, position), type_, dynamic))
+            values.append(boundary.dense_memref(boundary.entry(table, position), type_, dynamic))
         return values
 
     def _arena_spans(self, b: Builder, arguments: list[Value]) -> list[tuple[Index, Index]]:
@@ -198,16 +152,12 @@ class _Rewriter:
         sizes += [size if isinstance(size, int) else SizeEmitter(b, arguments)(size) for size in self.staged.values()]
         spans: list[tuple[Index, Index]] = []
         for size in sizes:
-            end = b.add(*spans[-1]) if spans else 0
-            start = (
-                round_up(end, self.alignment)
-                if isinstance(end, int)
-                else b.binary("andi", b.add(end, self.alignment - 1), -self.alignment)
-            )
+            past = b.add(b.add(*spans[-1]) if spans else 0, self.alignment - 1)
+            start = past & -self.alignment if isinstance(past, int) else b.binary("andi", past, -self.alignment)
             spans.append((start, size))
         return spans
 
-    def _add_run(self, lifted: dict[int, int]) -> None:
+    def _add_run(self, lifted: dict[ValueId, int]) -> None:
         function, snapshot = self.function, self.function.snapshot
         boundary = Boundary(function.handle, RUN, 3, self.width)
         b, (_, results, block) = boundary.b, boundary.arguments
@@ -215,40 +165,34 @@ class _Rewriter:
         operands, emit = list(arguments), SizeEmitter(b, arguments)
         spans = [(advance(b, block, start, b.integer(8)), size) for start, size in self._arena_spans(b, arguments)]
         for type_, (pointer, size) in zip(self.inputs[len(arguments) :], spans):
-            operands.append(self._view(boundary, pointer, type_, [size]))
+            operands.append(boundary.dense_memref(pointer, type_, [size]))
         pointers = [pointer for pointer, _ in spans[len(self.signature.arenas) :]]
-        pointers += [self._entry(boundary, results, position) for position in lifted.values()]
+        pointers += [boundary.entry(results, position) for position in lifted.values()]
         for buffer, pointer in zip((*self.staged, *lifted), pointers):
-            type_ = snapshot.types[buffer]
-            sizes = [emit(size) for size, n in zip(self.sizes.extents(buffer), type_.shape) if n < 0]
-            operands.append(self._view(boundary, pointer, type_, sizes))
+            sizes = [*map(emit, self.sizes.dynamic_extents(buffer))]
+            operands.append(boundary.dense_memref(pointer, snapshot.types[buffer], sizes))
         values = list(b.call(function.name, operands, self.outputs).results)
-        seen = 0
+        wide, seen = b.integer(64), itertools.count()
         for position, value in enumerate(values):
-            target = self._entry(boundary, results, position)
+            target = boundary.entry(results, position)
             if not is_memref(value.type):
                 boundary.write(value, target)
                 continue
             sizes = b.dynamic_sizes(value)
             for size in sizes:
-                boundary.write(
-                    b.cast_index(size, b.integer(64)),
-                    boundary.at(self._entry(boundary, results, len(values)), seen, b.integer(64)),
-                )
-                seen += 1
+                reported = boundary.at(boundary.entry(results, len(values)), next(seen), wide)
+                boundary.write(b.cast_index(size, wide), reported)
             if position not in lifted.values():
-                b.op("memref.copy", [value, self._view(boundary, target, value.type, sizes)])
+                b.op("memref.copy", [value, boundary.dense_memref(target, value.type, sizes)])
         self._free_heap_results(b, values, {*lifted, *self.staged})
 
-    def _free_heap_results(self, b: Builder, values: list[Value], lifted: Collection[int]) -> None:
+    def _free_heap_results(self, b: Builder, values: list[Value], lifted: Collection[ValueId]) -> None:
         """Frees, once each, the results that are surely heap blocks."""
+        heap = self.function.allocs.keys() - self.function.points_to.captured.keys() - set(lifted)
         freed: list[Value] = []
         for position, value in enumerate(values):
             buffers = {x for end in self.returns for x in self.function.points_to.buffers(end.operands[position])}
-            if buffers and all(
-                x in self.function.allocs and x not in lifted and x not in self.function.points_to.captured
-                for x in buffers
-            ):
+            if buffers and buffers <= heap:
                 base = b.metadata(value)[0]
                 fresh = b.constant(1, b.integer(1))
                 for other in freed:

@@ -1,18 +1,16 @@
 """Memref IR to optimized LLVM IR and machine code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from ..dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
+from ..dialect.bindings import attribute, children, collect, has_body, ir_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
+from ..dialect.handles import Operation
 from ..pipelines.manager import run_pipeline
 from ..pipelines.named import ToLLVM
 from .constants import move_constants
@@ -42,12 +40,11 @@ def _rename_definitions(root: Operation, entries: Collection[str]) -> None:
     """A user's function or global may be named like a symbol of the C library, which the code must still reach."""
     names = {}
     for op in children(root):
-        has_body = len(op.regions) and len(op.regions[0].blocks)
-        is_defined = has_body if op.name.endswith(".func") else "initial_value" in op.attributes
+        is_defined = has_body(op) if op.name.endswith(".func") else "initial_value" in op.attributes
         if is_defined and (name := symbol_name(op)) not in entries:
             names[name] = f"own.{name}"
             op.attributes["sym_name"] = ir_of(op).StringAttr.get(names[name])
-    for op in collect(root, _REFERENCES.__contains__):
+    for op in collect(root, *_REFERENCES):
         if (symbol := attribute(op, _REFERENCES[op.name])) is not None and symbol.value in names:
             op.attributes[_REFERENCES[op.name]] = ir_of(op).FlatSymbolRefAttr.get(names[symbol.value])
 
@@ -73,11 +70,8 @@ def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: 
         if target.uses_x87:
             round_each_result(root)
         data = move_constants(root, target.pointer_width, out_of_module=in_process)
-    externals = {
-        symbol_name(op): place_of(op.location)
-        for op in children(root)
-        if op.name == "llvm.func" and not len(op.regions[0].blocks)
-    }
+    declarations = (op for op in children(root) if op.name == "llvm.func" and not has_body(op))
+    externals = {symbol_name(op): place_of(op.location) for op in declarations}
     try:
         root.verify()
         return Lowered(translate_module_to_llvmir(root), failures.reasons, externals, data)
@@ -95,7 +89,9 @@ def _internalize(module: llvm.ModuleRef, chosen: Callable[[str], bool]) -> None:
             value.linkage = "internal"
 
 
-def optimize(text: str, target: Target, exported: Collection[str], context: Any = None) -> llvm.ModuleRef:
+def optimize(
+    text: str, target: Target, exported: Collection[str], context: llvm.ContextRef | None = None
+) -> llvm.ModuleRef:
     machine, context = target.machine(), context or llvm.create_context()
     module = llvm.parse_assembly(text, context)
     if "@bufplan.x87." in text:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..dialect.bindings import Operation, attribute, children, int_attribute, ir_of, symbol_name
+from ..dialect.bindings import attribute, children, int_attribute, ir_of, symbol_name
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Operation
+from .buffer_info import ALIGNMENT
 
-_LARGE = 1024
-_ALIGNMENT = 64
+_LARGE = 1024  # Elements. A smaller constant stays a list, whose elements LLVM can fold.
 
 
 def _data(op: Operation, pointer_width: int) -> bytes | None:
@@ -34,7 +35,7 @@ def move_constants(root: Operation, pointer_width: int, out_of_module: bool) -> 
     for op in (op for op in children(root) if op.name == "llvm.mlir.global"):
         if (data := _data(op, pointer_width)) is None:
             continue
-        alignment = int_attribute(op, "alignment", _ALIGNMENT)
+        alignment = int_attribute(op, "alignment", ALIGNMENT)
         op.attributes["alignment"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), alignment)
         op.attributes["global_type"] = ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(data)} x i8>"))
         if out_of_module:

@@ -5,8 +5,9 @@ Where LLVM has no instructions for them it calls functions that came with C23, o
 
 from functools import partial, reduce
 
-from ..dialect.bindings import Operation, Value, collect
+from ..dialect.bindings import collect
 from ..dialect.builder import Builder, replace_op
+from ..dialect.handles import Operation, Value
 from ..dialect.types import element_of, with_element
 from .lanes import lanes
 
@@ -34,7 +35,7 @@ def _extremum(b: Builder, is_maximum: bool, x: Value, y: Value) -> Value:
 
 
 def expand_extrema(root: Operation) -> None:
-    for op in collect(root, _OPS.__contains__):
+    for op in collect(root, *_OPS):
         b = Builder.before(op)
         operands = lanes(b, op.operands[0]) if "reduce" in op.name else list(op.operands)
         replace_op(op, [reduce(partial(_extremum, b, op.name.endswith("maximum")), operands)])

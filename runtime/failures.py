@@ -8,9 +8,10 @@ the markers become a store and a return. No global or thread-local state is invo
 from collections.abc import Collection
 
 from ..analysis.program import Program
-from ..dialect.bindings import Operation, attribute, attributes_of, body_of, children, collect, symbol_name
+from ..dialect.bindings import attribute, attributes_of, body_of, children, collect, has_body, symbol_name, types_of
 from ..dialect.builder import Builder, replace_op
 from ..dialect.errors import place_of
+from ..dialect.handles import Operation
 from ..passes.rewrite.signatures import pad_argument_attributes
 
 _FAIL, _STATUS = "__bufplan_fail", "__bufplan_status"
@@ -21,23 +22,21 @@ class Failures:
 
     def __init__(self, root: Operation, entries: Collection[str]) -> None:
         self._root = root
-        for function in collect(root, "func.func".__eq__):
-            if attribute(function, "llvm.emit_c_interface") is not None and len(function.regions[0].blocks):
+        for function in collect(root, "func.func"):
+            if attribute(function, "llvm.emit_c_interface") is not None and has_body(function):
                 del function.attributes["llvm.emit_c_interface"]  # Its wrapper would not pass the status.
-        for alloc in collect(root, "memref.alloc".__eq__):
+        for alloc in collect(root, "memref.alloc"):
             b = Builder.after(alloc)
             b.check(b.compare("ne", b.address(alloc.result), 0), "out of memory")
         program = Program(root)
-        indirect = bool(collect(root, "func.constant".__eq__))
-        failing = [
-            f for f in program.functions if indirect or f.name in entries or collect(f.handle, "cf.assert".__eq__)
-        ]
+        indirect = bool(collect(root, "func.constant"))
+        failing = [f for f in program.functions if indirect or f.name in entries or collect(f.handle, "cf.assert")]
         self._failing = {g.name for f in failing for g in (f, *program.callers(f))}
         start = Builder.at_start(root)
         start.function(_FAIL, [start.integer(32)], [])
         start.function(_STATUS, [], [start.integer(32)])
         codes: dict[tuple[str, str], int] = {}
-        for op in collect(root, ("cf.assert", "func.call", "func.call_indirect").__contains__):
+        for op in collect(root, "cf.assert", "func.call", "func.call_indirect"):
             if op.name == "cf.assert":
                 b = Builder.before(op)
                 reason = place_of(op.location), op.attributes["msg"].value_bytes.decode(errors="replace")
@@ -72,16 +71,11 @@ class Failures:
         pad_argument_attributes(function)
         status = body_of(function).add_argument(pointer, function.location)
         results = [] if old.startswith("!llvm.func<void") else [b.ir.Type.parse(_result_type(old))]
-        for call in collect(function, "llvm.call".__eq__):
+        for call in collect(function, "llvm.call"):
             b, callee = Builder.before(call), attribute(call, "callee")
             if callee is None or callee.value in self._failing:
-                longer = b.op(
-                    call.name,
-                    [*call.operands, status],
-                    call.results.types,
-                    attributes_of(call),
-                    [len(call.operands) + 1, 0],
-                )
+                operands = [*call.operands, status]
+                longer = b.op(call.name, operands, types_of(call.results), attributes_of(call), [len(operands), 0])
                 pad_argument_attributes(longer)
                 replace_op(call, longer.results)
             elif callee.value == _STATUS:

@@ -22,14 +22,8 @@ _KEYWORDS = """
 CLASS_MEMBERS = (
     "Run ArgSize ResultSize BlockBytes LookupArgIndex LookupResultIndex Lookup Carve Aligned status error".split()
 )
-_C_TYPES = {
-    "bool": "bool",
-    "float16": "uint16_t",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "float",
-    "complex128": "double",
-}
+_C_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
+_C_TYPES |= {"complex64": "float", "complex128": "double"}
 
 
 def check_identifier(name: str, what: str, stands_alone: bool = True) -> None:
@@ -42,11 +36,8 @@ def check_identifier(name: str, what: str, stands_alone: bool = True) -> None:
 def _string(text: str | None) -> str:
     """A C string literal. It is safe in a comment too."""
     plain = re.compile(rb"[\w .,:;<>()\[\]=+'-]")
-    return (
-        "NULL"
-        if text is None
-        else '"' + "".join(chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in text.encode()) + '"'
-    )
+    escaped = "".join(chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in (text or "").encode())
+    return "NULL" if text is None else f'"{escaped}"'
 
 
 def _template(file: str, **values: object) -> str:
@@ -77,12 +68,11 @@ def _accessors(kind: str, parameters: Sequence[Parameter], taken: Collection[str
     names = [parameter.name for parameter in parameters]
     for i, parameter in enumerate(parameters):
         type_ = _C_TYPES.get(parameter.dtype.name, f"{parameter.dtype.name}_t")
-        shape = [*(parameter.shape or ()), *[2] * (parameter.dtype.kind == "c")]
+        real_and_imaginary = [2] if parameter.dtype.kind == "c" else []
+        shape = [*(parameter.shape or ()), *real_and_imaginary]
         name, stem = parameter.name or "", f"{kind}_{parameter.name}"
         # One that ends in "data" could be the data accessor of another name.
-        is_usable = (
-            re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not name.endswith("data") and names.count(name) == 1
-        )
+        is_usable = re.fullmatch(r"[A-Za-z]\w*(?<!data)", name, re.ASCII) and names.count(name) == 1
         named = [stem] if is_usable and not {stem, f"{stem}_data", f"set_{stem}_data"}.intersection(taken) else []
         for stem in (f"{kind}{i}", *named):
             lines.append(f"{type_} *{stem}_data() {{ return static_cast<{type_} *>({kind}s_[{i}]); }}")
@@ -123,6 +113,7 @@ def header_text(compiled: Compiled, name: str, class_name: str) -> str:
     ]
     reasons = (_string(f"{place.rpartition('/')[2]}: {message}") for place, message in compiled.reasons)
     encoded = (info.encode() for info in table.buffers)
+    infos = (f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded)
     return _template(
         "header.h.in",
         name=name,
@@ -143,9 +134,7 @@ def header_text(compiled: Compiled, name: str, class_name: str) -> str:
         num_results=len(signature.results),
         num_buffers=len(table.buffers),
         num_errors=len(compiled.reasons),
-        buffer_infos=_rows(
-            (f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded), "{0ULL, ~0ULL}"
-        ),
+        buffer_infos=_rows(infos, "{0ULL, ~0ULL}"),
         arg_indices=_rows(table.arg_indices, "-1"),
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),

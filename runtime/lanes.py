@@ -1,7 +1,7 @@
 """The elements of a vector in the LLVM dialect."""
 
-from ..dialect.bindings import Value
 from ..dialect.builder import Builder
+from ..dialect.handles import Value
 
 
 def lane_number(b: Builder, number: int) -> Value:

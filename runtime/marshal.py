@@ -1,14 +1,15 @@
 """NumPy arrays and scalars to and from the words that compiled code reads and writes."""
 
+import math
 import numbers
 import weakref
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..dialect.semantics import CAPTURE, WRITE
-from ..dialect.types import Layout
 from .heap import release
 from .signature import Parameter
 
@@ -20,8 +21,7 @@ def word_count(parameter: Parameter) -> int:
 def _scalar(parameter: Parameter, value: Any) -> np.ndarray:
     dtype = parameter.dtype
     value = value.item() if isinstance(value, np.ndarray | np.generic) and np.ndim(value) == 0 else value
-    accepted: Any = {"f": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)
-    if not isinstance(value, accepted):
+    if not issubclass(type(value), {"f": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)):
         raise ValueError(f"expected a scalar of type {parameter.type}, got {type(value).__name__}")
     if dtype.kind in "biu":
         bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
@@ -35,9 +35,8 @@ def _fits(parameter: Parameter, array: np.ndarray) -> bool:
     if parameter.strides is None:
         return array.flags.c_contiguous and array.flags.aligned
     steps = zip(parameter.strides, array.strides, array.shape)
-    return array.flags.aligned and all(
-        n <= 1 or got == (got // array.itemsize if s is None else s) * array.itemsize for s, got, n in steps
-    )
+    agree = (n <= 1 or got == (got // array.itemsize if s is None else s) * array.itemsize for s, got, n in steps)
+    return array.flags.aligned and all(agree)
 
 
 def _rearranged(parameter: Parameter, array: np.ndarray) -> np.ndarray:
@@ -76,7 +75,7 @@ class Argument:
             raise ValueError(f"the function wrote to it, but {self.refusal}")
 
 
-def _why_not_writable(value: Any, array: np.ndarray) -> str | None:
+def _why_not_writable(value: ArrayLike, array: np.ndarray) -> str | None:
     if not array.flags.writeable:
         return "the array is read-only"
     if array.size and not np.may_share_memory(array, np.asarray(value)):
@@ -84,7 +83,7 @@ def _why_not_writable(value: Any, array: np.ndarray) -> str | None:
     return None
 
 
-def pack(parameter: Parameter, value: Any, mode: int) -> Argument:
+def pack(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
     """Raises ValueError if the value does not fit."""
     if parameter.shape is None:
         return Argument(np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist())
@@ -105,7 +104,7 @@ def pack(parameter: Parameter, value: Any, mode: int) -> Argument:
     offset = parameter.offset or 0
     base = array.ctypes.data - offset * array.itemsize
     if parameter.strides is None:
-        strides = list(Layout.dense(array.shape).strides)
+        strides = [math.prod(array.shape[d + 1 :]) for d in range(array.ndim)]
     else:
         strides = [got // array.itemsize if s is None else s for s, got in zip(parameter.strides, array.strides)]
     words = [base, base, offset, *array.shape, *strides]
@@ -120,27 +119,21 @@ class Block:
 
 
 class _View:
-    def __init__(self, interface: dict[str, Any], owner: Block | None) -> None:
+    def __init__(self, interface: dict[str, object], owner: Block | None) -> None:
         self.__array_interface__, self.owner = interface, owner
 
 
-def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, Block]) -> Any:
+def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, Block]) -> ArrayLike:
     """A result. One that lies in memory that we do not own, such as an argument or a constant, is copied."""
     dtype = parameter.dtype
     if parameter.shape is None:
         return words.view(dtype)[0].item()
     allocated, aligned, offset, *rest = words.tolist()
-    shape, strides = (
-        tuple(rest[: len(parameter.shape)]),
-        tuple(s * dtype.itemsize for s in rest[len(parameter.shape) :]),
-    )
+    rank = len(parameter.shape)
+    shape, strides = tuple(rest[:rank]), tuple(stride * dtype.itemsize for stride in rest[rank:])
     if 0 in shape:
         return np.empty(shape, dtype)
     data = (aligned + offset * dtype.itemsize, False)
-    array = np.asarray(
-        _View(
-            {"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides, "data": data},
-            blocks.get(allocated),
-        )
-    )
+    interface = {"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides, "data": data}
+    array = np.asarray(_View(interface, blocks.get(allocated)))
     return array if allocated in blocks else array.copy()

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dialect.bindings import Operation, Type, argument_attribute, attribute, children, ir_of, symbol_name
+from ..dialect.bindings import argument_attribute, attribute, children, has_body, ir_of, signature_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
+from ..dialect.handles import Operation, Type
+from ..dialect.layout import constant, layout_of
 from ..dialect.plan import ARENA_BYTES, arena_argument
-from ..dialect.types import is_memref, is_tensor, strides_of
+from ..dialect.types import is_memref, is_tensor
+from .buffer_info import ALIGNMENT
 
 _DTYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"} | {
     f"{prefix}{bits}": f"{kind}{bits}"
@@ -35,21 +38,19 @@ class Parameter:
 
     @classmethod
     def of(cls, type_: Type, function: Operation, pointer_width: int, name: str | None = None) -> Parameter:
-        ir, layout = ir_of(type_), strides_of(type_)
+        ir, layout = ir_of(type_), layout_of(type_)
         element = str(type_.element_type if layout else type_)
         dtype = f"int{pointer_width}" if element == "index" else _DTYPES.get(element)
         if is_tensor(type_):
             raise BufplanError(f"{type_} is still a tensor; put 'bufferize' in the pipeline", function.location)
         if dtype is None or (is_memref(type_) and not layout):
-            raise BufplanError(
-                f"a value of type {type_} cannot be passed to or from @{symbol_name(function)}", function.location
-            )
+            message = f"a value of type {type_} cannot be passed to or from @{symbol_name(function)}"
+            raise BufplanError(message, function.location)
         if not layout:
             return cls(element, np.dtype(dtype), None, name=name)
-        strides = tuple(layout[1]) if isinstance(type_.layout, ir.StridedLayoutAttr) else None
-        return cls(
-            str(type_), np.dtype(dtype), tuple(n if n >= 0 else None for n in type_.shape), layout[0], strides, name
-        )
+        strides = tuple(map(constant, layout.strides)) if isinstance(type_.layout, ir.StridedLayoutAttr) else None
+        shape = tuple(map(constant, layout.sizes))
+        return cls(str(type_), np.dtype(dtype), shape, constant(layout.offset), strides, name)
 
 
 @dataclass(frozen=True)
@@ -70,30 +71,27 @@ class Signature:
 
     @classmethod
     def of(cls, function: Operation, pointer_width: int = 64) -> Signature:
-        ir, type_ = ir_of(function), function.attributes["function_type"].value
+        ir, (inputs, outputs) = ir_of(function), signature_of(function)
         listed = attribute(function, ARENA_BYTES)
         sizes = [] if listed is None else list(listed) if isinstance(listed, ir.ArrayAttr) else [listed]
-        count = len(type_.inputs) - len(sizes)
-        arenas = [
-            ArenaParameter(size.value, (arena_argument(function, i) or (64,))[0]) for i, size in enumerate(sizes, count)
-        ]
+        count = len(inputs) - len(sizes)
+        facts = [arena_argument(function, position) or (ALIGNMENT,) for position in range(count, len(inputs))]
+        arenas = [ArenaParameter(size.value, alignment) for size, (alignment, *_) in zip(sizes, facts)]
 
         def read(types: list[Type], table: str) -> list[Parameter]:
             found = []
             for i, type_ in enumerate(types):
-                names = [argument_attribute(function, i, key, table) for key in _NAME_ATTRIBUTES]
-                name = next(
-                    (n.value_bytes.decode(errors="replace") for n in names if isinstance(n, ir.StringAttr)), None
-                )
-                found.append(Parameter.of(type_, function, pointer_width, name))
+                given = (argument_attribute(function, i, key, table) for key in _NAME_ATTRIBUTES)
+                names = (n.value_bytes.decode(errors="replace") for n in given if isinstance(n, ir.StringAttr))
+                found.append(Parameter.of(type_, function, pointer_width, next(names, None)))
             return found
 
-        arguments, results = read(list(type_.inputs)[:count], "arg_attrs"), read(list(type_.results), "res_attrs")
+        arguments, results = read(inputs[:count], "arg_attrs"), read(outputs, "res_attrs")
         return cls(symbol_name(function), place_of(function.location), arguments, results, arenas)
 
 
 def find_entry(root: Operation, name: str) -> Operation:
-    functions = {symbol_name(op): op for op in children(root) if op.name == "func.func" and len(op.regions[0].blocks)}
+    functions = {symbol_name(op): op for op in children(root) if op.name == "func.func" and has_body(op)}
     if name not in functions:
         known = ", ".join(f"@{known}" for known in list(functions)[:10]) or "none"
         raise BufplanError(f"there is no func.func @{name} with a body; the module has {known}", root.location)
@@ -105,6 +103,5 @@ def export_only(root: Operation, name: str) -> None:
     entry = find_entry(root, name)
     for op in children(root):
         if op.name == "func.func":
-            op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(
-                "public" if op == entry else "private", op.context
-            )
+            visibility = "public" if op == entry else "private"
+            op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(visibility, op.context)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..dialect.bindings import Operation, Value, collect
+from ..dialect.bindings import collect
 from ..dialect.builder import Builder, replace_op
+from ..dialect.handles import Operation, Value
 from ..dialect.types import element_of
 from .lanes import lane_number, lanes
 
@@ -38,9 +39,8 @@ class _Rounder:
         if not isinstance(result.type, b.ir.VectorType):
             return self._scalar(b, name, operands)
         for number, scalars in enumerate(zip(*(lanes(b, operand) for operand in operands))):
-            result = b.value(
-                "llvm.insertelement", [result, self._scalar(b, name, scalars), lane_number(b, number)], result.type
-            )
+            lane = self._scalar(b, name, scalars)
+            result = b.value("llvm.insertelement", [result, lane, lane_number(b, number)], result.type)
         return result
 
     def rewrite(self, op: Operation) -> None:

@@ -17,7 +17,7 @@ from support import STOCK, assert_close, transform, without_llvm_optimization
 from bufplan.analysis import fusion
 from bufplan.dialect.structured import Structured
 from bufplan.passes._base import run_upstream
-from bufplan.passes.rewrite import fills, folds, one_shot
+from bufplan.passes.rewrite import cloning, folds, one_shot
 from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import jit
 
@@ -65,8 +65,7 @@ def test_the_oracle_agrees_with_stock_mlir(seed):
 
 
 def canonicalize(program):
-    run_upstream(program.root, "canonicalize")
-    program.changed()
+    run_upstream(program, "canonicalize")
 
 
 def spans_any_output(self, operand, spans=Structured.spans):
@@ -77,7 +76,7 @@ OLD_FAULTS = {
     "all of canonicalize": (folds, "fold_upstream", canonicalize, ("dynamic", "loops")),
     "a partial write loses its init": (one_shot, "_protect_partial_writes", lambda op: None, ("partial",)),
     "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",)),
-    "a fill is cloned anywhere": (fills, "admits_any_op", lambda name: True, ("forall",)),
+    "a fill is cloned anywhere": (cloning, "_open_place", lambda user, producer: user, ("forall",)),
     "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",)),
     "a loop writes into what it yields": (one_shot, "_pass_a_copy", lambda *_: None, ("loops",)),
 }

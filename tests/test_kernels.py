@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from mlir import ir
 from mlir.dialects import arith, func
+from mlir.dialects.memref import load, store
 from support import assert_close, transform
 
 from bufplan.passes import LoopEmitter
@@ -124,3 +125,20 @@ def test_loop_emitter_from_python():
     sums, rows = np.zeros((2, 2, 3), np.int64)
     jit(module)(sums, rows, np.zeros(3, np.int64))
     assert (sums.tolist(), rows.tolist()) == ([[0, 1, 2], [1, 2, 3]], [[0, 0, 0], [1, 1, 1]])
+
+
+def test_loop_emitter_with_loops_of_ones_own():
+    with ir.Context(), ir.Location.unknown(), ir.InsertionPoint((module := ir.Module.create()).body):
+
+        @func.func(*map(ir.Type.parse, ["memref<?xindex>", "memref<2xindex>", "memref<index>"]))
+        def main(long, short, trace):
+            def note(at):
+                digits = arith.muli(load(trace, []), arith.constant(ir.IndexType.get(), 10))
+                store(arith.addi(digits, arith.addi(load(long, at[:1]), load(short, at[1:]))), trace, [])
+
+            LoopEmitter(long, short, extents=[(long, 0), (short, 0)], order=[1, 0]).emit(note)
+            with pytest.raises(BufplanError, match="not an order of 1 loops"):
+                LoopEmitter(long, order=[1])
+
+    jit(module)(np.array([1, 2, 3]), np.array([0, 5]), trace := np.zeros((), np.int64))
+    assert trace == 123678

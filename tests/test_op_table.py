@@ -7,7 +7,7 @@ from inspect import getsource
 import pytest
 from support import transform
 
-from bufplan.dialect import semantics
+from bufplan.dialect import semantics, traits
 from bufplan.dialect.semantics import PURE, UNKNOWN, semantics_of
 
 LEFT_UNKNOWN = {
@@ -19,6 +19,7 @@ LEFT_UNKNOWN = {
     "bufferization": "dealloc dealloc_tensor materialize_in_destination to_buffer to_tensor",
 }
 """Each of these may keep a pointer, as far as the table says."""
+KNOWN = (*LEFT_UNKNOWN, "arith", "math", "linalg", "tensor", "vector")
 
 
 def defined_ops(dialect):
@@ -31,6 +32,11 @@ def defined_ops(dialect):
 def test_each_op_has_been_decided(dialect):
     listed = {name for name in semantics._BUILT_IN if name.startswith(f"{dialect}.")}
     assert defined_ops(dialect) == listed | {f"{dialect}.{name}" for name in LEFT_UNKNOWN[dialect].split()}
+
+
+def test_each_op_that_has_traits_exists():
+    names = {name for name in traits._TRAITS if "." in name and name.startswith(KNOWN)}
+    assert names and names <= {op for dialect in KNOWN for op in defined_ops(dialect)}
 
 
 def test_the_vector_ops_that_take_a_memref_are_listed():

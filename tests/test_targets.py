@@ -341,3 +341,23 @@ def test_any_argument_name_gives_a_header(tmp_path):
         for language in ("c", "c++"):
             subprocess.run(["cc", "-x", language, "-fsyntax-only", "-Werror", tmp_path / f"{name}.h"], check=True)
         assert "&arg_x()" in (tmp_path / f"{name}.h").read_text()
+
+
+def test_an_entry_that_calls_itself_allocates_the_inner_results(tmp_path):
+    text = """!row = memref<4xi32>
+    func.func @main(%n: i32) -> !row {
+      %zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %out = memref.alloc() : !row
+      linalg.fill ins(%n : i32) outs(%out : !row)
+      %deeper = arith.cmpi sgt, %n, %zero : i32
+      scf.if %deeper {
+        %less = arith.subi %n, %one : i32
+        %inner = func.call @main(%less) : (i32) -> !row
+        linalg.add ins(%inner, %out : !row, !row) outs(%out : !row)
+        memref.dealloc %inner : !row
+      }
+      return %out : !row
+    }"""
+    (got,) = Native(text, "host", tmp_path, "--allow-heap")([np.int32(4)], [np.zeros(4, np.int32)])
+    assert got.tolist() == [4 + 3 + 2 + 1] * 4

@@ -1,4 +1,4 @@
-"""What all the commands share: errors, files, common options and progress."""
+"""What all the commands share: errors, parsers, files and progress."""
 
 import argparse
 import contextlib
@@ -9,13 +9,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
-from runpy import run_path
+from typing import Any
 
 from ..dialect.errors import BufplanError, read_file
-from ..dialect.semantics import declare_ops_from_file
-from ..dialect.units import parse_bytes
 
 
 def command(run: Callable[[list[str]], int | None]) -> Callable[[], int]:
@@ -34,17 +32,19 @@ def command(run: Callable[[list[str]], int | None]) -> Callable[[], int]:
     return main
 
 
-def new_parser(name: str, description: str | None, **settings: object) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=name, description=description, allow_abbrev=False, **settings)  # type: ignore[arg-type]
-    parser.add_argument("--version", action="version", version=f"{name} {metadata.version('bufplan')}")
-    return parser
+class Parser(argparse.ArgumentParser):
+    def __init__(self, name: str, description: str | None, **settings: Any) -> None:
+        super().__init__(prog=name, description=description, allow_abbrev=False, **settings)
+        self.add_argument("--version", action="version", version=f"{name} {metadata.version('bufplan')}")
 
+    def switch(self, flags: str, help: str) -> None:
+        self.add_argument(*flags.split(), action="store_true", help=help)
 
-def size(text: str) -> int:
-    try:
-        return parse_bytes(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+    def option(self, flags: str, metavar: str | None, help: str, **settings: Any) -> None:
+        self.add_argument(*flags.split(), metavar=metavar, help=help, **settings)
+
+    def repeated(self, flags: str, metavar: str | None, help: str, choices: list[str] | None = None) -> None:
+        self.option(flags, metavar, help, action="append", default=[], choices=choices)
 
 
 def read_input(name: str) -> tuple[bytes, str]:
@@ -80,55 +80,6 @@ def write_outputs(files: Mapping[str | Path, bytes]) -> None:
         raise BufplanError(f"cannot write the file: {error.strerror}", os.fspath(name)) from None
 
 
-def add_extension_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--op-semantics", action="append", default=[], metavar="FILE", help="JSON that says what your ops do to memory"
-    )
-    parser.add_argument(
-        "--load-plugin",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="a Python file or module that registers passes or ops",
-    )
-    parser.add_argument(
-        "--allow-unregistered-dialect", action="store_true", help="accept ops of dialects that are not registered"
-    )
-
-
-def load_extensions(options: argparse.Namespace) -> None:
-    installed = [(entry.name, entry.load) for entry in metadata.entry_points(group="bufplan.plugins")]
-    given = [(name, functools.partial(_load_plugin, name)) for name in options.load_plugin]
-    for name, load in installed + given:
-        try:
-            load()
-        except Exception as error:
-            raise BufplanError(f"cannot load the plugin: {type(error).__name__}: {error}", name) from None
-    for path in options.op_semantics:
-        declare_ops_from_file(path)
-
-
-def _load_plugin(name: str) -> object:
-    return run_path(name) if name.endswith(".py") else import_module(name)
-
-
-def add_planning_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--memory-limit", type=size, metavar="SIZE", help="fit the arena in this size, such as 2MiB, or fail"
-    )
-    parser.add_argument("--no-split", action="store_true", help="do not split or recompute at the peak")
-    parser.add_argument(
-        "--effort", choices=("low", "default", "high"), default="default", help="how long to search for a tight packing"
-    )
-    add_extension_options(parser)
-
-
-def planning_options(options: argparse.Namespace) -> str:
-    """Those flags as options of `bufplan-plan`."""
-    limit = "" if options.memory_limit is None else f" memory-limit={options.memory_limit}"
-    return f"split={not options.no_split} effort={options.effort}{limit}"
-
-
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """Shows the stage on a terminal, on one line that is cleared at the end."""
@@ -136,12 +87,8 @@ def progress() -> Iterator[Callable[[str], None]]:
 
     def show(stage: str) -> None:
         if sys.stderr.isatty():
-            print(
-                f"\r\033[K{stage and f'{stage}... ({time.monotonic() - start:.0f} s)'}",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            text = f"{stage}... ({time.monotonic() - start:.0f} s)" if stage else ""
+            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
     try:
         yield show

@@ -33,13 +33,9 @@ def check_expectations(source: bytes, name: str, error: BufplanError | None) -> 
             if said and target == (int(place[1]) if place else 0):
                 unexpected = None
             else:
-                problems.append(
-                    BufplanError(
-                        f'expected error "{match[3]}" was not produced', f"{name}:{number}:{match.start() + 1}"
-                    )
-                )
+                where = f"{name}:{number}:{match.start() + 1}"
+                problems.append(BufplanError(f'expected error "{match[3]}" was not produced', where))
     if unexpected:
-        problems.append(
-            BufplanError(f"unexpected error: {unexpected.message}", str(unexpected).partition(": error")[0])
-        )
+        where = str(unexpected).partition(": error")[0]
+        problems.append(BufplanError(f"unexpected error: {unexpected.message}", where))
     return problems

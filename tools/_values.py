@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..dialect.errors import BufplanError
 from ..runtime.signature import Parameter
@@ -17,9 +18,9 @@ from ._common import read_input
 _DYNAMIC_SIZE = 8
 
 
-def read_values(texts: Sequence[str]) -> list[Any]:
+def read_values(texts: Sequence[str]) -> list[ArrayLike]:
     """A literal or an .npy file is one value. An .npz file is its arrays, in the order in which they were saved."""
-    values: list[Any] = []
+    values: list[ArrayLike] = []
     for text in texts:
         if text.lower().endswith((".npy", ".npz")):
             try:
@@ -32,13 +33,12 @@ def read_values(texts: Sequence[str]) -> list[Any]:
             try:
                 values.append(json.loads(re.sub(r"\bnan\b", "NaN", re.sub(r"\binf\b", "Infinity", spelled))))
             except (ValueError, RecursionError):
-                raise BufplanError(
-                    f"'{text}' is not a number, true, false, a list such as [1, 2], or an .npy or .npz file"
-                ) from None
+                kinds = "a number, true, false, a list such as [1, 2], or an .npy or .npz file"
+                raise BufplanError(f"'{text}' is not {kinds}") from None
     return values
 
 
-def as_argument(parameter: Parameter, value: Any, position: int) -> Any:
+def as_argument(parameter: Parameter, value: ArrayLike, position: int) -> ArrayLike:
     """A literal takes the parameter's type, and one number fills a static shape."""
     if parameter.shape is None or isinstance(value, np.ndarray):
         return value
@@ -48,9 +48,8 @@ def as_argument(parameter: Parameter, value: Any, position: int) -> Any:
             raise ValueError("the values are not of that type")
     except (ValueError, OverflowError, TypeError) as error:
         raise BufplanError(f"argument {position} cannot be a {parameter.type}: {error}") from None
-    return (
-        np.full([n or 0 for n in parameter.shape], array) if array.ndim == 0 and None not in parameter.shape else array
-    )
+    fills = array.ndim == 0 and None not in parameter.shape
+    return np.full([n or 0 for n in parameter.shape], array) if fills else array
 
 
 def random_argument(parameter: Parameter, position: int) -> np.ndarray:
@@ -58,19 +57,18 @@ def random_argument(parameter: Parameter, position: int) -> np.ndarray:
     rng = np.random.default_rng(position)
     shape = [_DYNAMIC_SIZE if n is None else n for n in parameter.shape or ()]
     if parameter.dtype.kind in "biu":
-        return np.asarray(
-            rng.integers(0, 2, shape) if shape or parameter.dtype.kind == "b" else rng.integers(1, 5)
-        ).astype(parameter.dtype)
+        numbers = rng.integers(0, 2, shape) if shape or parameter.dtype.kind == "b" else rng.integers(1, 5)
+        return np.asarray(numbers).astype(parameter.dtype)
     return np.asarray(rng.uniform(0.1, 1, shape) / max(1, math.prod(shape[1:]))).astype(parameter.dtype)
 
 
-def describe(value: Any) -> str:
+def describe(value: ArrayLike) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.dtype}{list(value.shape)} {np.array2string(value, threshold=24, edgeitems=2, precision=6)}"
     return str(value).lower()
 
 
-def difference(got: Any, expected: Any, tolerance: float) -> str | None:
+def difference(got: ArrayLike, expected: ArrayLike, tolerance: float) -> str | None:
     """Integers must be equal. Floats may differ by `tolerance` times the largest expected magnitude."""
     got, expected = np.asarray(got), np.asarray(expected)
     if got.shape != expected.shape or expected.dtype.kind not in "biufc":
@@ -82,9 +80,8 @@ def difference(got: Any, expected: Any, tolerance: float) -> str | None:
     if not wrong.any():
         return None
     at = tuple(np.argwhere(wrong)[0].tolist())
-    return (
-        f"{wrong.sum()} of {wrong.size} elements differ; at {list(at)} it is {got[at]}, and {expected[at]} was expected"
-    )
+    example = f"at {list(at)} it is {got[at]}, and {expected[at]} was expected"
+    return f"{wrong.sum()} of {wrong.size} elements differ; {example}"
 
 
 def encode_results(results: Sequence[Any], name: str) -> bytes:

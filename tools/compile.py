@@ -12,48 +12,26 @@ from ..pipelines.source import new_context, parse
 from ..runtime.aot import compile_module
 from ..runtime.header import CLASS_MEMBERS, check_identifier, header_text, test_program_text
 from ..runtime.target import Target
-from ._common import (
-    add_planning_options,
-    command,
-    load_extensions,
-    new_parser,
-    planning_options,
-    progress,
-    read_input,
-    write_outputs,
-)
+from ._common import Parser, command, progress, read_input, write_outputs
+from ._options import add_planning_options, load_extensions, planning_options
 
 _SUFFIXES = {"obj": ".o", "asm": ".s", "llvm": ".ll", "shared": ".so"}
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("bufplan-compile", __doc__)
+    parser = Parser("bufplan-compile", __doc__)
     parser.add_argument("source", help="MLIR text or bytecode, or - for standard input")
-    parser.add_argument("--name", default="net", help="the stem of the files and of the C names")
-    parser.add_argument(
-        "--out-dir", type=Path, default=Path(), metavar="DIR", help="where to write; it is made if need be"
-    )
-    parser.add_argument("-e", "--entry", default="main", help="the function to compile")
-    parser.add_argument(
-        "--target", "--triple", metavar="TRIPLE", help="by default this machine, with its CPU and features"
-    )
-    parser.add_argument("--cpu", help="such as x86-64-v3 or cortex-m7")
-    parser.add_argument("--features", help="such as +avx2,+fma")
-    parser.add_argument(
-        "--emit",
-        action="append",
-        default=[],
-        choices=list(_SUFFIXES),
-        help="also write this form; `shared` links with $CC",
-    )
-    parser.add_argument(
-        "--class-name", metavar="NAME", help="the C++ class, as in app::models::Net; by default from --name"
-    )
-    parser.add_argument(
-        "--test-program", action="store_true", help="also write NAME_test.c, which runs and times the function"
-    )
-    parser.add_argument("--allow-heap", action="store_true", help="call malloc for what cannot be planned")
-    parser.add_argument("--strict-fp", action="store_true", help="no reassociation, FMA or approximations")
+    parser.option("--name", None, "the stem of the files and of the C names", default="net")
+    parser.option("--out-dir", "DIR", "where to write; it is made if need be", type=Path, default=Path())
+    parser.option("-e --entry", None, "the function to compile", default="main")
+    parser.option("--target --triple", "TRIPLE", "by default this machine, with its CPU and features")
+    parser.option("--cpu", None, "such as x86-64-v3 or cortex-m7")
+    parser.option("--features", None, "such as +avx2,+fma")
+    parser.repeated("--emit", None, "also write this form; `shared` links with $CC", choices=list(_SUFFIXES))
+    parser.option("--class-name", "NAME", "the C++ class, as in app::models::Net; by default from --name")
+    parser.switch("--test-program", "also write NAME_test.c, which runs and times the function")
+    parser.switch("--allow-heap", "call malloc for what cannot be planned")
+    parser.switch("--strict-fp", "no reassociation, FMA or approximations")
     add_planning_options(parser)
     return parser
 
@@ -65,9 +43,8 @@ def _shared_library(code: bytes) -> bytes:
         try:
             subprocess.run(link, check=True, capture_output=True, text=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            raise BufplanError(
-                f"cannot link a shared library with '{link[0]}': {getattr(error, 'stderr', error)}"
-            ) from None
+            reason = getattr(error, "stderr", error)
+            raise BufplanError(f"cannot link a shared library with '{link[0]}': {reason}") from None
         return Path(folder, "out.so").read_bytes()
 
 
@@ -76,19 +53,17 @@ def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
     name, folder = options.name, options.out_dir
     check_identifier(name, "the name", stands_alone=False)
-    class_name = (options.class_name or "".join(word[:1].upper() + word[1:] for word in name.split("_"))).removeprefix(
-        "::"
-    )
-    class_name += "Model" * (options.class_name is None and class_name in CLASS_MEMBERS)
+    camel_case = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+    default = f"{camel_case}Model" if camel_case in CLASS_MEMBERS else camel_case
+    class_name = (options.class_name or default).removeprefix("::")
     for part in class_name.split("::"):
         check_identifier(part, "the class name")
     load_extensions(options)
     target = Target.choose(options.target, options.cpu, options.features)
     module = parse(*read_input(options.source), new_context(options.allow_unregistered_dialect))
     with progress() as show:
-        compiled = compile_module(
-            module, name, options.entry, target, planning_options(options), options.allow_heap, options.strict_fp, show
-        )
+        settings = planning_options(options), options.allow_heap, options.strict_fp
+        compiled = compile_module(module, name, options.entry, target, *settings, show)
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
     size, staged = compiled.interface.arena_bytes, compiled.interface.stages_results
     why = ", with room for results that need more alignment than a caller's memory has" if staged else ""

@@ -7,15 +7,15 @@ import io
 import re
 import sys
 import typing
-from typing import Any
 
 from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
 from ..dialect.errors import BufplanError, place_of
-from ..passes._base import registered_passes
-from ..pipelines.manager import Statistics, populate, run_manager
+from ..passes._base import registered_passes, run_manager
+from ..pipelines.manager import Statistics, populate
 from ..pipelines.source import BYTECODE_MAGIC, new_context, parse
-from ._common import add_extension_options, command, load_extensions, new_parser, read_input, write_outputs
+from ._common import Parser, command, read_input, write_outputs
 from ._expectations import check_expectations
+from ._options import add_extension_options, load_extensions
 
 _MARKER = b"// -----"
 _SWITCHES = {
@@ -41,25 +41,21 @@ def describe_passes() -> str:
         for field in dataclasses.fields(cls):
             literal = typing.get_origin(hints[field.name]) is typing.Literal
             choices = f" [{'|'.join(map(str, typing.get_args(hints[field.name])))}]" if literal else ""
-            default = (
-                "" if field.default in (None, "", dataclasses.MISSING) else f" (default: {str(field.default).lower()})"
-            )
+            has_default = field.default not in (None, "", dataclasses.MISSING)
+            default = f" (default: {str(field.default).lower()})" if has_default else ""
             lines.append(f"      {field.name.replace('_', '-'):<22}{field.metadata.get('help', '')}{choices}{default}")
     return "\n".join(lines)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser(
-        "bufplan-opt", __doc__, add_help=False, usage="%(prog)s [options] [--pass[=options] ...] [input]"
-    )
+    usage = "%(prog)s [options] [--pass[=options] ...] [input]"
+    parser = Parser("bufplan-opt", __doc__, add_help=False, usage=usage)
     parser.add_argument("input", nargs="?", default="-", help="text or bytecode; standard input by default")
-    parser.add_argument("-h", "--help", action="store_true", help="show this text")
-    parser.add_argument("-o", default="-", metavar="FILE", help="the output file")
-    parser.add_argument(
-        "--pass-pipeline", metavar="TEXT", help="a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'"
-    )
+    parser.switch("-h --help", "show this text")
+    parser.option("-o", "FILE", "the output file", default="-")
+    parser.option("--pass-pipeline", "TEXT", "a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'")
     for flag, text in _SWITCHES.items():
-        parser.add_argument(flag, action="store_true", help=text)
+        parser.switch(flag, text)
     add_extension_options(parser)
     return parser
 
@@ -93,7 +89,7 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
     from mlir.passmanager import PassManager
 
     context = new_context(options.allow_unregistered_dialect)
-    manager: Any = PassManager("builtin.module", context)
+    manager = PassManager("builtin.module", context)
     watched = options.mlir_timing or options.mlir_print_ir_after_all or options.mlir_print_ir_before_all
     statistics = populate(manager, pipeline, context, merge=not watched)
     module = parse(data, name, context)
@@ -113,10 +109,8 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
     if options.emit_bytecode:
         module.operation.write_bytecode(stream := io.BytesIO())
         return stream.getvalue()
-    return (
-        module.operation.get_asm(binary=True, use_local_scope=options.mlir_print_local_scope, **style).rstrip(b"\n")
-        + b"\n"
-    )
+    text = module.operation.get_asm(binary=True, use_local_scope=options.mlir_print_local_scope, **style)
+    return text.rstrip(b"\n") + b"\n"
 
 
 @command

@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
 from importlib import resources
-from typing import Any
 
 from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.plan.checker import check_plan
@@ -17,40 +17,35 @@ from ..pipelines.source import new_context, parse
 from ..pipelines.trials import unoptimized_temporaries
 from ..planning.packing.model import Buffer
 from ..planning.packing.table import Table
-from ._common import (
-    add_planning_options,
-    command,
-    load_extensions,
-    new_parser,
-    planning_options,
-    progress,
-    read_input,
-    write_outputs,
-)
+from ._common import Parser, command, progress, read_input, write_outputs
+from ._options import add_planning_options, load_extensions, planning_options
 
 SCHEMA_VERSION = 1
 _LISTED = 20
+_FORMS = {
+    "json": "the plan as JSON",
+    "html": "one self-contained page",
+    "csv": "the packing problem, for bufplan-solve",
+}
 
 
 def _bytes(size: int | None) -> str:
     return "dynamic size" if size is None else f"{size:,} bytes"
 
 
-def _arena_lines(arena: ArenaSummary) -> list[str]:
-    lines = [
-        "",
-        f"@{arena.function}, memory space {arena.space}" + ", inside its caller's arena" * (arena.kind == "callee"),
-    ]
-    above = (
-        f" (the arena is {arena.size / arena.lower_bound - 1:.1%} above)" if arena.size and arena.lower_bound else ""
-    )
-    lines.append(f"  {len(arena.buffers)} buffers in an arena of {_bytes(arena.size)}")
-    if arena.size is None:
-        return lines
-    lines += [f"  lower bound: {_bytes(arena.lower_bound)}{above}", f"  live at the peak, op {arena.peak_time}:"]
+def _arena_lines(arena: ArenaSummary) -> Iterator[str]:
+    inside = ", inside its caller's arena" if arena.kind == "callee" else ""
+    yield f"\n@{arena.function}, memory space {arena.space}{inside}"
+    yield f"  {len(arena.buffers)} buffers in an arena of {_bytes(arena.size)}"
+    if (size := arena.size) is None:
+        return
+    above = f" (the arena is {size / arena.lower_bound - 1:.1%} above)" if size and arena.lower_bound else ""
+    yield f"  lower bound: {_bytes(arena.lower_bound)}{above}"
+    yield f"  live at the peak, op {arena.peak_time}:"
     for buffer in (arena.buffers[i] for i in arena.at_peak[:_LISTED]):
-        lines.append(f"    {buffer.size:>13,}  {buffer.type}  {buffer.location}")
-    return lines + [f"    and {len(arena.at_peak) - _LISTED} smaller ones"] * (len(arena.at_peak) > _LISTED)
+        yield f"    {buffer.size:>13,}  {buffer.type}  {buffer.location}"
+    if len(arena.at_peak) > _LISTED:
+        yield f"    and {len(arena.at_peak) - _LISTED} smaller ones"
 
 
 def as_text(plan: PlanSummary, before: Temporaries) -> str:
@@ -59,25 +54,20 @@ def as_text(plan: PlanSummary, before: Temporaries) -> str:
         lines.append(f"        {lent} buffers use results as scratch before those are written")
     for arena in plan.arenas:
         lines += _arena_lines(arena) if arena.kind != "result" else []
-    lines += ["", "left out:"] * bool(plan.left_out)
+    if plan.left_out:
+        lines.append("\nleft out:")
     lines += [f"  {left.location}: {left.type}: {left.reason}" for left in plan.left_out]
     return "\n".join(lines) + "\n"
 
 
-def as_data(plan: PlanSummary, before: Temporaries, source: str) -> dict[str, Any]:
-    head = {
-        "version": SCHEMA_VERSION,
-        "source": source,
-        "before": dataclasses.asdict(before),
-        "arena_bytes": plan.arena_bytes,
-    }
-    return head | dataclasses.asdict(plan)
+def as_data(plan: PlanSummary, before: Temporaries, source: str) -> dict[str, object]:
+    head = {"version": SCHEMA_VERSION, "source": source, "before": dataclasses.asdict(before)}
+    return {**head, "arena_bytes": plan.arena_bytes, **dataclasses.asdict(plan)}
 
 
-def as_html(data: dict[str, Any]) -> str:
-    head, _, tail = (
-        resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8").partition("{{data}}")
-    )
+def as_html(data: dict[str, object]) -> str:
+    page = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    head, _, tail = page.partition("{{data}}")
     return head + json.dumps(data).replace("<", "\\u003c") + tail
 
 
@@ -86,9 +76,8 @@ def as_csv(plan: PlanSummary) -> str:
     buffers: list[Buffer] = []
     for arena in (arena for arena in plan.arenas if arena.kind != "result"):
         if arena.size is None:
-            raise BufplanError(
-                f"the arena of @{arena.function} is dynamic, and a CSV needs sizes; see 'bufplan.max_shape'"
-            )
+            problem = f"the arena of @{arena.function} is dynamic, and a CSV needs sizes"
+            raise BufplanError(f"{problem}; see 'bufplan.max_shape'")
         shift = max((buffer.pieces[-1].upper for buffer in buffers), default=0)
         for placed in arena.buffers:
             spans = [(a + shift, b + shift) for a, b in placed.live]
@@ -98,17 +87,11 @@ def as_csv(plan: PlanSummary) -> str:
 
 @command
 def main(arguments: list[str]) -> None:
-    parser = new_parser("bufplan-report", __doc__)
+    parser = Parser("bufplan-report", __doc__)
     parser.add_argument("source", help="a program, or a plan from `bufplan-opt --bufplan-plan`; - for standard input")
-    for form, text in (
-        ("json", "the plan as JSON"),
-        ("html", "one self-contained page"),
-        ("csv", "the packing problem, for bufplan-solve"),
-    ):
-        parser.add_argument(
-            f"--{form}", nargs="?", const="-", metavar="FILE", help=f"write {text}; to standard output without FILE"
-        )
-    parser.add_argument("--pipeline", metavar="TEXT", help="passes that make the plan, in place of bufplan-plan")
+    for form, text in _FORMS.items():
+        parser.option(f"--{form}", "FILE", f"write {text}; to standard output without FILE", nargs="?", const="-")
+    parser.option("--pipeline", "TEXT", "passes that make the plan, in place of bufplan-plan")
     add_planning_options(parser)
     options = parser.parse_args(arguments)
     load_extensions(options)
@@ -117,7 +100,7 @@ def main(arguments: list[str]) -> None:
     root = module.operation
     with root.context, root.location, progress() as show:
         show("optimizing")
-        planned = bool(collect(root, SLOT.__eq__))
+        planned = bool(collect(root, SLOT))
         before = unoptimized_temporaries(root)
         default = "" if planned else f"bufplan-plan{{{planning_options(options)}}}"
         run_pipeline(root, default if options.pipeline is None else options.pipeline)

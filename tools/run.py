@@ -5,70 +5,48 @@ import copy
 import re
 import time
 from collections.abc import Sequence
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from ..dialect.errors import BufplanError
+from ..dialect.units import describe_allocations
 from ..pipelines.source import new_context, parse
 from ..pipelines.trials import unoptimized_temporaries
 from ..runtime._jit import JitFunction
-from ._common import (
-    add_planning_options,
-    command,
-    load_extensions,
-    new_parser,
-    planning_options,
-    progress,
-    read_input,
-    write_outputs,
-)
+from ._common import Parser, command, progress, read_input, write_outputs
+from ._options import add_planning_options, load_extensions, planning_options
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
 
 _GUARD = 64
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("bufplan-run", __doc__)
+    parser = Parser("bufplan-run", __doc__)
     parser.add_argument("source", nargs="?", default="-", help="MLIR text or bytecode; standard input by default")
-    parser.add_argument("-e", "--entry", default="main", help="the function to run")
-    parser.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        metavar="VALUE",
-        help="the next argument: a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several",
-    )
-    parser.add_argument("--random-inputs", action="store_true", help="seeded random values for the remaining arguments")
-    parser.add_argument("--output", metavar="FILE", help="save the results as .npz, or the only one as .npy")
-    parser.add_argument(
-        "--expect",
-        action="append",
-        default=[],
-        metavar="VALUE",
-        help="fail unless the results are these; written like --input",
-    )
-    parser.add_argument(
-        "--tolerance", type=float, default=1e-4, help="for floats, as a share of the largest expected magnitude"
-    )
-    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="run N times and print the time")
-    parser.add_argument("--pipeline", metavar="TEXT", help="passes in place of bufplan-optimize; '' runs unplanned")
-    parser.add_argument(
-        "--sanitize",
-        action="store_true",
-        help="poison and guard slots, report leaks, and compare with the unplanned run",
-    )
-    parser.add_argument("--strict-fp", action="store_true", help="no reassociation, FMA or approximations")
+    parser.option("-e --entry", None, "the function to run", default="main")
+    forms = "a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several"
+    parser.repeated("--input", "VALUE", f"the next argument: {forms}")
+    parser.switch("--random-inputs", "seeded random values for the remaining arguments")
+    parser.option("--output", "FILE", "save the results as .npz, or the only one as .npy")
+    parser.repeated("--expect", "VALUE", "fail unless the results are these; written like --input")
+    share = "for floats, as a share of the largest expected magnitude"
+    parser.option("--tolerance", None, share, type=float, default=1e-4)
+    parser.option("--repeat", "N", "run N times and print the time", type=int, default=1)
+    parser.option("--pipeline", "TEXT", "passes in place of bufplan-optimize; '' runs unplanned")
+    parser.switch("--sanitize", "poison and guard slots, report leaks, and compare with the unplanned run")
+    parser.switch("--strict-fp", "no reassociation, FMA or approximations")
     add_planning_options(parser)
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
     return parser
 
 
-def _call(function: JitFunction, arguments: list[Any]) -> list[Any]:
+def _call(function: JitFunction, arguments: list[ArrayLike]) -> list[ArrayLike]:
     """The results. The function gets copies of the arrays, if it writes any."""
     results = function(*(copy.deepcopy(arguments) if function._writes_arguments else arguments))
     return list(results) if isinstance(results, tuple) else [] if results is None else [results]
 
 
-def _compare(results: Sequence[Any], expected: Sequence[Any], tolerance: float, what: str) -> None:
+def _compare(results: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolerance: float, what: str) -> None:
     if len(results) != len(expected):
         raise BufplanError(f"there are {len(results)} results, and {len(expected)} values to compare with")
     for position, pair in enumerate(zip(results, expected)):
@@ -96,9 +74,7 @@ def main(argv: list[str]) -> None:
 
     function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)
     parameters = function._signature.arguments
-    arguments = [
-        as_argument(parameters[i], value, i) if i < len(parameters) else value for i, value in enumerate(values)
-    ]
+    arguments = [*map(as_argument, parameters, values, range(len(values))), *values[len(parameters) :]]
     if options.random_inputs:
         arguments += [random_argument(parameters[i], i) for i in range(len(values), len(parameters))]
     times = []
@@ -112,7 +88,7 @@ def main(argv: list[str]) -> None:
     source = parse(data, name, new_context(options.allow_unregistered_dialect))
     count, peak, leaked = function.last_call or (0, 0, 0)
     before = unoptimized_temporaries(source.operation)
-    print(f"before: {before}; after: {count} allocation{'s' * (count != 1)}, {peak:,} bytes")
+    print(f"before: {before}; after: {describe_allocations(count, peak)}")
     if options.repeat > 1:
         print(f"time: best {min(times):.3f} ms, median {sorted(times)[len(times) // 2]:.3f} ms of {len(times)} calls")
     if options.output:

@@ -7,25 +7,20 @@ from ..dialect.errors import BufplanError
 from ..planning.packing.model import PackingError, validate
 from ..planning.packing.solver import EFFORTS, solve
 from ..planning.packing.table import TableError, read_table
-from ._common import command, new_parser, read_input, size, write_outputs
+from ._common import Parser, command, read_input, write_outputs
+from ._options import size
 
 _LISTED = 20
 
 
 @command
 def main(arguments: list[str]) -> None:
-    parser = new_parser("bufplan-solve", __doc__)
-    parser.add_argument("--input", "-input", required=True, metavar="FILE", help="the problem, or - for standard input")
-    parser.add_argument(
-        "--output", "-output", default="-", metavar="FILE", help="where to write the rows with their offsets"
-    )
-    parser.add_argument(
-        "--capacity", "-capacity", type=size, metavar="N", help="stop at the first packing within N bytes"
-    )
-    parser.add_argument(
-        "--validate", "-validate", action="store_true", help="check the answer once more, and print PASS"
-    )
-    parser.add_argument("--effort", choices=list(EFFORTS), default="default", help="how long to search")
+    parser = Parser("bufplan-solve", __doc__)
+    parser.option("--input -input", "FILE", "the problem, or - for standard input", required=True)
+    parser.option("--output -output", "FILE", "where to write the rows with their offsets", default="-")
+    parser.option("--capacity -capacity", "N", "stop at the first packing within N bytes", type=size)
+    parser.switch("--validate -validate", "check the answer once more, and print PASS")
+    parser.option("--effort", None, "how long to search", choices=list(EFFORTS), default="default")
     options = parser.parse_args(arguments)
     gc.disable()  # Loading numba takes longer than most searches, and a fifth of that is collection.
     data, name = read_input(options.input)
@@ -39,15 +34,13 @@ def main(arguments: list[str]) -> None:
         if options.validate:
             validate(table.buffers, solution.offsets, options.capacity)
     except PackingError as error:
-        culprits = [table.buffers[i] for i in error.culprits]
-        listed = ", ".join(f"{b.name} ({b.size})" for b in culprits[:_LISTED]) + ", ..." * (len(culprits) > _LISTED)
-        raise BufplanError(
-            f"{error}" + f"\nnote: the buffers at the worst point are {listed}" * bool(culprits), name
-        ) from None
+        culprits = [f"{table.buffers[i].name} ({table.buffers[i].size})" for i in error.culprits]
+        listed = [*culprits[:_LISTED], "..."] if len(culprits) > _LISTED else culprits
+        note = f"\nnote: the buffers at the worst point are {', '.join(listed)}" if listed else ""
+        raise BufplanError(f"{error}{note}", name) from None
     write_outputs({options.output: table.text(solution.offsets).encode(errors="surrogateescape")})
     proof = "proven optimal" if solution.optimal else "not proven optimal"
-    print(
-        f"height {solution.height}, lower bound {solution.lower_bound}, {proof}" + "\nPASS" * options.validate,
-        file=sys.stderr,
-    )
+    print(f"height {solution.height}, lower bound {solution.lower_bound}, {proof}", file=sys.stderr)
+    if options.validate:
+        print("PASS", file=sys.stderr)
     gc.freeze()

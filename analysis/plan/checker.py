@@ -18,15 +18,15 @@ from typing import NoReturn
 
 from ...dialect.errors import BufplanError, place_of
 from ...dialect.plan import ARENA, SLOT, Arena
-from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, READ, WRITE
+from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, POINTER, READ, WRITE
+from ..bitsets import bits, with_bit
 from ..program import Function, Program
-from ..snapshot import Op, Segment, Snapshot
+from ..snapshot import Op, Segment, Snapshot, ValueId
 from .slot_geometry import ArenaMap, Doubts, Geometry, Place
 from .term_reader import TermReader
 from .terms import Term
 
 _State = tuple[int, int, int]
-_ADDRESS = "memref.extract_aligned_pointer_as_index"
 
 
 class _Pointers:
@@ -34,20 +34,20 @@ class _Pointers:
 
     def __init__(self, snapshot: Snapshot, callees: dict[str, _Pointers]) -> None:
         self.snapshot = snapshot
-        self.view_of: dict[int, int] = {}
-        self.choices: dict[int, list[int]] = defaultdict(list)
+        self.view_of: dict[ValueId, ValueId] = {}
+        self.choices: dict[ValueId, list[ValueId]] = defaultdict(list)
         addresses = set()
         for op in snapshot.ops:
             aliases = op.semantics.aliases
             if op.name == "func.call":
                 aliases = callees[op.callee].returned_arguments() if op.callee in callees else {}
-            elif op.name == _ADDRESS:
+            elif op.name == POINTER:
                 addresses.add(op.results[0])
             elif op.name.startswith("arith.") and op.name != "arith.cmpi" and not addresses.isdisjoint(op.operands):
                 addresses.add(op.results[0])
                 self.choices[op.results[0]] += addresses.intersection(op.operands)
             for result, operands in aliases.items():
-                if op.name == _ADDRESS or (result < len(op.results) and snapshot.is_memref[op.results[result]]):
+                if op.name == POINTER or (result < len(op.results) and snapshot.is_memref[op.results[result]]):
                     if len(operands) == 1 and op.name != "func.call":
                         self.view_of[op.results[result]] = op.operands[operands[0]]
                     else:
@@ -58,14 +58,14 @@ class _Pointers:
                     self.choices[target].append(source)
         self.addresses = addresses
 
-    def name_of(self, value: int) -> int:
+    def name_of(self, value: ValueId) -> ValueId:
         for _ in range(len(self.view_of)):
             if value not in self.view_of:
                 break
             value = self.view_of[value]
         return value
 
-    def origins(self, value: int) -> set[int]:
+    def origins(self, value: ValueId) -> set[ValueId]:
         seen, pending = set(), [value]
         while pending:
             if (name := self.name_of(pending.pop())) not in seen:
@@ -93,8 +93,8 @@ def check_plan(program: Program) -> Doubts:
             geometry = Geometry(readers[function.name], doubts)
             _check_room(function, geometry, readers)
             arenas = ArenaMap(geometry)
-            _check_pools(arenas, doubts)
-            _check_contents(pointers, arenas, doubts)
+            _check_pools(arenas)
+            _check_contents(pointers, arenas)
     return list(dict(reversed(doubts)).items())[::-1]
 
 
@@ -105,7 +105,7 @@ def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermR
     for slot, place in geometry.places.items():
         maker, concurrent = snapshot.defining_op(place.arena), place.op.block.concurrent
         if concurrent and not (maker and maker.block.concurrent is concurrent):
-            raise BufplanError(f"concurrent iterations would share {place}", place.op.handle.location)
+            raise BufplanError(f"concurrent iterations would share {place}", place.op.location)
         if snapshot.types[place.arena].has_static_shape or (maker and maker.name in (ARENA, "memref.alloc")):
             geometry.require_inside(place)
         elif place.arena in snapshot.arguments and program.is_internal(function):
@@ -119,13 +119,13 @@ def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermR
                 as_called.require_inside(as_called.places[slot])
 
 
-def _check_pools(arenas: ArenaMap, doubts: Doubts) -> None:
+def _check_pools(arenas: ArenaMap) -> None:
     """The members of a pool are told apart by address, so two of them start together or share no bytes."""
-    pools: dict[tuple[int, int], dict[int, tuple[Place, Term]]] = defaultdict(dict)
+    pools: dict[tuple[ValueId, int], dict[int, tuple[Place, Term]]] = defaultdict(dict)
     for place in arenas.places.values():
         slot, starts = place.slot, [extent.start for extent in place.extents]
         if len(set(starts)) <= len(slot.held) or (len(starts) > 1 and slot.pool is None):
-            raise BufplanError(f"{place} needs a pool with more members than held addresses", place.op.handle.location)
+            raise BufplanError(f"{place} needs a pool with more members than held addresses", place.op.location)
         if slot.pool is not None:
             pools[place.arena, slot.pool].update((n, (place, start)) for n, start in zip(arenas.numbers[place], starts))
     for (arena, _), members in pools.items():
@@ -133,26 +133,26 @@ def _check_pools(arenas: ArenaMap, doubts: Doubts) -> None:
         for (x, (low, low_start)), (y, (high, high_start)) in combinations(members.items(), 2):
             if low_start != high_start and meetings.of(x, doubtful=False) >> y & 1:
                 message = f"members of one pool overlap{meetings.when(x, y)}: {low} and {high}"
-                raise BufplanError(message, high.op.handle.location)
+                raise BufplanError(message, high.op.location)
             if low_start != high_start and meetings.of(x, doubtful=True) >> y & 1:
-                doubts.append((high.op, "we can neither prove nor refute that the members of its pool overlap"))
+                arenas.doubts.append((high.op, "we can neither prove nor refute that the members of its pool overlap"))
 
 
-def _check_contents(pointers: _Pointers, arenas: ArenaMap, doubts: Doubts) -> None:
+def _check_contents(pointers: _Pointers, arenas: ArenaMap) -> None:
     """A read is safe if it is so when all doubts go against it, and a fault if it is one when none does."""
-    if suspect := _Checker(pointers, arenas, doubts, doubtful=True).clobbered_reads():
-        checker = _Checker(pointers, arenas, doubts, doubtful=False)
+    if suspect := _Checker(pointers, arenas, doubtful=True).clobbered_reads():
+        checker = _Checker(pointers, arenas, doubtful=False)
         for reader, name in checker.clobbered_reads():
             checker.fail(reader, name)
         for reader, name in suspect:
-            where = f"'{reader.name}' at {place_of(reader.handle.location)}"
+            where = f"'{reader.name}' at {place_of(reader.location)}"
             reason = f"we can neither prove nor refute that {where} reads it clobbered"
-            doubts += [(arenas.places[slot].op, reason) for slot in checker.slots_of[name]]
+            arenas.doubts += [(arenas.places[slot].op, reason) for slot in checker.slots_of[name]]
 
 
 class _Checker:
-    def __init__(self, pointers: _Pointers, arenas: ArenaMap, doubts: Doubts, doubtful: bool) -> None:
-        self.pointers, self.arenas, self.doubts, self.doubtful = pointers, arenas, doubts, doubtful
+    def __init__(self, pointers: _Pointers, arenas: ArenaMap, doubtful: bool) -> None:
+        self.pointers, self.arenas, self.doubts, self.doubtful = pointers, arenas, arenas.doubts, doubtful
         self.snapshot, self.places = pointers.snapshot, arenas.places
         self.slots_of = {slot: [slot] for slot in self.places}
         for name in list(pointers.choices):
@@ -160,12 +160,12 @@ class _Checker:
                 self.slots_of[name] = slots
         self.names = list(self.slots_of)
         self.bit = {name: position for position, name in enumerate(self.names)}
-        self.choosers: dict[int, int] = defaultdict(int)
+        self.choosers: dict[ValueId, int] = defaultdict(int)
         """For each slot, the other names that may be it."""
-        self.pools: dict[tuple[int, int | None], int] = defaultdict(int)
-        self.residents: dict[tuple[int, int], int] = defaultdict(int)
+        self.pools: dict[tuple[ValueId, int | None], int] = defaultdict(int)
+        self.residents: dict[tuple[ValueId, int], int] = defaultdict(int)
         """For each arena and extent in it, the names that may lie there."""
-        self.neighbours: dict[tuple[int, int], int] = {}
+        self.neighbours: dict[tuple[ValueId, int], int] = {}
         for name, slots in self.slots_of.items():
             for slot in slots:
                 place, flag = self.places[slot], 1 << self.bit[name]
@@ -176,20 +176,20 @@ class _Checker:
                 for extent in arenas.numbers[place]:
                     self.residents[place.arena, extent] |= flag
         self.accesses = {op.point: found for op in self.snapshot.ops if (found := self._accesses(op))}
-        self.faults: dict[tuple[Op, int], None] = {}
+        self.faults: dict[tuple[Op, ValueId], None] = {}
 
-    def _names_meeting(self, arena: int, extent: int) -> int:
+    def _names_meeting(self, arena: ValueId, extent: int) -> int:
         if (arena, extent) not in self.neighbours:
-            others = _bits(self.arenas.meetings[arena].of(extent, self.doubtful))
+            others = bits(self.arenas.meetings[arena].of(extent, self.doubtful))
             self.neighbours[arena, extent] = reduce(or_, (self.residents[arena, other] for other in others), 0)
         return self.neighbours[arena, extent]
 
-    def _family(self, slot: int) -> int:
+    def _family(self, slot: ValueId) -> int:
         """The names that may be this slot, or any slot of its pool."""
         place = self.places[slot]
         return self.pools.get((place.arena, place.slot.pool)) or self.choosers.get(slot, 0) | 1 << self.bit[slot]
 
-    def _victims(self, name: int) -> tuple[int, int]:
+    def _victims(self, name: ValueId) -> tuple[int, int]:
         """The names that a write through `name` may be a write to, and those that it may land on."""
         family = landed = 0
         for slot in self.slots_of[name]:
@@ -198,18 +198,18 @@ class _Checker:
             for extent in self.arenas.numbers[place]:
                 landed |= self._names_meeting(place.arena, extent) & ~own
         # A name that may be this slot may also be another one that lies on top of it.
-        for other in _bits(family & ~(1 << self.bit[name])) if len(self.slots_of) > len(self.places) else ():
+        for other in bits(family & ~(1 << self.bit[name])) if len(self.slots_of) > len(self.places) else ():
             if any(self._collide(a, b) for a in self.slots_of[name] for b in self.slots_of[self.names[other]]):
                 landed |= 1 << other
         return family, landed & ~(1 << self.bit[name])
 
-    def _collide(self, a: int, b: int) -> bool:
+    def _collide(self, a: ValueId, b: ValueId) -> bool:
         x, y = self.places[a], self.places[b]
         if a == b or x.arena != y.arena or (x.slot.pool is not None and x.slot.pool == y.slot.pool):
             return False
         return self.arenas.meeting(x, y, self.doubtful) is not None
 
-    def clobbered_reads(self) -> list[tuple[Op, int]]:
+    def clobbered_reads(self) -> list[tuple[Op, ValueId]]:
         """Each with the name that it reads."""
         segments = self.snapshot.segments
         states: dict[int, _State] = {0: (0, 0, 0)}
@@ -227,40 +227,38 @@ class _Checker:
                         heapq.heappush(queue, successor.index)
         return list(self.faults)
 
-    def _accesses(self, op: Op) -> list[tuple[int, int]]:
+    def _accesses(self, op: Op) -> list[tuple[ValueId, int]]:
         found = []
         for operand, mode in zip(op.operands, op.modes):
             if (name := self.pointers.name_of(operand)) not in self.bit:
                 continue
             if operand in self.pointers.addresses:
                 mode = 0 if op.name == SLOT else READ
-            elif op.name in ("func.call", _ADDRESS):
+            elif op.name in ("func.call", POINTER):
                 mode = READ | WRITE  # Addresses that are compared must differ, as if they had been written to.
             elif op.name == "func.return":
                 mode = READ
             slots = self.slots_of[name]
             if mode & FREE or (op.name == "func.return" and not all(map(self._outlives_the_call, slots))):
-                raise BufplanError(f"'{op.name}' hands on or frees {self.places[slots[0]]}", op.handle.location)
+                raise BufplanError(f"'{op.name}' hands on or frees {self.places[slots[0]]}", op.location)
             if mode & CAPTURE:
                 self.doubts.append((self.places[slots[0]].op, f"'{op.name}' may keep a pointer to it"))
             if mode:
                 found.append((name, mode if operand == name else mode & ~OVERWRITE))
         return found
 
-    def _outlives_the_call(self, slot: int) -> bool:
+    def _outlives_the_call(self, slot: ValueId) -> bool:
         maker = self.snapshot.defining_op(self.places[slot].arena)
         return maker is None or (maker.name == ARENA and Arena.read(maker.handle).is_result)
 
-    def _assign(self, state: _State, moves: list[tuple[list[int], int]]) -> _State:
+    def _assign(self, state: _State, moves: list[tuple[list[ValueId], ValueId]]) -> _State:
         """Gives each target the state of its sources, all at once."""
         result = list(state)
         for sources, target in moves:
             if target in self.bit:
                 known = [self.bit[name] for name in map(self.pointers.name_of, sources) if name in self.bit]
                 for i, mask in enumerate(state):
-                    result[i] = (
-                        result[i] & ~(1 << self.bit[target]) | any(mask >> b & 1 for b in known) << self.bit[target]
-                    )
+                    result[i] = with_bit(result[i], self.bit[target], any(mask >> b & 1 for b in known))
         return result[0], result[1], result[2]
 
     def _run_segment(self, segment: Segment, state: _State) -> _State:
@@ -288,31 +286,17 @@ class _Checker:
                 written, clobbered, stale = self._assign((written, clobbered, stale), moves)
         return written, clobbered, stale
 
-    def fail(self, reader: Op, name: int) -> NoReturn:
+    def fail(self, reader: Op, name: ValueId) -> NoReturn:
         ops, own = self.snapshot.ops, self.slots_of[name]
-        writes = [
-            (op, slot)
-            for op in ops[reader.point :: -1] + ops[: reader.point : -1]
-            for other, mode in self.accesses.get(op.point, ())
-            if mode & WRITE and other != name
-            for slot in self.slots_of[other]
-        ]
-        hits = [(op, slot, victim) for op, slot in writes for victim in own if self._collide(slot, victim)]
-        hits += [
-            (op, slot, victim) for op, slot in writes for victim in own if self._family(slot) >> self.bit[victim] & 1
-        ]
+        latest_first = ops[reader.point :: -1] + ops[: reader.point : -1]
+        written = ((op, v) for op in latest_first for v, mode in self.accesses.get(op.point, ()) if mode & WRITE)
+        writes = [(op, slot, victim) for op, v in written if v != name for slot in self.slots_of[v] for victim in own]
+        hits = [(op, slot, victim) for op, slot, victim in writes if self._collide(slot, victim)]
+        hits += [(op, slot, victim) for op, slot, victim in writes if self._family(slot) >> self.bit[victim] & 1]
         message = f"'{reader.name}' reads {self.places[hits[0][2] if hits else own[0]]} after it was clobbered"
         if hits:
             op, slot, victim = hits[0]
-            message += f" by '{op.name}' at {place_of(op.handle.location)}, which writes {self.places[slot]}"
+            message += f" by '{op.name}' at {place_of(op.location)}, which writes {self.places[slot]}"
             if extents := self.arenas.meeting(self.places[slot], self.places[victim], doubtful=False):
                 message += self.arenas.meetings[self.places[slot].arena].when(*extents)
-        raise BufplanError(message, reader.handle.location)
-
-
-def _bits(mask: int) -> list[int]:
-    found = []
-    while mask:
-        found.append(mask.bit_length() - 1)
-        mask ^= 1 << found[-1]
-    return found
+        raise BufplanError(message, reader.location)

@@ -3,15 +3,10 @@
 A claim about run-time offsets is proven for all arguments, or refuted by a sample call, or left in doubt.
 """
 
-from __future__ import annotations
-
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +14,8 @@ import numpy as np
 from ...dialect.errors import BufplanError, place_of
 from ...dialect.plan import ARENA, SLOT, Arena, Slot, arena_argument
 from ...dialect.types import element_alignment, element_bytes
-from ..snapshot import Op
+from ..bitsets import Ranks
+from ..snapshot import Op, Snapshot, ValueId
 from .prover import Prover
 from .term_reader import TermReader, asserted_margin, feasible_samples
 from .terms import ZERO, Term, describe_sample
@@ -40,17 +36,24 @@ class Extent(NamedTuple):
 class Place:
     op: Op
     slot: Slot
-    arena: int
+    arena: ValueId
     extents: list[Extent]
     """One for each member."""
 
     def __str__(self) -> str:
-        spans = [
-            f"{start.constant}..{end.constant}"
-            for start, end in self.extents
-            if None not in (start.constant, end.constant)
-        ]
-        return f"the slot at {place_of(self.op.handle.location)}" + (f" (bytes {', '.join(spans)})" if spans else "")
+        bounds = [(start.constant, end.constant) for start, end in self.extents]
+        spans = [f"{start}..{end}" for start, end in bounds if None not in (start, end)]
+        return f"the slot at {place_of(self.op.location)}" + (f" (bytes {', '.join(spans)})" if spans else "")
+
+
+def arena_facts(snapshot: Snapshot, arena: ValueId) -> tuple[int | None, int]:
+    """Its alignment, if that is declared, and its pointer width."""
+    maker, arguments = snapshot.defining_op(arena), snapshot.arguments
+    if maker and maker.name == ARENA:
+        declared = Arena.read(maker.handle)
+        return declared.alignment, declared.pointer_width
+    facts = arena_argument(snapshot.handle, arguments.index(arena)) if arena in arguments else None
+    return facts or (None, 64)
 
 
 class Geometry:
@@ -71,7 +74,7 @@ class Geometry:
 
     def _place(self, op: Op) -> Place:
         reader, slot, type_ = self.reader, Slot.read(op.handle), self._snapshot.types[op.results[0]]
-        arena_alignment, width = self._arena_facts(op.operands[0])
+        arena_alignment, width = arena_facts(self._snapshot, op.operands[0])
         size = Term.of(element_bytes(type_.element_type, width) or 0)
         for d in range(type_.rank):
             size = reader.terms.times(size, reader.terms.maximum(reader.extent(op.results[0], d), ZERO))
@@ -87,15 +90,6 @@ class Geometry:
             self._require_aligned(start, place, alignment, arena_alignment or alignment)
         return place
 
-    def _arena_facts(self, arena: int) -> tuple[int | None, int]:
-        """Its alignment, if that is declared, and its pointer width."""
-        maker, arguments = self._snapshot.defining_op(arena), self._snapshot.arguments
-        if maker and maker.name == ARENA:
-            declared = Arena.read(maker.handle)
-            return declared.alignment, declared.pointer_width
-        facts = arena_argument(self._snapshot.handle, arguments.index(arena)) if arena in arguments else None
-        return facts or (None, 64)
-
     def _require_aligned(self, start: Term, place: Place, alignment: int, arena_alignment: int) -> None:
         if not arena_alignment % alignment and not start.multiple % alignment:
             return
@@ -103,7 +97,7 @@ class Geometry:
         if arena_alignment % alignment or start.constant is not None or (failing.size and start.is_known):
             when = describe_sample([start], failing[0]) if failing.size else ""
             message = f"{place} is misaligned{when}: it needs a multiple of {alignment}"
-            raise BufplanError(message, place.op.handle.location)
+            raise BufplanError(message, place.op.location)
         self.doubts.append((place.op, "we can neither prove nor refute that it is aligned"))
 
     def _require(self, margin: Term, place: Place, fault: str) -> None:
@@ -116,7 +110,7 @@ class Geometry:
                 return
         sample = 0 if margin.constant is not None else self.prover.counterexample(margin * self.reader.runs(place.op))
         if sample is not None and margin.is_known:
-            raise BufplanError(f"{place} {fault}{describe_sample([margin], sample)}", place.op.handle.location)
+            raise BufplanError(f"{place} {fault}{describe_sample([margin], sample)}", place.op.location)
         self.doubts.append((place.op, f"we can neither prove nor refute that it {fault}"))
 
     def require_inside(self, place: Place) -> None:
@@ -155,26 +149,21 @@ class Meetings:
         return describe_sample([*self._extents[a], *self._extents[b]], sample)
 
     @cached_property
-    def _prefixes(self) -> list[tuple[list[int], list[int]]]:
-        """For the starts and for the ends: the sorted offsets, and the bitset of the first k extents in that order."""
-        tables = []
-        for offsets in zip(*([term.constant or 0 for term in extent] for extent in self._extents)):
-            order = sorted((i for i, e in enumerate(self._extents) if e.start != e.end), key=offsets.__getitem__)
-            tables.append(([offsets[i] for i in order], [0, *accumulate((1 << i for i in order), or_)]))
-        return tables
+    def _ranks(self) -> list[Ranks]:
+        """Of the starts and of the ends. An empty extent never starts."""
+        spans = [(start.constant or 0, end.constant or 0) for start, end in self._extents]
+        never = max(end for _, end in spans)
+        return [Ranks([start if start != end else never for start, end in spans]), Ranks([end for _, end in spans])]
 
     def _static_meetings(self, extent: int) -> int:
-        (starts, started), (ends, ended) = self._prefixes
         start, end = (term.constant or 0 for term in self._extents[extent])
-        return started[bisect_left(starts, end)] & ~ended[bisect_right(ends, start)] if start < end else 0
+        return self._ranks[0].below(end) & ~self._ranks[1].below(start + 1) if start < end else 0
 
     @cached_property
     def _samples(self) -> tuple[np.ndarray, np.ndarray]:
         """The starts and the ends, a row for each extent."""
-        starts, ends = (
-            np.array([term.values[self._geometry.prover.feasible] for term in side]) for side in zip(*self._extents)
-        )
-        return starts, ends
+        rows = np.array([[term.values[self._geometry.prover.feasible] for term in extent] for extent in self._extents])
+        return rows[:, 0], rows[:, 1]
 
     def _on_samples(self, extent: int) -> np.ndarray:
         starts, ends = self._samples
@@ -202,9 +191,10 @@ class ArenaMap:
     """The places of a function whose bytes the arguments decide, with their extents numbered arena by arena."""
 
     def __init__(self, geometry: Geometry) -> None:
-        self.places: dict[int, Place] = {}
+        self.doubts = geometry.doubts
+        self.places: dict[ValueId, Place] = {}
         self.numbers: dict[Place, list[int]] = {}
-        extents: dict[int, dict[Extent, int]] = defaultdict(dict)
+        extents: dict[ValueId, dict[Extent, int]] = defaultdict(dict)
         for slot, place in geometry.places.items():
             if all(term.is_known for extent in place.extents for term in extent):
                 table = extents[place.arena]

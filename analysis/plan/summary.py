@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 
 from ...dialect.bindings import attribute
 from ...dialect.errors import place_of
-from ...dialect.plan import ARENA, SKIPPED, SLOT, Arena, Slot, arena_argument
+from ...dialect.plan import ARENA, SKIPPED, SLOT, Arena, Slot
 from ...dialect.semantics import WRITE
 from ...dialect.types import space_name, static_bytes
+from ...dialect.units import Bytes, describe_allocations
 from ...planning.packing.model import Buffer, live_at, peak
 from ..program import Function, Program
+from ..snapshot import Op, ValueId
 from ..userange import Piece, Userange, UserangeAnalysis
+from .slot_geometry import arena_facts
 
 
 @dataclass
@@ -20,7 +23,7 @@ class PlacedBuffer:
     location: str
     """Of the op that first writes it."""
     offset: int | None
-    size: int | None
+    size: Bytes | None
     """None, like the offset, if it is known only at run time."""
     alignment: int
     live: list[tuple[int, int]]
@@ -33,7 +36,7 @@ class ArenaSummary:
     space: str
     kind: str
     """"arena"; "result", which is lent as scratch; or "callee", which lies in the caller's arena."""
-    size: int | None
+    size: Bytes | None
     buffers: list[PlacedBuffer] = field(default_factory=list)
     lower_bound: int = 0
     peak_time: int = 0
@@ -47,6 +50,11 @@ class LeftOut:
     location: str
     reason: str
 
+    @classmethod
+    def of(cls, function: Function, alloc: Op) -> LeftOut:
+        reason = getattr(attribute(alloc.handle, SKIPPED), "value", "it has not been planned")
+        return cls(function.name, str(alloc.handle.result.type), place_of(alloc.location), reason)
+
 
 @dataclass
 class PlanSummary:
@@ -55,17 +63,7 @@ class PlanSummary:
 
     @classmethod
     def of(cls, program: Program) -> PlanSummary:
-        left_out = [
-            LeftOut(
-                function.name,
-                str(op.handle.result.type),
-                place_of(op.handle.location),
-                "it has not been planned" if why is None else why.value,
-            )
-            for function in program.functions
-            for op in function.allocs.values()
-            for why in [attribute(op.handle, SKIPPED)]
-        ]
+        left_out = [LeftOut.of(function, op) for function in program.functions for op in function.allocs.values()]
         return cls([arena for function in program.functions for arena in _arenas(function)], left_out)
 
     @property
@@ -78,35 +76,26 @@ def _arenas(function: Function) -> list[ArenaSummary]:
     snapshot, points_to = function.snapshot, function.points_to
     slots = snapshot.named(SLOT)
     useranges = UserangeAnalysis(points_to, accesses_only=True)
-    arenas: dict[int, ArenaSummary] = {}
-    members: dict[tuple[int, int, int], PlacedBuffer] = {}
+    arenas: dict[ValueId, ArenaSummary] = {}
+    members: dict[tuple[ValueId, int | None, int], PlacedBuffer] = {}
     for op in slots:
         slot, value, base = Slot.read(op.handle), op.results[0], op.operands[0]
         maker, type_ = snapshot.defining_op(base), snapshot.types[value]
-        if maker and maker.name == ARENA:
-            declared = Arena.read(maker.handle)
-            kind, width = "result" if declared.is_result else "arena", declared.pointer_width
-        else:
-            facts = (
-                arena_argument(function.handle, snapshot.arguments.index(base)) if base in snapshot.arguments else None
-            )
-            kind, width = "callee", facts[1] if facts else 64
-        arena = arenas.setdefault(
-            base, ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base]))
-        )
+        if base not in arenas:
+            declared = Arena.read(maker.handle) if maker and maker.name == ARENA else None
+            kind = "callee" if declared is None else "result" if declared.is_result else "arena"
+            arenas[base] = ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base]))
+        size = static_bytes(type_, arena_facts(snapshot, base)[1]) if slot.reserved is None else slot.reserved
         writer = next((user for user, _, mode in points_to.uses[value] if mode & WRITE), op)
         intervals = useranges.of(value).intervals or [(op.point, op.point)]
         for offset in slot.offsets:
-            size = static_bytes(type_, width) if slot.reserved is None else slot.reserved
-            buffer = PlacedBuffer(
-                str(type_), place_of(writer.handle.location), None if slot.shifts else offset, size, slot.alignment, []
-            )
-            shared = (
-                buffer if slot.pool is None or slot.shifts else members.setdefault((base, slot.pool, offset), buffer)
-            )
+            start, is_member = None if slot.shifts else offset, slot.pool is not None and not slot.shifts
+            buffer = PlacedBuffer(str(type_), place_of(writer.location), start, size, slot.alignment, [])
+            shared = members.setdefault((base, slot.pool, offset), buffer) if is_member else buffer
             pieces = [Piece(a, b, 0) for a, b in (*intervals, *((a, b - 1) for a, b in shared.live))]
             shared.live = [(a, b + 1) for a, b in Userange(pieces).intervals]
-            arena.buffers += [buffer] * (shared is buffer)
+            if shared is buffer:
+                arenas[base].buffers.append(buffer)
     for arena in arenas.values():
         problem = [Buffer.live(b.size or 0, *b.live) for b in arena.buffers]
         arena.lower_bound, arena.peak_time = peak(problem)
@@ -134,5 +123,5 @@ class Temporaries:
         return cls(len(sizes), sum(filter(None, sizes)), sizes.count(None))
 
     def __str__(self) -> str:
-        dynamic = f" without the {self.dynamic} of dynamic size" * bool(self.dynamic)
-        return f"{self.allocations} allocation{'s' * (self.allocations != 1)}, {self.bytes:,} bytes{dynamic}"
+        dynamic = f" without the {self.dynamic} of dynamic size" if self.dynamic else ""
+        return f"{describe_allocations(self.allocations, self.bytes)}{dynamic}"

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
-from typing import Any
 
 import numpy as np
 
 from ...dialect.bindings import argument_attribute, ir_of
 from ...dialect.builder import PREDICATES
-from ...dialect.plan import ARENA, MAX_SHAPE, MAX_VALUE, SLOT
-from ..snapshot import Op, Snapshot
+from ...dialect.handles import AffineExpr
+from ...dialect.plan import MAX_SHAPE, MAX_VALUE
+from ..snapshot import Op, Snapshot, ValueId
 from .terms import ONE, SAMPLES, ZERO, Term, Terms
 
-_Key = tuple[int, int | None]
+_Key = tuple[ValueId, int | None]
 """A value, and a dimension of it if it is a memref."""
 _Reading = Generator[_Key, Term, Term]
 """Yields each key that it needs, and is sent its term. So a long chain needs no deep recursion."""
 
 _SAMPLE_BITS = 16
 """An integer of this width holds any sample."""
-_FIRST_SIZE = {"memref.alloc": 0, "memref.alloca": 0, ARENA: 0, SLOT: 1, "memref.view": 2}
-_SAME_SIZES = ("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
-_SIGNED: dict[str, Callable[..., Any]] = {
+_SIGNED: dict[str, Callable[..., np.ndarray]] = {
     "addi": np.add,
     "subi": np.subtract,
     "muli": np.multiply,
@@ -48,7 +46,7 @@ _SIGNED: dict[str, Callable[..., Any]] = {
     "sgt": np.greater,
     "sge": np.greater_equal,
 }
-_UNSIGNED: dict[str, Callable[..., Any]] = {
+_UNSIGNED: dict[str, Callable[..., np.ndarray]] = {
     "divui": np.floor_divide,
     "ceildivui": lambda a, b: a // b + (a % b != 0),
     "remui": np.mod,
@@ -94,10 +92,10 @@ class TermReader:
         self._ir = ir_of(snapshot.handle)
         self._known: dict[_Key, Term] = {}
 
-    def number(self, value: int) -> Term:
+    def number(self, value: ValueId) -> Term:
         return self._term((value, None))
 
-    def extent(self, value: int, dimension: int) -> Term:
+    def extent(self, value: ValueId, dimension: int) -> Term:
         return self._term((value, dimension))
 
     def assertions(self) -> list[tuple[Op, Term]]:
@@ -116,11 +114,11 @@ class TermReader:
 
     def _term(self, wanted: _Key) -> Term:
         readings: dict[_Key, _Reading] = {} if wanted in self._known else {wanted: self._read(*wanted)}
-        answer: Any = None
+        answer: Term | None = None
         while readings:
             key = next(reversed(readings))
             try:
-                needed = readings[key].send(answer)
+                needed = next(readings[key]) if answer is None else readings[key].send(answer)
             except StopIteration as end:
                 answer = self._known[key] = end.value
                 del readings[key]
@@ -131,13 +129,13 @@ class TermReader:
                 readings[needed] = self._read(*needed)
         return self._known[wanted]
 
-    def _width(self, value: int) -> int | None:
+    def _width(self, value: ValueId) -> int | None:
         type_ = self.snapshot.types[value]
         if isinstance(type_, self._ir.IntegerType):
             return type_.width if type_.width <= 64 else None
         return 64 if isinstance(type_, self._ir.IndexType) else None
 
-    def _unknown(self, value: int, dimension: int | None) -> Term:
+    def _unknown(self, value: ValueId, dimension: int | None) -> Term:
         return self.terms.variable((self, value, dimension), None, -1 if dimension is None else 0, None)
 
     def _argument(self, position: int, dimension: int | None) -> Term:
@@ -157,7 +155,7 @@ class TermReader:
             highest = bound.value
         return self.terms.variable(key, f"argument {position}", -1, highest)
 
-    def _read(self, value: int, dimension: int | None) -> _Reading:
+    def _read(self, value: ValueId, dimension: int | None) -> _Reading:
         shape, op = self.snapshot.shape(value), self.snapshot.defining_op(value)
         if dimension is not None and shape and shape[dimension] >= 0:
             return Term.of(shape[dimension])
@@ -165,17 +163,16 @@ class TermReader:
             return self._argument(self.snapshot.arguments.index(value), dimension)
         if op is None or (dimension is None and self._width(value) is None):
             return self._unknown(value, dimension)
-        return (
-            yield from (self._read_number(op, value) if dimension is None else self._read_extent(op, value, dimension))
-        )
+        reading = self._read_number(op, value) if dimension is None else self._read_extent(op, value, dimension)
+        return (yield from reading)
 
-    def _read_extent(self, op: Op, value: int, dimension: int) -> _Reading:
+    def _read_extent(self, op: Op, value: ValueId, dimension: int) -> _Reading:
         earlier = sum(size < 0 for size in (self.snapshot.shape(value) or ())[:dimension])
-        if op.name in _FIRST_SIZE:
-            return (yield op.operands[_FIRST_SIZE[op.name] + earlier], None)
+        if op.traits.first_size is not None:
+            return (yield op.operands[op.traits.first_size + earlier], None)
         if op.name == "memref.subview":
             return (yield op.operands[1 + op.handle.attributes["operandSegmentSizes"][1] + earlier], None)
-        if op.name in _SAME_SIZES:
+        if op.traits.casts and self.snapshot.is_memref[op.operands[0]]:
             return (yield op.operands[0], dimension)
         if op.name == "memref.expand_shape":
             sizes = list(op.handle.attributes["static_output_shape"])
@@ -188,7 +185,7 @@ class TermReader:
             return product
         return self._unknown(value, dimension)
 
-    def _read_number(self, op: Op, value: int) -> _Reading:
+    def _read_number(self, op: Op, value: ValueId) -> _Reading:
         width, name = self._width(value) or 64, op.name.removeprefix("arith.")
         if name == "constant":
             number = int(op.handle.attributes["value"].value)
@@ -210,7 +207,7 @@ class TermReader:
             return self._affine(map_.results[0], operands[: map_.n_dims], operands[map_.n_dims :])
         return self._apply(name, operands, self._width(op.operands[-1]) or 64, width)
 
-    def _affine(self, expr: Any, dimensions: list[Term], symbols: list[Term]) -> Term:
+    def _affine(self, expr: AffineExpr, dimensions: list[Term], symbols: list[Term]) -> Term:
         expr = expr.maybe_downcast()
         kind = type(expr).__name__.removeprefix("Affine").removesuffix("Expr")
         if kind == "Constant":

@@ -151,9 +151,8 @@ class Terms:
             parts = [atom for operand in operands for atom in operand.atoms]
             is_known = kind != "unknown" and all(atom.is_known for atom in parts)
             holds_floor = kind == "floor" or any(atom.holds_floor for atom in parts)
-            self._atoms[key] = Atom(
-                kind, tuple(operands), values, len(self._atoms), is_natural, is_known, holds_floor, multiple, label
-            )
+            facts = is_natural, is_known, holds_floor, multiple, label
+            self._atoms[key] = Atom(kind, tuple(operands), values, len(self._atoms), *facts)
         return Term.of(self._atoms[key])
 
     def variable(self, key: Hashable, label: str | None, lowest: int, highest: int | None) -> Term:
@@ -194,9 +193,7 @@ class Terms:
         if term.constant is not None:
             return Term.of(term.constant & -multiple)
         values = term.values & -multiple
-        return self._intern(
-            ("floor", term, multiple), "floor", [term], values, is_natural=term.is_natural, multiple=multiple
-        )
+        return self._intern(("floor", term, multiple), "floor", [term], values, term.is_natural, multiple)
 
     def flag(self, condition: Term, wanted: bool) -> Term:
         """1 where a condition is as wanted, and 0 elsewhere."""

@@ -5,9 +5,10 @@ from typing import Literal
 
 from ...analysis.overlap import base_of
 from ...analysis.program import Program
-from ...dialect.bindings import Operation, Value
+from ...dialect.bindings import types_of
 from ...dialect.builder import Builder
 from ...dialect.errors import BufplanError
+from ...dialect.handles import Operation, Type, Value
 from ...kernels.guard import operands_are_apart
 from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
@@ -19,7 +20,7 @@ from .._base import Pass, option, register_pass
 
 def _function_around(program: Program, op: Operation) -> Operation | None:
     """None for an op that runs elsewhere, as on a GPU."""
-    while op.parent != program.root and not op.name.startswith(("gpu.", "builtin.")):
+    while op.parent is not None and op.parent != program.root and not op.name.startswith(("gpu.", "builtin.")):
         op = op.parent
     return op if op.name == "func.func" else None
 
@@ -55,29 +56,26 @@ class EmitKernels(Pass):
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
             raise BufplanError("emit-kernels adds functions, so it must run on a module", program.root.location)
-        calls = [
-            (op.op, call)
-            for op, hazards in structured_ops(program)
-            if _function_around(program, op.op) and (call := read_kernel(op, hazards, Builder.before(op.op)))
-        ]
+        calls = []
+        for op, hazards in structured_ops(program):
+            function = _function_around(program, op.op)
+            if function is not None and (call := read_kernel(op, hazards, Builder.before(op.op))):
+                calls.append((function, op.op, call))
         names: dict[Kernel, str] = {}
         pointers: dict[Value, Value] = {}
-        for (op, call), kernel in zip(calls, _shared([call.kernel for _, call in calls])):
-            b = Builder.before(op)
+        for (function, user, call), kernel in zip(calls, _shared([call.kernel for *_, call in calls])):
+            b = Builder.before(user)
             arguments = [*_start_pointers(b, call, pointers), *call.numbers]
             if kernel not in names:
-                names[kernel] = program.fresh_name(f"{op.name.partition('.')[2]}_kernel{len(names)}")
-                self._outline(
-                    Builder.before(_function_around(program, op), op.location), names[kernel], kernel, arguments
-                )
+                names[kernel] = program.fresh_name(f"{user.name.partition('.')[2]}_kernel{len(names)}")
+                self._outline(Builder.before(function, user.location), names[kernel], kernel, types_of(arguments))
             b.call(names[kernel], arguments)
-            op.erase()
+            user.erase()
         program.statistics["calls"] += len(calls)
         program.statistics["kernels"] += len(names)
         program.changed()
 
-    def _outline(self, outside: Builder, name: str, kernel: Kernel, arguments: list[Value]) -> Operation:
-        types = [argument.type for argument in arguments]
+    def _outline(self, outside: Builder, name: str, kernel: Kernel, types: list[Type]) -> None:
         function = outside.function(name, types, [])
         function.attributes["passthrough"] = outside.ir.ArrayAttr.get([outside.attr("noinline")])
         block = outside.block(function, types)
@@ -91,7 +89,6 @@ class EmitKernels(Pass):
         else:
             self._emit_vectorized(inside, kernel, arguments)
         inside.op("func.return")
-        return function
 
     def _emit_vectorized(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         schedule = choose_schedule(kernel, self.vector_bits // 8, not self.strict_fp)

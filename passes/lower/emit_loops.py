@@ -1,13 +1,15 @@
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from ...analysis.overlap import Hazards
 from ...analysis.program import Program
-from ...dialect.bindings import Value, collect
-from ...dialect.builder import Builder
-from ...dialect.structured import Structured
+from ...dialect.bindings import collect, ir_of
+from ...dialect.builder import Builder, replace_op
+from ...dialect.handles import Value
+from ...dialect.structured import Linear, Structured
 from ...dialect.types import is_memref
-from ...kernels.loop_emitter import counting_builder, emit_nest, stride_keys
+from ...kernels.loop_emitter import LoopEmitter, stride_keys
 from ...kernels.memref_ops import structured_ops
 from .._base import Pass, option, register_pass
 
@@ -34,36 +36,31 @@ def loop_order(op: Structured, hazards: Hazards) -> list[int]:
     return order
 
 
+def _emit_iteration(op: Structured, indices: list[Value]) -> None:
+    b, operands = Builder.here(ir_of(op.op)), list(op.op.operands)
+
+    def index(subscript: Linear) -> Value:
+        counters, weights = [indices[d] for d, _ in subscript.terms], [c for _, c in subscript.terms]
+        return b.materialize(b.dot(counters, weights, subscript.constant))
+
+    places = [[*map(index, map_)] for map_ in op.maps]
+    elements = {i: b.load(v, places[i]) if is_memref(v.type) else v for i, v in enumerate(operands) if op.reads(i)}
+    mapping = {argument: elements[i] for i, argument in enumerate(op.arguments) if i in elements}
+    copies = [b.clone(inner, mapping) for inner in op.body[:-1]]
+    yielded = [mapping.get(value, value) for value in op.body[-1].operands] if op.body else [elements[0]]
+    for i, value in enumerate(yielded, op.inputs):
+        b.store(value, operands[i], places[i])
+    for counter in [counter for copy in copies for counter in collect(copy, "linalg.index")]:
+        replace_op(counter, [indices[counter.attributes["dim"].value]])
+
+
 def emit_loops(op: Structured, hazards: Hazards, index_width: int) -> None:
-    operands, start = list(op.op.operands), Builder.before(op.op)
-    builder = counting_builder(start.point, start.location, [v for v in operands if is_memref(v.type)], index_width)
-
-    def body(counting: Builder, indices: list[Value]) -> None:
-        b = Builder(counting.point, counting.location)
-        subscripts = [
-            [b.materialize(b.dot((indices[d] for d, _ in s.terms), (c for _, c in s.terms), s.constant)) for s in map_]
-            for map_ in op.maps
-        ]
-        elements = {
-            i: b.load(operand, subscripts[i]) if is_memref(operand.type) else operand
-            for i, operand in enumerate(operands)
-            if op.reads(i)
-        }
-        mapping = {argument: elements[i] for i, argument in enumerate(op.arguments) if i in elements}
-        for inner in op.body[:-1]:
-            if inner.name == "linalg.index":
-                mapping[inner.result] = indices[inner.attributes["dim"].value]
-            else:
-                copy = b.clone(inner, mapping)
-                for index in collect(copy, "linalg.index".__eq__) if len(copy.regions) else ():
-                    index.result.replace_all_uses_with(indices[index.attributes["dim"].value])
-                    index.erase()
-        yielded = [mapping.get(value, value) for value in op.body[-1].operands] if op.body else [elements[0]]
-        for i, value in enumerate(yielded, op.inputs):
-            b.store(value, operands[i], subscripts[i])
-
-    sizes = [builder.dim(operands[o], d) for o, d in map(op.size_source, range(op.loops))]
-    emit_nest(builder, sizes, loop_order(op, hazards), body)
+    operands = list(op.op.operands)
+    memrefs = [value for value in operands if is_memref(value.type)]
+    extents = [(operands[operand], dimension) for operand, dimension in map(op.size_source, range(op.loops))]
+    emitter = LoopEmitter(*memrefs, index_width=index_width, extents=extents, order=loop_order(op, hazards))
+    with Builder.before(op.op).point, op.op.location:
+        emitter.emit(partial(_emit_iteration, op))
     op.op.erase()
 
 

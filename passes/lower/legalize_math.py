@@ -2,27 +2,29 @@ import itertools
 from dataclasses import dataclass
 
 from ...analysis.program import Program
-from ...dialect.bindings import Operation, Value, attribute, children, collect, symbol_name
+from ...dialect.bindings import collect
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
+from ...dialect.handles import Operation, Value
 from ...dialect.types import element_of
 from .._base import Pass, register_pass, run_upstream
 from ..rewrite.narrow_floats import expand_conversion, expand_half_fma
 
+_IN_F32 = "math-extend-to-supported-types{extra-types=f16},arith-emulate-unsupported-floats{source-types=bf16}"
 _NEAR_ZERO = ("math.log1p", "math.expm1")
 """Upstream computes these as they are defined, which loses all precision near zero."""
 
 
-def _call_libm(op: Operation, module: Operation, declared: set[str]) -> None:
+def _call_libm(op: Operation, program: Program) -> None:
     b, x = Builder.before(op), op.operands[0]
     element = str(element_of(x.type))
     if element not in ("f16", "f32", "f64"):
         return
     type_ = b.ir.F64Type.get() if element == "f64" else b.ir.F32Type.get()
     name = op.name.removeprefix("math.") + ("" if element == "f64" else "f")
-    if name not in declared:
-        declared.add(name)
-        Builder.at_start(module).function(name, [type_], [type_])
+    if name not in program.symbols:
+        program.symbols.add(name)
+        Builder.at_start(program.root).function(name, [type_], [type_])
 
     def call(scalar: Value) -> Value:
         if element != "f16":
@@ -49,17 +51,12 @@ class LegalizeMath(Pass):
         # Upstream's passes for this abort on an op without a dialect.
         for op in collect(root, lambda name: not root.context.is_registered_operation(name)):
             raise BufplanError(f"'{op.name}' cannot be lowered to LLVM", op.location)
-        run_upstream(
-            root,
-            "convert-math-to-funcs,math-extend-to-supported-types{extra-types=f16},"
-            "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
-        )
-        declared = {symbol_name(op) for op in children(root) if attribute(op, "sym_name") is not None}
-        for op in collect(root, ("math.fma", *_NEAR_ZERO).__contains__):
+        run_upstream(program, f"convert-math-to-funcs,{_IN_F32}")
+        for op in collect(root, "math.fma", *_NEAR_ZERO):
             if op.name == "math.fma":
                 expand_half_fma(op)
             else:
-                _call_libm(op, root, declared)
-        for op in collect(root, ("arith.extf", "arith.truncf").__contains__):
+                _call_libm(op, program)
+        for op in collect(root, "arith.extf", "arith.truncf"):
             expand_conversion(op)
         program.changed()

@@ -6,9 +6,10 @@ from functools import reduce
 from typing import NamedTuple
 
 from ...analysis.program import Program
-from ...dialect.bindings import Operation, collect
+from ...dialect.bindings import collect, reassociation
 from ...dialect.builder import Builder, Index, replace_op, slice_lists
-from ...dialect.types import strides_of
+from ...dialect.handles import Operation
+from ...dialect.layout import layout_of
 from .._base import Pass, register_pass
 
 
@@ -21,10 +22,6 @@ class _Axis(NamedTuple):
         return isinstance(self.size, int) and self.size == 1
 
 
-def _groups(op: Operation) -> list[list[int]]:
-    return [[d.value for d in group] for group in op.attributes["reassociation"]]
-
-
 def _subview(b: Builder, op: Operation, source: Sequence[_Axis]) -> list[_Axis]:
     _, sizes, steps = slice_lists(op)
     axes = (_Axis(size, b.mul(axis.stride, step)) for axis, size, step in zip(source, sizes, steps))
@@ -35,7 +32,7 @@ def _subview(b: Builder, op: Operation, source: Sequence[_Axis]) -> list[_Axis]:
 def _expand(b: Builder, op: Operation, source: Sequence[_Axis]) -> list[_Axis]:
     given = iter(list(op.operands)[1:])
     axes = [_Axis(size if size >= 0 else next(given), 1) for size in op.attributes["static_output_shape"]]
-    for group, (_, stride) in zip(_groups(op), source):
+    for group, (_, stride) in zip(reassociation(op), source):
         for d in reversed(group):
             axes[d] = axes[d]._replace(stride=stride)
             stride = b.mul(stride, axes[d].size)
@@ -51,7 +48,7 @@ def _collapse(b: Builder, op: Operation, source: Sequence[_Axis]) -> list[_Axis]
             stride = b.select(b.compare("eq", minor.size, 1), major.stride, minor.stride)
         return _Axis(b.mul(major.size, minor.size), stride)
 
-    return [reduce(join, (source[d] for d in group)) for group in _groups(op)]
+    return [reduce(join, (source[d] for d in group)) for group in reassociation(op)]
 
 
 _VIEWS = {"memref.subview": _subview, "memref.expand_shape": _expand, "memref.collapse_shape": _collapse}
@@ -59,12 +56,10 @@ _VIEWS = {"memref.subview": _subview, "memref.expand_shape": _expand, "memref.co
 
 def _spell_out(op: Operation) -> None:
     b, source = Builder.before(op), op.operands[0]
-    base, offset, strides = b.metadata(source)
-    if op.name == "memref.subview":
-        offset = b.dot(slice_lists(op)[0], strides, offset)
+    base, start, *strides = b.metadata(source)
+    offset = b.dot(slice_lists(op)[0], strides, start) if op.name == "memref.subview" else start
     axes = _VIEWS[op.name](b, op, [_Axis(b.dim(source, d), stride) for d, stride in enumerate(strides)])
-    sizes, strides = [axis.size for axis in axes], [axis.stride for axis in axes]
-    replace_op(op, [b.strided_view(base, op.result.type, offset, sizes, strides)])
+    replace_op(op, [b.strided_view(base, op.result.type, offset, [a.size for a in axes], [a.stride for a in axes])])
 
 
 @register_pass("legalize-views")
@@ -73,7 +68,7 @@ class LegalizeViews(Pass):
     """Turn subviews and reshapes of strided memrefs into `memref.reinterpret_cast`."""
 
     def run(self, program: Program) -> None:
-        for op in collect(program.root, _VIEWS.__contains__):
-            if strides_of(op.operands[0].type) and strides_of(op.result.type):
+        for op in collect(program.root, *_VIEWS):
+            if layout_of(op.operands[0].type) and layout_of(op.result.type):
                 _spell_out(op)
         program.changed()

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from ...analysis.program import Program
-from ...dialect.bindings import Operation, Type, Value, collect, ir_of
+from ...dialect.bindings import collect, ir_of
 from ...dialect.builder import Builder
+from ...dialect.handles import Operation, Type, Value
+from ...dialect.layout import descriptor_fields
 from ...dialect.types import element_of, is_memref, with_element
 from .._base import Pass, option, register_pass, run_upstream
 from ..rewrite.stored_types import VECTOR_ACCESSES, access_as
@@ -23,7 +25,7 @@ def _resized(b: Builder, descriptor: Value, rank: int, old: int, new: int) -> Va
     type_ = b.ir.Type.parse(str(descriptor.type).replace(f"i{old}", f"i{new}"))
     pointer = b.ir.Type.parse("!llvm." + str(type_).partition("(")[2].partition(",")[0])
     result = b.value("llvm.mlir.poison", [], type_)
-    for position in [[0], [1], [2], *([array, d] for array in (3, 4) for d in range(rank))]:
+    for position in descriptor_fields(rank):
         is_word = position[0] >= 2
         field = b.value("llvm.extractvalue", [descriptor], b.integer(old) if is_word else pointer, position=position)
         field = b.cast_index(field, b.integer(new)) if is_word else field
@@ -58,13 +60,11 @@ class LowerVectors(Pass):
     def run(self, program: Program) -> None:
         root, width = program.root, self.pointer_width
         if width == 64:
-            run_upstream(root, "convert-vector-to-llvm")
-        else:
-            access_as(root, VECTOR_ACCESSES, _is_index, width, "arith.index_cast", "arith.index_cast")
-            for cast in collect(root, _CAST.__eq__):
-                cast.attributes[_OURS] = ir_of(root).UnitAttr.get()
-            run_upstream(root, "convert-vector-to-llvm")
-            for cast in collect(root, _CAST.__eq__):
-                if _OURS not in cast.attributes:
-                    _bridge(cast, width)
-        program.changed()
+            return run_upstream(program, "convert-vector-to-llvm")
+        access_as(root, VECTOR_ACCESSES, _is_index, width, "arith.index_cast", "arith.index_cast")
+        for cast in collect(root, _CAST):
+            cast.attributes[_OURS] = ir_of(root).UnitAttr.get()
+        run_upstream(program, "convert-vector-to-llvm")
+        for cast in collect(root, _CAST):
+            if _OURS not in cast.attributes:
+                _bridge(cast, width)

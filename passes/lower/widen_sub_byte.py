@@ -1,7 +1,8 @@
 from dataclasses import dataclass
 
 from ...analysis.program import Program
-from ...dialect.bindings import Type, ir_of
+from ...dialect.bindings import ir_of
+from ...dialect.handles import Type
 from .._base import Pass, register_pass
 from ..rewrite.stored_types import SCALAR_ACCESSES, VECTOR_ACCESSES, access_as
 

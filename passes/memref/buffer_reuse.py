@@ -14,15 +14,16 @@ from dataclasses import dataclass
 
 from ...analysis.program import Function
 from ...analysis.reuse_candidates import Candidates
-from ...dialect.bindings import int_attribute
+from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder
 from .._base import Pass, register_pass
+from ..rewrite.erasing import keep_alignment
 
 
-def compatible_classes(function: Function) -> list[list[int]]:
+def compatible_classes(function: Function) -> list[list[ValueId]]:
     """The allocs that may merge at all, in classes of the same type, operands, task and way of being freed."""
     points_to = function.points_to
-    classes: dict[Hashable, list[int]] = defaultdict(list)
+    classes: dict[Hashable, list[ValueId]] = defaultdict(list)
     for buffer, op in function.allocs.items():
         if buffer in points_to.captured or not function.dominance.reachable(op.point):
             continue
@@ -34,7 +35,7 @@ def compatible_classes(function: Function) -> list[list[int]]:
     return [buffers for buffers in classes.values() if len(buffers) > 1]
 
 
-def find_reuses(function: Function, buffers: list[int]) -> dict[int, list[int]]:
+def find_reuses(function: Function, buffers: list[ValueId]) -> dict[ValueId, list[ValueId]]:
     """For each keeper among `buffers`, the buffers that it replaces."""
     candidates = Candidates(function, buffers)
     while True:
@@ -51,11 +52,10 @@ def find_reuses(function: Function, buffers: list[int]) -> dict[int, list[int]]:
         candidates.update(chosen)
 
 
-def merge(function: Function, keeper: int, replaced: list[int]) -> None:
+def merge(function: Function, keeper: ValueId, replaced: list[ValueId]) -> None:
     allocs, values = function.allocs, function.snapshot.values
     alloc = allocs[keeper]
-    if alignment := max(int_attribute(allocs[buffer].handle, "alignment") for buffer in (keeper, *replaced)):
-        alloc.handle.attributes["alignment"] = Builder.before(alloc.handle).attr(alignment)
+    keep_alignment(alloc, map(allocs.__getitem__, replaced))
     if keeper in function.points_to.frees:
         frees = [function.points_to.frees[buffer][0] for buffer in (keeper, *replaced)]
         last = max(filter(None, (free.ancestor_in(alloc.block) for free in frees)), key=lambda op: op.point)

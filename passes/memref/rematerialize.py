@@ -6,7 +6,7 @@ from ...analysis.snapshot import Op
 from ...dialect.builder import Builder
 from ...dialect.semantics import WRITE
 from .._base import register_pass
-from ..rewrite.fills import unshare_fills
+from ..rewrite.cloning import unshare_fills
 from ..rewrite.frees import BufferRewrite
 
 
@@ -15,30 +15,20 @@ def _cheap_writer(function: Function, copy: Op) -> Op | None:
     points_to, buffer = function.points_to, copy.operands[0]
     writers = [op for op, _, mode in points_to.uses[buffer] if mode & WRITE]
     writer = next((op for op in reversed(writers) if op.point < copy.point), None)
-    if writer is None or writer not in function.structured or (top := copy.ancestor_in(writer.block)) is None:
+    if writer is None or (top := copy.ancestor_in(writer.block)) is None or writer.results:
         return None
-    structured = function.structured[writer]
+    written = [value for value, mode in zip(writer.operands, writer.modes) if mode & WRITE]
     # A writer in a loop around the copy runs before it too.
-    if writer.operands[structured.inputs] != buffer or any(top.point <= op.point <= top.end for op in writers):
+    if written != [buffer] or not writer.traits.any_layout or any(top is op or top.encloses(op) for op in writers):
         return None
-    if structured.is_fill:
+    if function.is_fill(writer):
         return writer
-    if not structured.is_copy or structured.spans(0):
+    structured, sources = function.structured.get(writer), points_to.buffers(writer.operands[0])
+    if structured is None or not structured.is_copy or structured.spans(0):
         return None
-    sources = points_to.buffers(writer.operands[0])
-    unchanging = not any(
-        mode & WRITE and not all(map(points_to.is_local, points_to.buffers(root)))
-        for root, uses in points_to.uses.items()
-        for _, _, mode in uses
-    )
-    calls = any(
-        points_to.has_side_effects(op) and op.name != "cf.assert" and op not in function.structured
-        for op in function.snapshot.ops
-    )
-    outside = not any(
-        source in function.allocs or points_to.is_local(source) or source in points_to.frees for source in sources
-    )
-    return writer if unchanging and outside and not calls else None
+    if any(source in function.allocs or points_to.is_local(source) or source in points_to.frees for source in sources):
+        return None
+    return None if points_to.may_change(writer.operands[0], function.snapshot.ops) else writer
 
 
 @register_pass("rematerialize")
@@ -56,9 +46,9 @@ class Rematerialize(BufferRewrite):
         for op, copy in function.structured.items():
             source = op.operands[0]
             copies_all = copy.is_copy and copy.maps[0] == copy.maps[1] and copy.shapes[0] == copy.shapes[1]
-            if copies_all and copy.spans(0) and not op.results and is_simple(function, source):
-                writer = _cheap_writer(function, op)
-                repeats += [(op, writer)] if writer else []
+            is_plain = copies_all and copy.spans(0) and not op.results and is_simple(function, source)
+            if is_plain and (writer := _cheap_writer(function, op)):
+                repeats.append((op, writer))
         for op, writer in repeats:
             Builder.before(op.handle).clone(writer.handle, {values[op.operands[0]]: values[op.operands[1]]})
         for op, _ in repeats:

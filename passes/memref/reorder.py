@@ -1,45 +1,45 @@
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 
 from ...analysis.dependences import dependences
 from ...analysis.program import Function, Program
-from ...analysis.snapshot import Block
-from ...analysis.tensor_graph import VIEWS, typical_bytes
+from ...analysis.snapshot import Block, Op, ValueId
 from ...dialect.plan import SLOT
+from ...dialect.types import typical_bytes
 from ...planning.schedule.ordering import Steps, better_order
 from .._base import option, register_pass
 from ..rewrite.frees import BufferRewrite
 
 
+def _shares_with(function: Function, op: Op, result: int, known: Container[ValueId]) -> ValueId | None:
+    """The tensor whose buffer a result is expected to get: that of a view, or of an update that is its only user."""
+    if op.traits.view:
+        return op.operands[0]
+    init = op.destination(result) if op in function.structured else None
+    return init if init is not None and init in known and len(function.snapshot.users[init]) == 1 else None
+
+
 def _steps(function: Function, block: Block) -> Steps:
-    """Buffers are the block's own allocs, and its tensors, where a view or an update shares with its source."""
+    """Buffers are the block's own allocs, and its tensors."""
     snapshot, points_to = function.snapshot, function.points_to
-    storage: dict[int, int] = {}
-    sizes: dict[int, int] = {}
+    storage: dict[ValueId, int] = {}
+    sizes: dict[int, int] = defaultdict(int)
     touches: list[set[int]] = []
     lazy = set()
     for op in block.ops:
-        structured = function.structured.get(op)
         for i, result in enumerate(op.results):
-            if op.name == "memref.alloc" or snapshot.is_tensor[result]:
-                source = (
-                    op.operands[0] if op.name in VIEWS else op.operands[structured.inputs + i] if structured else None
-                )
-                shared = source is not None and (
-                    op.name in VIEWS or (source in storage and len(snapshot.users[source]) == 1)
-                )
-                storage[result] = storage.get(source, source) if shared and source is not None else result
-                sizes.setdefault(
-                    storage[result],
-                    0 if shared or op.name == "arith.constant" else typical_bytes(snapshot.types[result]),
-                )
-        idle = op.name in ("memref.alloc", "tensor.empty", "arith.constant", *VIEWS) or bool(
-            op.semantics.aliases and not any(op.modes)
-        )
-        used = (
-            [] if idle else [*op.results, *(v for inner in snapshot.ops[op.point : op.end + 1] for v in inner.operands)]
-        )
-        touches.append({storage[b] for value in used for b in points_to.buffers(value) or (value,) if b in storage})
-        if idle or (structured and structured.is_fill):
+            if op.traits.blank or snapshot.is_tensor[result]:
+                source = _shares_with(function, op, i, storage)
+                storage[result] = result if source is None else storage.get(source, source)
+                if source is None and op.name != "arith.constant":
+                    sizes[result] = typical_bytes(snapshot.types[result])
+        is_view = op.traits.view or (op.semantics.aliases and not any(op.modes))
+        is_idle = is_view or op.traits.blank or op.name == "arith.constant"
+        used = [*op.results, *(value for inner in snapshot.within(op) for value in inner.operands)]
+        buffers = (buffer for value in used for buffer in points_to.buffers(value) or (value,))
+        touches.append(set() if is_idle else {storage[buffer] for buffer in buffers if buffer in storage})
+        if is_idle or function.is_fill(op):
             lazy.add(op.position)
     if block.ops[-1].name == "func.return":  # Results are not temporary.
         sizes.update(dict.fromkeys(touches[-1], 0))
@@ -48,7 +48,7 @@ def _steps(function: Function, block: Block) -> Steps:
 
 def _may_reorder(function: Function, block: Block) -> bool:
     """Ops stay in place where buffers share bytes in ways that dependences do not show."""
-    makers = [op for op in block.ops if op.name in ("memref.alloc", "tensor.empty")]
+    makers = [op for op in block.ops if op.traits.blank]
     unknown = block.parent is not None and block.parent.side_effects
     return len(makers) > 1 and not unknown and not any(op.results[0] in function.points_to.pinned for op in makers)
 

@@ -1,34 +1,33 @@
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
 
 from ...analysis.plannable import is_simple
 from ...analysis.program import Function
-from ...analysis.snapshot import Block, Op
-from ...dialect.bindings import Value, has_uses
-from ...dialect.builder import Builder
-from ...dialect.semantics import OVERWRITE, READ, admits_any_op
+from ...analysis.snapshot import Block, Op, ValueId
+from ...dialect.semantics import OVERWRITE, READ
 from .._base import register_pass
+from ..rewrite.cloning import Clones
+from ..rewrite.erasing import erase_unused
 from ..rewrite.frees import BufferRewrite, mark
 
-_WHOLE_VIEWS = ("memref.cast", "memref.expand_shape", "memref.collapse_shape", "memref.transpose")
 
-
-def _is_whole(function: Function, value: int, buffer: int) -> bool:
+def _is_whole(function: Function, value: ValueId, buffer: ValueId) -> bool:
     snapshot = function.snapshot
-    while (op := snapshot.defining_op(value)) and op.name in _WHOLE_VIEWS:
+    while (op := snapshot.defining_op(value)) and op.traits.view == "whole":
         value = op.operands[0]
     view, whole = snapshot.layout(value), snapshot.layout(buffer)
     same_elements = snapshot.types[value].element_type == snapshot.types[buffer].element_type
     return value == buffer or bool(view and whole and same_elements and view.covers(whole.count))
 
 
-def find_lives(function: Function, buffer: int) -> list[list[Op]]:
+def find_lives(function: Function, buffer: ValueId) -> list[list[Op]]:
     """The runs of accesses that begin with a full overwrite, and whose contents no other access sees."""
-    accesses: dict[Op, list[tuple[int, int]]] = {}
+    accesses: dict[Op, list[tuple[ValueId, int]]] = {}
     for op, position, mode in function.points_to.uses[buffer]:
         if op.semantics.aliases and any(op.modes) and not mode:
             return []  # A view that reads memory, as `memref.reshape` does, cannot be made again elsewhere.
-        if not (op.semantics.aliases and not mode) and op.name != "memref.dim":
+        if not (op.semantics.aliases and not mode) and not op.traits.measures:
             accesses.setdefault(op, []).append((op.operands[position], mode))
     overwriters = {
         op
@@ -42,9 +41,8 @@ def find_lives(function: Function, buffer: int) -> list[list[Op]]:
         """Takes the lives out of `ops`, which are all in `block`, and returns the rest."""
         rest: list[Op] = []
         run: list[Op] = []
-        for top, group in reversed(
-            [(top, list(group)) for top, group in groupby(ops, lambda op: op.ancestor_in(block))]
-        ):
+        groups = [(top, list(group)) for top, group in groupby(ops, lambda op: op.ancestor_in(block))]
+        for top, group in reversed(groups):
             assert top is not None
             if top.regions and top not in accesses:
                 group = scan_regions(top, group, dead_after and not run)
@@ -57,15 +55,17 @@ def find_lives(function: Function, buffer: int) -> list[list[Op]]:
                 run, dead_after = [], True
         return run + rest
 
-    def scan_regions(parent: Op, ops: list[Op], dead_after: bool) -> list[Op]:
-        blocks = [block for region in parent.regions for block in region]
+    def scan_blocks(blocks: list[Block], ops: list[Op], dead_after: bool, once: bool) -> list[Op]:
+        """What one run of a block leaves is dead only if nothing runs again, or every run starts afresh."""
         inside = [(block, found) for block in blocks if (found := [op for op in ops if op.ancestor_in(block)])]
-        once = parent.semantics.regions == "once" and all(len(region) <= 1 for region in parent.regions)
-        if parent.semantics.regions == "concurrent" or not admits_any_op(parent.name):
-            return ops
-        # What one run of a loop body leaves is dead only if every run starts afresh.
         fresh = all(found[0] in overwriters and found[0].block is block for block, found in inside)
         return [op for block, found in inside for op in scan(block, found, dead_after and (once or fresh))]
+
+    def scan_regions(parent: Op, ops: list[Op], dead_after: bool) -> list[Op]:
+        once = parent.semantics.regions == "once" and all(len(region) <= 1 for region in parent.regions)
+        if parent.semantics.regions == "concurrent" or not parent.traits.open_regions:
+            return ops
+        return scan_blocks([block for region in parent.regions for block in region], ops, dead_after, once)
 
     block, ops = function.allocs[buffer].block, list(accesses)
     if len(overwriters) < 1 or len(ops) < 2:
@@ -74,39 +74,25 @@ def find_lives(function: Function, buffer: int) -> list[list[Op]]:
         rest = scan(block, ops, True)
     else:
         blocks = next(r for r in (block.parent.regions if block.parent else [function.snapshot.blocks]) if block in r)
-        inside = [(b, found) for b in blocks if (found := [op for op in ops if op.ancestor_in(b)])]
-        fresh = all(found[0] in overwriters and found[0].block is b for b, found in inside)
-        rest = [op for b, found in inside for op in scan(b, found, fresh)]
+        rest = scan_blocks(blocks, ops, dead_after=True, once=False)
     # One life keeps the alloc: the one that is returned, so that the caller frees what it did.
     movable = [life for life in lives if not any(op.name == "func.return" for op in life)]
     return movable if rest or len(movable) < len(lives) else movable[:-1]
 
 
-def _give_own_alloc(function: Function, buffer: int, life: list[Op]) -> None:
-    snapshot, alloc = function.snapshot, function.allocs[buffer].handle
-    fresh = Builder.before(life[0].handle).clone(alloc, {})
-    fresh.location = life[0].handle.location
+def _give_own_alloc(function: Function, buffer: ValueId, views: Collection[ValueId], life: list[Op]) -> None:
+    def place(op: Op) -> Op:
+        """A new view stands where the old one does, unless that is ahead of the new alloc."""
+        is_later = op.ancestor_in(life[0].block) is not None and op.point > life[0].point
+        return op if is_later and buffer not in op.results else life[0]
+
+    clones = Clones(function.snapshot, views, place)
+    alloc = clones.of(buffer).owner
+    alloc.location = life[0].location
     if buffer in function.points_to.returned:
-        mark(fresh)
-
-    views = {buffer: fresh.result}
-
-    def rebuilt(value: int) -> Value:
-        """A view of the new alloc. It stands where the old view does, unless that is ahead of the alloc."""
-        if value not in views:
-            view = snapshot.defining_op(value)
-            assert view is not None
-            is_later = view.ancestor_in(life[0].block) is not None and view.point > life[0].point
-            sources = mapping(view)
-            clone = Builder.before((view if is_later else life[0]).handle).clone(view.handle, sources)
-            views[value] = clone.results[view.results.index(value)]
-        return views[value]
-
-    def mapping(op: Op) -> dict[Value, Value]:
-        return {snapshot.values[v]: rebuilt(v) for v in op.operands if function.points_to.root.get(v) == buffer}
-
+        mark(alloc)
     for op in life:
-        Builder.remap(op.handle, mapping(op))
+        clones.give_to(op)
 
 
 @register_pass("split-buffers")
@@ -116,18 +102,14 @@ class SplitBuffers(BufferRewrite):
 
     def rewrite(self, function: Function) -> None:
         splits = {b: lives for b in function.allocs if is_simple(function, b) and (lives := find_lives(function, b))}
+        old_views: list[Op] = []
         for buffer, lives in splits.items():
+            views = {op for op, _, mode in function.points_to.uses[buffer] if op.semantics.aliases and not mode}
+            values = {buffer, *(v for view in views for v in view.results if function.snapshot.is_memref[v])}
             for life in lives:
-                _give_own_alloc(function, buffer, life)
+                _give_own_alloc(function, buffer, values, life)
+            old_views += views
             function.program.statistics["lives split off"] += len(lives)
-        views = {
-            op
-            for buffer in splits
-            for op, _, mode in function.points_to.uses[buffer]
-            if op.semantics.aliases and not mode
-        }
-        for view in sorted(views, key=lambda op: -op.point):
-            if not any(map(has_uses, view.handle.results)):
-                view.handle.erase()
+        erase_unused(old_views)
         if splits:
             function.changed()

@@ -5,9 +5,10 @@ from typing import Literal
 
 from ...analysis.program import Function, Program
 from ...analysis.sizes import SizeExpressions
-from ...dialect.bindings import Operation, Type, Value, attribute
+from ...dialect.bindings import attribute, mark_arguments, signature_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
+from ...dialect.handles import Type, Value
 from ...dialect.plan import ARENA, ARENA_ARGUMENT, ARENA_BYTES, SKIPPED, SLOT, Arena, Slot, declare_arena_argument
 from ...dialect.types import byte_buffer_type
 from .._base import Pass, option, register_pass
@@ -48,7 +49,7 @@ def _choose_offset(b: Builder, slot: Slot, base: Callable[[], Value]) -> Index:
 
     An address may point into a member, so it rules out the nearest one at or below it.
     """
-    offsets = [b.add(offset, shift) for offset, shift in zip(slot.offsets, slot.shifts or [0] * len(slot.offsets))]
+    offsets = slot.starts(b)
     if len(offsets) == 1:
         return offsets[0]
     start, taken = b.address(base()), [b.constant(0, b.integer(1))] * len(offsets)
@@ -77,10 +78,10 @@ def _lower_slots(function: Function, barriers: _Barriers) -> None:
 
 def _size_query(function: Function, arena: Arena) -> str:
     """A public function of the same arguments that returns the size of a dynamic arena."""
-    size = SizeExpressions(function).dimension(function.snapshot.ids[arena.op.result], 0)
-    if size is None:
+    size = SizeExpressions(function).extent(function.snapshot.ids[arena.op.result], 0)
+    if not size.known_at_entry:
         raise BufplanError("the size of this arena cannot be computed from the arguments", arena.op.location)
-    outside, inputs = Builder.before(function.handle), function.handle.attributes["function_type"].value.inputs
+    outside, inputs = Builder.before(function.handle), signature_of(function.handle)[0]
     name = function.program.fresh_name(f"{function.name}_arena_bytes")
     block = outside.block(outside.function(name, inputs, [outside.index], private=False), inputs)
     inside = outside.inside(block)
@@ -90,22 +91,14 @@ def _size_query(function: Function, arena: Arena) -> str:
 
 def _as_global(function: Function, arena: Arena) -> Value:
     if arena.size is None:
-        raise BufplanError(
-            "a global arena needs a static size; declare bounds with 'bufplan.max_shape'", arena.op.location
-        )
+        message = "a global arena needs a static size; declare bounds with 'bufplan.max_shape'"
+        raise BufplanError(message, arena.op.location)
     outside, type_ = Builder.before(function.handle), arena.op.result.type
     name = function.program.fresh_name(f"{function.name}_arena")
     attributes = {"sym_name": name, "sym_visibility": "private", "type": type_, "alignment": arena.alignment}
     outside.op("memref.global", attributes={**attributes, "initial_value": outside.ir.UnitAttr.get()})
     symbol = {"name": outside.ir.FlatSymbolRefAttr.get(name)}
     return Builder.before(arena.op).op("memref.get_global", [], [type_], symbol).result
-
-
-def _unmark_arguments(function: Operation, b: Builder) -> None:
-    if (entries := attribute(function, "arg_attrs")) is not None:
-        table = b.ir.DictAttr.get
-        kept = [table({e.name: e.attr for e in entry if e.name != ARENA_ARGUMENT}) for entry in entries]
-        function.attributes["arg_attrs"] = b.ir.ArrayAttr.get(kept)
 
 
 @register_pass("lower-plan")
@@ -136,16 +129,13 @@ class LowerPlan(Pass):
         if any(op.block is not snapshot.blocks[0] for op in snapshot.named(ARENA)):
             raise BufplanError("an arena must stand in the entry block of its function", handle.location)
         mode = self.arena if arenas and self.arena != "heap" and function.program.is_entry(function) else "heap"
-        passed = {
-            a.op: a.size if a.size is not None else _size_query(function, a)
-            for a in arenas
-            if mode == "arg" and not a.is_result
-        }
+        temporary = [arena for arena in arenas if mode == "arg" and not arena.is_result]
+        passed = {a.op: _size_query(function, a) if a.size is None else a.size for a in temporary}
         for alloc in function.allocs.values():
             if attribute(alloc.handle, SKIPPED) is not None:
                 del alloc.handle.attributes[SKIPPED]
         if snapshot.named(SLOT) and function.program.is_internal(function):
-            _unmark_arguments(handle, entry)
+            mark_arguments(handle, ARENA_ARGUMENT, dict.fromkeys(range(len(snapshot.arguments))))
         _lower_slots(function, barriers)
         for arena in arenas:
             b = Builder.before(arena.op)

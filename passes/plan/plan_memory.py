@@ -6,15 +6,17 @@ from ...analysis.demands import Demand, Demands
 from ...analysis.expressions import Expr
 from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack
 from ...analysis.program import Function
-from ...dialect.bindings import Value
+from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
-from ...dialect.plan import PINNED, SKIPPED, Slot, create_arena, declare_arena_argument
+from ...dialect.handles import Value
+from ...dialect.plan import SKIPPED, Slot, create_arena, declare_arena_argument
 from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
-from .._base import Bytes, Pass, option, register_pass
+from ...dialect.units import Bytes
+from .._base import Pass, option, register_pass
 from ..rewrite.folds import keep_symbols_valid
 from ..rewrite.frees import normalize_frees, place_frees
-from ..rewrite.signatures import take_from_callers
+from ..rewrite.signatures import lift_alloc, take_from_callers
 from ..rewrite.size_emitter import SizeEmitter
 
 
@@ -38,8 +40,8 @@ def _hand_pins_to_callers(function: Function, pointer_width: int) -> None:
     for demand, alloc in pinned:
         if len(alloc.operands):
             raise BufplanError("in a private function, only a buffer of static shape can be pinned", alloc.location)
-        attributes = {PINNED: demand.pin, "alignment": demand.alignment}
-        replace_op(alloc, [take_from_callers(function, demand.type, [], attributes)])
+        alloc.attributes["alignment"] = Builder.before(alloc).attr(demand.alignment)
+        lift_alloc(function, alloc, [])
     function.changed()
 
 
@@ -56,14 +58,13 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
         fits = emit(problem.sizes.all_of(problem.bytes.conditions))
         entry.check(fits, "out of memory: the temporaries for these arguments outgrow the address space")
     for expr, limit in problem.limits.items():
-        entry.check(
-            entry.compare("ule", emit(expr), limit), f"a buffer outgrows the {limit} bytes that the bounds gave it"
-        )
+        within = entry.compare("ule", emit(expr), limit)
+        entry.check(within, f"a buffer outgrows the {limit} bytes that the bounds gave it")
 
     slots = {}
     for placement in placements:
         arena = _make_arena(problem, placement, entry, emit)
-        members: dict[int, list[Demand]] = defaultdict(list)
+        members: dict[ValueId, list[Demand]] = defaultdict(list)
         for demand in placement.offsets:
             for site in demand.sites:
                 members[site].append(demand)
@@ -73,18 +74,12 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
             offsets = [placement.offsets[demand] for demand in demands]
             shifted = first.dynamic is not None or any(isinstance(offset, Expr) for offset in offsets)
             exact = first.dynamic is not None or first.size == static_bytes(first.type, problem.pointer_width)
-            slot = Slot(
-                arena,
-                [offset if isinstance(offset, int) else 0 for offset in offsets],
-                first.alignment,
-                sizes=list(alloc.operands),
-                shifts=[
-                    entry.constant(0) if isinstance(offset, int) else emit(offset) for offset in offsets if shifted
-                ],
-                held=[builder.address(snapshot.values[root]) for root in problem.held.get(site, ())],
-                pool=first.pool,
-                reserved=None if exact else first.size,
-            ).create(builder, in_space_of(placement.like, first.type))
+            fixed = [offset if isinstance(offset, int) else 0 for offset in offsets]
+            shifts = [entry.constant(0) if isinstance(at, int) else emit(at) for at in offsets if shifted]
+            held = [builder.address(snapshot.values[root]) for root in problem.held.get(site, ())]
+            reserved = None if exact else first.size
+            place = Slot(arena, fixed, first.alignment, list(alloc.operands), shifts, held, first.pool, reserved)
+            slot = place.create(builder, in_space_of(placement.like, first.type))
             wanted = snapshot.types[site]
             slots[alloc] = slot if slot.type == wanted else builder.value("memref.memory_space_cast", [slot], wanted)
     for alloc, slot in slots.items():
@@ -146,6 +141,6 @@ class PlanMemory(Pass):
                 demands = [demand for demand in demands if demand not in fast.offsets]
         if self.borrow_results:
             placements += lend_results(problem, demands)
-        return placements + [
-            pack(problem, ds, self.capacity.get(space), self.effort) for space, ds in by_space(demands).items()
-        ]
+        for space, own in by_space(demands).items():
+            placements.append(pack(problem, own, self.capacity.get(space), self.effort))
+        return placements

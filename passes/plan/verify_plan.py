@@ -18,4 +18,4 @@ class VerifyPlan(Pass):
         for op, reason in check_plan(program):
             program.statistics["slots unchecked"] += 1
             if self.remarks:
-                print(f"{place_of(op.handle.location)}: remark: this slot is unchecked: {reason}", file=sys.stderr)
+                print(f"{place_of(op.location)}: remark: this slot is unchecked: {reason}", file=sys.stderr)

@@ -2,71 +2,41 @@
 
 Copy elimination, layout assignment and updates in place are all this one move. Either the op's source
 buffer moves *forward* into the place that the op writes, so that its producers write there at once; or the
-destination moves *back* onto the place that the op reads. Moves are decided on a model of one block, and
-the IR is rewritten once at the end: each view of a moved buffer becomes a `memref.reinterpret_cast`.
+destination moves *back* onto the place that the op reads. Moves are decided on the storage of one block, and
+the IR is rewritten once at the end: each view of a moved buffer becomes a `memref.reinterpret_cast`. Symbolic
+sizes may be computed late, so a buffer that has them only moves back, and becomes the op's own operand.
 """
 
-from __future__ import annotations
-
-from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from ...analysis.alignment import suffices
-from ...analysis.plannable import is_simple
 from ...analysis.program import Function
-from ...analysis.snapshot import Block, Op
-from ...dialect.bindings import Value, has_uses, int_attribute
+from ...analysis.snapshot import Block, Op, ValueId
+from ...analysis.storage import Access, Storage, Time, View, read_storage
 from ...dialect.builder import Builder
-from ...dialect.semantics import FREE, READ, SAME_BASE_VIEWS, WRITE
-from ...dialect.types import Layout, element_alignment, is_identity, static_bytes
+from ...dialect.layout import Layout, Size, symbol, typical
+from ...dialect.semantics import READ
+from ...dialect.traits import traits_of
+from ...dialect.types import space_name
+from .erasing import erase_unused, keep_alignment
 
-_ANY_LAYOUT = ("linalg.", "memref.copy", "memref.load", "memref.store", "memref.dim", "affine.load", "affine.store")
-
-
-@dataclass(eq=False)
-class _View:
-    value: int
-    layout: Layout
-    home: _Buffer
-    rigid: bool = False
-    """Whether some user needs this very type."""
+_MOST_OF_ITS_HOME = 0.5
+"""A buffer that fills this share of its home moves even if that raises the bytes in use: it saves a copy, and its
+producer can then run in place."""
 
 
-@dataclass(eq=False)
-class _Access:
-    time: float
-    """The position, in the block, of the op or of the op around it."""
-    op: Op
-    operand: int
-    view: _View
-    writes: bool
-    exact: bool
-    """Whether the operand is that view. If not, it has no static layout, and lies anywhere inside the view."""
+class _Side(NamedTuple):
+    """An operand of the op, and the elements that the op's loops touch through it."""
 
-
-@dataclass(eq=False)
-class _Buffer:
-    root: int
-    alloc: Op | None
-    """None for memory from outside the block, which is only ever a place to read."""
-    count: int = 0
-    bytes: int = 0
-    movable: bool = False
-    views: list[_View] = field(default_factory=list)
-    accesses: list[_Access] = field(default_factory=list)
-    guests: list[Op] = field(default_factory=list)
-
-    def between(self, start: float, stop: float) -> list[_Access]:
-        at = [bisect_left(self.accesses, time, key=lambda access: access.time) for time in (start, stop)]
-        return self.accesses[at[0] : at[1]]
+    access: Access
+    walk: Layout[Size]
 
     @property
-    def span(self) -> slice:
-        return slice(int(np.ceil(self.accesses[0].time)), int(self.accesses[-1].time) + 1)
+    def storage(self) -> Storage:
+        return self.access.view.home
 
 
 def coalesce(function: Function, copies: bool, transposing: bool) -> int:
@@ -78,53 +48,52 @@ def coalesce(function: Function, copies: bool, transposing: bool) -> int:
     allocs: dict[Block, list[Op]] = defaultdict(list)
     for alloc in function.allocs.values():
         allocs[alloc.block].append(alloc)
-    models = []
-    for block, ops in by_block.items():
-        if block in allocs:
-            models.append(_BlockModel(function, block, allocs[block]))
-            for op, inputs in reversed(ops):
-                models[-1].try_op(op, inputs, forward=True)
-            for op, inputs in ops:
-                models[-1].try_op(op, inputs, forward=False)
+    models = [_Moves(function, block, allocs[block]) for block in by_block if block in allocs]
+    for model in models:
+        for op, inputs in reversed(by_block[model.block]):
+            model.try_op(op, inputs, forward=True)
+        for op, inputs in by_block[model.block]:
+            model.try_op(op, inputs, forward=False)
     for model in models:
         model.rewrite()
-    for model in models:
-        model.erase_leftovers()
-    if moves := sum(model.moves for model in models):
+    erase_unused(op for model in models for op in model.stale)
+    if moves := sum(model.count for model in models):
         function.changed()
     return moves
 
 
-def _transposes(read: Layout, written: Layout) -> bool:
-    """Whether two walks over the same loops order them differently in memory."""
-    loops = [d for d, size in enumerate(read.sizes) if size != 1]
-    return sorted(loops, key=read.strides.__getitem__) != sorted(loops, key=written.strides.__getitem__)
+def _walk(function: Function, op: Op, operand: int, layout: Layout[Size] | None) -> Layout[Size] | None:
+    """Without a static `layout`, a dense input has the sizes of the output, and starts anywhere."""
+    structured, value = function.structured[op], op.operands[operand]
+    if operand < structured.inputs and not (layout and layout.static):
+        own, output = (function.snapshot.layout(v, symbolic=True) for v in (value, op.operands[structured.inputs]))
+        if not own or not output or own.static:
+            return None
+        trips = structured.over_loops(structured.inputs, output).sizes
+        sizes = [size if s.loop is None else trips[s.loop] for s, size in zip(structured.maps[operand], own.sizes)]
+        layout = Layout.dense(sizes, symbol(f"{value}.start"))
+    return layout and structured.over_loops(operand, layout)
+
+
+def _loop_order(walk: Layout[Size]) -> list[int]:
+    return sorted((d for d, size in enumerate(walk.sizes) if size != 1), key=lambda d: typical(walk.strides[d]))
 
 
 def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     """The inputs that could share with the op's one output."""
     snapshot, structured = function.snapshot, function.structured[op]
-    output = structured.inputs
-    if (
-        len(structured.maps) != output + 1
-        or op.modes[output] & READ
-        or not any(map(snapshot.layout, op.operands[:output]))
-    ):
+    output, layouts = structured.inputs, [snapshot.layout(value, symbolic=True) for value in op.operands]
+    if len(structured.maps) != output + 1 or op.modes[output] & READ or not any(layouts[:output]):
         return []
-    if (target := snapshot.layout(op.operands[output])) is None or not structured.is_elementwise:
+    written = _walk(function, op, output, layouts[output]) if structured.is_elementwise else None
+    if written is None or not written.is_injective():
         return []
-    kind, found = snapshot.types[op.operands[output]], []
-    for i in range(output):
-        type_, layout = snapshot.types[op.operands[i]], snapshot.layout(op.operands[i])
-        if (
-            layout
-            and structured.spans(i)
-            and (type_.element_type, str(type_.memory_space)) == (kind.element_type, str(kind.memory_space))
-        ):
-            walks = structured.over_loops(i, layout), structured.over_loops(output, target)
-            if all(walk.is_injective() for walk in walks) and _transposes(*walks) == transposing:
-                found.append(i)
-    return found
+    types = [snapshot.types[value] for value in op.operands]
+    kinds = [layout and (type_.element_type, space_name(type_)) for layout, type_ in zip(layouts, types)]
+    alike = (i for i in range(output) if kinds[i] == kinds[output] and structured.spans(i))
+    reads = {i: _walk(function, op, i, layouts[i]) for i in alike}
+    injective = {i: read for i, read in reads.items() if read and read.is_injective()}
+    return [i for i, read in injective.items() if (_loop_order(read) != _loop_order(written)) == transposing]
 
 
 def _move_to_top(op: Op) -> None:
@@ -132,239 +101,182 @@ def _move_to_top(op: Op) -> None:
         op.handle.move_before(top)
 
 
-class _BlockModel:
+class _Moves:
+    """Those of one block."""
+
     def __init__(self, function: Function, block: Block, allocs: list[Op]) -> None:
         self.function, self.block, self.snapshot = function, block, function.snapshot
-        self.views: dict[int, _View] = {}
-        self.buffers: list[_Buffer] = []
-        self.hoisted: dict[Op, float] = {}
-        self.dropped: dict[Op, None] = {}
-        self.stale: list[Op] = []
-        self.moves = 0
+        self.storages = [storage for alloc in allocs if (storage := read_storage(function, alloc))]
+        self.accesses = {(a.op, a.operand): a for storage in self.storages for a in storage.accesses}
+        self.hoisted: dict[Op, Access] = {}
+        self.replaced: dict[ValueId, Access] = {}
+        """For each moved buffer with symbolic sizes, the operand that it becomes."""
+        self.stale: dict[Op, None] = {}
+        """The copies that are not needed any more, and the ops that made the old views."""
+        self.count = 0
         self.live = np.zeros(len(block.ops) + 1, np.int64)
-        for alloc in allocs:
-            if buffer := self._read_buffer(alloc):
-                self.buffers.append(buffer)
-                self.views.update((view.value, view) for view in buffer.views)
-                self.live[buffer.span] += buffer.bytes
+        for storage in self.storages:
+            self.live[storage.span] += storage.bytes
 
-    def _read_buffer(self, alloc: Op) -> _Buffer | None:
-        function, snapshot, root = self.function, self.snapshot, alloc.results[0]
-        layout, size = snapshot.layout(root), static_bytes(snapshot.types[root])
-        if not is_simple(function, root) or layout is None or size is None or not is_identity(snapshot.types[root]):
-            return None
-        returned = root in function.points_to.returned
-        # In its new place it may be aligned for its elements and no more.
-        movable = not returned and suffices(function, root, element_alignment(snapshot.types[root].element_type))
-        buffer = _Buffer(root, alloc, layout.count, 0 if returned else size, movable)
-        nearest = {root: _View(root, layout, buffer)}  # For a view that has no static layout, the one that it lies in.
-        buffer.views.append(nearest[root])
-        for op, position, mode in function.points_to.uses[root]:
-            top, view = op.ancestor_in(self.block), nearest.get(op.operands[position])
-            if top is None or view is None:
-                return None
-            exact = view.value == op.operands[position]
-            if op.semantics.aliases and position == 0:
-                found = snapshot.layout(op.results[0]) if exact and op.name in SAME_BASE_VIEWS else None
-                if found:
-                    buffer.views.append(_View(op.results[0], found, buffer))
-                elif op.name not in ("memref.subview", "memref.cast", "memref.expand_shape", "memref.collapse_shape"):
-                    return None
-                view.rigid |= found is None
-                nearest[op.results[0]] = buffer.views[-1] if found else view
-            else:
-                view.rigid |= not op.name.startswith(_ANY_LAYOUT)
-                if op.name != "memref.dim":
-                    buffer.accesses.append(_Access(top.position, op, position, view, bool(mode & WRITE), exact))
-        return buffer if buffer.accesses else None
+    def _side(self, op: Op, operand: int) -> _Side | None:
+        access = self.accesses.get((op, operand)) or self._outside_access(op, operand)
+        walk = access and _walk(self.function, op, operand, access.view.layout if access.exact else None)
+        return _Side(access, walk) if access and walk else None
 
-    def _outside_view(self, value: int) -> _View | None:
-        """A place to read that no move, here or in another block, can change."""
-        layout, buffers = self.snapshot.layout(value), self.function.points_to.buffers(value)
-        if layout is None or any(b in self.function.allocs or b in self.function.points_to.frees for b in buffers):
+    def _outside_access(self, op: Op, operand: int) -> Access | None:
+        """To a place that no move, here or in another block, can change."""
+        value, points_to = op.operands[operand], self.function.points_to
+        layout, buffers = self.snapshot.layout(value), points_to.buffers(value)
+        if not layout or any(b in self.function.allocs or b in points_to.frees for b in buffers):
             return None
-        return _View(value, layout, _Buffer(value, None))
+        return Access(Time(op.position), op, operand, View(value, layout, Storage(value, None)), False, True)
 
     def try_op(self, op: Op, inputs: list[int], forward: bool) -> None:
-        structured = self.function.structured[op]
-        output = structured.inputs
-        target = self.views.get(op.operands[output])
-        if target is None or op in self.hoisted or op in self.dropped:
+        target = self._side(op, self.function.structured[op].inputs)
+        if not target or not target.storage.alloc or op in self.hoisted or op in self.stale:
             return
-        for i in inputs:
-            source = self.views.get(op.operands[i]) or self._outside_view(op.operands[i])
-            if source is None or source.home is target.home:
-                continue
-            read = structured.over_loops(i, source.layout)
-            written = structured.over_loops(output, target.layout)
-            if not (self._only_access(op, source.home, read) and self._only_access(op, target.home, written, output)):
-                continue
-            if forward and self._move_forward(op, source.home, read, target.home, written):
-                return
-            if not forward and self._move_back(op, target.home, written, source.home, read):
-                return
+        for source in (self._side(op, i) for i in inputs):
+            if source and source.storage is not target.storage and self._is_alone(source) and self._is_alone(target):
+                guest, host = (source, target) if forward else (target, source)
+                is_whole = guest.storage.movable and guest.walk.covers(guest.storage.count)
+                if is_whole and (self._move_forward if forward else self._move_back)(op, guest, host):
+                    return
 
-    def _only_access(self, op: Op, buffer: _Buffer, walk: Layout, operand: int | None = None) -> bool:
-        """Whether each iteration touches, among the elements of `walk`, only its own (and only through `operand`)."""
-        structured = self.function.structured[op]
-        for access in buffer.between(op.position, op.position + 1):
-            if access.op is op and access.operand != operand and access.view.layout.meets(walk):
-                explicit = access.exact and access.operand < len(structured.maps)
-                if (
-                    operand is not None
-                    or not explicit
-                    or structured.over_loops(access.operand, access.view.layout) != walk
-                ):
-                    return False
+    def _is_alone(self, side: _Side) -> bool:
+        """Whether each iteration touches only its own element of the walk, and writes it only through this side."""
+        op, now = side.access.op, side.access.time
+        others = (a for a in side.storage.between(now, now.after, side.walk) if a.op is op and a is not side.access)
+        inputs = self.function.structured[op].inputs
+        for other in others:
+            twin = self._side(op, other.operand) if max(other.operand, side.access.operand) < inputs else None
+            if twin is None or twin.walk != side.walk:
+                return False
         return True
 
-    def _meeting(self, home: _Buffer, place: Layout, start: float, stop: float) -> Iterator[_Access]:
-        return (access for access in home.between(start, stop) if access.view.layout.meets(place))
-
-    def _move_forward(self, op: Op, guest: _Buffer, walk: Layout, home: _Buffer, place: Layout) -> bool:
-        if not guest.movable or home.alloc is None or not walk.covers(guest.count):
-            return False
-        birth, death, now = guest.accesses[0].time, guest.accesses[-1].time, op.position
-        if death > now:  # Both go on with the same contents, so neither may change.
-            later = [*guest.between(now + 0.5, death + 1), *self._meeting(home, place, now + 0.5, death + 0.25)]
+    def _move_forward(self, op: Op, guest: _Side, host: _Side) -> bool:
+        birth, death, now = guest.storage.birth, guest.storage.death, Time(op.position)
+        if death > now.after:  # Both go on with the same contents, so neither may change.
+            later = [*guest.storage.between(now.after, death), *host.storage.between(now.after, death, host.walk)]
             if not self.function.structured[op].is_copy or any(access.writes for access in later):
                 return False
-        in_the_way = list(self._meeting(home, place, birth, now))
-        fill = in_the_way[0] if in_the_way else None
-        if len(in_the_way) > 1 or (fill and not self._can_hoist(fill, birth)):
+        in_the_way = list(host.storage.between(birth, now, host.walk))
+        if len(in_the_way) > 1 or not all(self._can_hoist(fill, birth) for fill in in_the_way):
             return False
-        if not self._move(op, guest, walk, home, place):
+        if not host.walk.static or not self._move(op, guest, host):
             return False
-        if fill:  # The fill of a padded buffer goes ahead of the producer.
-            home.accesses.remove(fill)
-            fill.time = self.hoisted[fill.op] = birth - (0.25 if birth % 1 == 0 else birth % 1 / 1024)
-            insort(home.accesses, fill, key=lambda access: access.time)
+        for fill in in_the_way:  # The fill of a padded buffer goes ahead of the producer.
+            host.storage.accesses.remove(fill)
+            fill.time, self.hoisted[fill.op] = birth.just_before, fill
+            host.storage.add(fill)
         return True
 
-    def _can_hoist(self, fill: _Access, time: float) -> bool:
-        op, structured = fill.op, self.function.structured.get(fill.op)
-        if op.block is not self.block or not structured or not structured.is_fill or fill.time <= time:
+    def _can_hoist(self, fill: Access, time: Time) -> bool:
+        op = fill.op
+        if op.block is not self.block or not self.function.is_fill(op) or fill.time <= time:
             return False
         makers = (self.snapshot.defining_op(v) for v in op.operands if not self.snapshot.is_memref[v])
-        ready = all(
-            not m or m.block is not self.block or m.position < time or m.name == "arith.constant" for m in makers
-        )
-        alone = sum(self.snapshot.is_memref[v] for v in op.operands) == 1 and fill.exact
-        return ready and alone and not any(self._meeting(fill.view.home, fill.view.layout, time, fill.time))
+        late = (maker for maker in makers if maker and maker.block is self.block and maker.position >= time.position)
+        is_ready = all(maker.name == "arith.constant" for maker in late)
+        is_alone = sum(self.snapshot.is_memref[v] for v in op.operands) == 1 and fill.exact
+        return is_ready and is_alone and not any(fill.view.home.between(time, fill.time, fill.view.layout))
 
-    def _move_back(self, op: Op, guest: _Buffer, walk: Layout, home: _Buffer, place: Layout) -> bool:
-        now, death = op.position, guest.accesses[-1].time
-        if not guest.movable or not walk.covers(guest.count) or guest.accesses[0].time < now:
+    def _move_back(self, op: Op, guest: _Side, host: _Side) -> bool:
+        now, death, home = Time(op.position), guest.storage.death, host.storage
+        if guest.storage.birth < now:
             return False
-        if home.alloc is None and any(view.rigid or self._measured(view) for view in guest.views):
-            return False  # Their users may stand ahead of the outside value.
-        changes = not self.function.structured[op].is_copy or any(a.writes for a in guest.between(now + 0.5, death + 1))
+        is_copy = self.function.structured[op].is_copy
+        changes = not is_copy or any(access.writes for access in guest.storage.between(now.after, death))
         if home.alloc is None:
-            blocked = changes or self._outside_changes(home.root, now, int(death))
+            meanwhile = self.snapshot.within(op, self.block.ops[death.position])[1:]
+            # The users that would not get a new view may stand ahead of the outside value.
+            is_pinned = any(view.rigid or self._is_measured(view) for view in guest.storage.views)
+            blocked = changes or is_pinned or self.function.points_to.may_change(home.root, meanwhile)
         elif changes:
-            blocked = any(self._meeting(home, place, now + 0.5, np.inf))
+            blocked = any(home.between(now.after, home.death, host.walk))
         else:
-            blocked = any(access.writes for access in self._meeting(home, place, now + 0.5, death + 0.25))
-        return not blocked and self._move(op, guest, walk, home, place)
+            blocked = any(access.writes for access in home.between(now.after, death, host.walk))
+        return not blocked and self._move(op, guest, host)
 
-    def _outside_changes(self, value: int, start: int, stop: int) -> bool:
-        """Whether an op in this stretch may write or free the memory under a value from outside the block."""
-        points_to = self.function.points_to
-        buffers = points_to.buffers(value)
-        shared = not all(map(points_to.is_local, buffers))
-        for op in self.snapshot.ops[self.block.ops[start].point + 1 : self.block.ops[stop].end + 1]:
-            if (
-                shared
-                and points_to.has_side_effects(op)
-                and op.name != "cf.assert"
-                and op not in self.function.structured
-            ):
-                return True
-            for operand, mode in zip(op.operands, points_to.modes(op)):
-                if mode & (WRITE | FREE) and any(
-                    b in buffers or (shared and not points_to.is_local(b)) for b in points_to.buffers(operand)
-                ):
-                    return True
-        return False
+    def _is_measured(self, view: View) -> bool:
+        return any(user.traits.measures for user in self.snapshot.users[view.value])
 
-    def _move(self, op: Op, guest: _Buffer, walk: Layout, home: _Buffer, place: Layout) -> bool:
-        used = {access.view for access in guest.accesses}
-        layouts = {
-            view: view.layout.moved(walk, place)
-            for view in guest.views
-            if view in used or view.rigid or self._measured(view)
-        }
-        if any(new is None or (view.rigid and new != view.layout) for view, new in layouts.items()):
+    def _new_layouts(self, op: Op, guest: _Side, host: _Side) -> dict[View, Layout[Size]] | None:
+        """For each of the guest's views that must be made anew, its layout. None if some view cannot move."""
+        used, layouts = {access.view for access in guest.storage.accesses}, {}
+        for view in (view for view in guest.storage.views if view in used or view.rigid or self._is_measured(view)):
+            if (layout := view.layout.moved(guest.walk, host.walk)) is None:
+                return None
+            if layout.static and (layout == view.layout or not view.rigid):
+                layouts[view] = layout
+            elif view.layout.static or not self._may_become(view.value, op, host.access.operand):
+                return None
+        return layouts
+
+    def _may_become(self, value: ValueId, op: Op, operand: int) -> bool:
+        is_same_type = self.snapshot.types[value] == self.snapshot.types[op.operands[operand]]
+        return is_same_type and all(user.point >= op.point for user in self.snapshot.users[value])
+
+    def _move(self, op: Op, guest: _Side, host: _Side) -> bool:
+        moving, home = guest.storage, host.storage
+        if (layouts := self._new_layouts(op, guest, host)) is None or not self._pays(moving, home):
             return False
-        if not self._pays(guest, home):
-            return False
-        for view in guest.views:
-            view.layout, view.home = layouts.get(view) or view.layout, home
-            if view not in layouts:
-                self.views.pop(view.value, None)
+        for view, layout in layouts.items():
+            view.layout, view.home = layout, home
+        if not layouts:
+            self.replaced[moving.root] = host.access
         if home.alloc is None and not home.guests:
-            self.buffers.append(home)
+            self.storages.append(home)
+        for access in moving.accesses:
+            access.view, access.exact = (access.view, access.exact) if layouts else (host.access.view, False)
+            home.add(access)
         home.views += layouts
-        home.guests += [guest.alloc, *guest.guests] if guest.alloc else []
-        self.stale += [maker for view in guest.views if (maker := self.snapshot.defining_op(view.value))]
-        for access in guest.accesses:
-            insort(home.accesses, access, key=lambda access: access.time)
-        guest.guests, guest.views = [], []
+        home.guests += filter(None, [moving.alloc, *moving.guests])
+        self._mark_stale(moving.views)
+        moving.guests, moving.views = [], []
         if self.function.structured[op].is_copy:
-            self.dropped[op] = None
-            for access in home.between(op.position, op.position + 0.25):
-                access.writes = False
-        self.moves += 1
+            self.stale[op] = None
+            guest.access.writes = host.access.writes = False
+        self.count += 1
         return True
 
-    def _measured(self, view: _View) -> bool:
-        return any(user.name == "memref.dim" for user in self.snapshot.users[view.value])
+    def _mark_stale(self, views: Iterable[View]) -> None:
+        self.stale.update((maker, None) for view in views if (maker := self.snapshot.defining_op(view.value)))
 
-    def _pays(self, guest: _Buffer, home: _Buffer) -> bool:
-        """Updates the bytes in use, unless that would raise their local maximum.
-
-        A buffer that fills most of its home moves anyway: that saves a copy, and its producer can then run in place.
-        """
+    def _pays(self, guest: Storage, home: Storage) -> bool:
+        """Updates the bytes in use, unless that would raise their local maximum."""
         span, own = guest.span, home.span if home.accesses else guest.span
         after = self.live[span] + (home.bytes - guest.bytes)
         after[max(own.start, span.start) - span.start : max(0, min(own.stop, span.stop) - span.start)] -= home.bytes
-        if after.max() > self.live[span].max() and not (span.start < own.start and 2 * guest.bytes >= home.bytes):
+        fills_it_early = span.start < own.start and guest.bytes >= _MOST_OF_ITS_HOME * home.bytes
+        if after.max() > self.live[span].max() and not fills_it_early:
             return False
         self.live[span] = after
         return True
 
     def rewrite(self) -> None:
-        values, ops = self.snapshot.values, self.block.ops
-        for fill, time in sorted(self.hoisted.items(), key=lambda item: item[1]):
-            anchor = next(op for op in ops[int(np.ceil(time)) :] if op not in self.hoisted)
-            fill.handle.move_before(anchor.handle)
-            for maker in filter(None, map(self.snapshot.defining_op, fill.operands)):
+        for fill in sorted(self.hoisted.values(), key=lambda fill: fill.time):
+            anchor = next(op for op in self.block.ops[fill.time.position :] if op not in self.hoisted)
+            fill.op.handle.move_before(anchor.handle)
+            for maker in filter(None, map(self.snapshot.defining_op, fill.op.operands)):
                 if maker.name == "arith.constant" and maker.block is self.block:
                     _move_to_top(maker)
-        filled = {view.home for fill in self.hoisted for v in fill.operands if (view := self.views.get(v))}
-        for home in (buffer for buffer in self.buffers if buffer.guests or buffer in filled):
-            root: Value = values[home.root]
+        for home in (storage for storage in self.storages if storage.guests):
             if home.alloc:
-                alignment = max(int_attribute(alloc.handle, "alignment") for alloc in (home.alloc, *home.guests))
-                _move_to_top(home.alloc)
-                if alignment:
-                    home.alloc.handle.attributes["alignment"] = Builder.before(home.alloc.handle).attr(alignment)
-            # The new views must dominate the old ones' users, and those of a fill that has moved.
-            builder = Builder.after_value(root, (home.alloc or home.guests[0]).handle.location)
-            for view in home.views:
-                if view.value != home.root and view.value in self.views:
-                    new = builder.reinterpret(
-                        root, view.layout, self.snapshot.types[view.value] if view.rigid else None
-                    )
-                    old = values[view.value]
-                    for use in [(use.owner, use.operand_number) for use in old.uses]:
-                        if view.rigid or use[0].operation.name not in SAME_BASE_VIEWS:
-                            use[0].operands[use[1]] = new
-                    self.stale += filter(None, [self.snapshot.defining_op(view.value)])
+                keep_alignment(home.alloc, home.guests)
+                if not home.alloc.operands:
+                    _move_to_top(home.alloc)
+            self._make_views(home)
+        for buffer, access in self.replaced.items():
+            self.snapshot.values[buffer].replace_all_uses_with(access.op.handle.operands[access.operand])
 
-    def erase_leftovers(self) -> None:
-        for op in self.dropped:
-            op.handle.erase()
-        for op in sorted(set(self.stale), key=lambda op: -op.point):
-            if not has_uses(op.handle.result):
-                op.handle.erase()
+    def _make_views(self, home: Storage) -> None:
+        """They must dominate the old ones' users, and those of a fill that has moved."""
+        root, views = self.snapshot.values[home.root], [view for view in home.views if view.value != home.root]
+        builder = Builder.after_value(root, (home.alloc or home.guests[0]).location)
+        for view in views:
+            old = self.snapshot.values[view.value]
+            new = builder.reinterpret(root, view.layout, old.type if view.rigid else None)
+            for user, operand in [(use.owner.operation, use.operand_number) for use in old.uses]:
+                if view.rigid or not traits_of(user.name).view:
+                    user.operands[operand] = new
+        self._mark_stale(views)

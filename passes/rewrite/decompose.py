@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ...analysis.program import Program
-from ...dialect.bindings import Operation, Type, Value, attribute, attributes_of, collect, ir_of, module_of
+from ...dialect.bindings import attribute, attributes_of, collect, ir_of, module_of, types_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
+from ...dialect.handles import Operation, Type, Value
 from ...dialect.structured import Structured
 from ...dialect.types import is_tensor
 
@@ -81,8 +82,8 @@ def _unpack(op: Operation) -> None:
     packed, plain = op.operands[0], op.operands[1]
     tiling = _Tiling(op, packed)
     b, rank = tiling.b, plain.type.rank
-    type_, dynamic = tiling.type_and_sizes(tiling.strip_sizes, packed)
-    strips = tiling.move(packed, range(packed.type.rank), b.value("tensor.empty", dynamic, type_), tiling.order)
+    init = b.empty(tiling.strip_sizes, packed.type.element_type)
+    strips = tiling.move(packed, range(packed.type.rank), init, tiling.order)
     whole = b.collapse_shape(strips, [*map(len, tiling.groups)])
     replace_op(op, [b.leading_part(whole, [b.dim(plain, d) for d in range(rank)])])
 
@@ -92,7 +93,7 @@ def _elementwise(op: Operation) -> None:
     b, operands = Builder.before(op), list(op.operands)
     tensors = [operand for operand in operands if is_tensor(operand.type)]
     inits = []
-    for type_ in op.results.types:
+    for type_ in types_of(op.results):
         init = next((tensor for tensor in tensors if tensor.type == type_), None)
         sizes = (b.materialize(b.dim(tensors[0], d)) for d, size in enumerate(type_.shape) if size < 0)
         inits.append(b.value("tensor.empty", list(sizes), type_) if init is None else init)
@@ -131,7 +132,8 @@ def _is_decomposed(name: str) -> bool:
 
 def decompose(program: Program) -> None:
     ranked = ir_of(program.root).RankedTensorType
-    for op in collect(program.root, _is_decomposed):
-        if len(op.results) and isinstance(op.results[0].type, ranked):
-            _DECOMPOSITIONS.get(op.name, _elementwise)(op)
-    program.changed()
+    candidates = collect(program.root, _is_decomposed) if program.uses_tensors else ()
+    for op in (ops := [op for op in candidates if len(op.results) and isinstance(op.results[0].type, ranked)]):
+        _DECOMPOSITIONS.get(op.name, _elementwise)(op)
+    if ops:
+        program.changed()

@@ -5,8 +5,9 @@ Each has a test in lit_tests/passes/tensor/simplify.mlir.
 
 from ...analysis.program import Function, Program
 from ...analysis.sizes import SizeExpressions
-from ...dialect.bindings import Operation, collect, constant_of
+from ...dialect.bindings import collect, constant_of
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
+from ...dialect.handles import Operation
 from .._base import run_upstream
 from .size_emitter import SizeEmitter
 
@@ -24,13 +25,12 @@ _LABELS = ",".join(f'{{anonymous}}::{name},"(anonymous namespace)::{name}"' for 
 
 def fold_upstream(program: Program) -> None:
     """Runs the trusted patterns and each op's own folder, and erases dead ops and unreachable blocks."""
-    run_upstream(program.root, f"canonicalize{{region-simplify=normal enable-patterns={_LABELS}}}")
-    program.changed()
+    run_upstream(program, f"canonicalize{{region-simplify=normal enable-patterns={_LABELS}}}")
 
 
 def fold_dims(function: Function, name: str) -> None:
     """Replaces each `tensor.dim` or `memref.dim` by the size that its operand was made with."""
-    if not collect(function.handle, name.__eq__):
+    if not collect(function.handle, name):
         return
     snapshot, sizes = function.snapshot, SizeExpressions(function, through_arithmetic=False)
     emitters = {}
@@ -76,7 +76,7 @@ def _make_static(op: Operation) -> None:
 
 
 def _fold_constants(program: Program) -> None:
-    for op in collect(program.root, ("cf.assert", "tensor.extract_slice").__contains__):
+    for op in collect(program.root, "cf.assert", "tensor.extract_slice"):
         if op.name == "tensor.extract_slice" and len(op.operands) > 1:
             _make_static(op)
         elif op.name == "cf.assert" and constant_of(op.operands[0]):

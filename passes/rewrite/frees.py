@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from ...analysis.needed import needed_points
 from ...analysis.plannable import frees_of, obstacles
-from ...analysis.points_to import POINTER, PointsTo
+from ...analysis.points_to import PointsTo
 from ...analysis.program import Function
 from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import Block, Op
-from ...dialect.bindings import Operation, Value, attribute, ir_of
-from ...dialect.builder import Builder, Index
+from ...analysis.snapshot import Block, Op, ValueId
+from ...dialect.bindings import attribute, ir_of
+from ...dialect.builder import Builder
+from ...dialect.handles import Operation, Value
 from ...dialect.plan import OWNED
-from ...dialect.types import element_bytes
+from ...dialect.semantics import POINTER
 from .._base import Pass
 from .erasing import erase_all_but
 from .folds import keep_symbols_valid
@@ -26,11 +27,8 @@ def mark(op: Operation, results: Sequence[int] = (0,), marker: str = OWNED) -> N
 
 def place_frees(function: Function, marker: str = OWNED) -> None:
     """Frees each marked buffer that is not returned, on every path, and removes the marks."""
-    marked = [
-        (op, at)
-        for op in function.snapshot.named("memref.alloc", "func.call")
-        if (at := attribute(op.handle, marker)) is not None
-    ]
+    makers = function.snapshot.named("memref.alloc", "func.call")
+    marked = [(op, results) for op in makers if (results := attribute(op.handle, marker)) is not None]
     buffers = [(op, op.results[i]) for op, results in marked for i in results]
     buffers = [(op, buffer) for op, buffer in buffers if buffer not in function.points_to.returned]
     for op, buffer in buffers:
@@ -44,16 +42,14 @@ def place_frees(function: Function, marker: str = OWNED) -> None:
         function.changed()
 
 
-def _last_use_in_block(function: Function, op: Op, buffer: int) -> Op | None:
+def _last_use_in_block(function: Function, op: Op, buffer: ValueId) -> Op | None:
     """The op after which the buffer is dead, if its whole life is in the block of its alloc."""
-    points_to = function.points_to
     last = op
-    for root in (buffer, *points_to.carriers.get(buffer, ())):
-        for user, _, _ in points_to.uses[root]:
-            top = user.ancestor_in(op.block)
-            if top is None or top is op.block.ops[-1] or top.point < op.point:
-                return None
-            last = top if top.point > last.point else last
+    for user, _, _ in function.points_to.uses_of(buffer):
+        top = user.ancestor_in(op.block)
+        if top is None or top is op.block.ops[-1] or top.point < op.point:
+            return None
+        last = top if top.point > last.point else last
     return last
 
 
@@ -64,22 +60,17 @@ def _scope(op: Op) -> list[Block] | None:
     return next((r for r in op.block.parent.regions if op.block in r), None) if op.block.parent else None
 
 
-def _free_at_run_time(function: Function, op: Op, buffer: int) -> None:
+def _free_at_run_time(function: Function, op: Op, buffer: ValueId) -> None:
     """Keeps the live instances in a table on the stack. Before each alloc, frees those that no value holds."""
     snapshot = function.snapshot
-    held = [
-        c
-        for c in function.points_to.carriers[buffer]
-        if snapshot.is_memref[c] and function.useranges.holds(c, op.point)
-    ]
+    held = [holder for holder in function.useranges.holders(buffer, op.point) if snapshot.is_memref[holder]]
     value, count = snapshot.values[buffer], len(held) + 1
     region = _scope(op) or snapshot.blocks
     start = Builder.before(region[0].ops[0].handle)
-    table = start.alloc(start.ir.MemRefType.get([count], value.type), name="memref.alloca")
-    used, extents = (start.alloc(start.ir.MemRefType.get([count], start.index), name="memref.alloca") for _ in range(2))
+    table, used, extents = (start.stack_array(count, type_) for type_ in (value.type, start.index, start.index))
     start.loop(0, count, 1, lambda b, i, _: b.store(b.constant(0), used, [i]))
 
-    def sweep(builder: Builder, keep: Sequence[int]) -> None:
+    def sweep(builder: Builder, keep: Sequence[ValueId]) -> None:
         def visit(b: Builder, i: Value, _: list[Value]) -> None:
             def release(b: Builder) -> None:
                 b.op("memref.dealloc", [b.load(table, [i])])
@@ -103,9 +94,7 @@ def _free_at_run_time(function: Function, op: Op, buffer: int) -> None:
     entry = after.loop(0, count, 1, vacant, [after.constant(0)])
     after.store(value, table, entry)
     after.store(after.address(value), used, entry)
-    size: Index = element_bytes(value.type.element_type) or 0
-    for d in range(value.type.rank):
-        size = after.mul(size, after.dim(value, d))
+    size = after.byte_size(value.type, (after.dim(value, d) for d in range(value.type.rank)))
     after.store(after.materialize(size), extents, entry)
     for block in region:
         if not len(block.ops[-1].handle.successors):
@@ -123,12 +112,9 @@ class BufferRewrite(Pass):
             return
         keep_symbols_valid(function)
         points_to = function.points_to
-        plain = [
-            buffer
-            for buffer, frees in points_to.frees.items()
-            if buffer in function.allocs and points_to.is_local(buffer) and not points_to.carriers[buffer]
-            if buffer not in points_to.returned and all(free.name == "memref.dealloc" for free in frees)
-        ]
+        local = (b for b in points_to.frees if b in function.allocs and points_to.is_local(b))
+        direct = (b for b in local if not points_to.carriers[b] and b not in points_to.returned)
+        plain = [b for b in direct if all(free.name == "memref.dealloc" for free in points_to.frees[b])]
         for buffer in plain:
             mark(function.allocs[buffer].handle, marker=_SUSPENDED)
         for free in frees_of(points_to, plain):

@@ -1,12 +1,14 @@
 """Writes a tensor graph back as the body of its function."""
 
 from ...analysis.program import Function
+from ...analysis.snapshot import ValueId
 from ...analysis.tensor_graph import Graph, Node, Tensor, outer_operands
-from ...dialect.bindings import Operation, Value, collect
+from ...dialect.bindings import collect
 from ...dialect.builder import Builder
+from ...dialect.handles import Operation, Type, Value
 
 
-def write_graph(function: Function, graph: Graph, tensors: dict[int, Tensor]) -> None:
+def write_graph(function: Function, graph: Graph, tensors: dict[ValueId, Tensor]) -> None:
     snapshot, block = function.snapshot, function.snapshot.blocks[0]
     values = {tensors[argument]: snapshot.values[argument] for argument in block.arguments}
     b = Builder.before(block.ops[-1].handle)
@@ -15,7 +17,7 @@ def write_graph(function: Function, graph: Graph, tensors: dict[int, Tensor]) ->
         if node.op is None or node.kind == "concat":
             op = _create(b, node, inputs)
         else:
-            b.location = node.op.handle.location
+            b.location = node.op.location
             count = len(node.op.handle.operands)
             nested = zip(outer_operands(function, node.op)[count:], inputs[count:])
             op = b.clone(node.op.handle, {snapshot.values[old]: new for old, new in nested})
@@ -29,7 +31,7 @@ def write_graph(function: Function, graph: Graph, tensors: dict[int, Tensor]) ->
     function.changed()
 
 
-def _type(b: Builder, tensor: Tensor) -> object:
+def _type(b: Builder, tensor: Tensor) -> Type:
     return b.ir.RankedTensorType.get(list(tensor.shape or ()), tensor.element)
 
 
@@ -54,7 +56,7 @@ def _resize(b: Builder, node: Node, op: Operation) -> None:
             [n - low - m for n, low, m in zip(shape, node.offsets, node.inputs[0].shape or ())]
         )
     elif node.kind == "linalg" and any(node.offsets):
-        for index in collect(op, "linalg.index".__eq__):
+        for index in collect(op, "linalg.index"):
             if start := node.offsets[index.attributes["dim"].value]:
                 shifted = Builder.after(index).binary("addi", index.result, start)
                 index.result.replace_all_uses_except(shifted, shifted.owner.operation)

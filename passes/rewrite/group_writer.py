@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from ...analysis.expressions import Expr
 from ...analysis.fusion import Fusion, Group, Member, Read
 from ...analysis.loop_space import Subscript, Subscripts
 from ...analysis.program import Function
-from ...dialect.bindings import Attribute, Operation, Type, Value, attribute, attributes_of
+from ...analysis.snapshot import ValueId
+from ...dialect.bindings import attribute, attributes_of
 from ...dialect.builder import Builder, Index
+from ...dialect.handles import Attribute, Operation, Type, Value
 from ...dialect.structured import Linear
 from .size_emitter import SizeEmitter
 
@@ -26,14 +27,13 @@ class GroupWriter:
         self._splats = {leaf: splat for leaf in leaves if (splat := self._splat(leaf.value)) is not None}
         self._leaves = [leaf for leaf in leaves if leaf not in self._splats]
 
-    def _splat(self, value: int) -> Attribute | None:
+    def _splat(self, value: ValueId) -> Attribute | None:
         maker, ir = self._snapshot.defining_op(value), self._b.ir
         if maker is None or maker.name != "arith.constant":
             return None
         elements = attribute(maker.handle, "value")
-        if elements is None or not isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
-            return None
-        return elements.get_splat_value() if elements.is_splat else None
+        is_dense = isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr)
+        return elements.get_splat_value() if elements is not None and is_dense and elements.is_splat else None
 
     def write(self) -> dict[Value, Value]:
         """The values that stand for the root's needed results. There are none if the root is as good as it is."""
@@ -48,9 +48,7 @@ class GroupWriter:
         return {o: self._collapsed(n, subscripts, o.type) for o, n, subscripts in zip(old, new, outputs.values())}
 
     def _fused(self) -> list[Value]:
-        outputs = [
-            (self._init(position, subscripts), subscripts) for position, subscripts in self._group.outputs.items()
-        ]
+        outputs = [(self._init(position, at), at) for position, at in self._group.outputs.items()]
         inputs = [(self._expanded(leaf), leaf.subscripts) for leaf in self._leaves]
         sized = {loop for _, subscripts in (*inputs, *outputs) for loop in self._swept(subscripts)}
         if unsized := tuple((loop,) for loop in self._loops if loop not in sized):
@@ -85,9 +83,8 @@ class GroupWriter:
         return [part for parts in self._groups(subscripts) for part in parts]
 
     def _groups(self, subscripts: Subscripts) -> list[list[Subscript]]:
-        return [
-            [s] if isinstance(s, Linear) or not s else [(loop,) for loop in s] for s in self._space.current(subscripts)
-        ]
+        current = self._space.current(subscripts)
+        return [[s] if isinstance(s, Linear) or not s else [(loop,) for loop in s] for s in current]
 
     def _size(self, subscript: Subscript, otherwise: int) -> int:
         static = None if isinstance(subscript, Linear) else self._space.static_size(subscript)
@@ -106,13 +103,11 @@ class GroupWriter:
             expanded += [self._size(part, known) for part in parts]
         return self._tensor_type(collapsed, like.element_type), self._tensor_type(expanded, like.element_type)
 
-    def _dynamic_sizes(self, subscripts: Subscripts, type_: Type, source: Value | None = None) -> list[Value]:
+    def _dynamic_sizes(self, subscripts: Subscripts, type_: Type, source: Value) -> list[Value]:
         parts = [(d, part) for d, group in enumerate(self._groups(subscripts)) for part in group]
-        return [
-            self._b.dim(source, d) if isinstance(part, Linear) else self._emit_size(self._space.sizes[part[0]])
-            for (d, part), size in zip(parts, type_.shape)
-            if size < 0
-        ]
+        dynamic = ((d, part) for (d, part), size in zip(parts, type_.shape) if size < 0)
+        sizes = (self._b.dim(source, d) if isinstance(s, Linear) else self._trips(s[0]) for d, s in dynamic)
+        return [*map(self._b.materialize, sizes)]
 
     def _reassociation(self, subscripts: Subscripts) -> list[int]:
         return [len(parts) for parts in self._groups(subscripts)]
@@ -120,14 +115,14 @@ class GroupWriter:
     def _trimmed(self, value: Value, subscripts: Subscripts) -> Value:
         """A window may be left with one loop, and a dimension with such a subscript must end where the loop does."""
         loops = [subscript.loop if isinstance(subscript, Linear) else None for subscript in subscripts]
-        ends = {d: self._space.sizes[loop] for d, loop in enumerate(loops) if loop is not None}
-        if all(end.constant == value.type.shape[d] for d, end in ends.items()):
+        ends = {d: loop for d, loop in enumerate(loops) if loop is not None}
+        if all(self._space.sizes[loop].constant == value.type.shape[d] for d, loop in ends.items()):
             return value
-        sizes = [self._size_of(ends[d]) if d in ends else self._b.dim(value, d) for d in range(len(loops))]
+        sizes = [self._trips(ends[d]) if d in ends else self._b.dim(value, d) for d in range(len(loops))]
         return self._b.leading_part(value, sizes)
 
-    def _size_of(self, size: Expr) -> Index:
-        return size.constant or self._emit_size(size)
+    def _trips(self, loop: int) -> Index:
+        return self._space.sizes[loop].constant or self._emit_size(self._space.sizes[loop])
 
     def _expanded(self, read: Read) -> Value:
         value = self._trimmed(self._snapshot.values[read.value], read.subscripts)
@@ -142,15 +137,14 @@ class GroupWriter:
         return self._b.cast_tensor(self._b.collapse_shape(value, self._reassociation(subscripts)), wanted)
 
     def _empty(self, subscripts: Subscripts, element: Type) -> Value:
-        dynamic = self._b.ir.ShapedType.get_dynamic_size()
-        type_ = self._tensor_type([self._size(part, dynamic) for part in self._dimensions(subscripts)], element)
-        return self._b.value("tensor.empty", self._dynamic_sizes(subscripts, type_), type_)
+        sweeps = (s for s in self._dimensions(subscripts) if not isinstance(s, Linear))  # An output has no others.
+        return self._b.empty([self._trips(sweep[0]) if sweep else 1 for sweep in sweeps], element)
 
     def _init(self, position: int, subscripts: Subscripts) -> Value:
         """An empty or filled init is made anew in its expanded shape, where later passes know it for what it is."""
         init = self._group.root.operands[position]
         maker, element = self._snapshot.defining_op(init), self._snapshot.types[init].element_type
-        if maker and maker.name == "tensor.empty":
+        if maker and maker.traits.blank:
             return self._empty(subscripts, element)
         fill = self._function.structured.get(maker) if maker else None
         if maker is None or fill is None or not fill.is_fill:
@@ -204,5 +198,5 @@ class GroupWriter:
             return b.dot((counter(d) for d, _ in subscript.terms), (w for _, w in subscript.terms), subscript.constant)
         index: Index = 0
         for loop in self._space.flat(subscript):
-            index = b.add(b.mul(index, self._size_of(self._space.sizes[loop])), counter(loop))
+            index = b.add(b.mul(index, self._trips(loop)), counter(loop))
         return index

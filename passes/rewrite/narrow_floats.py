@@ -1,7 +1,8 @@
 """Conversions to and from `f16` and `bf16` that round once, and need no helper from a compiler's runtime."""
 
-from ...dialect.bindings import Operation, Type, Value, attribute
+from ...dialect.bindings import attribute
 from ...dialect.builder import Builder, replace_op
+from ...dialect.handles import Operation, Type, Value
 from ...dialect.types import element_of, with_element
 
 _ORDERED_GREATER, _ORDERED_UNEQUAL, _UNORDERED = 2, 6, 14

@@ -1,12 +1,15 @@
 """Runs upstream's one-shot bufferization, on a form of the program that it is right about."""
 
+from collections.abc import Callable
+
 from ...analysis.program import Function, Program
-from ...analysis.snapshot import Op
-from ...dialect.bindings import Operation, body_of, collect, ir_of
+from ...analysis.snapshot import Op, ValueId
+from ...dialect.bindings import body_of, collect, ir_of
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
+from ...dialect.handles import Operation
 from ...dialect.plan import KEEP
-from ...dialect.semantics import has_fixed_body
 from ...dialect.structured import Structured, input_count
+from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import run_upstream
 
@@ -14,23 +17,11 @@ _ONE_SHOT = (
     "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map "
     "allow-return-allocs-from-loops allow-unknown-ops}"
 )
-_INSERTIONS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
-_BRANCHES = ("scf.if", "scf.index_switch", "vector.mask")
-_MAKERS = (
-    *(f"tensor.{name}" for name in ("empty", "pad", "concat", "generate", "from_elements", "splat")),
-    *("bufferization.alloc_tensor", "func.call"),
-)
-"""Ops whose results always get buffers of their own."""
-_SHARES_WITH = {
-    **dict.fromkeys((f"tensor.{name}" for name in ("cast", "expand_shape", "collapse_shape", "reshape")), 0),
-    **{"tensor.extract_slice": 0, "tensor.insert": 1, "tensor.insert_slice": 1, "vector.transfer_write": 1},
-}
-"""For views and updates, the operand whose buffer the result may get."""
 
 
 def _forward_materializations(function: Function) -> None:
     """Where no tensor stands for a buffer, to materialize in a tensor is only a hint, and may name an argument."""
-    ops = collect(function.handle, ("bufferization.to_tensor", "bufferization.materialize_in_destination").__contains__)
+    ops = collect(function.handle, "bufferization.to_tensor", "bufferization.materialize_in_destination")
     if ops and not any(op.name == "bufferization.to_tensor" for op in ops):
         for op in ops:
             if len(op.results):
@@ -51,7 +42,7 @@ def _protect_partial_writes(op: Operation) -> None:
 
 def _drop_all_unit_dims(op: Operation) -> None:
     """Upstream guesses from the strides which dimensions a slice drops, unless it drops all those of size one."""
-    inserts = op.name in _INSERTIONS
+    inserts = bool(traits_of(op.name).sliced)
     part = op.operands[0] if inserts else op.result
     type_, rank = part.type, len(op.attributes["static_sizes"])
     if type_.rank == rank or 1 not in type_.shape:
@@ -59,7 +50,7 @@ def _drop_all_unit_dims(op: Operation) -> None:
     kept = [d for d, size in enumerate(type_.shape) if size != 1]
     counts = [stop - start for start, stop in zip([0, *kept[1:]], [*kept[1:], type_.rank])] if kept else []
     if inserts:
-        user = op.parent if op.name == "tensor.parallel_insert_slice" else op
+        user = op if len(op.results) or op.parent is None else op.parent  # Only insertions may stand in that.
         op.operands[0] = Builder.before(user).collapse_shape(part, counts)
     else:
         b = Builder.after(op)
@@ -69,30 +60,27 @@ def _drop_all_unit_dims(op: Operation) -> None:
         part.replace_all_uses_except(whole, whole.owner.operation)
 
 
-def _sharing(function: Function, op: Op, position: int) -> list[int] | None:
+def _sharing(function: Function, op: Op, position: int) -> list[ValueId] | None:
     """The values whose buffer a result may get. None if we cannot tell."""
-    if op.name in _MAKERS:
+    if op.traits.fresh or op.name == "func.call":
         return []
-    if op.name in _SHARES_WITH:
-        return [op.operands[_SHARES_WITH[op.name]]]
-    if op.name.startswith("linalg."):
-        return [op.operands[input_count(op.handle) + position]]
-    if op.name in ("scf.for", "affine.for", "scf.forall"):
+    if op.traits.view:
+        return op.operands[:1]
+    if (destination := op.destination(position)) is not None:
+        return [destination]
+    if op.semantics.regions == "repeat":
         return [op.operands[len(op.operands) - len(op.results) + position]]
-    if op.name == "scf.while":
+    if op.semantics.regions == "while":
         return [value for value in op.operands[position : position + 1] if function.snapshot.is_tensor[value]]
-    if op.name in _BRANCHES:
-        return [region[0].ops[-1].operands[position] for region in op.regions]
-    return None
+    return [region[0].ops[-1].operands[position] for region in op.regions] if op.traits.chooses else None
 
 
-def _origins(function: Function, value: int, loop: Op) -> tuple[set[int], set[int]]:
-    """The values inside a loop whose buffer `value` may get, and those among them whose buffer is older."""
+def _origins(function: Function, value: ValueId, through: Callable[[Op], object]) -> tuple[set[ValueId], set[ValueId]]:
+    """The values whose buffer `value` may get `through` some ops, and those of them where the trail ends."""
     reached, older, pending = {value}, set(), [value]
     while pending:
         op = function.snapshot.defining_op(value := pending.pop())
-        inside = op is not None and loop.point < op.point <= loop.end
-        sources = _sharing(function, op, op.results.index(value)) if op and inside else None
+        sources = _sharing(function, op, op.results.index(value)) if op and through(op) else None
         if sources is None:
             older.add(value)
         else:
@@ -107,18 +95,10 @@ def _pass_a_copy(user: Op, position: int, before: Op) -> None:
     user.handle.operands[position] = copy.result
 
 
-def _may_be_an_argument(function: Function, value: int) -> bool:
-    """Whether views and branches alone lead from an argument to `value`. Any write would have made a copy."""
-    reached, pending = {value}, [value]
-    while pending:
-        op = function.snapshot.defining_op(value := pending.pop())
-        if op is None:
-            return True
-        if op.name in _BRANCHES or _SHARES_WITH.get(op.name) == 0:
-            sources = _sharing(function, op, op.results.index(value)) or []
-            pending += set(sources) - reached
-            reached.update(sources)
-    return False
+def _may_be_an_argument(function: Function, value: ValueId) -> bool:
+    """Whether views and branches alone lead from an argument to `value`. A write would have made a copy."""
+    _, older = _origins(function, value, lambda op: op.traits.view or op.traits.chooses)
+    return not all(map(function.snapshot.defining_op, older))
 
 
 def _separate_results(function: Function, end: Op) -> None:
@@ -133,11 +113,11 @@ def _separate_yields(function: Function, loop: Op) -> None:
     """Upstream lets a loop write into what its body yields, though that be a constant or yielded twice."""
     block = loop.regions[-1][0]
     end = block.ops[-1]
-    taken: set[int] = set()
+    taken: set[ValueId] = set()
     carried = block.arguments if loop.name == "scf.while" else block.arguments[1:]
     for position, value in enumerate(end.operands):
         if function.snapshot.is_tensor[value]:
-            reached, older = _origins(function, value, loop)
+            reached, older = _origins(function, value, loop.encloses)
             if older.issubset(carried[position : position + 1]) and reached.isdisjoint(taken):
                 taken |= reached
             else:
@@ -147,10 +127,11 @@ def _separate_yields(function: Function, loop: Op) -> None:
 def _separate_insertions(function: Function, loop: Op) -> None:
     """Upstream runs the insertions of an `scf.forall` in turn, though one may overwrite the source of the next."""
     body = loop.regions[0][0]
-    insertions = [op for op in body.ops[-1].regions[0][0].ops if op.name in _INSERTIONS]
+    insertions = [op for op in body.ops[-1].regions[0][0].ops if op.traits.sliced]
     for op in insertions if len(insertions) > 1 else ():
-        reached, older = _origins(function, op.operands[0], loop)
-        parts = [part for part in map(function.snapshot.defining_op, reached) if part and part.name.endswith("_slice")]
+        reached, older = _origins(function, op.operands[0], loop.encloses)
+        makers = filter(None, map(function.snapshot.defining_op, reached))
+        parts = [maker for maker in makers if maker.traits.sliced is not None]
         updates_its_part = len(parts) == 1 and _is_same_part(parts[0], op) and older == {op.operands[1]}
         if older and not updates_its_part:
             _pass_a_copy(op, 0, body.ops[-1])
@@ -179,28 +160,24 @@ def _separate_edges(branch: Operation) -> None:
         seen.append(target)
 
 
-def _has_free_body(name: str) -> bool:
-    return name.startswith("linalg.") and not has_fixed_body(name)
-
-
 def one_shot_bufferize(program: Program) -> None:
     root = program.root
-    for op in collect(root, ("cf.cond_br", "cf.switch").__contains__):
+    for op in collect(root, "cf.cond_br", "cf.switch"):
         _separate_edges(op)
         program.changed()
     for function in program.functions:
         _forward_materializations(function)
-        if collect(function.handle, _SEPARATIONS.__contains__):
-            for op in function.snapshot.named(*_SEPARATIONS):
-                _SEPARATIONS[op.name](function, op)
+        if collect(function.handle, *_SEPARATIONS):
+            for loop in function.snapshot.named(*_SEPARATIONS):
+                _SEPARATIONS[loop.name](function, loop)
         if program.callers(function, direct=True):
             for end in function.snapshot.named("func.return"):
                 _separate_results(function, end)
-    for op in collect(root, ("tensor.extract_slice", *_INSERTIONS).__contains__):
+    for op in collect(root, lambda name: name.startswith("tensor.") and traits_of(name).sliced is not None):
         _drop_all_unit_dims(op)
-    for op in collect(root, _has_free_body):
+    for op in collect(root, lambda name: traits_of(name).structured and not traits_of(name).fixed_body):
         _protect_partial_writes(op)
-    run_upstream(root, _ONE_SHOT)
-    for keep in collect(root, KEEP.__eq__):
+    run_upstream(program, _ONE_SHOT)
+    for keep in collect(root, KEEP):
         keep.erase()
     program.changed()

@@ -3,12 +3,11 @@
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
 from ...analysis.userange import Userange, UserangeAnalysis
-from ...dialect.bindings import Value
 from ...dialect.builder import Builder, Index
 from ...dialect.errors import place_of
+from ...dialect.handles import Value
 from ...dialect.plan import SLOT, Slot
 from ...dialect.semantics import WRITE
-from ...dialect.types import element_bytes
 
 _POISON, _GUARD = -1, 0x5A  # All ones is a NaN in every float type.
 
@@ -40,19 +39,13 @@ def sanitize(function: Function, guard: int) -> None:
         if slot.pool is not None or buffer in points_to.returned:
             continue
         b = Builder.before(op.handle)
-        start = b.add(slot.offsets[0], slot.shifts[0] if slot.shifts else 0)
-        size: Index = element_bytes(type_.element_type) or 1
-        for extent in (*(n for n in type_.shape if n >= 0), *slot.sizes):
-            size = b.mul(size, extent)
-        end = b.add(start, size)
+        (start,) = slot.starts(b)
+        end = b.add(start, b.byte_size(type_, [*(n for n in type_.shape if n >= 0), *slot.sizes]))
         limit = b.add(end, guard)
         for death in _deaths(function, op, useranges.of(buffer)):
             _fill(Builder.after(death.handle), slot.arena, start, end, _POISON)
-        for writer in dict.fromkeys(
-            user
-            for user, _, mode in points_to.uses[buffer]
-            if mode & WRITE and guard and (slot.shifts or slot.reserved)
-        ):
+        writers = dict.fromkeys(user for user, _, mode in points_to.uses[buffer] if mode & WRITE)
+        for writer in writers if guard and (slot.shifts or slot.reserved) else ():
             if writer.block.concurrent is None:
                 _fill(Builder.before(writer.handle), slot.arena, end, limit, _GUARD)
                 _check(Builder.after(writer.handle), slot.arena, end, limit, op)
@@ -63,6 +56,6 @@ def sanitize(function: Function, guard: int) -> None:
 def _check(b: Builder, arena: Value, start: Index, stop: Index, slot: Op) -> None:
     def check(inner: Builder, i: Value, _: list[Value]) -> None:
         intact = inner.compare("eq", inner.load(arena, [i]), inner.constant(_GUARD, inner.integer(8)))
-        inner.check(intact, f"write past the end of the buffer from {place_of(slot.handle.location)}")
+        inner.check(intact, f"write past the end of the buffer from {place_of(slot.location)}")
 
     b.loop(start, stop, 1, check)

@@ -1,21 +1,40 @@
 """Changes the arguments of functions, and the calls to them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from ...analysis.expressions import Expr
 from ...analysis.program import Function
-from ...dialect.bindings import Operation, Type, Value, attribute, attributes_of, body_of, ir_of
+from ...analysis.snapshot import ValueId
+from ...dialect.bindings import attribute, attributes_of, body_of, ir_of, signature_of, types_of
 from ...dialect.builder import Builder, replace_op
-from ...dialect.plan import OWNED
+from ...dialect.handles import Operation, Type, Value
+from ...dialect.plan import OWNED, PINNED
+from ...dialect.types import is_identity
 from .frees import mark
 from .size_emitter import SizeEmitter
 
 
+def returned_alloc(function: Function, result: int) -> ValueId | None:
+    """The alloc that a result always lies in, if the caller could just as well make it."""
+    points_to, returns = function.points_to, function.snapshot.named("func.return")
+    buffers = {buffer for op in returns for buffer in points_to.buffers(op.operands[result])}
+    if len(buffers) != 1 or (buffer := buffers.pop()) not in function.allocs:
+        return None
+    if buffer in points_to.captured or buffer in points_to.frees or function.useranges.interferes_with_itself(buffer):
+        return None
+    return buffer if is_identity(function.snapshot.types[buffer]) else None
+
+
+def lift_alloc(function: Function, alloc: Operation, sizes: Sequence[Expr], result: int | None = None) -> None:
+    """Turns an alloc, whose dynamic sizes these are, into a new last argument."""
+    kept = {name: value for name, value in attributes_of(alloc).items() if name in ("alignment", PINNED)}
+    replace_op(alloc, [take_from_callers(function, alloc.result.type, sizes, kept, result)])
+
+
 def take_from_callers(
-    function: Function, type_: Type, sizes: Sequence[Expr], attributes: dict[str, Any], result: int | None = None
+    function: Function, type_: Type, sizes: Sequence[Expr], attributes: Mapping[str, object], result: int | None = None
 ) -> Value:
-    """Gives an internal function a new argument, which each caller allocates just before the call.
+    """Gives a function a new last argument, which each caller in the program allocates just before the call.
 
     If the function returns that buffer as `result`, whatever freed the result before still does.
     """
@@ -26,11 +45,11 @@ def take_from_callers(
         for position, call in enumerate(calls.get(function.name, ())):
             builder = Builder.before(call)
             emit = SizeEmitter(builder, list(call.operands))
-            buffer = builder.alloc(type_, [emit(size) for size in sizes], **attributes)
+            buffer = builder.alloc(type_, [*map(emit, sizes)], **attributes)
             owned = [] if (marked := attribute(call, OWNED)) is None else list(marked)
             if result is None or result in owned:
                 mark(buffer.owner)
-            lifted = builder.op("func.call", [*call.operands, buffer], call.results.types, attributes_of(call))
+            lifted = builder.op("func.call", [*call.operands, buffer], types_of(call.results), attributes_of(call))
             pad_argument_attributes(lifted)
             if owned:
                 mark(lifted, [i for i in owned if i != result])
@@ -43,9 +62,8 @@ def take_from_callers(
 
 def append_argument(function: Operation, type_: Type) -> Value:
     """Adds a last argument to a `func.func` that has a body."""
-    ir = ir_of(function)
-    old = function.attributes["function_type"].value
-    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([*old.inputs, type_], old.results))
+    ir, (inputs, results) = ir_of(function), signature_of(function)
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([*inputs, type_], results))
     pad_argument_attributes(function)
     return body_of(function).add_argument(type_, function.location)
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ...analysis.expressions import DIVISIONS, Expr, in_order
 from ...analysis.snapshot import Snapshot
-from ...dialect.bindings import Value
 from ...dialect.builder import Builder
+from ...dialect.handles import Value
 
 
 class SizeEmitter:

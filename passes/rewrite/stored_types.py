@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from ...dialect.bindings import Operation, Type, Value, collect
+from ...dialect.bindings import collect
 from ...dialect.builder import Builder
+from ...dialect.handles import Operation, Type, Value
 from ...dialect.types import with_element
 
 SCALAR_ACCESSES = ("memref.load", "memref.store")
@@ -23,7 +24,7 @@ def access_as(
     root: Operation, names: tuple[str, ...], chosen: Callable[[Type], bool], width: int, to: str, back: str
 ) -> None:
     """For the accesses to `chosen` element types. `to` and `back` are the ops that convert the values."""
-    for op in collect(root, names.__contains__):
+    for op in collect(root, *names):
         position, b = int(op.name in _VALUE_FIRST), Builder.before(op)
         memref = op.operands[position]
         if not isinstance(memref.type, b.ir.MemRefType) or not chosen(memref.type.element_type):

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
-from itertools import compress
 
 from ...analysis.program import Function, Program
-from ...dialect.bindings import Operation, attribute, children, collect, ir_of, symbol_name
+from ...dialect.bindings import attribute, children, collect, ir_of, mark_arguments, signature_of, symbol_name
 from ...dialect.builder import Builder
+from ...dialect.handles import Type
 from ...dialect.plan import OWNED
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
@@ -17,34 +17,26 @@ _USERS_OPS = ("memref.alloc", "memref.dealloc")
 _WRITABLE = "bufferization.writable"
 
 
-def _set_writable(function: Operation, tensors: list[bool], protect: bool) -> None:
-    ir, old = ir_of(function), attribute(function, "arg_attrs")
-    entries = [{e.name: e.attr for e in entry} for entry in ([()] * len(tensors) if old is None else old)]
-    for entry in (entry for entry, is_tensor_ in zip(entries, tensors) if is_tensor_):
-        entry.pop(_WRITABLE, None)
-        entry.update({_WRITABLE: ir.BoolAttr.get(False)} if protect else {})
-    function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in entries])
+def _tensors(types: list[Type]) -> list[int]:
+    return [position for position, type_ in enumerate(types) if is_tensor(type_)]
 
 
 def _has_unreachable_ops(function: Function) -> bool:
     return not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
 
 
-def _take_ownership(function: Function, tensor_arguments: list[bool], tensor_results: dict[str, list[int]]) -> None:
+def _take_ownership(function: Function, tensor_arguments: list[int], tensor_results: dict[str, list[int]]) -> None:
     """Marks the buffers that came from tensors as ours to free, unless the user frees them as memrefs."""
     snapshot, points_to = function.snapshot, function.points_to
     theirs = {op for op in snapshot.named(*_USERS_OPS) if attribute(op.handle, _USERS) is not None}
     ours = {op: [0] for op in function.allocs.values() if op not in theirs}
     ours |= {op: tensor_results.get(op.callee, []) for op in snapshot.named("func.call")}
     not_theirs = {op.results[i] for op, results in ours.items() for i in results}
-    not_theirs.update(compress(snapshot.arguments, tensor_arguments))
+    not_theirs.update(snapshot.arguments[position] for position in tensor_arguments)
     not_theirs.update(op.results[0] for op in snapshot.named("memref.get_global"))
     # A free that came from `dealloc_tensor` cannot know which tensors have come to share a buffer.
-    unsafe = {
-        op
-        for op in snapshot.named("memref.dealloc")
-        if op not in theirs and not not_theirs.isdisjoint(points_to.buffers(op.operands[0]))
-    }
+    frees = (op for op in snapshot.named("memref.dealloc") if op not in theirs)
+    unsafe = {op for op in frees if not not_theirs.isdisjoint(points_to.buffers(op.operands[0]))}
     for op, results in ours.items():
         if unfreed := [i for i in results if unsafe.issuperset(points_to.frees.get(op.results[i], ()))]:
             mark(op.handle, unfreed)
@@ -89,28 +81,27 @@ class Bufferize(Pass):
 
     def run(self, program: Program) -> None:
         root = program.root
-        if collect(root, ("bufferization.clone", "bufferization.dealloc").__contains__):
-            run_upstream(root, "convert-bufferization-to-memref")
-            program.changed()
+        if collect(root, "bufferization.clone", "bufferization.dealloc"):
+            run_upstream(program, "convert-bufferization-to-memref")
         if not program.uses_tensors:
             return
         if any(map(_has_unreachable_ops, program.functions)):
             fold_upstream(program)  # Such an op may use its own result, which kills upstream's analysis.
         decompose(program)
         functions = [op for op in children(root) if op.name == "func.func"]
-        signatures = {symbol_name(op): op.attributes["function_type"].value for op in functions}
-        arguments = {name: [is_tensor(t) for t in type_.inputs] for name, type_ in signatures.items()}
-        results = {name: [i for i, t in enumerate(type_.results) if is_tensor(t)] for name, type_ in signatures.items()}
+        arguments = {symbol_name(op): _tensors(signature_of(op)[0]) for op in functions}
+        results = {symbol_name(op): _tensors(signature_of(op)[1]) for op in functions}
+        protected = ir_of(root).BoolAttr.get(False)
         for function in program.functions:
-            _set_writable(function.handle, arguments[function.name], protect=True)
-        for op in collect(root, _USERS_OPS.__contains__):
+            mark_arguments(function.handle, _WRITABLE, dict.fromkeys(arguments[function.name], protected))
+        for op in collect(root, *_USERS_OPS):
             mark(op, marker=_USERS)
         one_shot_bufferize(program)
         fold_upstream(program)
         for function in program.functions:
             _take_ownership(function, arguments[function.name], results)
         for function in program.functions:
-            _set_writable(function.handle, arguments[function.name], protect=False)
+            mark_arguments(function.handle, _WRITABLE, dict.fromkeys(arguments[function.name]))
             _own_results(function, results[function.name])
             if self.frees:
                 place_frees(function)

@@ -5,7 +5,6 @@ from ...analysis.program import Function, Program
 from ...analysis.shape_rules import Rule, ShapeRules
 from ...analysis.snapshot import Block, Op
 from ...dialect.builder import Builder
-from ...dialect.semantics import admits_any_op
 from .._base import Pass, register_pass
 from ..rewrite.decompose import decompose
 from ..rewrite.size_emitter import SizeEmitter
@@ -15,7 +14,7 @@ def _starts(block: Block) -> list[Op]:
     """For each op, the first of those that no assertion parts from it. The program's own message comes first."""
     starts = block.ops[:1]
     for previous, op in zip(block.ops, block.ops[1:]):
-        starts.append(op if previous.name == "cf.assert" else starts[-1])
+        starts.append(op if previous.traits.asserts else starts[-1])
     return starts
 
 
@@ -29,7 +28,7 @@ class _Places:
         op = rule.op
         if (parent := op.block.parent) and parent.name == "scf.forall.in_parallel":
             op = parent
-        elif parent and not admits_any_op(parent.name):
+        elif parent and not parent.traits.open_regions:
             return None
         if not rule.condition.known_at_entry:
             return op
@@ -44,8 +43,7 @@ class CheckShapes(Pass):
     """Assert that the run-time sizes which must agree do. The JIT and `bufplan-compile` run this first."""
 
     def run(self, program: Program) -> None:
-        if program.uses_tensors:
-            decompose(program)
+        decompose(program)
         super().run(program)
 
     def run_on_function(self, function: Function) -> None:
@@ -60,7 +58,7 @@ class CheckShapes(Pass):
             if place not in emitters:
                 emitters[place] = SizeEmitter.inside(snapshot, Builder.before(place.handle))
             emit = emitters[place]
-            emit.builder.location = rule.op.handle.location
+            emit.builder.location = rule.op.location
             emit.builder.check(emit(rule.condition), rule.problem)
         if checked:
             function.program.statistics["checks"] += len(checked)

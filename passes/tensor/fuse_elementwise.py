@@ -3,11 +3,11 @@ from dataclasses import dataclass
 from ...analysis.fusion import Fusion
 from ...analysis.program import Function, Program
 from ...analysis.sizes import SizeExpressions
-from ...dialect.bindings import has_uses
 from ...dialect.builder import Builder
 from .._base import Pass, register_pass, run_upstream
+from ..rewrite.cloning import unshare_fills
 from ..rewrite.decompose import decompose
-from ..rewrite.fills import unshare_fills
+from ..rewrite.erasing import erase_unused
 from ..rewrite.folds import simplify
 from ..rewrite.group_writer import GroupWriter
 from ..rewrite.size_emitter import SizeEmitter
@@ -22,12 +22,11 @@ def _detach_inits(function: Function) -> None:
         for position in range(structured.inputs, len(structured.maps)) if op.results else ():
             init = op.operands[position]
             maker, type_ = snapshot.defining_op(init), snapshot.types[init]
-            if structured.reads(position) or not structured.spans(position) or (maker and maker.name == "tensor.empty"):
+            if structured.reads(position) or not structured.spans(position) or (maker and maker.traits.blank):
                 continue
             if type_.encoding is None and (not has_buffers or init in op.operands[: structured.inputs]):
                 b = Builder.before(op.handle)
-                emit = SizeEmitter.inside(snapshot, b)
-                dynamic = [emit(size) for size, static in zip(sizes.extents(init), type_.shape) if static < 0]
+                dynamic = [*map(SizeEmitter.inside(snapshot, b), sizes.dynamic_extents(init))]
                 op.handle.operands[position] = b.value("tensor.empty", dynamic, type_)
     function.changed()
 
@@ -39,11 +38,9 @@ def _fuse(function: Function) -> None:
         if values := GroupWriter(function, fusion, group).write():
             for old, new in values.items():
                 old.replace_all_uses_with(new)
-            replaced.append(group.root.handle)
+            replaced.append(group.root)
             function.program.statistics["producers fused"] += len(group.members) - 1
-    for root in replaced:
-        if not any(map(has_uses, root.results)):
-            root.erase()
+    erase_unused(replaced)
     function.changed()
 
 
@@ -60,7 +57,6 @@ class FuseElementwise(Pass):
             for function in program.functions:
                 step(function)
             simplify(program)
-            run_upstream(program.root, "cse")
-            program.changed()
+            run_upstream(program, "cse")
         for function in program.functions:
             unshare_fills(function)

@@ -12,6 +12,5 @@ class Simplify(Pass):
     """Run the few folds that our pipelines trust, in place of `canonicalize`."""
 
     def run(self, program: Program) -> None:
-        if program.uses_tensors:
-            decompose(program)  # The folders of `arith` abort on some tensors of dynamic shape.
+        decompose(program)  # The folders of `arith` abort on some tensors of dynamic shape.
         simplify(program)

@@ -4,7 +4,8 @@ from ...analysis.program import Function, Program
 from ...analysis.recomputation import Recomputation, find_recomputations
 from ...analysis.tensor_graph import Graph, Tensor, read_graph
 from ...analysis.tiling import Split, find_splits
-from .._base import Bytes, Pass, option, register_pass
+from ...dialect.units import Bytes
+from .._base import Pass, option, register_pass
 from ..rewrite.graph_writer import write_graph
 
 _TRIED = 4

@@ -21,11 +21,8 @@ class Sections:
         last_starts = np.unique(starts[np.searchsorted(starts, upper) - 1])
         self.count = len(last_starts)
         self.lower, self.upper = np.searchsorted(last_starts, lower), np.searchsorted(last_starts, upper)
-        self.size, self.alignment, self.pin = (
-            np.array([(b.size, b.alignment, -1 if b.pin is None else b.pin) for b in buffers], np.int64)
-            .reshape(-1, 3)
-            .T.copy()
-        )
+        facts = [(b.size, b.alignment, -1 if b.pin is None else b.pin) for b in buffers]
+        self.size, self.alignment, self.pin = np.array(facts, np.int64).reshape(-1, 3).T.copy()
         self.is_exact = bool(np.all(self.stop - self.start == self.size[self.owner]))
         """Whether every piece takes its buffer's whole size."""
         self.first, self.last = np.full(len(buffers), self.count), np.zeros(len(buffers), np.int64)
@@ -53,6 +50,5 @@ class Sections:
     @cached_property
     def pairs(self) -> int:
         """About how many pairs of pieces meet."""
-        return (
-            int(np.searchsorted(np.sort(self.lower), self.upper).sum()) - len(self.lower) * (len(self.lower) + 1) // 2
-        )
+        begun = int(np.searchsorted(np.sort(self.lower), self.upper).sum())
+        return begun - len(self.lower) * (len(self.lower) + 1) // 2

@@ -9,10 +9,10 @@ import numpy as np
 
 from .sections import Sections
 
-_INTERPRETED = 2000
-"""Up to this many buffers, loading numba takes longer than it saves."""
-_PROMOTION = 2.5
-_MAX_ROUNDS = 400
+_INTERPRETED, _SLOWNESS = 2000, 100  # Up to this many buffers, Python's slowness costs less than loading numba.
+_VALLEY_WORK = 30  # What the heap and the list cost for each valley, in buffers looked at.
+_PROMOTION = 2.5  # Enough to pass buffers of about the same priority, and not all.
+_MAX_ROUNDS = 400  # By then the promotions go round in circles.
 
 
 def _fill(
@@ -45,7 +45,7 @@ def _fill(
                 chosen = b
             b += 1
             work += 1
-        work += 30
+        work += _VALLEY_WORK
         if chosen >= 0:
             following[chosen] = chosen + 1
             offset[chosen] = level + -level % alignment[chosen]
@@ -72,16 +72,16 @@ def _compiled() -> Callable[..., tuple[np.ndarray, int]]:
 
 def packings(p: Sections, goal: int) -> Iterator[tuple[np.ndarray, int]]:
     """One packing after another, each with its cost. Gaps count as live, and pins are ignored."""
-    fill, slowness = (_fill, 100) if len(p.size) <= _INTERPRETED else (_compiled(), 1)
+    fill, slowness = (_fill, _SLOWNESS) if len(p.size) <= _INTERPRETED else (_compiled(), 1)
     order = np.flatnonzero(p.first < p.last)
     order = order[np.argsort(p.first[order], kind="stable")]
+    columns = p.first[order], p.last[order], p.size[order], p.alignment[order]
     size, duration = p.size / p.size.max(), p.duration / p.duration.max()
     crowding = p.highest(p.load) / p.load.max()
+    # The small terms only break ties.
     priorities = [size * duration, size * (1 + duration / 1e3), duration * (1 + size / 1e3), crowding + duration / 1e6]
     for priority in itertools.islice(itertools.cycle(priorities), _MAX_ROUNDS):
         offsets = np.zeros(len(p.size), np.int64)
-        offsets[order], work = fill(
-            p.count, p.first[order], p.last[order], p.size[order], p.alignment[order], -priority[order]
-        )
+        offsets[order], work = fill(p.count, *columns, -priority[order])
         yield offsets, work * slowness
         priority[offsets + p.size > goal] *= _PROMOTION

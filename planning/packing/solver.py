@@ -15,10 +15,16 @@ from .skyline import packings
 EFFORTS = {"low": 0, "default": 1, "high": 20}
 MAX_TOTAL = 1 << 60
 """The most that all sizes, alignments and pins may add up to."""
-_FIRST_FIT_PAIRS = 400_000
-_SKYLINE_WORK = 200_000_000
-_SEARCH_WORK = 1_500_000_000
-_SEARCH_PAIRS = 3_000_000
+_FIRST_FIT_PAIRS = 400_000  # Pairs of buffers that meet, over all orders: a fraction of a second of Python.
+_SEARCH_PAIRS = 3_000_000  # With more, the search's tables are too large and its steps too slow to help.
+_SKYLINE_WORK, _SEARCH_WORK = 200_000_000, 1_500_000_000  # Array entries visited: some seconds of compiled code.
+_SKYLINE_BUFFERS = 10_000  # A larger problem gets work in proportion, or it would have too few rounds.
+_LEAST_SKYLINE, _MUST_FIT = 0.1, 10  # Factors of work: at low effort, and where giving up would be an error.
+_STEP_WORK, _ATTEMPT_STEPS = 500, 200  # What a step and an attempt cost on the smallest problem.
+_FIRST_STEPS, _STEPS_A_BUFFER = 2000, 4  # A good order hardly backtracks, so many short attempts beat a long one.
+_ROUNDS_TO_DOUBLE, _DOUBLINGS = 2, 20  # Attempts get longer when each strategy has met each target this often.
+_TO_MINIMIZE, _TO_FIT = (0, 0, 0, 0.5, 0, 1, 0, 0.75), (1, 1, 1, 0)
+"""Targets, from the bound (0) to the loosest. A tight one is often easier, since it cuts more of the tree."""
 
 
 class _Best:
@@ -51,7 +57,8 @@ def _heuristics(best: _Best, problem: Sections, effort: int) -> None:
             return
     # Who asks for the very best gets the search anyway, and sooner.
     searchable = effort and problem.pairs <= _SEARCH_PAIRS and (best.goal == best.bound or best.capacity is not None)
-    budget = 0 if searchable and rounds else _SKYLINE_WORK * max(effort, 0.1) * max(1, len(buffers) / 10_000)
+    scale = max(effort, _LEAST_SKYLINE) * max(1, len(buffers) / _SKYLINE_BUFFERS)
+    budget = 0 if searchable and rounds else _SKYLINE_WORK * scale
     for offsets, work in packings(problem, best.goal) if not pinned and problem.count and budget else ():
         best.offer(offsets.tolist())
         budget -= work
@@ -60,24 +67,22 @@ def _heuristics(best: _Best, problem: Sections, effort: int) -> None:
 
 
 def _search(best: _Best, problem: Sections, effort: int) -> None:
-    from .search import FOUND, IMPOSSIBLE, Search
+    from .search import FOUND, IMPOSSIBLE, STRATEGIES, Search
 
     search = Search(problem)
-    grain = (
-        math.gcd(*(n for b in best.buffers for n in (b.size, b.pin or 0, b.alignment if b.alignment > 1 else 0))) or 1
-    )
-    budget = _SEARCH_WORK * effort * (1 if best.capacity is None else 10) // (len(best.buffers) + problem.count + 500)
+    numbers = (n for b in best.buffers for n in (b.size, b.pin or 0, b.alignment if b.alignment > 1 else 0))
+    grain, period = math.gcd(*numbers) or 1, _ROUNDS_TO_DOUBLE * STRATEGIES * len(_TO_MINIMIZE)
+    shares, factor = (_TO_MINIMIZE, 1) if best.capacity is None else (_TO_FIT, _MUST_FIT)
+    budget = _SEARCH_WORK * effort * factor // (len(best.buffers) + problem.count + _STEP_WORK)
     floor = best.bound  # Below it the search is pointless, though nothing may be proven.
     for number in itertools.count():
-        if best.done or budget <= 0 or floor > (best.height - grain if best.capacity is None else best.capacity):
-            return
-        # A tight target is often easier than a loose one, since it cuts more of the tree.
         loosest = best.height - grain if best.capacity is None else best.capacity
-        shares = (0, 0, 0, 0.5, 0, 1, 0, 0.75) if best.capacity is None else (1, 1, 1, 0)
+        if best.done or budget <= 0 or floor > loosest:
+            return
         target = floor + int((loosest - floor) * shares[number % len(shares)]) // grain * grain
-        steps = (2000 + 4 * len(best.buffers)) << min(number // 112, 20)
+        steps = (_FIRST_STEPS + _STEPS_A_BUFFER * len(best.buffers)) << min(number // period, _DOUBLINGS)
         verdict, taken, offsets = search.attempt(number, target, steps)
-        budget -= taken + 200
+        budget -= taken + _ATTEMPT_STEPS
         if verdict == FOUND:
             best.offer(offsets.tolist())
         elif verdict == IMPOSSIBLE:
@@ -98,18 +103,14 @@ def solve(
     try:
         validate([buffers[i] for i in pinned], [buffers[i].pin or 0 for i in pinned], capacity)
     except PackingError as error:
-        raise PackingError(
-            f"impossible: among the pinned buffers, {error}", True, [pinned[i] for i in error.culprits]
-        ) from None
+        culprits = [pinned[i] for i in error.culprits]
+        raise PackingError(f"impossible: among the pinned buffers, {error}", True, culprits) from None
     load, worst = peak(buffers)
     best = _Best(buffers, max([load, *((b.pin or 0) + b.size for b in buffers)]), capacity, tolerance)
     if capacity is not None and best.bound > capacity:
-        culprits = (
-            live_at(buffers, worst) if load > capacity else [i for i, b in enumerate(buffers) if b.size > capacity]
-        )
-        raise PackingError(
-            f"impossible: {best.bound} bytes are live at once, and the capacity is {capacity}", True, culprits
-        )
+        too_large = [i for i, buffer in enumerate(buffers) if buffer.size > capacity]
+        message = f"impossible: {best.bound} bytes are live at once, and the capacity is {capacity}"
+        raise PackingError(message, True, live_at(buffers, worst) if load > capacity else too_large)
     if not buffers:
         return Solution([], 0, 0)
     problem = Sections(buffers)

@@ -50,15 +50,8 @@ class Table:
         rows = []
         for b in buffers:
             gaps = " ".join(f"{early.upper}-{late.lower}" for early, late in zip(b.pieces, b.pieces[1:]))
-            cells = (
-                b.name,
-                b.pieces[0].lower,
-                b.pieces[-1].upper,
-                b.size,
-                b.alignment,
-                gaps,
-                "" if b.pin is None else b.pin,
-            )
+            pin = "" if b.pin is None else b.pin
+            cells = (b.name, b.pieces[0].lower, b.pieces[-1].upper, b.size, b.alignment, gaps, pin)
             rows.append([str(cell) for cell in cells])
         return cls([*_REQUIRED, "alignment", "gaps", "offset"], rows, list(buffers))
 
@@ -81,15 +74,13 @@ def _buffer(cells: dict[str, str], inclusive: bool) -> Buffer:
     upper += inclusive
     alignment = _integer(cells.get("alignment") or "1", "alignment")
     pin = _integer(cells["offset"], "offset") if cells.get("offset") else None
+    is_pin_valid = pin is None or (pin >= 0 and pin % max(alignment, 1) == 0)
     for valid, problem in (
         (cells["id"], "id is empty"),
         (lower <= upper, "the buffer ends before it starts"),
         (size >= 0, "size is negative"),
         (alignment >= 1, "alignment is less than 1"),
-        (
-            pin is None or (pin >= 0 and pin % max(alignment, 1) == 0),
-            "offset is negative or not a multiple of the alignment",
-        ),
+        (is_pin_valid, "offset is negative or not a multiple of the alignment"),
     ):
         if not valid:
             raise ValueError(problem)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 _THOROUGH = 8_000
-"""Up to this many steps, every order is tried."""
+"""Up to this many steps, all five orders are tried. Beyond it, that would be most of the time to compile."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,9 @@ class Steps:
         done: dict[int, None] = {base[-1]: None}
 
         def frees(step: int) -> bool:
-            change = sum(self.sizes[b] * ((b not in live) - (len(waiting[b]) == 1)) for b in touches[step])
-            return step not in done and not unmet[step] and change <= 0 and not live.isdisjoint(touches[step])
+            taken = sum(self.sizes[b] for b in touches[step] if b not in live)
+            freed = sum(self.sizes[b] for b in touches[step] if len(waiting[b]) == 1)
+            return step not in done and not unmet[step] and taken <= freed and not live.isdisjoint(touches[step])
 
         for goal in eager:
             stack = [goal]

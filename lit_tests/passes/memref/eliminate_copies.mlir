@@ -42,3 +42,20 @@ func.func @source_changes_later(%in: !buf) -> !buf {
   linalg.add ins(%a, %in : !buf, !buf) outs(%in : !buf)
   return %b : !buf
 }
+
+// CHECK-LABEL: @dynamic_copy_of_a_dying_buffer
+// CHECK: %[[A:.*]] = memref.alloc
+// CHECK-NOT: memref.copy
+// CHECK: linalg.add ins(%[[A]], %{{.*}}) outs(%[[A]] :
+!dyn = memref<?xf32>
+func.func @dynamic_copy_of_a_dying_buffer(%io: !dyn) {
+  %c0 = arith.constant 0 : index
+  %n = memref.dim %io, %c0 : !dyn
+  %a = memref.alloc(%n) : !dyn
+  %b = memref.alloc(%n) : !dyn
+  linalg.square ins(%io : !dyn) outs(%a : !dyn)
+  memref.copy %a, %b : !dyn to !dyn
+  linalg.add ins(%b, %io : !dyn, !dyn) outs(%b : !dyn)
+  linalg.negf ins(%b : !dyn) outs(%io : !dyn)
+  return
+}

@@ -180,3 +180,13 @@ func.func @a_copy_within_one_buffer(%i: index) -> f32 {
   %v = memref.load %a[%i, %i] : memref<4x4xf32>
   return %v : f32
 }
+
+func.func @dynamic_source_changes_while_its_copy_lives(%io: memref<?xf32>, %n: index) {
+  %a = memref.alloc(%n) : memref<?xf32>
+  %b = memref.alloc(%n) : memref<?xf32>
+  linalg.square ins(%io : memref<?xf32>) outs(%a : memref<?xf32>)
+  memref.copy %a, %b : memref<?xf32> to memref<?xf32>
+  linalg.negf ins(%io : memref<?xf32>) outs(%a : memref<?xf32>)
+  linalg.add ins(%a, %b : memref<?xf32>, memref<?xf32>) outs(%io : memref<?xf32>)
+  return
+}

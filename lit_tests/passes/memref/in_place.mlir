@@ -95,3 +95,38 @@ func.func @view_with_no_static_layout(%in: !buf) {
   linalg.add ins(%b, %in : !buf, !buf) outs(%in : !buf)
   return
 }
+
+// CHECK-LABEL: @dynamic_chain_takes_the_larger_alignment
+// CHECK: %[[A:.*]] = memref.alloc(%{{.*}}) {alignment = 128
+// CHECK-COUNT-2: ins(%[[A]] : {{.*}}) outs(%[[A]] :
+!dyn = memref<?xf32>
+func.func @dynamic_chain_takes_the_larger_alignment(%in: !dyn) {
+  %c0 = arith.constant 0 : index
+  %n = memref.dim %in, %c0 : !dyn
+  %a = memref.alloc(%n) : !dyn
+  %b = memref.alloc(%n) : !dyn
+  %c = memref.alloc(%n) {alignment = 128} : !dyn
+  memref.copy %in, %a : !dyn to !dyn
+  linalg.square ins(%a : !dyn) outs(%b : !dyn)
+  linalg.negf ins(%b : !dyn) outs(%c : !dyn)
+  memref.copy %c, %in : !dyn to !dyn
+  return
+}
+
+// CHECK-LABEL: @dynamic_through_a_reshape
+// CHECK: memref.alloc
+// CHECK: %[[FLAT:.*]] = memref.collapse_shape %alloc
+// CHECK: linalg.mul ins(%[[FLAT]], %[[FLAT]] : {{.*}}) outs(%[[FLAT]] :
+func.func @dynamic_through_a_reshape(%in: memref<?x4xf32>) {
+  %c0 = arith.constant 0 : index
+  %rows = memref.dim %in, %c0 : memref<?x4xf32>
+  %out = memref.collapse_shape %in [[0, 1]] : memref<?x4xf32> into !dyn
+  %n = memref.dim %out, %c0 : !dyn
+  %a = memref.alloc(%rows) : memref<?x4xf32>
+  %b = memref.alloc(%n) : !dyn
+  linalg.square ins(%in : memref<?x4xf32>) outs(%a : memref<?x4xf32>)
+  %flat = memref.collapse_shape %a [[0, 1]] : memref<?x4xf32> into !dyn
+  linalg.mul ins(%flat, %flat : !dyn, !dyn) outs(%b : !dyn)
+  memref.copy %b, %out : !dyn to !dyn
+  return
+}

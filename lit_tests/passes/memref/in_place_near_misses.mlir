@@ -167,13 +167,6 @@ func.func @dynamic_input_lives_on(%io: !dyn, %n: index) {
   return
 }
 
-func.func @dynamic_input_is_less_aligned(%n: index) {
-  %a = memref.alloc(%n) : !dyn
-  %b = memref.alloc(%n) {alignment = 128} : !dyn
-  linalg.square ins(%a : !dyn) outs(%b : !dyn)
-  return
-}
-
 func.func @dynamic_input_is_in_another_space(%n: index) {
   %a = memref.alloc(%n) : memref<?xf32, 1>
   %b = memref.alloc(%n) : !dyn
@@ -187,5 +180,51 @@ func.func @dynamic_input_is_also_read_backwards(%n: index, %last: index) {
   %b = memref.alloc(%n) : !dyn
   %flipped = memref.subview %a[%last] [%n] [-1] : !dyn to !flipped
   linalg.sub ins(%a, %flipped : !dyn, !flipped) outs(%b : !dyn)
+  return
+}
+
+func.func @dynamic_output_is_measured_before_the_input_exists(%n: index) -> index {
+  %c0 = arith.constant 0 : index
+  %b = memref.alloc(%n) : !dyn
+  %size = memref.dim %b, %c0 : !dyn
+  %a = memref.alloc(%size) : !dyn
+  linalg.square ins(%a : !dyn) outs(%b : !dyn)
+  return %size : index
+}
+
+func.func @dynamic_types_differ(%n: index) {
+  %a = memref.alloc(%n) : memref<?x4xf32>
+  %b = memref.alloc(%n, %n) : memref<?x?xf32>
+  linalg.square ins(%a : memref<?x4xf32>) outs(%b : memref<?x?xf32>)
+  return
+}
+
+func.func @dynamic_inputs_start_apart(%n: index, %here: index, %there: index) {
+  %bytes = memref.alloc() : memref<256xi8>
+  %a = memref.view %bytes[%here][%n] : memref<256xi8> to !dyn
+  %shifted = memref.view %bytes[%there][%n] : memref<256xi8> to !dyn
+  %b = memref.alloc(%n) : !dyn
+  linalg.sub ins(%a, %shifted : !dyn, !dyn) outs(%b : !dyn)
+  return
+}
+
+func.func @dynamic_output_relies_on_its_alignment(%n: index, %at: index) {
+  %bytes = memref.alloc() : memref<256xi8>
+  %a = memref.view %bytes[%at][%n] : memref<256xi8> to !dyn
+  %b = memref.alloc(%n) {alignment = 64} : !dyn
+  linalg.square ins(%a : !dyn) outs(%b : !dyn)
+  %first = vector.load %b[%at] {alignment = 64} : !dyn, vector<16xf32>
+  return
+}
+
+func.func @a_view_of_a_part_reaches_the_input(%io: !buf, %at: index) {
+  %a = memref.alloc() : memref<32xf32>
+  %b = memref.alloc() : !buf
+  %low = memref.subview %a[0] [16] [1] : memref<32xf32> to memref<16xf32, strided<[1]>>
+  %high = memref.subview %a[16] [16] [1] : memref<32xf32> to memref<16xf32, strided<[1], offset: 16>>
+  %any = memref.reinterpret_cast %high to offset: [%at], sizes: [16], strides: [1]
+      : memref<16xf32, strided<[1], offset: 16>> to memref<16xf32, strided<[1], offset: ?>>
+  linalg.square ins(%low : memref<16xf32, strided<[1]>>) outs(%b : !buf)
+  linalg.add ins(%b, %any : !buf, memref<16xf32, strided<[1], offset: ?>>) outs(%io : !buf)
   return
 }

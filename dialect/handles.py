@@ -1,0 +1,117 @@
+"""What we use of the bindings' objects. Each host has classes of its own for them, so these are protocols."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, MutableSequence, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+
+class Context(AbstractContextManager, Protocol):
+    allow_unregistered_dialects: bool
+    is_registered_operation: Callable[[str], bool]
+
+
+class Location(AbstractContextManager, Protocol):
+    context: Context
+    emit_error: Callable[[str], None]
+
+
+class InsertionPoint(AbstractContextManager, Protocol):
+    block: BlockHandle
+
+
+class Type(Protocol):
+    """Only a type of the right class has each member: a shaped type, a memref, a tensor or a number."""
+
+    element_type: Type
+    has_rank: bool
+    has_static_shape: bool
+    rank: int
+    shape: list[int]
+    layout: Attribute
+    memory_space: Attribute | None
+    get_strides_and_offset: Callable[[], tuple[list[int], int]]
+    encoding: Attribute | None
+    width: int
+
+
+class Attribute(Collection[Any], Protocol):
+    """Likewise: a plain one has a value, and an array or a dictionary has items."""
+
+    type: Type
+    value: Any
+    value_bytes: bytes
+    is_splat: bool
+    get_splat_value: Callable[[], Attribute]
+
+    def __getitem__(self, key: int | str) -> Any: ...
+
+
+class AffineExpr(Protocol):
+    maybe_downcast: Callable[[], AffineExpr]
+    position: int
+    value: int
+    lhs: AffineExpr
+    rhs: AffineExpr
+
+
+class Value(Protocol):
+    type: Type
+    owner: Operation
+    """Of a result. A block argument has its block here; `defining_op` tells the two apart."""
+    uses: Iterator[Use]
+    location: Location
+    set_location: Callable[[Location], None]
+    get_name: Callable[[object], str]
+    set_type: Callable[[Type], None]
+    replace_all_uses_with: Callable[[Value], None]
+    replace_all_uses_except: Callable[[Value, Operation], None]
+
+
+class Use(Protocol):
+    owner: Operation
+    operand_number: int
+
+
+class Operation(Protocol):
+    name: str
+    operation: Operation
+    """Itself, where the bindings gave a view of it."""
+    context: Context
+    location: Location
+    block: BlockHandle
+    parent: Operation | None
+    operands: MutableSequence[Value]
+    results: Sequence[Value]
+    result: Value
+    attributes: dict[str, Attribute]
+    regions: Sequence[Region]
+    successors: MutableSequence[BlockHandle]
+    clone: Callable[[InsertionPoint | bool], Operation]
+    erase: Callable[[], None]
+    move_before: Callable[[Operation], None]
+    get_asm: Callable[..., bytes]
+    write_bytecode: Callable[[object], None]
+    verify: Callable[[], bool]
+    walk: Callable[[Callable[[Operation], object]], None]
+
+
+class Region(Protocol):
+    blocks: Sequence[BlockHandle]
+
+
+class BlockHandle(Protocol):
+    arguments: Sequence[Value]
+    operations: Sequence[Operation]
+    add_argument: Callable[[Type, Location], Value]
+    create_before: Callable[..., BlockHandle]
+
+
+class Module(Protocol):
+    operation: Operation
+
+
+class PassManager(Protocol):
+    add: Callable[..., None]
+    run: Callable[[Operation], None]

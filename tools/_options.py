@@ -1,0 +1,54 @@
+"""The options that several commands have."""
+
+import argparse
+import functools
+from importlib import import_module, metadata
+from runpy import run_path
+
+from ..dialect.errors import BufplanError
+from ..dialect.semantics import declare_ops_from_file
+from ..dialect.units import parse_bytes
+from ..planning.packing.solver import EFFORTS
+from ._common import Parser
+
+
+def size(text: str) -> int:
+    try:
+        return parse_bytes(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_extension_options(parser: Parser) -> None:
+    parser.repeated("--op-semantics", "FILE", "JSON that says what your ops do to memory")
+    parser.repeated("--load-plugin", "MODULE", "a Python file or module that registers passes or ops")
+    parser.switch("--allow-unregistered-dialect", "accept ops of dialects that are not registered")
+
+
+def load_extensions(options: argparse.Namespace) -> None:
+    installed = [(entry.name, entry.load) for entry in metadata.entry_points(group="bufplan.plugins")]
+    given = [(name, functools.partial(_load_plugin, name)) for name in options.load_plugin]
+    for name, load in installed + given:
+        try:
+            load()
+        except Exception as error:
+            raise BufplanError(f"cannot load the plugin: {type(error).__name__}: {error}", name) from None
+    for path in options.op_semantics:
+        declare_ops_from_file(path)
+
+
+def _load_plugin(name: str) -> object:
+    return run_path(name) if name.endswith(".py") else import_module(name)
+
+
+def add_planning_options(parser: Parser) -> None:
+    parser.option("--memory-limit", "SIZE", "fit the arena in this size, such as 2MiB, or fail", type=size)
+    parser.switch("--no-split", "do not split or recompute at the peak")
+    parser.option("--effort", None, "how long to search for a tight packing", choices=list(EFFORTS), default="default")
+    add_extension_options(parser)
+
+
+def planning_options(options: argparse.Namespace) -> str:
+    """Those flags as options of `bufplan-plan`."""
+    limit = "" if options.memory_limit is None else f" memory-limit={options.memory_limit}"
+    return f"split={not options.no_split} effort={options.effort}{limit}"
