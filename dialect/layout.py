@@ -119,15 +119,12 @@ class Layout(Generic[_N]):
         a, b = self.static, other.static
         return not (a and b and any(_interleave(a, b, period) for period, _ in a.axes + b.axes if period > 1))
 
-    def moved(self, source: Layout[Size], target: Layout[Size]) -> Layout[Size] | None:
+    def moved(self, source: Layout[Size], target: Layout[Size]) -> Layout[int] | None:
         """This view after each element of `source`, which covers the buffer, has gone to its place in `target`.
 
-        None if strides cannot express it.
+        None if static strides cannot express it.
         """
-        if self.static and source.static and target.static:
-            return _moved(self.static, source.static, target.static)
-        shifted = Layout(self.offset + target.offset, self.sizes, self.strides)
-        return shifted if source.strides == target.strides else None
+        return self.static and source.static and target.static and _moved(self.static, source.static, target.static)
 
 
 def _interleave(a: Layout[int], b: Layout[int], period: int) -> bool:

@@ -114,6 +114,17 @@ def test_a_trait_lets_a_pass_act(trait, tmp_path):
         np.testing.assert_array_equal(result(text, twin), result(program, twin))
 
 
+def test_an_op_that_reads_what_it_aliases_is_an_access(tmp_path):
+    program = f"""{HEAD}%a = memref.alloc() : !table
+    %b = memref.alloc() : !table
+    linalg.square ins(%a : !table) outs(%b : !table)
+    %same = "mine.op"(%a) : (!table) -> !table
+    memref.copy %b, %io : !table to !table
+    return\n}}"""
+    for entry, allocs in (({"aliases": {"0": [0]}}, 1), ({"aliases": {"0": [0]}, "reads": [0]}, 2)):
+        assert optimized(program, entry, "in-place", tmp_path).count("memref.alloc") == allocs
+
+
 @pytest.mark.parametrize("may_trap", [True, False])
 def test_only_what_may_trap_waits_for_an_assertion(may_trap):
     declare_op(name := f"mine.divide_{may_trap}", OpSemantics(), may_trap=may_trap)

@@ -162,7 +162,7 @@ class _Moves:
         in_the_way = list(host.storage.between(birth, now, host.walk))
         if len(in_the_way) > 1 or not all(self._can_hoist(fill, birth) for fill in in_the_way):
             return False
-        if not host.walk.static or not self._move(op, guest, host):
+        if not self._move(op, guest, host):
             return False
         for fill in in_the_way:  # The fill of a padded buffer goes ahead of the producer.
             host.storage.accesses.remove(fill)
@@ -200,34 +200,38 @@ class _Moves:
     def _is_measured(self, view: View) -> bool:
         return any(user.traits.measures for user in self.snapshot.users[view.value])
 
-    def _new_layouts(self, op: Op, guest: _Side, host: _Side) -> dict[View, Layout[Size]] | None:
+    def _new_layouts(self, guest: _Side, host: _Side) -> dict[View, Layout[Size]] | None:
         """For each of the guest's views that must be made anew, its layout. None if some view cannot move."""
-        used, layouts = {access.view for access in guest.storage.accesses}, {}
+        if not guest.walk.static:
+            return {} if self._may_become(guest, host) else None
+        used = {access.view for access in guest.storage.accesses}
+        layouts: dict[View, Layout[Size]] = {}
         for view in (view for view in guest.storage.views if view in used or view.rigid or self._is_measured(view)):
-            if (layout := view.layout.moved(guest.walk, host.walk)) is None:
+            layout = view.layout.moved(guest.walk, host.walk)
+            if layout is None or (view.rigid and layout != view.layout):
                 return None
-            if layout.static and (layout == view.layout or not view.rigid):
-                layouts[view] = layout
-            elif view.layout.static or not self._may_become(view.value, op, host.access.operand):
-                return None
+            layouts[view] = layout
         return layouts
 
-    def _may_become(self, value: ValueId, op: Op, operand: int) -> bool:
-        is_same_type = self.snapshot.types[value] == self.snapshot.types[op.operands[operand]]
-        return is_same_type and all(user.point >= op.point for user in self.snapshot.users[value])
+    def _may_become(self, guest: _Side, host: _Side) -> bool:
+        """Whether the host's operand can stand for the guest's alloc, wherever that is used."""
+        op, root, types = guest.access.op, guest.storage.root, self.snapshot.types
+        is_alike = types[root] == types[op.operands[host.access.operand]] and guest.walk.strides == host.walk.strides
+        return is_alike and all(user.point >= op.point for user in self.snapshot.users[root])
 
     def _move(self, op: Op, guest: _Side, host: _Side) -> bool:
         moving, home = guest.storage, host.storage
-        if (layouts := self._new_layouts(op, guest, host)) is None or not self._pays(moving, home):
+        if (layouts := self._new_layouts(guest, host)) is None or not self._pays(moving, home):
             return False
         for view, layout in layouts.items():
             view.layout, view.home = layout, home
-        if not layouts:
+        if not guest.walk.static:
             self.replaced[moving.root] = host.access
+            for access in moving.accesses:
+                access.view, access.exact = host.access.view, False
         if home.alloc is None and not home.guests:
             self.storages.append(home)
         for access in moving.accesses:
-            access.view, access.exact = (access.view, access.exact) if layouts else (host.access.view, False)
             home.add(access)
         home.views += layouts
         home.guests += filter(None, [moving.alloc, *moving.guests])

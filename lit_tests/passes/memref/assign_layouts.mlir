@@ -44,3 +44,16 @@ func.func @reshape_conflicts(%in: !wide) -> memref<6xf32> {
   linalg.square ins(%flat : memref<6xf32>) outs(%out : memref<6xf32>)
   return %out : memref<6xf32>
 }
+
+// CHECK-LABEL: @dynamic_square_keeps_its_transpose
+// CHECK: linalg.transpose
+func.func @dynamic_square_keeps_its_transpose(%io: memref<?x?xf32>) {
+  %c0 = arith.constant 0 : index
+  %n = memref.dim %io, %c0 : memref<?x?xf32>
+  %a = memref.alloc(%n, %n) : memref<?x?xf32>
+  %b = memref.alloc(%n, %n) : memref<?x?xf32>
+  linalg.square ins(%io : memref<?x?xf32>) outs(%a : memref<?x?xf32>)
+  linalg.transpose ins(%a : memref<?x?xf32>) outs(%b : memref<?x?xf32>) permutation = [1, 0]
+  memref.copy %b, %io : memref<?x?xf32> to memref<?x?xf32>
+  return
+}

@@ -190,3 +190,35 @@ func.func @dynamic_source_changes_while_its_copy_lives(%io: memref<?xf32>, %n: i
   linalg.add ins(%a, %b : memref<?xf32>, memref<?xf32>) outs(%io : memref<?xf32>)
   return
 }
+
+func.func @copy_is_measured_before_its_source_exists(%wide: memref<8xf32>, %io: memref<4xf32>) -> index {
+  %c0 = arith.constant 0 : index
+  %b = memref.alloc() : memref<4xf32>
+  %size = memref.dim %b, %c0 : memref<4xf32>
+  %part = memref.subview %wide[4] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: 4>>
+  memref.copy %part, %b : memref<4xf32, strided<[1], offset: 4>> to memref<4xf32>
+  %first = memref.load %b[%c0] : memref<4xf32>
+  memref.store %first, %io[%c0] : memref<4xf32>
+  return %size : index
+}
+
+func.func @destination_is_sized_after_the_source_is_written(%io: memref<4xf32>, %sizes: memref<index>) -> memref<?xf32> {
+  %a = memref.alloc() : memref<4xf32>
+  linalg.square ins(%io : memref<4xf32>) outs(%a : memref<4xf32>)
+  %n = memref.load %sizes[] : memref<index>
+  %b = memref.alloc(%n) : memref<?xf32>
+  %head = memref.subview %b[0] [4] [1] : memref<?xf32> to memref<4xf32, strided<[1]>>
+  memref.copy %a, %head : memref<4xf32> to memref<4xf32, strided<[1]>>
+  return %b : memref<?xf32>
+}
+
+func.func @fill_goes_through_a_late_view(%io: memref<4xf32>, %x: f32, %n: index) -> memref<6xf32> {
+  %a = memref.alloc() : memref<4xf32>
+  %b = memref.alloc() : memref<6xf32>
+  linalg.square ins(%io : memref<4xf32>) outs(%a : memref<4xf32>)
+  %some = memref.subview %b[0] [%n] [1] : memref<6xf32> to memref<?xf32, strided<[1]>>
+  linalg.fill ins(%x : f32) outs(%some : memref<?xf32, strided<[1]>>)
+  %inner = memref.subview %b[1] [4] [1] : memref<6xf32> to memref<4xf32, strided<[1], offset: 1>>
+  memref.copy %a, %inner : memref<4xf32> to memref<4xf32, strided<[1], offset: 1>>
+  return %b : memref<6xf32>
+}

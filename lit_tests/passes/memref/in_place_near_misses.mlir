@@ -228,3 +228,12 @@ func.func @a_view_of_a_part_reaches_the_input(%io: !buf, %at: index) {
   linalg.add ins(%b, %any : !buf, memref<16xf32, strided<[1], offset: ?>>) outs(%io : !buf)
   return
 }
+
+func.func @input_outlives_the_output(%io: !buf) {
+  %a = memref.alloc() : !buf
+  %b = memref.alloc() : !buf
+  linalg.square ins(%a : !buf) outs(%b : !buf)
+  memref.copy %b, %io : !buf to !buf
+  linalg.add ins(%a, %io : !buf, !buf) outs(%io : !buf)
+  return
+}
