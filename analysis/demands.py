@@ -20,6 +20,8 @@ from .sizes import SizeExpressions
 from .snapshot import Op, ValueId
 from .userange import Userange, UserangeAnalysis
 
+_HEADROOM = 8  # Bits. A guess at a size leaves room for hundreds like it in the address space.
+
 
 @dataclass(eq=False)
 class Demand:
@@ -151,26 +153,24 @@ class Demands:
         size, bounded = estimate(expr, self.bounds)
         if bounded:
             self.limits[expr] = max(size, 0)
-        return (max(size, 0), None) if bounded else (min(max(size, 1), 1 << (self.pointer_width - 8)), expr)
+        return (max(size, 0), None) if bounded else (min(max(size, 1), 1 << (self.pointer_width - _HEADROOM)), expr)
 
     def traffic(self, demand: Demand) -> float:
         """About how often each byte of a demand is accessed."""
         points_to, types = self.function.points_to, self.function.snapshot.types
         total = 0
-        for root in {root for site in demand.sites for root in (site, *points_to.carriers[site])}:
-            for op, position, mode in points_to.uses[root]:
-                if mode & (READ | WRITE):
-                    whole = op.traits.structured or op.name == "func.call"
-                    shape = getattr(types[op.operands[position]], "shape", []) if whole else []
-                    total += self._trips(op) * typical_count(shape)
+        for op, position, mode in (use for site in demand.sites for use in points_to.uses_of(site)):
+            whole = op.traits.structured or op.name == "func.call"
+            shape = getattr(types[op.operands[position]], "shape", []) if whole else []
+            total += self._trips(op) * typical_count(shape) if mode & (READ | WRITE) else 0
         return total * (element_bytes(demand.type.element_type) or 1) / max(1, demand.size)
 
     def _trips(self, op: Op) -> int:
         trips, values = 1, self.function.snapshot.values
         while parent := op.block.parent:
-            bounds = [constant_of(values[v]) for v in parent.operands[:3]] if parent.name == "scf.for" else [None]
-            if None not in bounds and bounds[2]:
-                trips *= max(0, math.ceil((bounds[1] - bounds[0]) / bounds[2]))  # type: ignore[operator]
+            bounds = (constant_of(values[v]) for v in parent.operands[:3]) if parent.name == "scf.for" else ()
+            if len(known := [int(bound) for bound in bounds if bound is not None]) == 3 and known[2]:
+                trips *= len(range(*known))
             elif parent.semantics.regions != "once":
                 trips *= TYPICAL_SIZE
             op = parent

@@ -42,19 +42,9 @@ class Dominance:
 
     def visible(self, definition: Op, users: Iterable[Op]) -> bool:
         """Whether all `users` may use the results of `definition`: it dominates them, and they are in scope."""
-        scope = definition.block.parent
-        first, last = (scope.point, scope.end) if scope else (-1, len(self.enter))
-        for user in users:
-            if not (self.dominates(definition.point, user.point) and first < user.point <= last):
-                return False
-            if scope and len(scope.regions) > 1 and not _same_region(scope, definition, user):
-                return False
-        return True
-
-
-def _same_region(scope: Op, a: Op, b: Op) -> bool:
-    starts = [region[0].ops[0].point for region in scope.regions if region]
-    return all((a.point >= start) == (b.point >= start) for start in starts)
+        region = definition.block.region
+        scope = range(region[0].ops[0].point, region[-1].ops[-1].end + 1)
+        return all(self.dominates(definition.point, user.point) and user.point in scope for user in users)
 
 
 def _reverse_postorder(entry: Segment) -> list[Segment]:

@@ -5,13 +5,13 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from ..dialect.bindings import attribute, children, constant_of, defining_op, symbol_name
+from ..dialect.bindings import attribute, children, collect, constant_of, defining_op, symbol_name
 from ..dialect.handles import Operation, Value
 from ..dialect.layout import Layout, Size, at_most, layout_of, static_layout
 from ..dialect.plan import arena_argument
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
-from ..dialect.types import element_bytes, is_identity, is_memref
+from ..dialect.types import element_bytes, is_identity, is_memref, is_tensor
 from .program import Function, Program
 from .snapshot import ValueId
 
@@ -79,9 +79,7 @@ def _is_declared_parallel(op: Structured, output: int) -> bool:
     return kinds is None or all("parallel" in str(kinds[loop]) for loop in loops)
 
 
-class Overlaps:
-    """Ask before changing any function of the program."""
-
+class _Overlaps:
     def __init__(self, program: Program) -> None:
         self._program = program
         tops = children(program.root) if program.root.name != "func.func" else ()
@@ -171,3 +169,15 @@ class Overlaps:
             are_apart = (self._apart(caller, call.operands[i], call.operands[j]) for caller, call in calls)
             self._arguments[key] = self._program.is_internal(function) and all(are_apart)
         return self._arguments[key]
+
+
+def _is_on_memrefs(op: Structured) -> bool:
+    types = [value.type for value in op.op.operands]
+    return all(map(is_memref, types[op.inputs :])) and not any(map(is_tensor, types))
+
+
+def structured_ops(program: Program) -> list[tuple[Structured, Hazards]]:
+    """The linalg ops and copies on memrefs, each with its hazards."""
+    found = map(Structured.of, collect(program.root, lambda name: traits_of(name).structured))
+    overlaps = _Overlaps(program)
+    return [(op, overlaps.hazards(op)) for op in found if op and _is_on_memrefs(op)]

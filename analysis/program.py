@@ -6,16 +6,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import chain
 
-from ..dialect.bindings import (
-    attribute,
-    attributes_of,
-    children,
-    collect,
-    has_body,
-    ir_of,
-    signature_of,
-    symbol_name,
-)
+from ..dialect.bindings import attribute, attributes_of, children, collect, has_body, ir_of, signature_of, symbol_name
 from ..dialect.handles import Operation
 from ..dialect.structured import Structured
 from ..dialect.types import is_tensor

@@ -20,7 +20,7 @@ from ..dialect.semantics import READ, UNKNOWN, OpSemantics, is_decided_per_op, s
 from ..dialect.traits import LAST, Traits, traits_of
 from ..dialect.types import is_identity, is_memref, is_tensor, shape_of
 
-MAX_NESTING = 200
+MAX_NESTING = 200  # The analyses recurse into regions, within Python's limit of 1,000 frames.
 
 ValueId = NewType("ValueId", int)
 """A value's number in its snapshot. A buffer goes by that of the value that brings it into the function."""
@@ -36,6 +36,7 @@ Edge = tuple[Point, Point, Flows]
 @dataclass(eq=False, slots=True)
 class Block:
     parent: Op | None
+    region: list[Block] = field(repr=False)
     arguments: list[ValueId]
     concurrent: Op | None
     """The innermost op around the block that may run it several times at once."""
@@ -214,9 +215,9 @@ class Snapshot:
     def _read_region(self, region: Region, parent: Op | None, concurrent: Op | None, depth: int) -> list[Block]:
         if depth > MAX_NESTING and parent:
             raise BufplanError(f"regions nest more than {MAX_NESTING} deep", parent.location)
-        blocks = []
+        blocks: list[Block] = []
         for handle in region.blocks:
-            block = self._blocks[handle] = Block(parent, [self.id_of(a) for a in handle.arguments], concurrent)
+            block = self._blocks[handle] = Block(parent, blocks, [*map(self.id_of, handle.arguments)], concurrent)
             for argument in block.arguments:
                 self.definer[argument] = block
             for view in handle.operations:

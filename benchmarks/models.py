@@ -29,6 +29,9 @@ def error(folder, results):
     results = results if isinstance(results, tuple | list) else (results,)
     with np.load(folder / "expected.npz") as expected:
         pairs = list(zip(results, expected.values(), strict=True))
+    sample = json.loads((folder / "inputs.json").read_text()).get("sample")  # Of a large result, every so many.
+    if sample:
+        pairs = [(got.ravel()[::sample], want) for got, want in pairs]
     return float(np.max([np.abs(got - want).max() / np.abs(want).max() for got, want in pairs]))
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Generic, TypeVar, cast
 
 from .bindings import ir_of
@@ -24,10 +24,11 @@ class Polynomial:
     terms: frozenset[_Term]
 
     def __add__(self, other: Size) -> Size:
-        return _sum([*self.terms, *_terms(other)])
+        return _sum([*self.terms, *_terms(other)]) if other else self
 
     def __mul__(self, other: Size) -> Size:
-        return _sum((tuple(sorted(a + b)), x * y) for a, x in self.terms for b, y in _terms(other))
+        products = ((tuple(sorted(a + b)), x * y) for a, x in self.terms for b, y in _terms(other))
+        return 0 if other == 0 else self if other == 1 else _sum(products)
 
     def __sub__(self, other: Size) -> Size:
         return self + other * -1
@@ -48,7 +49,7 @@ def _terms(size: Size) -> Iterable[_Term]:
 
 
 def _sum(terms: Iterable[_Term]) -> Size:
-    total: Counter[tuple[str, ...]] = Counter()
+    total: dict[tuple[str, ...], int] = defaultdict(int)
     for symbols, coefficient in terms:
         total[symbols] += coefficient
     kept = frozenset(term for term in total.items() if term[1])
@@ -64,7 +65,7 @@ def typical(size: Size) -> int:
 
 
 def at_most(a: Size, b: Size) -> bool:
-    return isinstance(margin := b + a * -1, int) and margin >= 0
+    return a == b or (isinstance(margin := b + a * -1, int) and margin >= 0)
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,9 @@ class Layout(Generic[_N]):
     strides: tuple[_N, ...]
 
     @staticmethod
-    def dense(sizes: Sequence[Size], offset: Size = 0) -> Layout[Size]:
-        return Layout(offset, tuple(sizes), tuple(math.prod(sizes[d + 1 :]) for d in range(len(sizes))))
+    @lru_cache
+    def dense(sizes: tuple[Size, ...], offset: Size = 0) -> Layout[Size]:
+        return Layout(offset, sizes, tuple(math.prod(sizes[d + 1 :]) for d in range(len(sizes))))
 
     @cached_property
     def static(self) -> Layout[int] | None:
@@ -119,13 +121,6 @@ class Layout(Generic[_N]):
         a, b = self.static, other.static
         return not (a and b and any(_interleave(a, b, period) for period, _ in a.axes + b.axes if period > 1))
 
-    def moved(self, source: Layout[Size], target: Layout[Size]) -> Layout[int] | None:
-        """This view after each element of `source`, which covers the buffer, has gone to its place in `target`.
-
-        None if static strides cannot express it.
-        """
-        return self.static and source.static and target.static and _moved(self.static, source.static, target.static)
-
 
 def _interleave(a: Layout[int], b: Layout[int], period: int) -> bool:
     """Whether the two keep to different stretches of each period."""
@@ -134,7 +129,11 @@ def _interleave(a: Layout[int], b: Layout[int], period: int) -> bool:
     return max(a_high, b_high) < period and (a_high < b_low or b_high < a_low)
 
 
-def _moved(view: Layout[int], source: Layout[int], target: Layout[int]) -> Layout[int] | None:
+def moved(view: Layout[int], source: Layout[int], target: Layout[int]) -> Layout[int] | None:
+    """A view after each element of `source`, which covers the buffer, has gone to its place in `target`.
+
+    None if strides cannot express it.
+    """
     runs: list[tuple[int, int, int]] = []  # (old stride, size, new stride), joined where both walks run on.
     for old, size, new in sorted(axis for axis in zip(source.strides, source.sizes, target.strides) if axis[1] != 1):
         if runs and new == runs[-1][1] * runs[-1][2]:
@@ -162,12 +161,12 @@ def layout_of(type_: Type, owner: object = "") -> Layout[Size] | None:
     ir = ir_of(type_)
     if not isinstance(type_, ir.MemRefType):
         return None
-    sizes = [n if n >= 0 else symbol(f"{owner}.size{d}") for d, n in enumerate(type_.shape)]
+    sizes = tuple(n if n >= 0 else symbol(f"{owner}.size{d}") for d, n in enumerate(type_.shape))
     if not isinstance(type_.layout, ir.StridedLayoutAttr):
         return Layout.dense(sizes) if is_identity(type_) else None
     dynamic, numbers = ir.ShapedType.get_dynamic_stride_or_offset(), (type_.layout.offset, *type_.layout.strides)
     offset, *strides = (symbol(f"{owner}.step{i}") if n == dynamic else n for i, n in enumerate(numbers))
-    return Layout(offset, tuple(sizes), tuple(strides))
+    return Layout(offset, sizes, tuple(strides))
 
 
 def static_layout(type_: Type) -> Layout[int] | None:

@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .bindings import (
-    argument_attribute,
-    attribute,
-    int_attribute,
-    ir_of,
-    mark_arguments,
-    module_of,
-)
+from .bindings import argument_attribute, attribute, int_attribute, ir_of, mark_arguments, module_of
 from .builder import Builder, Index
 from .errors import BufplanError
 from .handles import Context, Operation, Type, Value

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from .bindings import body_of, has_uses
+from .bindings import body_of, has_uses, listed
 from .errors import BufplanError, read_file
 from .handles import Operation
 from .structured import Structured, input_count
@@ -72,7 +72,7 @@ def _linalg(op: Operation) -> OpSemantics:
     if not len(op.regions):
         return OpSemantics(reads="all", writes=range(1, len(op.operands)))
     inputs, count = input_count(op), len(op.operands)
-    arguments = list(body_of(op).arguments)
+    arguments = listed(body_of(op).arguments)
     read = [o for o in range(inputs, len(arguments)) if has_uses(arguments[o])]
     structured = Structured.of(op) if len(read) < count - inputs else None
     whole = [o for o in range(inputs, count) if structured and structured.spans(o)]

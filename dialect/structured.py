@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from .bindings import attribute, body_of, has_uses, ir_of
+from .bindings import attribute, body_of, has_uses, ir_of, listed
 from .handles import AffineExpr, Attribute, Operation, Value
 from .layout import Layout, Size, symbol
 from .traits import traits_of
@@ -122,8 +122,7 @@ class Structured:
         """`known` are the operands' shapes, if the caller has them."""
         if op.name != "memref.copy" and not (traits_of(op.name).structured and len(op.regions) and len(op.operands)):
             return None
-        operands = op.operands
-        known = [shape_of(operands[i].type) for i in range(len(operands))] if known is None else known[: len(operands)]
+        known = [shape_of(v.type) for v in listed(op.operands)] if known is None else known[: len(op.operands)]
         shapes = [shape for shape in known if shape is not None]
         if len(shapes) < len(known):
             return None
@@ -137,7 +136,7 @@ class Structured:
 
     @cached_property
     def arguments(self) -> list[Value]:
-        return list(body_of(self.op).arguments) if len(self.op.regions) else []
+        return listed(body_of(self.op).arguments) if len(self.op.regions) else []
 
     def reads(self, operand: int) -> bool:
         return has_uses(self.arguments[operand]) if operand < len(self.arguments) else operand < self.inputs
@@ -195,10 +194,10 @@ class Structured:
     @cached_property
     def is_fill(self) -> bool:
         """Whether the op gives every element of its one output the same scalar."""
-        shaped = (position for position, operand in enumerate(self.op.operands) if hasattr(operand.type, "shape"))
-        if len(self.maps) != self.inputs + 1 or not self.is_elementwise or any(map(self.reads, shaped)):
-            return False
-        return all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
+        is_constant = all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
+        shaped = (i for i in range(len(self.maps)) if hasattr(self.op.operands[i].type, "shape"))
+        has_one_output = len(self.maps) == self.inputs + 1
+        return has_one_output and is_constant and self.is_elementwise and not any(map(self.reads, shaped))
 
     def over_loops(self, operand: int, layout: Layout[Size]) -> Layout[Size]:
         """The elements that the iterations touch, one dimension per loop."""

@@ -36,8 +36,7 @@ _Body = Callable[[_Cursor, list[Value]], list[Value]]
 class KernelEmitter:
     def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool) -> None:
         self.kernel, self.schedule, self.strict = kernel, schedule, strict
-        self.reductions = kernel.reductions
-        self.across = schedule.vector in self.reductions
+        self.across = schedule.vector in self.kernel.reductions
         """Whether the lanes hold partial results, which are combined at the end."""
 
     def emit(self, b: Builder, arguments: Sequence[Value]) -> None:
@@ -60,9 +59,8 @@ class KernelEmitter:
 
     def _move(self, at: _Cursor, loop: int, index: Index, span: int) -> _Cursor:
         b = at.b
-        moved = [
-            advance(b, p, b.mul(index, s), m.stored) for p, s, m in zip(at.pointers, self.strides[loop], self.memory)
-        ]
+        steps = zip(at.pointers, self.strides[loop], self.memory)
+        moved = [advance(b, pointer, b.mul(index, stride), memory.stored) for pointer, stride, memory in steps]
         return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span})
 
     def _sweep(self, at: _Cursor, loop: int, body: _Body, carried: list[Value]) -> list[Value]:
@@ -80,7 +78,7 @@ class KernelEmitter:
                 end = b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
                 carried, done = b.loop(done, end, step, partial(trip, step), carried), end
             return carried
-        whole, is_innermost = size - size % tile, self.reductions[-1:] == [loop] and not self.across
+        whole, is_innermost = size - size % tile, self.kernel.reductions[-1:] == [loop] and not self.across
         if size // tile > (_UNROLLED if is_innermost else 1):
             carried = b.loop(0, whole, tile, partial(trip, tile), carried)
         else:
@@ -105,7 +103,7 @@ class KernelEmitter:
         """How many elements a vector holds, and how many lanes it has."""
         vector, lanes = self.schedule.vector, self.schedule.lanes
         count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
-        pad = not self.across and self.reductions and count & (count - 1) and tolerates_idle_lanes(self.kernel)
+        pad = not self.across and self.kernel.reductions and count & (count - 1) and tolerates_idle_lanes(self.kernel)
         return count, lanes if pad else count
 
     def _access(self, at: _Cursor, memref: int, point: dict[int, int]) -> tuple[Value, Index]:
@@ -123,16 +121,18 @@ class KernelEmitter:
             values = [self._neutral(b)] * len(places)
         else:
             unread = cast(Value, None)
-            values = [self._load(at, o, point) if self.reductions or kernel.reads(o) else unread for point, o in places]
+            values = [
+                self._load(at, o, point) if self.kernel.reductions or kernel.reads(o) else unread for point, o in places
+            ]
         for (point, output), value in zip(places, self._reduce(at, 0, values)):
             if self.across:
                 value = b.binary(kernel.combiner() or "", self._load(at, output, point), self._combine_lanes(b, value))
             self.memory[output].store(b, value, *self._access(at, output, point), self._shape(at, point)[0])
 
     def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
-        if depth == len(self.reductions):
+        if depth == len(self.kernel.reductions):
             return self._compute(at, values)
-        loop = self.reductions[depth]
+        loop = self.kernel.reductions[depth]
         return self._sweep(at, loop, lambda inner, carried: self._reduce(inner, depth + 1, carried), values)
 
     def _compute(self, at: _Cursor, values: list[Value]) -> list[Value]:

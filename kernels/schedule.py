@@ -25,6 +25,7 @@ _LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and di
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
 _FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
 _MOST_ROWS, _PANEL_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in panels.
+_NARROWEST_LANE = 4  # Bytes. Bodies widen smaller elements, and their vectors must still fit the registers.
 _TILES_AHEAD = 2  # A prefetch from there arrives in time.
 
 
@@ -93,7 +94,7 @@ def _footprint(kernel: Kernel, memref: int) -> int:
 
 def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Schedule:
     loops = kernel.loops
-    lanes = max(1, vector_bytes // max(4, *map(kernel.element_size, range(len(kernel.elements)))))
+    lanes = max(1, vector_bytes // max(_NARROWEST_LANE, *map(kernel.element_size, range(len(kernel.elements)))))
     combiner = kernel.combiner()
     may_cross = combiner is not None and (reassociate or combiner != "addf")
     options: list[tuple[int | None, int]] = [(None, 1)]

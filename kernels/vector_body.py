@@ -9,6 +9,7 @@ from .kernel import Kernel, Step
 from .vector_math import VectorMath
 
 _APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math.erf": VectorMath.erf}
+_MULTIPLIED_OUT = (2, 3, 4)  # Higher powers would round too often.
 
 
 def tolerates_idle_lanes(kernel: Kernel) -> bool:
@@ -20,7 +21,7 @@ def _small_power(kernel: Kernel, step: Step) -> int | None:
     exponent = step.operands[1] - kernel.first_step
     if exponent >= 0 and kernel.steps[exponent].name == "arith.constant":
         value = dict(kernel.steps[exponent].attributes)["value"].value
-        return int(value) if value in (2, 3, 4) else None
+        return int(value) if value in _MULTIPLIED_OUT else None
     return None
 
 

@@ -11,6 +11,8 @@ from ..dialect.handles import Value
 
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _LN2_HIGH = 355 / 512  # Short, so that its product with an exponent is exact.
+_UNDERFLOW, _OVERFLOW, _SATURATED = -104.0, 89.0, 4.0  # Beyond these, `exp` is 0 or infinite, and `erf` is 1.
+_TANH_NEAR, _ERF_NEAR = 0.625, 1.0  # Below these, the formulas for large arguments cancel too many bits.
 
 
 @cache
@@ -64,7 +66,7 @@ class VectorMath:
 
     def exp(self, x: Value) -> Value:
         b, integers = self._b, self._integers
-        x = self._if_less(x, -104.0, -104.0, self._if_less(89.0, x, 89.0, x))
+        x = self._if_less(x, _UNDERFLOW, _UNDERFLOW, self._if_less(_OVERFLOW, x, _OVERFLOW, x))
         shifted = self._fma(x, math.log2(math.e), _ROUNDER)
         n = self._op("subf", shifted, _ROUNDER)
         r = self._fma(n, _LN2_HIGH - math.log(2), self._fma(n, -_LN2_HIGH, x))
@@ -90,11 +92,11 @@ class VectorMath:
             grown = self._op("addf", self.exp(self._op("mulf", size, 2.0)), 1.0)
             return self._op("subf", 1.0, self._op("divf", 2.0, grown))
 
-        return self._odd(x, 0.625, _tanh_near_zero, 5, far)
+        return self._odd(x, _TANH_NEAR, _tanh_near_zero, 5, far)
 
     def erf(self, x: Value) -> Value:
         def far(size: Value) -> Value:
-            shifted = self._op("subf", self._if_less(4.0, size, 4.0, size), 1.0)
+            shifted = self._op("subf", self._if_less(_SATURATED, size, _SATURATED, size), 1.0)
             return self._op("subf", 1.0, self.exp(self._polynomial(shifted, _fit(_log_erfc, 0, 3, 8))))
 
-        return self._odd(x, 1.0, _erf_near_zero, 6, far)
+        return self._odd(x, _ERF_NEAR, _erf_near_zero, 6, far)

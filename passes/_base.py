@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import Field, field, fields, is_dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ _Class = TypeVar("_Class", bound=type)
 
 
 class Pass:
-    """Subclass it as a frozen dataclass: the fields are the options and the docstring is the help.
+    """A subclass's docstring is its help. One with options is a frozen dataclass, and they are its fields.
 
     Override `run_on_function`, and call `function.changed()` after changing the IR; or override `run`.
     """
@@ -49,6 +49,11 @@ def _import_passes() -> None:
 def registered_passes() -> dict[str, type]:
     _import_passes()
     return dict(sorted(_REGISTRY.items()))
+
+
+def options_of(cls: type) -> dict[str, Field]:
+    """By the names that they have in a pipeline."""
+    return {entry.name.replace("_", "-"): entry for entry in fields(cls)} if is_dataclass(cls) else {}
 
 
 def option(default: object, help: str) -> Any:

@@ -22,7 +22,7 @@ Statistics = list[tuple[str, Counter[str]]]
 
 
 class Pipeline:
-    """A name for a sequence of passes. Like a pass, it is a frozen dataclass."""
+    """A name for a sequence of passes. It has options as a pass does."""
 
     def expand(self) -> str:
         raise NotImplementedError

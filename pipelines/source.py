@@ -20,7 +20,7 @@ Source = str | bytes | os.PathLike | Module
 
 BYTECODE_MAGIC = b"ML\xefR"
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|[<>]=')
-_MAX_BRACKETS = 3 * MAX_NESTING
+_MAX_BRACKETS = 3 * MAX_NESTING  # The generic form opens two for a region, and types open some more.
 _PROBE = """
 import sys
 from mlir import ir

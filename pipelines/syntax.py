@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 import typing
 from typing import Literal, NamedTuple
 
 from ..dialect.errors import BufplanError
 from ..dialect.units import Bytes, parse_bytes
+from ..passes._base import options_of
 
-_MAX_DEPTH = 32
+_MAX_DEPTH = 32  # Far more than modules ever nest.
 
 
 class Element(NamedTuple):
@@ -73,9 +73,8 @@ def _convert(text: str, type_: type) -> object:
 
 def instantiate(name: str, cls: type, options: str) -> object:
     """A pass or pipeline, with its fields read from MLIR's `key=value` syntax. The last mention wins."""
-    hints = typing.get_type_hints(cls)
-    fields = {field.name.replace("_", "-"): field.name for field in dataclasses.fields(cls)}
-    values = {}
+    hints, values = typing.get_type_hints(cls), {}
+    fields = {key: field.name for key, field in options_of(cls).items()}
     for entry in _split(options, " \t\n"):
         key, _, text = entry.partition("=")
         if key not in fields:

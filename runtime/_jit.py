@@ -18,6 +18,7 @@ from ..analysis.program import Program
 from ..dialect.bindings import signature_of
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module, Operation
+from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import FREE, WRITE
 from ..pipelines.manager import run_pipeline
 from ..pipelines.source import Source, load
@@ -117,7 +118,10 @@ class JitFunction:
             self._writes_arguments = any(mode & WRITE for mode in self._modes)
             if any(mode & FREE for mode in self._modes):
                 raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
-            inputs = [*map(marshal.word_count, signature.arguments), *[5] * len(signature.arenas)]
+            inputs = [
+                *map(marshal.word_count, signature.arguments),
+                *[len(descriptor_fields(1))] * len(signature.arenas),
+            ]
             self._result_words = [*map(marshal.word_count, signature.results)]
             names = {entry: _add_boundary(root, entry, (inputs, self._result_words))}
             queries = [arena.size for arena in signature.arenas if isinstance(arena.size, str)]

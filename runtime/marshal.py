@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import CAPTURE, WRITE
 from .heap import release
 from .signature import Parameter
 
 
 def word_count(parameter: Parameter) -> int:
-    return 2 if parameter.shape is None else 3 + 2 * len(parameter.shape)
+    return 2 if parameter.shape is None else len(descriptor_fields(len(parameter.shape)))
 
 
 def _scalar(parameter: Parameter, value: Any) -> np.ndarray:

@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
+import textwrap
 
 import pytest
 from support import BIN, ROOT, tool, transform
@@ -16,9 +18,7 @@ REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 
 
 def snippets(language):
-    found = [
-        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-    ]
+    found = [(page, code) for page in PAGES for code in re.findall(rf"(?ms)^```{language}\n(.*?)```", page.read_text())]
     return pytest.mark.parametrize("code", [pytest.param(code, id=page.stem) for page, code in found])
 
 
@@ -63,3 +63,21 @@ def test_the_reference_has_every_flag(name):
 def test_links():
     links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
     assert links and [link for link in links if not link.exists()] == []
+
+
+def test_adding_a_pass(tmp_path):
+    shutil.copytree(ROOT / "passes", tmp_path / "bufplan" / "passes")
+    shutil.copytree(ROOT / "lit_tests", tmp_path / "bufplan" / "lit_tests", ignore=shutil.ignore_patterns("*.mlir"))
+    steps = re.findall(r"(?s)Write `(\S+)`.*?```\w+\n(.*?) *```", (ROOT / "docs" / "architecture.md").read_text())
+    for path, code in steps:
+        (tmp_path / "bufplan" / path).write_text(textwrap.dedent(code))
+    with open(tmp_path / "bufplan" / "lit_tests" / "lit.cfg.py", "a") as config:
+        print(f"config.environment['PYTHONPATH'] = {str(tmp_path)!r}", file=config)
+    done = subprocess.run([BIN / "lit", "-v", tmp_path / "bufplan" / steps[1][0]], capture_output=True, text=True)
+    assert done.returncode == 0 and "Passed: 1" in done.stdout, done.stdout
+
+
+def test_the_source_files_that_are_named_exist():
+    text = "".join(page.read_text().partition("## Adding a pass")[0] for page in PAGES)
+    paths = re.findall(r"`([a-z_]+/[\w/]+\.py)`", text)
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []

@@ -20,7 +20,7 @@ def layouts(draw):
     sizes = draw(st.lists(SIZES, max_size=3))
     if draw(st.booleans()):
         return Layout(draw(STEPS), tuple(sizes), tuple(draw(STEPS) for _ in sizes))
-    dense, order = Layout.dense(sizes), draw(st.permutations(range(len(sizes))))
+    dense, order = Layout.dense(tuple(sizes)), draw(st.permutations(range(len(sizes))))
     return Layout(0, tuple(dense.sizes[d] for d in order), tuple(dense.strides[d] for d in order))
 
 
@@ -54,5 +54,5 @@ def test_a_dense_layout_covers_its_own_buffer_and_no_other(sizes):
 
 def test_what_is_not_known_is_neither_less_nor_apart():
     assert at_most(N + 1, N + 2) and not at_most(N, M) and not at_most(M, N)
-    assert not Layout.dense([4], N).meets(Layout.dense([4], N + 4))
-    assert Layout.dense([4], N).meets(Layout.dense([4], M + 4))
+    assert not Layout.dense((4,), N).meets(Layout.dense((4,), N + 4))
+    assert Layout.dense((4,), N).meets(Layout.dense((4,), M + 4))

@@ -15,7 +15,7 @@ from ..dialect.errors import BufplanError
 from ..runtime.signature import Parameter
 from ._common import read_input
 
-_DYNAMIC_SIZE = 8
+_DYNAMIC_SIZE = 8  # Of a random input: small, so that the run is quick and its results can be read.
 
 
 def read_values(texts: Sequence[str]) -> list[ArrayLike]:

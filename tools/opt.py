@@ -10,7 +10,7 @@ import typing
 
 from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
 from ..dialect.errors import BufplanError, place_of
-from ..passes._base import registered_passes, run_manager
+from ..passes._base import options_of, registered_passes, run_manager
 from ..pipelines.manager import Statistics, populate
 from ..pipelines.source import BYTECODE_MAGIC, new_context, parse
 from ._common import Parser, command, read_input, write_outputs
@@ -38,12 +38,12 @@ def describe_passes() -> str:
     for name, cls in registered_passes().items():
         lines.append(f"  --{name:<24}{(inspect.getdoc(cls) or '').partition(chr(10))[0]}")
         hints = typing.get_type_hints(cls)
-        for field in dataclasses.fields(cls):
+        for key, field in options_of(cls).items():
             literal = typing.get_origin(hints[field.name]) is typing.Literal
             choices = f" [{'|'.join(map(str, typing.get_args(hints[field.name])))}]" if literal else ""
             has_default = field.default not in (None, "", dataclasses.MISSING)
             default = f" (default: {str(field.default).lower()})" if has_default else ""
-            lines.append(f"      {field.name.replace('_', '-'):<22}{field.metadata.get('help', '')}{choices}{default}")
+            lines.append(f"      {key:<22}{field.metadata.get('help', '')}{choices}{default}")
     return "\n".join(lines)
 
 

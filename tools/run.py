@@ -17,7 +17,7 @@ from ._common import Parser, command, progress, read_input, write_outputs
 from ._options import add_planning_options, load_extensions, planning_options
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
 
-_GUARD = 64
+_GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
 
 
 def _parser() -> argparse.ArgumentParser:

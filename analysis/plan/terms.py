@@ -13,10 +13,10 @@ from functools import cached_property
 
 import numpy as np
 
-SAMPLES = 128
+SAMPLES = 128  # They only steer proofs and show faults, and NumPy takes this many as fast as one.
 _ALIKE = (*range(20), 31, 32, 33, 63, 64, 65, 100, 127, 128, 129, 255, 256, 500, 512, 1000, 1024)
 """The first samples give all inputs the same number, since programs assert that their sizes agree."""
-_LARGEST_SAMPLE = 4096
+_LARGEST_SAMPLE = 4096  # A product of five still fits 64 bits.
 _MAX_MONOMIALS, _MAX_DEGREE = 256, 12
 """A product beyond these is not multiplied out."""
 

@@ -1,11 +1,8 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Function
 from .._base import Pass, register_pass
 
 
 @register_pass("print-userange")
-@dataclass(frozen=True)
 class PrintUserange(Pass):
     """Print each alloc's userange, as inclusive intervals of op numbers."""
 

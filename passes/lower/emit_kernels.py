@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ...analysis.overlap import base_of
+from ...analysis.overlap import base_of, structured_ops
 from ...analysis.program import Program
 from ...dialect.bindings import types_of
 from ...dialect.builder import Builder
@@ -12,7 +12,6 @@ from ...dialect.handles import Operation, Type, Value
 from ...kernels.guard import operands_are_apart
 from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
-from ...kernels.memref_ops import structured_ops
 from ...kernels.schedule import Schedule, choose_schedule
 from ...kernels.vector_memory import advance
 from .._base import Pass, option, register_pass

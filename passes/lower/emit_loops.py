@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ...analysis.overlap import Hazards
+from ...analysis.overlap import Hazards, structured_ops
 from ...analysis.program import Program
 from ...dialect.bindings import collect, ir_of
 from ...dialect.builder import Builder, replace_op
@@ -10,7 +10,6 @@ from ...dialect.handles import Value
 from ...dialect.structured import Linear, Structured
 from ...dialect.types import is_memref
 from ...kernels.loop_emitter import LoopEmitter, stride_keys
-from ...kernels.memref_ops import structured_ops
 from .._base import Pass, option, register_pass
 
 
@@ -50,7 +49,8 @@ def _emit_iteration(op: Structured, indices: list[Value]) -> None:
     yielded = [mapping.get(value, value) for value in op.body[-1].operands] if op.body else [elements[0]]
     for i, value in enumerate(yielded, op.inputs):
         b.store(value, operands[i], places[i])
-    for counter in [counter for copy in copies for counter in collect(copy, "linalg.index")]:
+    holders = [copy for copy in copies if copy.name == "linalg.index" or len(copy.regions)]
+    for counter in [counter for holder in holders for counter in collect(holder, "linalg.index")]:
         replace_op(counter, [indices[counter.attributes["dim"].value]])
 
 

@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import dataclass
 
 from ...analysis.program import Program
 from ...dialect.bindings import collect
@@ -42,7 +41,6 @@ def _call_libm(op: Operation, program: Program) -> None:
 
 
 @register_pass("legalize-math")
-@dataclass(frozen=True)
 class LegalizeMath(Pass):
     """Outline integer powers, compute on narrow floats in f32, and call libm for `log1p` and `expm1`."""
 

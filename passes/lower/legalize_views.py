@@ -1,7 +1,6 @@
 """Upstream's `expand-strided-metadata` takes the wrong dimensions of some views, and aborts on others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -63,7 +62,6 @@ def _spell_out(op: Operation) -> None:
 
 
 @register_pass("legalize-views")
-@dataclass(frozen=True)
 class LegalizeViews(Pass):
     """Turn subviews and reshapes of strided memrefs into `memref.reinterpret_cast`."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Program
 from ...dialect.bindings import ir_of
 from ...dialect.handles import Type
@@ -12,7 +10,6 @@ def _is_sub_byte(type_: Type) -> bool:
 
 
 @register_pass("widen-sub-byte")
-@dataclass(frozen=True)
 class WidenSubByte(Pass):
     """Load and store integers narrower than a byte as whole bytes, which this MLIR build cannot do by itself."""
 

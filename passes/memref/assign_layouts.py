@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Function
 from .._base import register_pass
 from ..rewrite.coalescing import coalesce
@@ -7,7 +5,6 @@ from ..rewrite.frees import BufferRewrite
 
 
 @register_pass("assign-layouts")
-@dataclass(frozen=True)
 class AssignLayouts(BufferRewrite):
     """Give temporaries the dimension order that turns their transposes into views.
 

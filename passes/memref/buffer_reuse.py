@@ -10,7 +10,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from ...analysis.program import Function
 from ...analysis.reuse_candidates import Candidates
@@ -68,7 +67,6 @@ def merge(function: Function, keeper: ValueId, replaced: list[ValueId]) -> None:
 
 
 @register_pass("buffer-reuse")
-@dataclass(frozen=True)
 class BufferReuse(Pass):
     """Replace allocs by earlier ones of the same type whose useranges they do not meet."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Function
 from .._base import register_pass
 from ..rewrite.coalescing import coalesce
@@ -7,7 +5,6 @@ from ..rewrite.frees import BufferRewrite
 
 
 @register_pass("eliminate-copies")
-@dataclass(frozen=True)
 class EliminateCopies(BufferRewrite):
     """Let producers write straight into the padded buffer, concatenation or result that they are copied to."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Function
 from .._base import register_pass
 from ..rewrite.coalescing import coalesce
@@ -7,7 +5,6 @@ from ..rewrite.frees import BufferRewrite
 
 
 @register_pass("in-place")
-@dataclass(frozen=True)
 class InPlace(BufferRewrite):
     """Let an elementwise op overwrite an input that dies in it."""
 

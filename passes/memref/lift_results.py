@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Function
 from ...analysis.sizes import SizeExpressions
 from ...dialect.bindings import signature_of
@@ -8,7 +6,6 @@ from ..rewrite.signatures import lift_alloc, returned_alloc
 
 
 @register_pass("lift-results")
-@dataclass(frozen=True)
 class LiftResults(Pass):
     """Make callers allocate the buffers that private functions return, so that they can plan them."""
 

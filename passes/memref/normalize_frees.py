@@ -1,12 +1,9 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Function
 from .._base import Pass, register_pass
 from ..rewrite.frees import normalize_frees
 
 
 @register_pass("normalize-frees")
-@dataclass(frozen=True)
 class NormalizeFrees(Pass):
     """Remove the frees and ownership tests of the buffers that can be planned. `plan-memory` must follow."""
 

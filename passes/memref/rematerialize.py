@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.plannable import is_simple
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
@@ -32,7 +30,6 @@ def _cheap_writer(function: Function, copy: Op) -> Op | None:
 
 
 @register_pass("rematerialize")
-@dataclass(frozen=True)
 class Rematerialize(BufferRewrite):
     """Repeat fills and broadcasts where they are used, in place of keeping one to copy from."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.needed import needed_points
 from ...analysis.program import Function
 from .._base import register_pass
@@ -8,7 +6,6 @@ from ..rewrite.frees import BufferRewrite
 
 
 @register_pass("remove-dead-writes")
-@dataclass(frozen=True)
 class RemoveDeadWrites(BufferRewrite):
     """Remove buffers that nothing reads, with all that only serves to write them."""
 

@@ -36,9 +36,8 @@ def _steps(function: Function, block: Block) -> Steps:
                     sizes[result] = typical_bytes(snapshot.types[result])
         is_view = op.traits.view or (op.semantics.aliases and not any(op.modes))
         is_idle = is_view or op.traits.blank or op.name == "arith.constant"
-        used = [*op.results, *(value for inner in snapshot.within(op) for value in inner.operands)]
-        buffers = (buffer for value in used for buffer in points_to.buffers(value) or (value,))
-        touches.append(set() if is_idle else {storage[buffer] for buffer in buffers if buffer in storage})
+        used = () if is_idle else [*op.results, *(value for inner in snapshot.within(op) for value in inner.operands)]
+        touches.append({storage[b] for value in used for b in points_to.buffers(value) or (value,) if b in storage})
         if is_idle or function.is_fill(op):
             lazy.add(op.position)
     if block.ops[-1].name == "func.return":  # Results are not temporary.

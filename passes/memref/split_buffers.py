@@ -1,5 +1,4 @@
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import groupby
 
 from ...analysis.plannable import is_simple
@@ -70,11 +69,8 @@ def find_lives(function: Function, buffer: ValueId) -> list[list[Op]]:
     block, ops = function.allocs[buffer].block, list(accesses)
     if len(overwriters) < 1 or len(ops) < 2:
         return []
-    if all(op.ancestor_in(block) for op in ops):
-        rest = scan(block, ops, True)
-    else:
-        blocks = next(r for r in (block.parent.regions if block.parent else [function.snapshot.blocks]) if block in r)
-        rest = scan_blocks(blocks, ops, dead_after=True, once=False)
+    is_local = all(op.ancestor_in(block) for op in ops)
+    rest = scan_blocks([block] if is_local else block.region, ops, dead_after=True, once=is_local)
     # One life keeps the alloc: the one that is returned, so that the caller frees what it did.
     movable = [life for life in lives if not any(op.name == "func.return" for op in life)]
     return movable if rest or len(movable) < len(lives) else movable[:-1]
@@ -96,7 +92,6 @@ def _give_own_alloc(function: Function, buffer: ValueId, views: Collection[Value
 
 
 @register_pass("split-buffers")
-@dataclass(frozen=True)
 class SplitBuffers(BufferRewrite):
     """Give each independent life of a buffer, from a full overwrite to its last read, an alloc of its own."""
 

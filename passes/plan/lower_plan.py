@@ -23,16 +23,13 @@ class _Barriers:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._names: dict[Type, str] = {}
-        self._sizes: dict[Value, Index] = {}
-
-    def forget_arenas(self) -> None:
-        self._sizes.clear()
+        self.sizes: dict[Value, Index] = {}
 
     def tail(self, builder: Builder, function: Function, arena: Value, offset: Index) -> Value:
         """The arena from `offset` on, as a buffer whose address is its own."""
-        if arena not in self._sizes:  # Asked once: some lowerings of `memref.dim` take stack each time they run.
-            self._sizes[arena] = Builder.after_value(arena, builder.location).dim(arena, 0)
-        extent = [builder.materialize(offset), builder.binary("subi", self._sizes[arena], offset)]
+        if arena not in self.sizes:  # Asked once: some lowerings of `memref.dim` take stack each time they run.
+            self.sizes[arena] = Builder.after_value(arena, builder.location).dim(arena, 0)
+        extent = [builder.materialize(offset), builder.binary("subi", self.sizes[arena], offset)]
         buffer = builder.value("memref.view", [arena, *extent], byte_buffer_type(arena.type, None))
         if buffer.type not in self._names:
             name = self._names[buffer.type] = self._program.fresh_name("slot_base")
@@ -73,7 +70,7 @@ def _lower_slots(function: Function, barriers: _Barriers) -> None:
         if op.results[0] in exposed or slot.pool is not None:
             source, offset = tail_from(offset), 0
         replace_op(op.handle, [b.value("memref.view", [source, b.materialize(offset), *slot.sizes], type_)])
-    barriers.forget_arenas()
+    barriers.sizes.clear()  # The arenas are about to be erased.
 
 
 def _size_query(function: Function, arena: Arena) -> str:

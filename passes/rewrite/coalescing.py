@@ -17,7 +17,7 @@ from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op, ValueId
 from ...analysis.storage import Access, Storage, Time, View, read_storage
 from ...dialect.builder import Builder
-from ...dialect.layout import Layout, Size, symbol, typical
+from ...dialect.layout import Layout, Size, moved, symbol, typical
 from ...dialect.semantics import READ
 from ...dialect.traits import traits_of
 from ...dialect.types import space_name
@@ -71,7 +71,7 @@ def _walk(function: Function, op: Op, operand: int, layout: Layout[Size] | None)
             return None
         trips = structured.over_loops(structured.inputs, output).sizes
         sizes = [size if s.loop is None else trips[s.loop] for s, size in zip(structured.maps[operand], own.sizes)]
-        layout = Layout.dense(sizes, symbol(f"{value}.start"))
+        layout = Layout.dense(tuple(sizes), symbol(f"{value}.start"))
     return layout and structured.over_loops(operand, layout)
 
 
@@ -82,10 +82,11 @@ def _loop_order(walk: Layout[Size]) -> list[int]:
 def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     """The inputs that could share with the op's one output."""
     snapshot, structured = function.snapshot, function.structured[op]
-    output, layouts = structured.inputs, [snapshot.layout(value, symbolic=True) for value in op.operands]
-    if len(structured.maps) != output + 1 or op.modes[output] & READ or not any(layouts[:output]):
+    output = structured.inputs
+    if len(structured.maps) != output + 1 or op.modes[output] & READ or not structured.is_elementwise:
         return []
-    written = _walk(function, op, output, layouts[output]) if structured.is_elementwise else None
+    layouts = [snapshot.layout(value, symbolic=True) for value in op.operands]
+    written = _walk(function, op, output, layouts[output]) if any(layouts[:output]) else None
     if written is None or not written.is_injective():
         return []
     types = [snapshot.types[value] for value in op.operands]
@@ -202,12 +203,13 @@ class _Moves:
 
     def _new_layouts(self, guest: _Side, host: _Side) -> dict[View, Layout[Size]] | None:
         """For each of the guest's views that must be made anew, its layout. None if some view cannot move."""
-        if not guest.walk.static:
+        source, target = guest.walk.static, host.walk.static
+        if not source:
             return {} if self._may_become(guest, host) else None
         used = {access.view for access in guest.storage.accesses}
         layouts: dict[View, Layout[Size]] = {}
         for view in (view for view in guest.storage.views if view in used or view.rigid or self._is_measured(view)):
-            layout = view.layout.moved(guest.walk, host.walk)
+            layout = target and view.layout.static and moved(view.layout.static, source, target)
             if layout is None or (view.rigid and layout != view.layout):
                 return None
             layouts[view] = layout

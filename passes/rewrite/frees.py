@@ -53,11 +53,11 @@ def _last_use_in_block(function: Function, op: Op, buffer: ValueId) -> Op | None
     return last
 
 
-def _scope(op: Op) -> list[Block] | None:
-    """The region whose every run needs its own table: the innermost concurrent one. None for the function."""
+def _scope(op: Op) -> list[Block]:
+    """The region whose every run needs its own table: the innermost concurrent one, or the function's."""
     while op.block.parent and op.block.parent is not op.block.concurrent:
         op = op.block.parent
-    return next((r for r in op.block.parent.regions if op.block in r), None) if op.block.parent else None
+    return op.block.region
 
 
 def _free_at_run_time(function: Function, op: Op, buffer: ValueId) -> None:
@@ -65,7 +65,7 @@ def _free_at_run_time(function: Function, op: Op, buffer: ValueId) -> None:
     snapshot = function.snapshot
     held = [holder for holder in function.useranges.holders(buffer, op.point) if snapshot.is_memref[holder]]
     value, count = snapshot.values[buffer], len(held) + 1
-    region = _scope(op) or snapshot.blocks
+    region = _scope(op)
     start = Builder.before(region[0].ops[0].handle)
     table, used, extents = (start.stack_array(count, type_) for type_ in (value.type, start.index, start.index))
     start.loop(0, count, 1, lambda b, i, _: b.store(b.constant(0), used, [i]))

@@ -5,6 +5,7 @@ from ...dialect.bindings import attribute, children, collect, ir_of, mark_argume
 from ...dialect.builder import Builder
 from ...dialect.handles import Type
 from ...dialect.plan import OWNED
+from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
 from ..rewrite.decompose import decompose
@@ -22,7 +23,9 @@ def _tensors(types: list[Type]) -> list[int]:
 
 
 def _has_unreachable_ops(function: Function) -> bool:
-    return not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
+    holders = collect(function.handle, lambda name: not (traits_of(name).structured or traits_of(name).pure))
+    has_branches = any(len(region.blocks) > 1 for op in holders if len(op.regions) for region in op.regions)
+    return has_branches and not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
 
 
 def _take_ownership(function: Function, tensor_arguments: list[int], tensor_results: dict[str, list[int]]) -> None:
@@ -44,7 +47,8 @@ def _take_ownership(function: Function, tensor_arguments: list[int], tensor_resu
         del op.handle.attributes[_USERS]
     for op in unsafe:
         op.handle.erase()
-    function.changed()
+    if unsafe:
+        function.changed()
 
 
 def _own_results(function: Function, results: list[int]) -> None:
@@ -69,7 +73,7 @@ def _own_results(function: Function, results: list[int]) -> None:
                 copy = b.alloc(source.type, b.dynamic_sizes(source), alignment=64)
                 b.op("memref.copy", [source, copy])
                 end.handle.operands[position] = copy
-    function.changed()
+                function.changed()
 
 
 @register_pass("bufferize")

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.expressions import Expr
 from ...analysis.program import Function, Program
 from ...analysis.shape_rules import Rule, ShapeRules
@@ -38,7 +36,6 @@ class _Places:
 
 
 @register_pass("check-shapes")
-@dataclass(frozen=True)
 class CheckShapes(Pass):
     """Assert that the run-time sizes which must agree do. The JIT and `bufplan-compile` run this first."""
 

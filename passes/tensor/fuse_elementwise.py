@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.fusion import Fusion
 from ...analysis.program import Function, Program
 from ...analysis.sizes import SizeExpressions
@@ -45,7 +43,6 @@ def _fuse(function: Function) -> None:
 
 
 @register_pass("fuse-elementwise")
-@dataclass(frozen=True)
 class FuseElementwise(Pass):
     """Fuse elementwise ops on tensors, and fold transposes into indexing maps, without repeating real work."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from ...analysis.program import Program
 from .._base import Pass, register_pass
 from ..rewrite.decompose import decompose
@@ -7,7 +5,6 @@ from ..rewrite.folds import simplify
 
 
 @register_pass("simplify")
-@dataclass(frozen=True)
 class Simplify(Pass):
     """Run the few folds that our pipelines trust, in place of `canonicalize`."""
 

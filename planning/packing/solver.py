@@ -12,7 +12,7 @@ from .model import Buffer, PackingError, Solution, height_of, live_at, peak, val
 from .sections import Sections
 from .skyline import packings
 
-EFFORTS = {"low": 0, "default": 1, "high": 20}
+EFFORTS = {"low": 0, "default": 1, "high": 20}  # Factors of work: none, seconds, and minutes.
 MAX_TOTAL = 1 << 60
 """The most that all sizes, alignments and pins may add up to."""
 _FIRST_FIT_PAIRS = 400_000  # Pairs of buffers that meet, over all orders: a fraction of a second of Python.

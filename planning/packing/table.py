@@ -16,6 +16,7 @@ _COLUMNS = {
     **{name: name for name in ("size", "alignment", "offset", "hint", "gaps")},
 }
 _REQUIRED = ("id", "lower", "upper", "size")
+_PREAMBLE = 50  # Lines in which the header is looked for: a spreadsheet may put a title and notes above it.
 _GAP = re.compile(r"(-?\d+)-(-?\d+)(?:@(\d+):(\d+))?")
 _NUMBER = re.compile(r"[+-]?\d{1,30}(\.0{1,2}|\.0{4,30})?|[+-]?\d{1,3}([,' \xa0\u202f]\d{3})+")
 
@@ -101,7 +102,7 @@ def _buffer(cells: dict[str, str], inclusive: bool) -> Buffer:
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
     """The first line that names the required columns, and its delimiter. Titles may stand above it."""
-    for number, line in enumerate(lines[:50]):
+    for number, line in enumerate(lines[:_PREAMBLE]):
         for delimiter in ",;\t|":
             if set(_REQUIRED) <= {_column(cell.strip().strip('"')) for cell in line.split(delimiter)}:
                 return number, delimiter

@@ -67,9 +67,10 @@ class Steps:
         done: dict[int, None] = {base[-1]: None}
 
         def frees(step: int) -> bool:
+            if step in done or unmet[step] or live.isdisjoint(touches[step]):
+                return False
             taken = sum(self.sizes[b] for b in touches[step] if b not in live)
-            freed = sum(self.sizes[b] for b in touches[step] if len(waiting[b]) == 1)
-            return step not in done and not unmet[step] and taken <= freed and not live.isdisjoint(touches[step])
+            return taken <= sum(self.sizes[b] for b in touches[step] if len(waiting[b]) == 1)
 
         for goal in eager:
             stack = [goal]
