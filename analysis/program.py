@@ -68,7 +68,7 @@ class Function:
 
     def is_fill(self, op: Op) -> bool:
         """Whether an op makes contents out of scalars alone, and is cheap to repeat."""
-        return self.structured[op].is_fill if op in self.structured else op.traits.cheap
+        return self.structured[op].is_fill if op in self.structured else op.traits.cheap and not op.regions
 
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""

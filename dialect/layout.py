@@ -94,7 +94,7 @@ class Layout(Generic[_N]):
 
     @cached_property
     def end(self) -> Size:
-        """One past the last element."""
+        """One past the last element, if no stride is negative. `covers` and `meets` assume that too."""
         return self.offset + 1 + sum((size - 1) * stride for stride, size in self.axes)
 
     @cached_property

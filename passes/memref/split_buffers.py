@@ -83,7 +83,7 @@ def _give_own_alloc(function: Function, buffer: ValueId, views: Collection[Value
         return op if is_later and buffer not in op.results else life[0]
 
     clones = Clones(function.snapshot, views, place)
-    alloc = clones.of(buffer).owner
+    alloc = clones.of(buffer).owner.operation
     alloc.location = life[0].location
     if buffer in function.points_to.returned:
         mark(alloc)

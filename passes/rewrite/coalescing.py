@@ -20,7 +20,6 @@ from ...dialect.builder import Builder
 from ...dialect.layout import Layout, Size, moved, symbol, typical
 from ...dialect.semantics import READ
 from ...dialect.traits import traits_of
-from ...dialect.types import space_name
 from .erasing import erase_unused, keep_alignment
 
 _MOST_OF_ITS_HOME = 0.5
@@ -90,7 +89,7 @@ def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     if written is None or not written.is_injective():
         return []
     types = [snapshot.types[value] for value in op.operands]
-    kinds = [layout and (type_.element_type, space_name(type_)) for layout, type_ in zip(layouts, types)]
+    kinds = [layout and (type_.element_type, str(type_.memory_space)) for layout, type_ in zip(layouts, types)]
     alike = (i for i in range(output) if kinds[i] == kinds[output] and structured.spans(i))
     reads = {i: _walk(function, op, i, layouts[i]) for i in alike}
     injective = {i: read for i, read in reads.items() if read and read.is_injective()}

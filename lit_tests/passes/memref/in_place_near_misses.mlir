@@ -237,3 +237,11 @@ func.func @input_outlives_the_output(%io: !buf) {
   linalg.add ins(%a, %io : !buf, !buf) outs(%io : !buf)
   return
 }
+
+func.func @spaces_are_spelled_differently(%io: memref<16xf32, 1>) {
+  %a = memref.alloc() : memref<16xf32, 1 : i32>
+  %b = memref.alloc() : memref<16xf32, 1>
+  linalg.square ins(%a : memref<16xf32, 1 : i32>) outs(%b : memref<16xf32, 1>)
+  memref.copy %b, %io : memref<16xf32, 1> to memref<16xf32, 1>
+  return
+}
