@@ -1,6 +1,7 @@
 """Decides which arena each demand goes into, and where."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ..dialect.bindings import int_attribute, ir_of
@@ -8,7 +9,7 @@ from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Type
 from ..dialect.types import element_alignment, is_identity, static_bytes
 from ..planning.packing.greedy import first_fit
-from ..planning.packing.model import Buffer, PackingError, validate
+from ..planning.packing.model import Buffer, PackingError, peak, validate
 from ..planning.packing.solver import solve
 from .alignment import suffices
 from .demands import Demand, Demands
@@ -18,6 +19,12 @@ from .program import Function
 from .snapshot import ValueId
 from .stacking import stack
 
+_GUEST_ORDERS: list[Callable[[Demand], tuple[int, int]]] = [
+    lambda d: (-d.size, d.spans[0][0] - d.spans[-1][1]),
+    lambda d: (-d.size, -d.spans[-1][1]),
+    lambda d: (-d.size, d.spans[0][0]),
+]
+"""Among guests of one size: the longest lives first, the last to die, or the first to be born."""
 _LISTED = 8
 _CLOSE_ENOUGH = 0.01  # Above the lower bound. The last percent takes an exact search, and seconds.
 
@@ -48,6 +55,11 @@ def _may_lend(function: Function, buffer: ValueId) -> bool:
     return is_certain and is_identity(function.snapshot.types[buffer])
 
 
+def _lodge(guests: list[Demand], size: int) -> dict[Demand, int | Expr]:
+    offsets = first_fit([guest.buffer(1) for guest in guests], range(len(guests)), size)
+    return {guests[i]: offset for i, offset in offsets.items()}
+
+
 def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
     """Moves demands, out of the list, into results that are written only after those are dead."""
     function, types, width = problem.function, problem.function.snapshot.types, problem.pointer_width
@@ -62,10 +74,8 @@ def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
         early = (d for d in demands if spans and d.spans[-1][1] <= spans[0][0] and _movable(d) and d.space == own.space)
         fitting = (d for d in early if d.size <= size and d.alignment <= alignment)
         guests = [d for d in fitting if suffices(function, d.sites[0], promised, width)]
-        guests.sort(key=lambda d: (-d.size, d.spans[0][0] - d.spans[-1][1]))
-        buffers = [guest.buffer(1) for guest in guests]
-        if offsets := first_fit(buffers, range(len(guests)), size):
-            taken: dict[Demand, int | Expr] = {guests[i]: offset for i, offset in offsets.items()}
+        choices = [_lodge(sorted(guests, key=order), size) for order in _GUEST_ORDERS]
+        if taken := min(choices, key=lambda chosen: peak([d.buffer(1) for d in demands if d not in chosen])[0]):
             demands[:] = [demand for demand in demands if demand not in taken]
             placements.append(Placement(types[host], size, alignment, {own: 0, **taken}, host))
     return placements

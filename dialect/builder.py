@@ -9,10 +9,10 @@ from itertools import accumulate
 from types import ModuleType
 from typing import TypeAlias, cast
 
-from .bindings import body_of, children, defining_op, ir_of
+from .bindings import body_of, children, defining_op, ir_of, types_of
 from .handles import Attribute, BlockHandle, InsertionPoint, Location, Operation, Type, Value
 from .layout import Layout, Size
-from .types import element_bytes
+from .types import element_bytes, is_tensor
 
 Index: TypeAlias = "int | Value"
 """An index that is folded while it is a Python int."""
@@ -181,7 +181,7 @@ class Builder:
     def generic(
         self, inputs: Sequence[Value], inits: Sequence[Value], subscripts: list[list[str]], loops: list[str]
     ) -> tuple[Operation, Builder, list[Value]]:
-        """A `linalg.generic` on tensors, a builder for its body, and the body's arguments.
+        """A `linalg.generic`, a builder for its body, and the body's arguments.
 
         `subscripts` has affine expressions for each operand. A loop is parallel if it is a subscript of each init.
         """
@@ -190,7 +190,9 @@ class Builder:
         kinds = ", ".join(f"#linalg.iterator_type<{'parallel' if d in parallel else 'reduction'}>" for d in loops)
         parse, operands = self.ir.Attribute.parse, [*inputs, *inits]
         attributes = {"indexing_maps": parse(f"[{maps}]"), "iterator_types": parse(f"[{kinds}]")}
-        op = self.op("linalg.generic", operands, [i.type for i in inits], attributes, [len(inputs), len(inits)], 1)
+        op = self.op(
+            "linalg.generic", operands, [*filter(is_tensor, types_of(inits))], attributes, [len(inputs), len(inits)], 1
+        )
         block = self.block(op, [operand.type.element_type for operand in operands])
         return op, self.inside(block), list(block.arguments)
 

@@ -1,56 +1,70 @@
-"""Finds the least splitting and recomputing that brings a program within a memory limit."""
+"""Finds the fastest schedule that brings a program within a memory limit."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..analysis.plan.summary import PlanSummary
 from ..analysis.program import Program
 from ..dialect.errors import BufplanError
 from ..dialect.units import Bytes
 from ..passes._base import Pass, option, register_pass
+from ..planning.schedule.moves import MOST_SLOWDOWN
 from .manager import run_pipeline
 from .trials import trial
 
-_SLACKS = (0.04, 0.15, 0.6, 3.0)  # From hardly slower to any price, each about four times the last.
-_AIMS = 3  # Corrections of the target for each slack. Each is a whole trial run.
+_AIMS = 3  # Corrections of the target, where the estimate was wrong. Each is a whole trial run.
 _LISTED = 8
+
+
+class _Trial(NamedTuple):
+    passes: str
+    plan: PlanSummary
+    size: int
+    estimate: int
+    """What `split-peak` expected."""
+
+
+def _aimed_at(target: int) -> str:
+    return f"split-peak{{slack={MOST_SLOWDOWN} target={target}}}"
 
 
 @register_pass("fit-memory")
 @dataclass(frozen=True)
 class FitMemory(Pass):
-    """Run the mildest `split-peak` after which the arenas fit a limit, or fail with the least size found."""
+    """Run the fastest `split-peak` after which the arenas fit a limit, or fail with the least size found."""
 
     limit: Bytes = option(0, "the most that the arenas may take together")
     then: str = option("bufferize{frees=false},plan-memory", "the passes that will follow, up to the plan")
     split: bool = option(True, "if false, only check the limit")
 
     def run(self, program: Program) -> None:
-        tried: dict[str, PlanSummary] = {}
-
-        def measure(slack: float, target: int) -> tuple[str, int, int]:
-            """The passes, the arena that they lead to, and the peak that `split-peak` expected."""
-            passes = f"split-peak{{slack={slack} target={max(target, 1)}}}"
-            with trial(program.root, f"{passes},{self.then}") as (copy, statistics):
-                size = tried.setdefault(passes, PlanSummary.of(copy)).arena_bytes
-            if size is None:
-                message = "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'"
-                raise BufplanError(message, program.root.location)
-            return passes, size, statistics["estimated peak"]
-
-        passes, size, estimate = measure(_SLACKS[0], 1 << 62)
-        for slack in _SLACKS if self.split and estimate else ():
-            for aim in range(_AIMS + 1):
-                if size <= self.limit:
-                    break
-                # The estimate misses what later passes gain or lose, so aim by its last error; in the end, go all out.
-                target = estimate - (size - self.limit) * (1 + aim) if aim < _AIMS else 0
-                passes, size, estimate = measure(slack, target)
-                if estimate > target:
-                    break
-        if size > self.limit:
-            raise self._failure(program, min(tried.values(), key=lambda plan: plan.arena_bytes or 0))
-        run_pipeline(program.root, passes)
+        run_pipeline(program.root, self._choose(program))
         program.changed()
+
+    def _choose(self, program: Program) -> str:
+        """Whether it fails rests on trials that do not depend on the limit. So a looser limit never fails instead."""
+        trials = [self._try(program, "")]
+        if self.split and trials[0].size > self.limit:
+            trials += [self._try(program, passes) for passes in ("split-peak", _aimed_at(1))]
+        fitting = [found for found in trials if found.size <= self.limit]
+        if not fitting:
+            raise self._failure(program, min(trials, key=lambda found: found.size).plan)
+        target = self.limit
+        for _ in range(_AIMS if fitting[0].passes else 0):
+            if target <= max(trials[-1].estimate, 1):
+                break
+            if (found := self._try(program, _aimed_at(target))).size <= self.limit:
+                return found.passes
+            target = Bytes(min(target, found.estimate) - (found.size - self.limit))
+        return fitting[0].passes
+
+    def _try(self, program: Program, passes: str) -> _Trial:
+        with trial(program.root, f"{passes},{self.then}") as (copy, statistics):
+            plan = PlanSummary.of(copy)
+        if plan.arena_bytes is None:
+            message = "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'"
+            raise BufplanError(message, program.root.location)
+        return _Trial(passes, plan, plan.arena_bytes, statistics["estimated peak"])
 
     def _failure(self, program: Program, plan: PlanSummary) -> BufplanError:
         arena = max((arena for arena in plan.arenas if arena.kind == "arena"), key=lambda arena: arena.size or 0)

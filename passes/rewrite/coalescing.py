@@ -23,7 +23,7 @@ from ...dialect.traits import traits_of
 from .erasing import erase_unused, keep_alignment
 
 _MOST_OF_ITS_HOME = 0.5
-"""A buffer that fills this share of its home moves even if that raises the bytes in use: it saves a copy, and its
+"""A dying buffer that fills this share of its home moves even if that raises the bytes in use: it saves a copy, and its
 producer can then run in place."""
 
 
@@ -222,7 +222,7 @@ class _Moves:
 
     def _move(self, op: Op, guest: _Side, host: _Side) -> bool:
         moving, home = guest.storage, host.storage
-        if (layouts := self._new_layouts(guest, host)) is None or not self._pays(moving, home):
+        if (layouts := self._new_layouts(guest, host)) is None or not self._pays(op, moving, home):
             return False
         for view, layout in layouts.items():
             view.layout, view.home = layout, home
@@ -247,12 +247,13 @@ class _Moves:
     def _mark_stale(self, views: Iterable[View]) -> None:
         self.stale.update((maker, None) for view in views if (maker := self.snapshot.defining_op(view.value)))
 
-    def _pays(self, guest: Storage, home: Storage) -> bool:
+    def _pays(self, op: Op, guest: Storage, home: Storage) -> bool:
         """Updates the bytes in use, unless that would raise their local maximum."""
         span, own = guest.span, home.span if home.accesses else guest.span
         after = self.live[span] + (home.bytes - guest.bytes)
         after[max(own.start, span.start) - span.start : max(0, min(own.stop, span.stop) - span.start)] -= home.bytes
-        fills_it_early = span.start < own.start and guest.bytes >= _MOST_OF_ITS_HOME * home.bytes
+        dies_into_it = span.start < own.start and guest.death == Time(op.position).after
+        fills_it_early = dies_into_it and guest.bytes >= _MOST_OF_ITS_HOME * home.bytes
         if after.max() > self.live[span].max() and not fills_it_early:
             return False
         self.live[span] = after

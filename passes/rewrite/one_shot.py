@@ -19,7 +19,7 @@ _ONE_SHOT = (
 )
 
 
-def _forward_materializations(function: Function) -> None:
+def forward_materializations(function: Function) -> None:
     """Where no tensor stands for a buffer, to materialize in a tensor is only a hint, and may name an argument."""
     ops = collect(function.handle, "bufferization.to_tensor", "bufferization.materialize_in_destination")
     if ops and not any(op.name == "bufferization.to_tensor" for op in ops):
@@ -166,7 +166,7 @@ def one_shot_bufferize(program: Program) -> None:
         _separate_edges(op)
         program.changed()
     for function in program.functions:
-        _forward_materializations(function)
+        forward_materializations(function)
         if collect(function.handle, *_SEPARATIONS):
             for loop in function.snapshot.named(*_SEPARATIONS):
                 _SEPARATIONS[loop.name](function, loop)

@@ -1,12 +1,15 @@
-// RUN: bufplan-opt %s --fuse-elementwise --split-peak | FileCheck %s --implicit-check-not=64x1024
+// RUN: bufplan-opt %s --fuse-elementwise --split-peak | FileCheck %s
 // RUN: bufplan-opt %s --bufplan-optimize=split=false | FileCheck %s --check-prefix=WHOLE
 // RUN: bufplan-opt %s --bufplan-optimize=memory-limit=1MiB | FileCheck %s --check-prefix=WHOLE
 // RUN: bufplan-run %s --random-inputs --memory-limit 140000 | FileCheck %s --check-prefix=FITS
 // RUN: not bufplan-opt %s --bufplan-optimize='memory-limit=64KiB split=false' 2>&1 | FileCheck %s --check-prefix=TIGHT
 // RUN: %check_results bufplan-optimize
 
-// CHECK: tensor.extract_slice
-// CHECK-COUNT-2: math.sqrt
+// CHECK-NOT: 64x1024
+// CHECK: scf.for
+// CHECK-NOT: 64x1024
+// CHECK: math.sqrt
+// CHECK-NOT: math.sqrt
 // WHOLE: memref<262144xi8>
 // FITS: after: 1 allocation, {{(131,072|[0-9][0-9],[0-9]+)}} bytes
 // TIGHT: error: cannot fit 65536 bytes: the least found is 262144 bytes

@@ -1,7 +1,7 @@
 // Tiles must not replace an input one by one while the halo of a later tile still reads it.
 // RUN: bufplan-opt %s --fuse-elementwise --reorder --split-peak | FileCheck %s --implicit-check-not=1x64x64x64
 // RUN: %check_results bufplan-optimize
-// CHECK: tensor.extract_slice
+// CHECK: scf.for
 
 !x = tensor<1x4x64x64xf32>
 !p = tensor<1x4x66x66xf32>

@@ -1,0 +1,85 @@
+"""Parts a tensor that is only ever read in separate pieces, such as the product that gives Q, K and V at once."""
+
+from dataclasses import replace
+
+from .graph import Graph, Node, Operand, Task, Tensor
+from .windows import Cut, cuts_of, in_window, run_in_period
+
+
+def part_columns(graph: Graph) -> Graph:
+    """Each piece gets a node of its own, and what nothing reads is not computed. Users come first, so chains part."""
+    pieces = [[node] for node in graph.nodes]
+    for number, node in reversed(list(enumerate(graph.nodes))):
+        if not node.tasks or node.asserts:
+            continue
+        places = [
+            n for n in range(number + 1, graph.users[node.output].bit_length()) if graph.users[node.output] >> n & 1
+        ]
+        users = [user for place in places for user in pieces[place]]
+        if any(node.output in user.wholes for user in users):
+            continue
+        for cut in cuts_of(node).values() if _is_read_in_part(node.output, users) else ():
+            if cut.axis is not None and (runs := _runs(cut, cut.axis, users)):
+                pieces[number] = [_piece(cut, cut.axis, rows) for rows in runs]
+                parts = {rows: piece.output for rows, piece in zip(runs, pieces[number])}
+                for place in places:
+                    pieces[place] = [_reading(user, node.output, cut.axis, parts) for user in pieces[place]]
+                break
+    return Graph([node for nodes in pieces for node in nodes])
+
+
+def _reads(tensor: Tensor, users: list[Node]) -> list[tuple[Task, Operand]]:
+    return [
+        (task, operand) for user in users for task in user.tasks for operand in task.inputs if operand.tensor is tensor
+    ]
+
+
+def _is_read_in_part(tensor: Tensor, users: list[Node]) -> bool:
+    return bool(users) and all(
+        operand.view(task.sizes).count != tensor.count for task, operand in _reads(tensor, users)
+    )
+
+
+def _rows(task: Task, operand: Operand, axis: int) -> range:
+    rows, row = operand.tensor.shape[axis], operand.tensor.strides[axis]
+    run = run_in_period(operand, task.sizes, rows * row)
+    return range(rows) if run is None else range(run.start // row, -(-run.stop // row))
+
+
+def _runs(cut: Cut, axis: int, users: list[Node]) -> list[range]:
+    """The separate runs of rows that are read. Nothing, if one of them is most of the tensor."""
+    runs: list[range] = []
+    for rows in sorted((_rows(*read, axis) for read in _reads(cut.node.output, users)), key=lambda rows: rows.start):
+        joins = runs and rows.start < runs[-1].stop
+        runs.append(range(runs[-1].start, max(runs.pop().stop, rows.stop)) if joins else rows)
+    return runs if all(2 * len(rows) <= cut.rows for rows in runs) else []
+
+
+def _in_part(operand: Operand, axis: int, rows: range, part: Tensor) -> Operand:
+    row = operand.tensor.strides[axis]
+    period, length = operand.tensor.shape[axis] * row, len(rows) * row
+    strides = tuple(in_window(stride, period, length) for stride in operand.strides)
+    return Operand(part, in_window(operand.offset, period, length) - rows.start * row, strides, operand.subscripts)
+
+
+def _piece(cut: Cut, axis: int, rows: range) -> Node:
+    whole, tasks = cut.node.output, []
+    shape = tuple(len(rows) if d == axis else size for d, size in enumerate(whole.shape))
+    part = Tensor(shape, whole.element, whole.width, whole.bytes // cut.rows * len(rows))
+    for task, loop, first in cut.shares:
+        start, stop = max(rows.start, first), min(rows.stop, first + task.sizes[loop])
+        if start < stop:
+            task = task.part(loop, start - first, stop - start)
+            tasks.append(replace(task, output=_in_part(task.output, axis, rows, part)))
+    return replace(cut.node, outputs=(part,), tasks=tuple(tasks), is_new=True)
+
+
+def _reading(user: Node, whole: Tensor, axis: int, parts: dict[range, Tensor]) -> Node:
+    def read(task: Task, operand: Operand) -> Operand:
+        if operand.tensor is not whole:
+            return operand
+        rows = next(rows for rows in parts if _rows(task, operand, axis).start in rows)
+        return _in_part(operand, axis, rows, parts[rows])
+
+    tasks = (replace(task, inputs=tuple(read(task, operand) for operand in task.inputs)) for task in user.tasks)
+    return replace(user, tasks=tuple(tasks), is_new=True)

@@ -1,0 +1,154 @@
+"""A block of tensor ops as plain data: nodes that each write one dense tensor, by loop nests over strided views.
+
+Reshapes and slices are no nodes. They are part of the operands that read through them.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ...dialect.layout import Layout
+
+Subscript = tuple[tuple[int, int], ...]
+"""A sum of loop indices, as (loop, coefficient)."""
+
+
+@dataclass(eq=False)
+class Tensor:
+    """Any value. One that is not a dense tensor of static shape has no dimensions."""
+
+    shape: tuple[int, ...]
+    element: object
+    width: int
+    """Bytes of an element."""
+    bytes: int
+    """What it takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
+
+    @cached_property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.shape[d + 1 :]) for d in range(len(self.shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """A view of a tensor, with a subscript for each of the view's dimensions."""
+
+    tensor: Tensor
+    offset: int
+    strides: tuple[int, ...]
+    subscripts: tuple[Subscript, ...]
+
+    @classmethod
+    def plain(cls, tensor: Tensor, offset: int, strides: tuple[int, ...]) -> Operand:
+        """With a loop for each dimension."""
+        return cls(tensor, offset, strides, tuple(((d, 1),) for d in range(len(strides))))
+
+    def step(self, loop: int) -> int:
+        """How far an iteration of a loop moves it."""
+        return sum(c * stride for s, stride in zip(self.subscripts, self.strides) for d, c in s if d == loop)
+
+    def view(self, sizes: tuple[int, ...]) -> Layout[int]:
+        """The elements that loops of these sizes reach."""
+        extents = tuple(1 + sum(c * (sizes[d] - 1) for d, c in subscript) for subscript in self.subscripts)
+        return Layout(self.offset, extents, self.strides)
+
+    def walk(self, sizes: tuple[int, ...]) -> Layout[int]:
+        """The same elements, with a dimension for each loop."""
+        return Layout(self.offset, sizes, tuple(self.step(loop) if n > 1 else 0 for loop, n in enumerate(sizes)))
+
+    def shifted(self, loop: int, start: int) -> Operand:
+        return replace(self, offset=self.offset + start * self.step(loop))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A loop nest that writes some of a node's tensor."""
+
+    sizes: tuple[int, ...]
+    inputs: tuple[Operand, ...]
+    output: Operand
+    body: object | None
+    """What an iteration does, for the writer. None if it copies its one input."""
+    work: float = 1
+    """Vector operations in an iteration."""
+    updates: bool = False
+    """Whether it needs what an earlier task wrote."""
+    starts: tuple[int, ...] = ()
+    """The index at which each loop starts, for a body that asks. By default zero."""
+
+    @cached_property
+    def reductions(self) -> list[int]:
+        return [loop for loop, size in enumerate(self.sizes) if size > 1 and not self.output.step(loop)]
+
+    def start(self, loop: int) -> int:
+        return self.starts[loop] if self.starts else 0
+
+    def part(self, loop: int, start: int, count: int) -> Task:
+        """Some iterations of one loop."""
+        sizes = tuple(count if d == loop else size for d, size in enumerate(self.sizes))
+        starts = tuple(self.start(d) + (start if d == loop else 0) for d in range(len(sizes)))
+        inputs = tuple(operand.shifted(loop, start) for operand in self.inputs)
+        return replace(self, sizes=sizes, starts=starts, inputs=inputs, output=self.output.shifted(loop, start))
+
+
+@dataclass(eq=False)
+class Node:
+    """An op. One without tasks is opaque: it runs as it is, where it is."""
+
+    source: object
+    """Where it stands in the program."""
+    outputs: tuple[Tensor, ...]
+    tasks: tuple[Task, ...] = ()
+    wholes: tuple[Tensor, ...] = ()
+    """What it uses other than through the operands of its tasks."""
+    is_barrier: bool = False
+    """Whether it may change what a tensor holds, so that no node may move past it."""
+    asserts: bool = False
+    may_trap: bool = False
+    is_new: bool = False
+    """Whether the program has no op that does just this."""
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        return [*dict.fromkeys([*(operand.tensor for task in self.tasks for operand in task.inputs), *self.wholes])]
+
+    @cached_property
+    def hosts(self) -> dict[Tensor, tuple[Task, Operand]]:
+        """The inputs that could lie in the output: each element goes to one place there, and is read nowhere else."""
+        found = {}
+        for task in self.tasks:
+            is_first = task.body is None or (len(self.tasks) == 1 and not task.reductions and not task.updates)
+            for operand in task.inputs if is_first else ():
+                tensor, walk = operand.tensor, operand.walk(task.sizes)
+                reads = ((t, other) for t in self.tasks for other in t.inputs if other.tensor is tensor)
+                is_alone = tensor not in self.wholes and all(t is task and o.walk(t.sizes) == walk for t, o in reads)
+                if is_alone and tensor.element == self.output.element and walk.covers(tensor.count):
+                    found[tensor] = task, operand
+        return found
+
+
+@dataclass(eq=False)
+class Graph:
+    """The nodes are in program order, and the last one returns."""
+
+    nodes: list[Node]
+    producer: dict[Tensor, int] = field(init=False)
+    users: dict[Tensor, int] = field(init=False)
+    """As a bitset of nodes."""
+
+    def __post_init__(self) -> None:
+        self.producer = {tensor: number for number, node in enumerate(self.nodes) for tensor in node.outputs}
+        self.users = dict.fromkeys(self.producer, 0)
+        for number, node in enumerate(self.nodes):
+            for tensor in node.inputs:
+                self.users[tensor] = self.users.get(tensor, 0) | 1 << number

@@ -1,0 +1,74 @@
+"""Schedules: any that the search could find is exact, and the limit is monotone."""
+
+import random
+import re
+from unittest import mock
+
+import chains
+import numpy as np
+import pytest
+from support import STOCK, transform, without_llvm_optimization
+
+from bufplan.planning.schedule.search import Schedules
+from bufplan.runtime import BufplanError, jit
+
+
+def any_schedule(rng):
+    """In place of the search: random moves, long bands more often than short ones, and random steps."""
+
+    def schedule(self, point):
+        moves, placed = self._moves, []
+        state = moves.end
+        while state.ahead:
+            options = [move for move in moves.of(state, 0) if np.isfinite(move.cycles).any()]
+            (move,) = rng.choices(options, [1 + move.stages**2 + 4 * len(move.late) for move in options])
+            placed[:0] = moves.placed(move, rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
+            state = move.before
+        return placed, 0
+
+    return schedule
+
+
+def check_any_schedule(seed):
+    """Bands keep the order of each sum, so with `strict_fp` not a bit may change."""
+    text, inputs = chains.generate(seed)
+    pipeline = f"{'fuse-elementwise,' if seed % 2 else ''}split-peak"
+    with mock.patch.object(Schedules, "schedule", any_schedule(random.Random(seed))):
+        banded = transform(text, pipeline)
+    with without_llvm_optimization():
+        got = jit(banded, pipeline="bufplan-optimize{split=false}", strict_fp=True)(*inputs)
+        expected = jit(text, pipeline=STOCK)(*inputs)
+    for a, b in zip(*(results if isinstance(results, tuple) else [results] for results in (got, expected))):
+        np.testing.assert_array_equal(a, b)
+    return "scf.for" in banded
+
+
+@pytest.mark.parametrize("first", range(0, 24, 6))
+def test_any_schedule_is_exact(first):
+    assert sum(map(check_any_schedule, range(first, first + 6))) >= 3
+
+
+def arena(text, limit):
+    """The size of the arena, or of the least one that the refusal names."""
+    try:
+        planned = transform(text, f"bufplan-plan{{memory-limit={limit}}}")
+    except BufplanError as error:
+        return False, int(re.search(r"the least found is (\d+)", str(error))[1])
+    arenas = [line for line in planned.splitlines() if '"bufplan.arena"' in line and "result" not in line]
+    return True, sum(int(re.search(r"memref<(\d+)xi8>", line)[1]) for line in arenas)
+
+
+def is_monotone_where_it_gains(seed):
+    text, _ = chains.generate(seed)
+    (_, least), (_, most) = arena(text, 0), arena(text, 1 << 40)
+    if not 0 < least < most:
+        return False
+    assert arena(text, least - 1) == arena(text, least // 2) == (False, least)
+    for limit in (least, (least + most) // 2, most - 1):
+        fits, size = arena(text, limit)
+        assert fits and size <= limit
+    return True
+
+
+def test_the_limit_is_monotone():
+    assert sum(map(is_monotone_where_it_gains, range(6))) >= 3
