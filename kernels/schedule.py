@@ -1,6 +1,6 @@
 """Chooses how a kernel runs: which loop is vectorized, the register tile, the loop order and the cache block.
 
-Costs are rough cycle counts for a core that issues two loads and two vector operations a cycle.
+Costs are rough cycle counts on a `Machine`.
 """
 
 import itertools
@@ -10,22 +10,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..dialect.types import TYPICAL_SIZE
+from ..planning.schedule.machine import Machine
 from .kernel import Kernel
 
-_ISSUE = 2  # Loads, and also vector operations, that start in one cycle.
-_LATENCY = 4  # Cycles until a sum can take its next term.
 _TRIP, _TILE = 2, 4  # A loop's own instructions in a trip; cycles to set up a tile.
 _HIDDEN = 12  # So many of those, or of loads, cost a cycle even where the arithmetic hides them.
 _EVERY_OTHER, _LANE_BY_LANE = 3, 2.5  # In loads: two and a shuffle; and for each lane a load, an insert and an address.
 _LOAD_AND_STORE, _ACROSS_LANES = 1.5, 4  # Cycles to finish an output vector; to combine its lanes.
 _SHORT_BODY, _LONG_BODY = 4, 12  # Steps. A long body needs the registers itself, and hides the latency by itself.
-_ACCUMULATORS = 12  # What a short body leaves free of 16 registers.
 _SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
 _LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and divisors of common sizes.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
 _FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
 _MOST_ROWS, _PANEL_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in panels.
-_NARROWEST_LANE = 4  # Bytes. Bodies widen smaller elements, and their vectors must still fit the registers.
 _TILES_AHEAD = 2  # A prefetch from there arrives in time.
 
 
@@ -56,7 +53,7 @@ def _access_cost(stride: int | None, lanes: int) -> float:
     return 1 if stride in (0, 1) or lanes == 1 else _EVERY_OTHER if stride == 2 else _LANE_BY_LANE * lanes
 
 
-def _cost(kernel: Kernel, vector: int | None, lanes: int, tile: dict[int, int]) -> float:
+def _cost(machine: Machine, kernel: Kernel, vector: int | None, lanes: int, tile: dict[int, int]) -> float:
     loops, trips = kernel.loops, _trips(kernel, vector, lanes)
     depth = math.prod(trips[d] for d in kernel.reductions)
     rest = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
@@ -69,15 +66,24 @@ def _cost(kernel: Kernel, vector: int | None, lanes: int, tile: dict[int, int]) 
         if points := math.prod(spans.values()):
             counts = (math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in range(kernel.outputs[0]))
             loads = sum(map(operator.mul, costs, counts))
-            step = max(max(points * work, loads) / _ISSUE, _LATENCY if depth > 1 else 0) + (loads + _TRIP) / _HIDDEN
+            step = (
+                max(max(points * work, loads) / machine.issue, machine.latency if depth > 1 else 0)
+                + (loads + _TRIP) / _HIDDEN
+            )
             total += math.prod(count for count, _ in parts) * (depth * step + points * finish + _TILE)
     return total * rest
 
 
-def _tiles(kernel: Kernel, vector: int | None, lanes: int) -> Iterator[dict[int, int]]:
+def _tiles(machine: Machine, kernel: Kernel, vector: int | None, lanes: int) -> Iterator[dict[int, int]]:
     yield {}
     steps = len(kernel.steps)
-    free = _ACCUMULATORS // len(kernel.yields) if steps <= _SHORT_BODY else _LATENCY if steps <= _LONG_BODY else 1
+    free = (
+        machine.accumulators // len(kernel.yields)
+        if steps <= _SHORT_BODY
+        else machine.latency
+        if steps <= _LONG_BODY
+        else 1
+    )
     most = free if kernel.reductions else 0
     trips = {d: n for d, n in enumerate(_trips(kernel, vector, lanes)) if kernel.loops[d].parallel}
     yield from ({d: min(n, t)} for d, n in trips.items() for t in _LENGTHS if t <= most and n > 1)
@@ -92,17 +98,17 @@ def _footprint(kernel: Kernel, memref: int) -> int:
     return (count if dynamic else min(reach, count)) * kernel.element_size(memref)
 
 
-def choose_schedule(kernel: Kernel, vector_bytes: int, reassociate: bool) -> Schedule:
+def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:
     loops = kernel.loops
-    lanes = max(1, vector_bytes // max(_NARROWEST_LANE, *map(kernel.element_size, range(len(kernel.elements)))))
+    lanes = machine.lanes(max(map(kernel.element_size, range(len(kernel.elements)))))
     combiner = kernel.combiner()
     may_cross = combiner is not None and (reassociate or combiner != "addf")
     options: list[tuple[int | None, int]] = [(None, 1)]
     options += [(d, lanes) for d, loop in enumerate(loops) if loop.parallel or may_cross]
-    plain = {(v, n): _cost(kernel, v, n, {}) for v, n in options}
+    plain = {(v, n): _cost(machine, kernel, v, n, {}) for v, n in options}
     promising = [option for option in options if plain[option] <= _WITHIN_REACH * min(plain.values())]
-    choices = [(v, n, tile) for v, n in promising for tile in _tiles(kernel, v, n)]
-    vector, lanes, tile = min(choices, key=lambda choice: _cost(kernel, *choice))
+    choices = [(v, n, tile) for v, n in promising for tile in _tiles(machine, kernel, v, n)]
+    vector, lanes, tile = min(choices, key=lambda choice: _cost(machine, kernel, *choice))
 
     def stride(memref: int, loop: int) -> float:
         found = loops[loop].strides[memref]

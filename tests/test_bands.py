@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from support import STOCK, transform, without_llvm_optimization
 
+from bufplan.planning.schedule.machine import Machine
+from bufplan.planning.schedule.nesting import trip_of, trips_are_alike
 from bufplan.planning.schedule.search import Schedules
 from bufplan.runtime import BufplanError, jit
 
@@ -16,13 +18,17 @@ from bufplan.runtime import BufplanError, jit
 def any_schedule(rng):
     """In place of the search: random moves, long bands more often than short ones, and random steps."""
 
-    def schedule(self, point):
+    def schedule(self, point, may_nest=True):
         moves, placed = self._moves, []
         state = moves.end
         while state.ahead:
             options = [move for move in moves.of(state, 0) if np.isfinite(move.cycles).any()]
             (move,) = rng.choices(options, [1 + move.stages**2 + 4 * len(move.late) for move in options])
-            placed[:0] = moves.placed(move, rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
+            *late, last = moves.placed(move, rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
+            if last.band and may_nest and trips_are_alike(last.band, last.step):
+                trip = trip_of(last.band, last.step)
+                last = last._replace(inner=(trip, schedule(Schedules(trip.graph, Machine(), False), None, False)[0]))
+            placed[:0] = [*late, last]
             state = move.before
         return placed, 0
 

@@ -14,6 +14,7 @@ from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
 from ...kernels.schedule import Schedule, choose_schedule
 from ...kernels.vector_memory import advance
+from ...planning.schedule.machine import Machine
 from .._base import Pass, option, register_pass
 
 
@@ -90,7 +91,7 @@ class EmitKernels(Pass):
         inside.op("func.return")
 
     def _emit_vectorized(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
-        schedule = choose_schedule(kernel, self.vector_bits // 8, not self.strict_fp)
+        schedule = choose_schedule(kernel, Machine(self.vector_bits // 8), not self.strict_fp)
         KernelEmitter(kernel, schedule, self.strict_fp).emit(b, arguments)
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:

@@ -14,12 +14,15 @@ from ...dialect.layout import Layout
 from ...planning.schedule.band import Band, Stage
 from ...planning.schedule.graph import Node, Task, Tensor
 from ...planning.schedule.moves import Placed
+from ...planning.schedule.nesting import Trip
 from ...planning.schedule.windows import Share, in_window
 from .cloning import Clones
 from .erasing import erase_unused
 from .frees import mark
 
-_ALIGNMENT = 64
+_ALIGNMENT = 64  # As bufferization asks.
+_Wholes = dict[Tensor, tuple[Value, Index]]
+"""The buffer of each whole tensor, and the element at which that starts in this trip."""
 
 
 def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]) -> None:
@@ -28,11 +31,11 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
         late.append(placed)
         if not placed.is_late:
             anchor = cast(Op, placed.node.source)
-            for node, band, step, is_late in late:
-                if band or node.is_new:
-                    writer.write(node, band, step, anchor)
-                elif is_late:
-                    writer.repeat(node, anchor)
+            for own in late:
+                if own.band or own.node.is_new:
+                    writer.write(own, anchor)
+                elif own.is_late:
+                    writer.repeat(own.node, anchor)
                 else:
                     kept[anchor] = writer.current(anchor, anchor)
             late = []
@@ -64,8 +67,8 @@ class _Writer:
         self._new: set[Tensor] = set()
         self._outer: dict[Value, Value] = {}
         """For what the bodies of the band that is being written use, as `current` gives it."""
-        self._buffers: dict[Tensor, Value] = {}
-        """Of the whole tensors of the band that is being written."""
+        self._enclosing: Index = 0
+        """The number of the trip inside which bands are being written."""
 
     def current(self, op: Op, anchor: Op, only: Container[Tensor] | None = None) -> dict[Value, Value]:
         """For the values that an op uses, and whose tensors have been written anew, those that stand for them."""
@@ -85,42 +88,64 @@ class _Writer:
         self._values[node.output] = Builder.before(anchor.handle).clone(op.handle, mapping).result
         self._new.add(node.output)
 
-    def write(self, node: Node, band: Band | None, step: int, anchor: Op) -> None:
-        b = Builder.before(anchor.handle)
-        nodes = [stage.cut.node for stage in band.stages.values()] if band else [node]
-        results = [stage.tensor for stage in band.stages.values() if stage.is_result] if band else [node.output]
-        overwritten = band.overwritten() if band else {}
+    def write(self, placed: Placed, anchor: Op) -> None:
+        """On memrefs, between conversions from and to tensors."""
+        b, band = Builder.before(anchor.handle), placed.band
+        nodes = [stage.cut.node for stage in band.stages.values()] if band else [placed.node]
         self._outer = {}
-        for own in (own for own in nodes if not self._new.isdisjoint(own.wholes)):
-            self._outer |= self.current(cast(Op, own.source), anchor, own.wholes)
+        for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
+            self._outer |= self.current(cast(Op, node.source), anchor, node.wholes)
         # The writes come first, so that bufferization sees it if one of the reads has the same buffer.
-        self._buffers = {tensor: self._to_buffer(b, tensor, writes=True) for tensor in overwritten.values()}
-        made = {own.output for own in nodes}
-        for tensor in (operand.tensor for own in nodes for task in own.tasks for operand in task.inputs):
-            if tensor not in made and tensor not in self._buffers:
-                self._buffers[tensor] = self._to_buffer(b, tensor, writes=False)
+        written = band.overwritten().values() if band else ()
+        wholes: _Wholes = {tensor: (self._to_buffer(b, tensor, writes=True), 0) for tensor in written}
+        made = {node.output for node in nodes}
+        for tensor in (operand.tensor for node in nodes for task in node.tasks for operand in task.inputs):
+            if tensor not in made and tensor not in wholes:
+                wholes[tensor] = self._to_buffer(b, tensor, writes=False), 0
+        for tensor in self._run(b, placed, wholes):
+            self._to_tensor(b, tensor, wholes[tensor][0])
+
+    def _run(self, b: Builder, placed: Placed, wholes: _Wholes) -> list[Tensor]:
+        """Returns the tensors that it has added to `wholes`."""
+        node, band = placed.node, placed.band
+        results = [stage.tensor for stage in band.results] if band else [node.output]
+        overwritten = band.overwritten() if band else {}
         for tensor in results:
             old, whole = overwritten.get(tensor), Layout(0, tensor.shape, tensor.strides)
-            self._buffers[tensor] = (
-                _view(b, self._buffers[old], whole) if old else _alloc(b, tensor.shape, tensor.element)
-            )
+            wholes[tensor] = _view(b, wholes[old][0], whole) if old else _alloc(b, tensor.shape, tensor.element), 0
         cut = {share.task for share in band.sink.cut.shares} if band else set()
         for task in (task for task in node.tasks if task not in cut):
-            views = [_view(b, self._buffers[o.tensor], o.view(task.sizes)) for o in (*task.inputs, task.output)]
-            self.nest(b, task, views, {})
-        if band:
-            _Loop(self, band, step, self._buffers).write(b)
-        for tensor in results:
-            self._to_tensor(b, tensor)
+            operands = [(*wholes[operand.tensor], operand.view(task.sizes)) for operand in (*task.inputs, task.output)]
+            self.nest(b, task, [_view(b, buffer, layout, shift) for buffer, shift, layout in operands], {})
+        if band and (inner := placed.inner):
+            trips = len(band.trips(placed.step))
+            b.loop(0, trips, 1, lambda inside, trip, _: self._nested_trip(inside, trip, band, *inner, wholes))
+        elif band:
+            _Loop(self, band, placed.step, wholes).write(b)
+        return results
+
+    def _nested_trip(
+        self, b: Builder, number: Value, band: Band, trip: Trip, schedule: list[Placed], outside: _Wholes
+    ) -> None:
+        wholes = {own: (outside[tensor][0], b.mul(number, speed)) for own, (tensor, speed) in trip.outside.items()}
+        self._enclosing = number
+        for placed in (placed for placed in schedule if placed.node.tasks):
+            self._run(b, placed, wholes)
+        self._enclosing = 0
+        for stage in band.results:
+            whole, tile = stage.tensor, trip.tiles[stage.tensor]
+            start = b.mul(number, tile.shape[stage.cut.axis or 0] * stage.cut.row)
+            place = _view(b, outside[whole][0], Layout(0, tile.shape, whole.strides), start)
+            b.op("memref.copy", [wholes[tile][0], place])
 
     def _to_buffer(self, b: Builder, tensor: Tensor, writes: bool) -> Value:
         type_ = b.ir.MemRefType.get(list(tensor.shape), tensor.element)
         flags = {} if writes else {"read_only": b.ir.UnitAttr.get()}
         return b.value("bufferization.to_buffer", [self._values[tensor]], type_, **flags)
 
-    def _to_tensor(self, b: Builder, tensor: Tensor) -> None:
+    def _to_tensor(self, b: Builder, tensor: Tensor, buffer: Value) -> None:
         type_, unit = b.ir.RankedTensorType.get(list(tensor.shape), tensor.element), b.ir.UnitAttr.get()
-        new = b.value("bufferization.to_tensor", [self._buffers[tensor]], type_, restrict=unit, writable=unit)
+        new = b.value("bufferization.to_tensor", [buffer], type_, restrict=unit, writable=unit)
         self._values[tensor] = new
         self._new.add(tensor)
 
@@ -150,15 +175,16 @@ class _Writer:
             copy = inner.clone(op, mapping)
             if op.name == "linalg.index":
                 loop = op.attributes["dim"].value
-                mapping[op.result] = inner.materialize(
-                    inner.add(inner.add(copy.result, task.start(loop)), shifts.get(loop, 0))
-                )
+                start = inner.add(shifts.get(loop, 0), task.start(loop))
+                if task.follows and task.follows[0] == loop:
+                    start = inner.add(start, inner.mul(self._enclosing, task.follows[1]))
+                mapping[op.result] = inner.materialize(inner.add(copy.result, start))
 
 
 class _Loop:
     """A stage that slides keeps its last rows in a buffer of their own, so that its window can share bytes."""
 
-    def __init__(self, writer: _Writer, band: Band, step: int, wholes: dict[Tensor, Value]) -> None:
+    def __init__(self, writer: _Writer, band: Band, step: int, wholes: _Wholes) -> None:
         self._writer, self._band, self._step, self._wholes = writer, band, step, wholes
         self._trips = band.trips(step)
         self._stages = list(band.stages.values())[::-1]
@@ -240,11 +266,11 @@ class _Loop:
             assert placed is not None
             layout = placed.shifted(loop, start).view(tile.sizes)
             if home is None or home.is_result:
-                buffer, speed = self._wholes[placed.tensor], placed.step(loop) * rows
+                (buffer, shift), speed = self._wholes[placed.tensor], placed.step(loop) * rows
             else:
-                buffer, speed, layout = self._windows[home], 0, self._in_window(home, layout, trips.start)
-            if (key := (buffer, layout, speed)) not in made:
-                made[key] = _view(b, buffer, layout, b.mul(passed, speed))
+                buffer, shift, speed, layout = self._windows[home], 0, 0, self._in_window(home, layout, trips.start)
+            if (key := (buffer, layout, speed, None if isinstance(shift, int) else placed.tensor)) not in made:
+                made[key] = _view(b, buffer, layout, b.add(shift, b.mul(passed, speed)))
             views.append(made[key])
         asks = (
             isinstance(task.body, Body) and task.body.op and any(op.name == "linalg.index" for op in task.body.op.body)

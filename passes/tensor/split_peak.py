@@ -12,7 +12,7 @@ from ..rewrite.one_shot import forward_materializations
 
 
 def _price(point: Point) -> float:
-    """A percent of time is worth two of memory."""
+    """One percent of time is worth two of memory."""
     return point.bytes * (1 + point.slowdown) ** 2
 
 

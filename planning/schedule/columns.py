@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .graph import Graph, Node, Operand, Task, Tensor
-from .windows import Cut, cuts_of, in_window, run_in_period
+from .windows import Cut, cuts_of, in_part, run_in_period
 
 
 def part_columns(graph: Graph) -> Graph:
@@ -55,22 +55,13 @@ def _runs(cut: Cut, axis: int, users: list[Node]) -> list[range]:
     return runs if all(2 * len(rows) <= cut.rows for rows in runs) else []
 
 
-def _in_part(operand: Operand, axis: int, rows: range, part: Tensor) -> Operand:
-    row = operand.tensor.strides[axis]
-    period, length = operand.tensor.shape[axis] * row, len(rows) * row
-    strides = tuple(in_window(stride, period, length) for stride in operand.strides)
-    return Operand(part, in_window(operand.offset, period, length) - rows.start * row, strides, operand.subscripts)
-
-
 def _piece(cut: Cut, axis: int, rows: range) -> Node:
-    whole, tasks = cut.node.output, []
-    shape = tuple(len(rows) if d == axis else size for d, size in enumerate(whole.shape))
-    part = Tensor(shape, whole.element, whole.width, whole.bytes // cut.rows * len(rows))
+    part, tasks = cut.node.output.part(axis, len(rows)), []
     for task, loop, first in cut.shares:
         start, stop = max(rows.start, first), min(rows.stop, first + task.sizes[loop])
         if start < stop:
             task = task.part(loop, start - first, stop - start)
-            tasks.append(replace(task, output=_in_part(task.output, axis, rows, part)))
+            tasks.append(replace(task, output=in_part(task.output, axis, rows, part)))
     return replace(cut.node, outputs=(part,), tasks=tuple(tasks), is_new=True)
 
 
@@ -79,7 +70,7 @@ def _reading(user: Node, whole: Tensor, axis: int, parts: dict[range, Tensor]) -
         if operand.tensor is not whole:
             return operand
         rows = next(rows for rows in parts if _rows(task, operand, axis).start in rows)
-        return _in_part(operand, axis, rows, parts[rows])
+        return in_part(operand, axis, rows, parts[rows])
 
     tasks = (replace(task, inputs=tuple(read(task, operand) for operand in task.inputs)) for task in user.tasks)
     return replace(user, tasks=tuple(tasks), is_new=True)

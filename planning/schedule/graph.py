@@ -26,6 +26,10 @@ class Tensor:
     bytes: int
     """What it takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
 
+    def part(self, axis: int, rows: int) -> Tensor:
+        shape = tuple(rows if d == axis else size for d, size in enumerate(self.shape))
+        return Tensor(shape, self.element, self.width, self.bytes // self.shape[axis] * rows)
+
     @cached_property
     def count(self) -> int:
         return math.prod(self.shape)
@@ -81,6 +85,8 @@ class Task:
     """Whether it needs what an earlier task wrote."""
     starts: tuple[int, ...] = ()
     """The index at which each loop starts, for a body that asks. By default zero."""
+    follows: tuple[int, int] | None = None
+    """In a trip of a band: the loop whose start moves on with the trips, and by how much."""
 
     @cached_property
     def reductions(self) -> list[int]:

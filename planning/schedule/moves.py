@@ -1,7 +1,9 @@
 """The ways to place the last node that is still ahead: whole, whole after some nodes are repeated, or in a band."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from .cost import extra_cycles, whole_cycles
 from .graph import Graph, Node, Tensor
 from .machine import Machine
 from .memory import BYTES, Memory, State, Takes, is_in_place
+from .nesting import Trip
 from .windows import Cut, cuts_of
 
 MOST_SLOWDOWN = 4  # No front goes on beyond this.
@@ -29,6 +32,8 @@ class Placed(NamedTuple):
     step: int = 0
     is_late: bool = False
     """Whether the node runs here, just ahead of the next, and not (or not only) where the program has it."""
+    inner: tuple[Trip, list[Placed]] | None = None
+    """How a trip of the band runs, if it has bands of its own."""
 
 
 class Move(NamedTuple):
@@ -41,6 +46,8 @@ class Move(NamedTuple):
     cut: Cut | None = None
     stages: int = 0
     repeats_all: bool = False
+    inner: Callable[[int], Placed] | None = None
+    """With bands inside, the step is fixed, and each entry is for a way to run a trip."""
 
 
 def steps_of(rows: int) -> np.ndarray:
@@ -86,6 +93,8 @@ class Moves:
 
     def placed(self, move: Move, choice: int) -> list[Placed]:
         node = self._graph.nodes[move.after.ahead.bit_length() - 1]
+        if move.inner:
+            return [move.inner(choice)]
         if move.cut is None:
             return [*(Placed(late, is_late=True) for late in reversed(move.late)), Placed(node)]
         band = Band.of(self._graph, move.after.ahead, move.after.later, move.cut)
@@ -94,6 +103,12 @@ class Moves:
                 break
             band.add(stage)
         return [Placed(node, band, int(steps_of(move.cut.rows)[choice]))]
+
+    def nested(
+        self, move: Move, band: Band, sizes: list[int], cycles: np.ndarray, inner: Callable[[int], Placed]
+    ) -> Move:
+        """A band's move, where its trips take these bytes and it these cycles."""
+        return self._move(move.after, band, np.array(sizes), cycles, move.repeats_all)._replace(inner=inner)
 
     def _run(self, state: State, number: int, takes: Takes | None = None) -> tuple[State, np.ndarray]:
         """The state before a whole node, and the bytes while it runs. It stays ahead if a node there needs it."""

@@ -4,6 +4,7 @@ A path is made of the moves of `moves.py`. No limit is an input, so a looser one
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from .graph import Graph
 from .machine import Machine
 from .memory import BYTES, State
 from .moves import MOST_SLOWDOWN, Move, Moves, Placed
+from .nesting import trip_of, trips_are_alike
 
 _LEVELS_AN_OCTAVE, _OCTAVES = 16, 9  # The limits that are searched for: 4% apart, down to 1/512 of the peak.
+_WORTH_NESTING = 0.25  # Of the least size, for one tile. Smaller ones cannot repay a second search.
 _BEAM = 4  # Of the states with one last node, how many go on for needing little, beside the fastest.
 
 
@@ -34,19 +37,49 @@ class _Paths:
 
 
 class Schedules:
-    def __init__(self, graph: Graph, machine: Machine) -> None:
-        self._moves = moves = Moves(graph, machine)
-        self._limits = np.ceil(moves.peak * 0.5 ** (np.arange(_LEVELS_AN_OCTAVE * _OCTAVES) / _LEVELS_AN_OCTAVE))
+    def __init__(self, graph: Graph, machine: Machine, may_nest: bool = True) -> None:
+        self._machine, self._moves = machine, Moves(graph, machine)
+        levels = np.arange(_LEVELS_AN_OCTAVE * _OCTAVES)
+        self._limits = np.ceil(self._moves.peak * 0.5 ** (levels / _LEVELS_AN_OCTAVE))
+        self._known: dict[State, list[Move]] = {}
+        self._search()
+        nested = [self._nested(*taken) for taken in self._path(self.front()[-1])] if may_nest else []
+        for move in filter(None, nested):
+            self._known[move.after].append(move)
+        if any(nested):
+            self._search()
+
+    def _search(self) -> None:
         self._made: list[Move] = []
         self._waiting: dict[int, dict[State, _Paths]] = defaultdict(dict)
         self._settled: dict[State, _Paths] = {}
-        start = _Paths(np.zeros(len(self._limits)), np.zeros(len(self._limits), np.int64))
-        self._waiting[moves.end.ahead.bit_length()][moves.end] = start
-        for count in reversed(range(len(graph.nodes))):
+        end, levels = self._moves.end, len(self._limits)
+        self._waiting[end.ahead.bit_length()][end] = _Paths(np.zeros(levels), np.zeros(levels, np.int64))
+        for count in reversed(range(end.ahead.bit_length() + 1)):
             for state, paths in self._contenders(count):
                 self._settled[state] = paths
-                for move in moves.of(state, self._limits[paths.cycles < np.inf][-1]) if count else ():
+                if count and state not in self._known:
+                    self._known[state] = [*self._moves.of(state, self._limits[paths.cycles < np.inf][-1])]
+                for move in self._known.get(state, ()):
                     self._follow(move, paths.cycles)
+
+    def _nested(self, move: Move, choice: int) -> Move | None:
+        """A band of the smallest schedule with bands inside it, if it has large tiles."""
+        *_, placed = self._moves.placed(move, choice)
+        band, step = placed.band, placed.step
+        if band is None or not trips_are_alike(band, step):
+            return None
+        trip = trip_of(band, step)
+        if max(map(BYTES, trip.tiles.values())) < _WORTH_NESTING * self.front()[-1].bytes:
+            return None
+        inside = Schedules(trip.graph, self._machine, may_nest=False)
+        front, trips = inside.front(), len(band.trips(step))
+        cycles = move.cycles[choice] + trips * inside._moves.total * np.array([point.slowdown for point in front])
+
+        def inner(number: int) -> Placed:
+            return placed._replace(inner=(trip, inside.schedule(front[number])[0]))
+
+        return self._moves.nested(move, band, [point.bytes for point in front], cycles, inner)
 
     def _contenders(self, count: int) -> list[tuple[State, _Paths]]:
         """States with `parts` allow fewer moves, so they do not compete with the others."""
@@ -76,13 +109,17 @@ class Schedules:
 
     def schedule(self, point: Point) -> tuple[list[Placed], int]:
         """In the order of execution, with its bytes."""
-        state, placed, size = State(0, frozenset()), [], 0
+        path = list(self._path(point))
+        placed = [placed for move, choice in path for placed in self._moves.placed(move, choice)]
+        return placed, max((int(move.sizes[choice]) for move, choice in path), default=0)
+
+    def _path(self, point: Point) -> Iterator[tuple[Move, int]]:
+        """Each move with the number of its step."""
+        state = State(0, frozenset())
         while state != self._moves.end:
             move = self._made[self._settled[state].moves[point.level]]
-            choice = int(self._prices(move)[point.level].argmin())
-            placed += self._moves.placed(move, choice)
-            state, size = move.after, max(size, int(move.sizes[choice]))
-        return placed, size
+            yield move, int(self._prices(move)[point.level].argmin())
+            state = move.after
 
 
 def _promising(entries: list[tuple[State, _Paths]]) -> list[tuple[State, _Paths]]:

@@ -103,3 +103,11 @@ def cuts_of(node: Node) -> dict[int | None, Cut]:
     if node.tasks and (last := node.tasks[-1]).reductions:
         cuts[None] = Cut(node, None, [Share(last, last.reductions[0], 0)], last.sizes[last.reductions[0]])
     return cuts
+
+
+def in_part(operand: Operand, axis: int, rows: range, part: Tensor) -> Operand:
+    """An operand that stays within some rows, as one of the tensor that holds only those."""
+    row = operand.tensor.strides[axis]
+    period, length = operand.tensor.shape[axis] * row, len(rows) * row
+    strides = tuple(in_window(stride, period, length) for stride in operand.strides)
+    return Operand(part, in_window(operand.offset, period, length) - rows.start * row, strides, operand.subscripts)
