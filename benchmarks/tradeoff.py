@@ -1,4 +1,4 @@
-"""Plots memory against run time for the smallest schedule within each slack: `python benchmarks/tradeoff.py docs/tradeoff.png`."""
+"""Plots memory against run time at several slacks: `python benchmarks/tradeoff.py docs/tradeoff.png`."""
 
 import sys
 
