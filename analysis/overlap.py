@@ -12,6 +12,7 @@ from ..dialect.plan import arena_argument
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes, is_identity, is_memref, is_tensor
+from .offsets import moving_layout, reach_of
 from .program import Function, Program
 from .snapshot import ValueId
 
@@ -72,6 +73,23 @@ def _static_overlap(a: Value, a_part: Layout[Size] | None, b: Value, b_part: Lay
     return Overlap.NONE if at_most(a_stop, b_start) or at_most(b_stop, a_start) else Overlap.LIKELY
 
 
+def _never_meet(a: Value, b: Value) -> bool:
+    """For two views that count from one pointer."""
+    return _static_overlap(a, reach_of(a), b, reach_of(b)) is Overlap.NONE
+
+
+def common_frame(a: Value, b: Value) -> tuple[Layout[int], Layout[int]] | None:
+    """The layouts of two views from one address, if they are known to count the same elements from there."""
+    (a_base, a_shift), (b_base, b_shift) = base_of(a), base_of(b)
+    if not _same_pointer(a_base, b_base) or a_shift != b_shift or a.type.element_type != b.type.element_type:
+        return None
+    a_moving, b_moving = moving_layout(a), moving_layout(b)
+    if a_moving and b_moving:
+        return (a_moving[0], b_moving[0]) if a_moving[1] == b_moving[1] else None
+    a_layout, b_layout = static_layout(a.type), static_layout(b.type)
+    return (a_layout, b_layout) if a_layout and b_layout else None
+
+
 def _is_declared_parallel(op: Structured, output: int) -> bool:
     """Whether the loops that move through an output are. They are in any op that does not list its kinds of loop."""
     kinds = attribute(op.op, "iterator_types")
@@ -79,7 +97,7 @@ def _is_declared_parallel(op: Structured, output: int) -> bool:
     return kinds is None or all("parallel" in str(kinds[loop]) for loop in loops)
 
 
-class _Overlaps:
+class Overlaps:
     def __init__(self, program: Program) -> None:
         self._program = program
         tops = children(program.root) if program.root.name != "func.func" else ()
@@ -124,21 +142,26 @@ class _Overlaps:
 
     def _between(self, function: Function | None, op: Structured, output: int, other: int) -> Overlap:
         written, touched = op.op.operands[output], op.op.operands[other]
-        (written_base, written_shift), (touched_base, touched_shift) = base_of(written), base_of(touched)
-        if not _same_pointer(written_base, touched_base):
+        if not _same_pointer(base_of(written)[0], base_of(touched)[0]):
             return Overlap.NONE if function and self._apart(function, written, touched) else Overlap.UNKNOWN
-        layouts = static_layout(written.type), static_layout(touched.type)
-        walks = [layout and op.over_loops(i, layout) for i, layout in zip((output, other), layouts)]
-        same_frame = written_shift == touched_shift and written.type.element_type == touched.type.element_type
-        same_walk = walks[0] is not None and same_frame and walks[0] == walks[1]
+        layouts = common_frame(written, touched)
+        same_walk = layouts is not None and op.over_loops(output, layouts[0]) == op.over_loops(other, layouts[1])
         if op.spans(output) and (same_walk or (written == touched and op.maps[output] == op.maps[other])):
             return Overlap.NONE
-        return _static_overlap(written, walks[0], touched, walks[1])
+        fixed = static_layout(written.type), static_layout(touched.type)
+        if fixed[0] and fixed[1]:
+            return _static_overlap(written, op.over_loops(output, fixed[0]), touched, op.over_loops(other, fixed[1]))
+        return Overlap.NONE if _never_meet(written, touched) else Overlap.UNKNOWN
+
+    def are_apart(self, user: Operation, written: Value, other: Value) -> bool:
+        """Whether two memrefs surely share no byte where an op runs."""
+        function = self._function_around(user)
+        return function is not None and self._apart(function, written, other)
 
     def _apart(self, function: Function, a: Value, b: Value) -> bool:
         """Whether two memrefs, one of which is written, surely share no byte."""
         if _same_pointer(base_of(a)[0], base_of(b)[0]):
-            return _static_overlap(a, static_layout(a.type), b, static_layout(b.type)) is Overlap.NONE
+            return _never_meet(a, b)
         ids, buffers = function.snapshot.ids, function.points_to.buffers
         pairs = list(product(buffers(ids[a]), buffers(ids[b])))
         return bool(pairs) and all(self._distinct(function, x, y) or self._distinct(function, y, x) for x, y in pairs)
@@ -176,8 +199,7 @@ def _is_on_memrefs(op: Structured) -> bool:
     return all(map(is_memref, types[op.inputs :])) and not any(map(is_tensor, types))
 
 
-def structured_ops(program: Program) -> list[tuple[Structured, Hazards]]:
-    """The linalg ops and copies on memrefs, each with its hazards."""
-    found = map(Structured.of, collect(program.root, lambda name: traits_of(name).structured))
-    overlaps = _Overlaps(program)
-    return [(op, overlaps.hazards(op)) for op in found if op and _is_on_memrefs(op)]
+def structured_ops(root: Operation) -> list[Structured]:
+    """The linalg ops and copies on memrefs."""
+    found = map(Structured.of, collect(root, lambda name: traits_of(name).structured))
+    return [op for op in found if op and _is_on_memrefs(op)]

@@ -1,6 +1,7 @@
 """PyTorch models: twins of three shared ones, for timing, and others that the shared set does not have.
 
-`python benchmarks/architectures.py DIR` exports the others as model folders, for `memory.py --models DIR`.
+`python benchmarks/architectures.py DIR` exports the others to DIR/small and DIR/large, as folders of models for the
+other scripts' `--models`.
 """
 
 import json
@@ -14,6 +15,7 @@ import transformers as hf
 
 _EAGER = {"attn_implementation": "eager"}
 _SMALL = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
+_DECODER = {"vocab_size": 2048, "use_cache": False, **_EAGER}
 _IMAGE, _TOKENS = ((1, 3, 224, 224), "float32"), "int64"
 
 TWINS = {
@@ -49,7 +51,39 @@ OTHERS = {
         hf.WhisperModel(hf.WhisperConfig(max_source_positions=300, vocab_size=51865, **_EAGER)).encoder,
         ((1, 80, 600), "float32"),
     ),
+    "efficientnet": lambda: (
+        hf.EfficientNetModel(hf.EfficientNetConfig(width_coefficient=1.0, depth_coefficient=0.5, hidden_dim=1280)),
+        _IMAGE,
+    ),
+    "gpt_neox": lambda: (hf.GPTNeoXModel(hf.GPTNeoXConfig(**_SMALL, **_DECODER)), ((1, 150), _TOKENS)),
+    "qwen2": lambda: (hf.Qwen2Model(hf.Qwen2Config(num_key_value_heads=4, **_SMALL, **_DECODER)), ((2, 77), _TOKENS)),
+    "poolformer": lambda: (hf.PoolFormerModel(hf.PoolFormerConfig(depths=[1, 1, 2, 1])), _IMAGE),
+    "segformer": lambda: (hf.SegformerModel(hf.SegformerConfig(**_EAGER)), _IMAGE),
+    "swin": lambda: (hf.SwinModel(hf.SwinConfig(embed_dim=48, depths=[2] * 4), add_pooling_layer=False), _IMAGE),
+    "vgg": lambda: (_vgg((32, 64, 128, 256)), _IMAGE),
 }
+LARGE = {
+    "resnet18_1024": lambda: (TWINS["resnet18"]()[0], ((1, 3, 1024, 1024), "float32")),
+    "mobilenet_v2_720p": lambda: (
+        hf.MobileNetV2ForImageClassification(hf.MobileNetV2Config(num_labels=1000)),
+        ((1, 3, 720, 1280), "float32"),
+    ),
+    "convnext_768": lambda: (OTHERS["convnext"]()[0], ((1, 3, 768, 768), "float32")),
+    "vgg_600": lambda: (_vgg((32, 64, 128, 256)), ((1, 3, 600, 800), "float32")),
+    "vit_512": lambda: (
+        hf.ViTModel(hf.ViTConfig(image_size=512, **_SMALL, **_EAGER), add_pooling_layer=False),
+        ((1, 3, 512, 512), "float32"),
+    ),
+    "qwen2_1500": lambda: (OTHERS["qwen2"]()[0], ((1, 1500), _TOKENS)),
+}
+
+
+def _vgg(widths):
+    nn, layers = torch.nn, []
+    for given, width in zip((3, *widths), widths):
+        layers += [nn.Conv2d(given, width, 3, padding=1), nn.ReLU(), nn.Conv2d(width, width, 3, padding=1), nn.ReLU()]
+        layers.append(nn.MaxPool2d(2))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 100))
 
 
 class _WeightsAsArguments(torch.nn.Module):
@@ -60,7 +94,9 @@ class _WeightsAsArguments(torch.nn.Module):
         self.tensors = {name: tensor for name, tensor in self.tensors.items() if tensor.dtype == torch.float32}
 
     def forward(self, x, *weights):
-        return torch.func.functional_call(self.hidden[0], dict(zip(self.tensors, weights)), (x,))[0]
+        # Without a mask, a decoder looks for packed sequences, with a scan that upstream MLIR has no op for.
+        mask = {"attention_mask": torch.ones_like(x)} if hasattr(self.hidden[0], "rotary_emb") else {}
+        return torch.func.functional_call(self.hidden[0], dict(zip(self.tensors, weights)), (x,), mask)[0]
 
 
 def _spec(name, tensor):
@@ -72,7 +108,7 @@ def _spec(name, tensor):
 def export(name, folder):
     from torch_mlir import fx
 
-    model, (shape, dtype) = OTHERS[name]()
+    model, (shape, dtype) = (OTHERS | LARGE)[name]()
     wrapped = _WeightsAsArguments(model)
     first = {
         "shape": shape,
@@ -86,9 +122,13 @@ def export(name, folder):
     arguments = [torch.from_numpy(array) for array in models.inputs(folder)]
     with torch.no_grad():
         np.savez(folder / "expected.npz", out0=wrapped(*arguments).numpy())
-    (folder / "model.mlir").write_text(str(fx.export_and_import(wrapped, *arguments, output_type="linalg-on-tensors")))
+    for file, dialect in (("model.mlir", "linalg-on-tensors"), ("stablehlo.mlir", "stablehlo")):
+        try:
+            (folder / file).write_text(str(fx.export_and_import(wrapped, *arguments, output_type=dialect)))
+        except Exception as error:
+            print(f"{name} has no {file}: {str(error)[:200]}", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    for model_name in sys.argv[2:] or OTHERS:
-        export(model_name, Path(sys.argv[1], model_name))
+    for model_name in sys.argv[2:] or OTHERS | LARGE:
+        export(model_name, Path(sys.argv[1], "large" if model_name in LARGE else "small", model_name))

@@ -102,6 +102,7 @@ class Region(Protocol):
 
 
 class BlockHandle(Protocol):
+    owner: Operation
     arguments: Sequence[Value]
     operations: Sequence[Operation]
     add_argument: Callable[[Type, Location], Value]

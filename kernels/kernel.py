@@ -13,6 +13,7 @@ from ..dialect.builder import Builder, Index
 from ..dialect.handles import Attribute, Operation, Type, Value
 from ..dialect.layout import Layout, Size, layout_of
 from ..dialect.structured import Structured
+from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes, is_memref
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64"}
@@ -32,6 +33,20 @@ class Step(NamedTuple):
     attributes: tuple[tuple[str, Attribute], ...]
 
 
+class Body(NamedTuple):
+    steps: tuple[Step, ...]
+    yields: tuple[int, ...]
+    outputs: tuple[int, ...]
+    """The memref that takes each yield."""
+
+    def reads(self, memref: int) -> bool:
+        return memref in self.yields or any(memref in step.operands for step in self.steps)
+
+    @property
+    def may_trap(self) -> bool:
+        return any(traits_of(step.name).may_trap for step in self.steps)
+
+
 class Loop(NamedTuple):
     """None stands for a number that is passed at run time."""
 
@@ -49,10 +64,13 @@ class Kernel:
     elements: tuple[Type, ...]
     """The element type of each memref, outputs last."""
     scalars: tuple[Type, ...]
-    steps: tuple[Step, ...]
-    yields: tuple[int, ...]
+    body: Body
     suspects: tuple[tuple[int, int], ...]
     """The pairs of memrefs that may overlap. If there are any, the loops are as they were written."""
+    start: Body | None = None
+    """Gives each element of a reduction's output its first value."""
+    finish: Body | None = None
+    """Runs on each element of that output once it is complete."""
 
     def coalesced(self) -> Kernel:
         return replace(self, loops=_coalesce(list(self.loops)), suspects=())
@@ -63,9 +81,10 @@ class Kernel:
         rows = [[next(rest) if n is None else n for n in (loop.size, *loop.strides)] for loop in self.loops]
         return [row[0] for row in rows], [row[1:] for row in rows], list(rest)
 
-    @property
-    def outputs(self) -> range:
-        return range(len(self.elements) - len(self.yields), len(self.elements))
+    @cached_property
+    def inputs(self) -> list[int]:
+        """The memrefs that the body only reads."""
+        return [memref for memref in range(self.body.outputs[0]) if self.body.reads(memref)]
 
     @cached_property
     def reductions(self) -> list[int]:
@@ -75,36 +94,34 @@ class Kernel:
     def first_step(self) -> int:
         return len(self.elements) + len(self.scalars)
 
-    def reads(self, memref: int) -> bool:
-        return memref in self.yields or any(memref in step.operands for step in self.steps)
-
     def element_size(self, memref: int) -> int:
         return element_bytes(self.elements[memref]) or 1
 
     def combiner(self) -> str | None:
         """The op, if the body is `out = op(out, anything else)` and op is associative, or a sum of floats."""
-        output, last = self.outputs[0], self.yields[0] - self.first_step
-        uses = [operand for step in self.steps for operand in step.operands]
-        if len(self.yields) != 1 or last < 0 or uses.count(output) != 1 or self.yields[0] in uses:
+        steps, yields, (output, *_) = self.body
+        last, uses = yields[0] - self.first_step, [operand for step in steps for operand in step.operands]
+        if len(yields) != 1 or last < 0 or uses.count(output) != 1 or yields[0] in uses:
             return None
-        name = self.steps[last].name.removeprefix("arith.")
-        return name if name in COMBINERS and output in self.steps[last].operands else None
+        name = steps[last].name.removeprefix("arith.")
+        return name if name in COMBINERS and output in steps[last].operands else None
+
+
+class Argument(NamedTuple):
+    memref: Value
+    offset: Index
+    """Of the first element that the op touches, from the memref's pointer."""
+    shift: Size
+    """The part of that which the op's subscripts add to the memref's own offset."""
 
 
 class Call(NamedTuple):
-    """A kernel with its loops as they were written, and what one op passes to it."""
+    """A kernel with its loops as they were written, and what is passed to it."""
 
     kernel: Kernel
-    memrefs: list[tuple[Value, Index]]
-    """Each memref with the offset of its first element."""
+    arguments: list[Argument]
     numbers: list[Value]
     """For each loop its size and strides, where they are dynamic; then the scalars."""
-
-
-class _Body(NamedTuple):
-    scalars: list[Value]
-    steps: tuple[Step, ...]
-    yields: tuple[int, ...]
 
 
 def _has_vector_form(op: Operation) -> bool:
@@ -112,9 +129,11 @@ def _has_vector_form(op: Operation) -> bool:
     return is_known and len(op.results) <= 1 and all(str(result.type) in _COMPUTABLE for result in op.results)
 
 
-def _read_body(op: Structured, memrefs: list[int]) -> _Body | None:
+def _read_body(op: Structured, memrefs: list[int]) -> tuple[Body, list[Value]] | None:
+    """With the scalars that it takes from outside."""
+    outputs = tuple(n for n, i in enumerate(memrefs) if i >= op.inputs)
     if not op.body:
-        return _Body([], (), (0,))
+        return Body((), (0,), outputs), []
     outer = {argument: op.op.operands[i] for i, argument in enumerate(op.arguments) if i not in memrefs}
     local = {*op.arguments, *(result for inner in op.body for result in inner.results)}
     used = dict.fromkeys(outer.get(v, v) for inner in op.body for v in inner.operands if v not in local or v in outer)
@@ -131,7 +150,7 @@ def _read_body(op: Structured, memrefs: list[int]) -> _Body | None:
 
     types = [inner.result.type if len(inner.results) else None for inner in ops]
     steps = (Step(o.name, numbered(o), type_, tuple(attributes_of(o).items())) for o, type_ in zip(ops, types))
-    return _Body(scalars, tuple(steps), numbered(op.body[-1]))
+    return Body(tuple(steps), numbered(op.body[-1]), outputs), scalars
 
 
 def _parallel_loops(op: Structured) -> set[int | None] | None:
@@ -162,8 +181,9 @@ def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | No
     elements = tuple(operands[i].type.element_type for i in memrefs)
     if len(layouts) < len(memrefs) or 0 in op.sizes or any(str(element) not in _STORABLE for element in elements):
         return None
-    if parallel is None or hazards.certain or (body := _read_body(op, memrefs)) is None:
+    if parallel is None or hazards.certain or (found := _read_body(op, memrefs)) is None:
         return None
+    body, scalars = found
     starts, columns = zip(*(_steps_through(op, i, layout, builder) for i, layout in layouts.items()))
     indexed = {dict(step.attributes)["dim"].value for step in body.steps if step.name == "linalg.index"}
     loops: list[Loop] = []
@@ -175,8 +195,9 @@ def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | No
         size, *strides = (n if isinstance(n, int) else None for n in row)
         loops.append(Loop(size, tuple(strides), d in parallel, d if d in indexed else None))
     suspects = tuple((memrefs.index(output), memrefs.index(other)) for output, other in hazards.suspects)
-    kernel = Kernel(tuple(loops), elements, tuple(types_of(body.scalars)), body.steps, body.yields, suspects)
-    return Call(kernel, [(operands[i], start) for i, start in zip(memrefs, starts)], numbers + body.scalars)
+    kernel = Kernel(tuple(loops), elements, tuple(types_of(scalars)), body, suspects)
+    shifts = (op.over_loops(i, replace(layout, offset=0)).offset for i, layout in layouts.items())
+    return Call(kernel, [*map(Argument, (operands[i] for i in memrefs), starts, shifts)], numbers + scalars)
 
 
 def _coalesce(loops: list[Loop]) -> tuple[Loop, ...]:

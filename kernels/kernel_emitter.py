@@ -13,12 +13,13 @@ from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
-from .kernel import COMBINERS, Kernel
+from .kernel import COMBINERS, Body, Kernel
 from .schedule import Schedule
-from .vector_body import emit_body, tolerates_idle_lanes
+from .vector_body import emit_body
 from .vector_memory import VectorMemory, advance, shuffle
 
 _UNROLLED = 3  # The innermost reduction has no loop up to this many trips, which is the usual width of a filter.
+_UNREAD = cast(Value, None)
 
 
 class _Cursor(NamedTuple):
@@ -30,7 +31,7 @@ class _Cursor(NamedTuple):
     spans: dict[int, int]
 
 
-_Body = Callable[[_Cursor, list[Value]], list[Value]]
+_Trip = Callable[[_Cursor, list[Value]], list[Value]]
 
 
 class KernelEmitter:
@@ -63,7 +64,7 @@ class KernelEmitter:
         moved = [advance(b, pointer, b.mul(index, stride), memory.stored) for pointer, stride, memory in steps]
         return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span})
 
-    def _sweep(self, at: _Cursor, loop: int, body: _Body, carried: list[Value]) -> list[Value]:
+    def _sweep(self, at: _Cursor, loop: int, body: _Trip, carried: list[Value]) -> list[Value]:
         """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes vectors, then scalars."""
         b, size = at.b, self.sizes[loop]
         lanes = self.schedule.lanes if loop == self.schedule.vector else 1
@@ -103,7 +104,7 @@ class KernelEmitter:
         """How many elements a vector holds, and how many lanes it has."""
         vector, lanes = self.schedule.vector, self.schedule.lanes
         count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
-        pad = not self.across and self.kernel.reductions and count & (count - 1) and tolerates_idle_lanes(self.kernel)
+        pad = not self.across and self.kernel.reductions and count & (count - 1) and not self.kernel.body.may_trap
         return count, lanes if pad else count
 
     def _access(self, at: _Cursor, memref: int, point: dict[int, int]) -> tuple[Value, Index]:
@@ -116,18 +117,38 @@ class KernelEmitter:
 
     def _tile(self, at: _Cursor) -> None:
         b, kernel = at.b, self.kernel
-        places = [(point, output) for point in self._points(at) for output in kernel.outputs]
-        if self.across:
-            values = [self._neutral(b)] * len(places)
-        else:
-            unread = cast(Value, None)
-            values = [
-                self._load(at, o, point) if self.kernel.reductions or kernel.reads(o) else unread for point, o in places
-            ]
+        places = [(point, output) for point in self._points(at) for output in kernel.body.outputs]
+        values = [self._neutral(b) if self.across else self._first_value(at, *place) for place in places]
         for (point, output), value in zip(places, self._reduce(at, 0, values)):
             if self.across:
-                value = b.binary(kernel.combiner() or "", self._load(at, output, point), self._combine_lanes(b, value))
-            self.memory[output].store(b, value, *self._access(at, output, point), self._shape(at, point)[0])
+                first = self._first_value(at, point, output)
+                value = b.binary(kernel.combiner() or "", first, self._combine_lanes(b, value))
+            values_of = {output: value}
+            if kernel.finish:
+                values_of[kernel.finish.outputs[0]] = self._apply(at, kernel.finish, point, values_of)
+            for memref, final in values_of.items():
+                self.memory[memref].store(b, final, *self._access(at, memref, point), self._shape(at, point)[0])
+
+    def _first_value(self, at: _Cursor, point: dict[int, int], output: int) -> Value:
+        kernel = self.kernel
+        if kernel.start:
+            return self._apply(at, kernel.start, point, {})
+        return self._load(at, output, point) if kernel.reductions or kernel.body.reads(output) else _UNREAD
+
+    def _apply(self, at: _Cursor, body: Body, point: dict[int, int], known: dict[int, Value]) -> Value:
+        """Runs the start or the finish on one vector. The `known` memrefs are in registers."""
+        elements = [
+            known[m] if m in known else self._load(at, m, point) if body.reads(m) else _UNREAD
+            for m in range(len(self.kernel.elements))
+        ]
+        return self._run(at, body, point, elements, contract=False)[0]
+
+    def _run(
+        self, at: _Cursor, body: Body, point: dict[int, int], elements: list[Value], contract: bool
+    ) -> list[Value]:
+        b, (_, lanes) = at.b, self._shape(at, point)
+        scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
+        return emit_body(b, body, elements + scalars, lanes, self._indexer(at, point, lanes), self.strict, contract)
 
     def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
         if depth == len(self.kernel.reductions):
@@ -136,7 +157,7 @@ class KernelEmitter:
         return self._sweep(at, loop, lambda inner, carried: self._reduce(inner, depth + 1, carried), values)
 
     def _compute(self, at: _Cursor, values: list[Value]) -> list[Value]:
-        b, kernel, width = at.b, self.kernel, len(self.kernel.yields)
+        b, kernel, width = at.b, self.kernel, len(self.kernel.body.outputs)
         if self.schedule.prefetch:
             memref, distance = self.schedule.prefetch
             hints = {key: b.ir.IntegerAttr.get(b.integer(32), n) for key, n in (("rw", 0), ("hint", 2), ("cache", 1))}
@@ -149,17 +170,16 @@ class KernelEmitter:
         slots: dict[int, list[Value]] = {}
         for number in sorted(range(len(points)), key=lambda n: [points[n][d] for d in sides]):
             point, old = points[number], values[number * width : (number + 1) * width]
-            count, lanes = self._shape(at, point)
-            arguments = []
-            for memref in range(kernel.outputs[0]):
+            _, lanes = self._shape(at, point)
+            elements = [_UNREAD] * kernel.body.outputs[0]
+            for memref in kernel.inputs:
                 moves = tuple(offset for d, offset in point.items() if kernel.loops[d].strides[memref] != 0)
                 if (key := (memref, moves, lanes)) not in loaded:
                     loaded[key] = self._load(at, memref, point)
-                arguments.append(loaded[key])
+                elements[memref] = loaded[key]
             narrow = self.across and lanes < self.schedule.lanes
-            scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
-            arguments += [shuffle(b, old[0], old[0], range(lanes))] if narrow else old
-            new = emit_body(b, kernel, arguments + scalars, lanes, self._indexer(at, point, lanes), self.strict)
+            elements += [shuffle(b, old[0], old[0], range(lanes))] if narrow else old
+            new = self._run(at, kernel.body, point, elements, contract=bool(kernel.reductions) and not self.strict)
             if narrow:
                 full = self.schedule.lanes
                 wide = shuffle(b, new[0], new[0], [i % lanes for i in range(full)])

@@ -4,33 +4,36 @@ from collections.abc import Callable, Sequence
 
 from ..dialect.builder import Builder
 from ..dialect.handles import Value
-from ..dialect.traits import traits_of
-from .kernel import Kernel, Step
+from .kernel import Body
 from .vector_math import VectorMath
 
 _APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math.erf": VectorMath.erf}
 _MULTIPLIED_OUT = (2, 3, 4)  # Higher powers would round too often.
 
 
-def tolerates_idle_lanes(kernel: Kernel) -> bool:
-    """Whether the body may run on lanes that hold no element."""
-    return not any(traits_of(step.name).may_trap for step in kernel.steps)
-
-
-def _small_power(kernel: Kernel, step: Step) -> int | None:
-    exponent = step.operands[1] - kernel.first_step
-    if exponent >= 0 and kernel.steps[exponent].name == "arith.constant":
-        value = dict(kernel.steps[exponent].attributes)["value"].value
+def _small_power(body: Body, exponent: int) -> int | None:
+    """`exponent` counts from the first step."""
+    if exponent >= 0 and body.steps[exponent].name == "arith.constant":
+        value = dict(body.steps[exponent].attributes)["value"].value
         return int(value) if value in _MULTIPLIED_OUT else None
     return None
 
 
 def emit_body(
-    b: Builder, kernel: Kernel, arguments: Sequence[Value], lanes: int, index: Callable[[int], Value], strict: bool
+    b: Builder,
+    body: Body,
+    arguments: Sequence[Value],
+    lanes: int,
+    index: Callable[[int], Value],
+    strict: bool,
+    contract: bool,
 ) -> list[Value]:
-    """The yielded vectors, from a vector for each memref that is read and for each scalar."""
+    """The yielded vectors, from a vector for each memref that is read and for each scalar.
+
+    With `contract`, a product and a sum may round only once.
+    """
     values = list(arguments)
-    for step in kernel.steps:
+    for step in body.steps:
         operands, attributes = [values[operand] for operand in step.operands], dict(step.attributes)
         attributes.pop("overflowFlags", None)  # A sum in another order may overflow on its way.
         if step.name == "cf.assert":
@@ -45,13 +48,17 @@ def emit_body(
             result = b.value(step.name, [], type_, value=b.ir.DenseElementsAttr.get_splat(type_, attributes["value"]))
         elif not strict and step.name in _APPROXIMATED and str(step.type) == "f32":
             result = _APPROXIMATED[step.name](VectorMath(b, operands[0]), operands[0])
-        elif not strict and step.name in ("math.fpowi", "math.powf") and (power := _small_power(kernel, step)):
+        elif (
+            not strict
+            and step.name in ("math.fpowi", "math.powf")
+            and (power := _small_power(body, step.operands[1] - len(arguments)))
+        ):
             result = operands[0]
             for _ in range(power - 1):
                 result = b.binary("mulf", result, operands[0])
         else:
-            if not strict and step.name in ("arith.mulf", "arith.addf") and kernel.reductions:
+            if contract and step.name in ("arith.mulf", "arith.addf"):
                 attributes["fastmath"] = b.ir.Attribute.parse("#arith.fastmath<contract>")
             result = b.op(step.name, operands, [type_], attributes).result
         values.append(result)
-    return [values[value] for value in kernel.yields]
+    return [values[value] for value in body.yields]

@@ -1,14 +1,18 @@
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cache, cached_property, partial
+from itertools import pairwise
+from typing import Literal, cast
 
-from ...analysis.overlap import base_of, structured_ops
+from ...analysis.overlap import Overlaps, base_of, structured_ops
 from ...analysis.program import Program
 from ...dialect.bindings import types_of
 from ...dialect.builder import Builder
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
+from ...kernels.fusing import with_finish, with_start
 from ...kernels.guard import operands_are_apart
 from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
@@ -25,6 +29,14 @@ def _function_around(program: Program, op: Operation) -> Operation | None:
     return op if op.name == "func.func" else None
 
 
+def _next_accesses(program: Program) -> dict[Operation, Operation]:
+    """For each op that does more than compute scalars and views, the next such op in its block."""
+    found: dict[Operation, Operation] = {}
+    for block in (block for function in program.functions for block in function.snapshot.blocks):
+        found.update(pairwise(op.handle for op in block.ops if any(op.modes) or op.side_effects or op.regions))
+    return found
+
+
 def _shared(kernels: list[Kernel]) -> list[Kernel]:
     """The kernel that each op calls. Equal ones are one, which tests the operands that any of them suspects."""
     unsuspecting = [replace(kernel, suspects=()) for kernel in kernels]
@@ -36,7 +48,7 @@ def _shared(kernels: list[Kernel]) -> list[Kernel]:
 
 def _start_pointers(b: Builder, call: Call, pointers: dict[Value, Value]) -> Iterator[Value]:
     """To the first element of each memref. `pointers` keeps those of the buffers."""
-    for m, (memref, offset) in enumerate(call.memrefs):
+    for m, (memref, offset, _) in enumerate(call.arguments):
         base, shift = base_of(memref)
         if base not in pointers:
             at = Builder.after_value(base, b.location)
@@ -52,28 +64,61 @@ class EmitKernels(Pass):
 
     vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
+    fuse: bool = option(True, "run the elementwise ops just before and after a reduction in its kernel")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
             raise BufplanError("emit-kernels adds functions, so it must run on a module", program.root.location)
-        calls = []
-        for op, hazards in structured_ops(program):
-            function = _function_around(program, op.op)
-            if function is not None and (call := read_kernel(op, hazards, Builder.before(op.op))):
-                calls.append((function, op.op, call))
+        overlaps, following = Overlaps(program), _next_accesses(program)
+        ops = [(op, overlaps.hazards(op)) for op in structured_ops(program.root) if _function_around(program, op.op)]
+        calls = {op.op: call for op, hazards in ops if (call := read_kernel(op, hazards, Builder.before(op.op)))}
+        absorbed = self._fuse(calls, following, overlaps) if self.fuse else []
         names: dict[Kernel, str] = {}
         pointers: dict[Value, Value] = {}
-        for (function, user, call), kernel in zip(calls, _shared([call.kernel for *_, call in calls])):
+        for (user, call), kernel in zip(calls.items(), _shared([call.kernel for call in calls.values()])):
             b = Builder.before(user)
             arguments = [*_start_pointers(b, call, pointers), *call.numbers]
             if kernel not in names:
                 names[kernel] = program.fresh_name(f"{user.name.partition('.')[2]}_kernel{len(names)}")
-                self._outline(Builder.before(function, user.location), names[kernel], kernel, types_of(arguments))
+                outside = Builder.before(cast(Operation, _function_around(program, user)), user.location)
+                self._outline(outside, names[kernel], kernel, types_of(arguments))
             b.call(names[kernel], arguments)
-            user.erase()
+        for op in (*calls, *absorbed):
+            op.erase()
+        program.statistics["ops fused"] += len(absorbed)
         program.statistics["calls"] += len(calls)
         program.statistics["kernels"] += len(names)
         program.changed()
+
+    def _fuse(
+        self, calls: dict[Operation, Call], following: dict[Operation, Operation], overlaps: Overlaps
+    ) -> list[Operation]:
+        """Joins calls in the place of the last one, where that is faster. Returns the ops that are left without."""
+        absorbed = []
+        for first, second in [(op, following[op]) for op in calls if following.get(op) in calls]:
+            earlier, later, are_apart = calls[first], calls[second], partial(overlaps.are_apart, second)
+            if earlier.kernel.finish:
+                continue
+            joined = with_finish(earlier, later, are_apart) or with_start(later, earlier, are_apart)
+            if joined and self._cycles(joined) <= self._cycles(earlier) + self._cycles(later):
+                calls[second] = joined
+                del calls[first]
+                absorbed.append(first)
+        return absorbed
+
+    @cached_property
+    def _schedule(self) -> Callable[[Kernel], Schedule]:
+        return cache(partial(choose_schedule, machine=self._machine, reassociate=not self.strict_fp))
+
+    @property
+    def _machine(self) -> Machine:
+        return Machine(self.vector_bits // 8)
+
+    def _cycles(self, call: Call) -> float:
+        """A reduction that runs in panels leaves the registers after each, so it can have no start or finish."""
+        kernel = call.kernel.coalesced()
+        schedule = self._schedule(kernel)
+        return math.inf if schedule.block and (kernel.start or kernel.finish) else schedule.cycles + self._machine.call
 
     def _outline(self, outside: Builder, name: str, kernel: Kernel, types: list[Type]) -> None:
         function = outside.function(name, types, [])
@@ -91,8 +136,7 @@ class EmitKernels(Pass):
         inside.op("func.return")
 
     def _emit_vectorized(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
-        schedule = choose_schedule(kernel, Machine(self.vector_bits // 8), not self.strict_fp)
-        KernelEmitter(kernel, schedule, self.strict_fp).emit(b, arguments)
+        KernelEmitter(kernel, self._schedule(kernel), self.strict_fp).emit(b, arguments)
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         """With no reductions to keep in registers, each iteration loads, computes and stores before the next."""

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ...analysis.overlap import Hazards, structured_ops
+from ...analysis.overlap import Hazards, Overlaps, structured_ops
 from ...analysis.program import Program
 from ...dialect.bindings import collect, ir_of
 from ...dialect.builder import Builder, replace_op
@@ -72,7 +72,8 @@ class EmitLoops(Pass):
     index_width: Literal[32, 64] = option(64, "bits in a loop counter")
 
     def run(self, program: Program) -> None:
-        for op, hazards in structured_ops(program):
+        overlaps = Overlaps(program)
+        for op, hazards in [(op, overlaps.hazards(op)) for op in structured_ops(program.root)]:
             emit_loops(op, hazards, self.index_width)
             program.statistics["loop nests"] += 1
         program.changed()

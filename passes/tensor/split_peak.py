@@ -7,8 +7,8 @@ from ...planning.schedule.columns import part_columns
 from ...planning.schedule.machine import Machine
 from ...planning.schedule.search import Point, Schedules
 from .._base import Pass, option, register_pass
-from ..rewrite.band_writer import write_schedule
 from ..rewrite.one_shot import forward_materializations
+from ..rewrite.schedule_writer import write_schedule
 
 
 def _price(point: Point) -> float:

@@ -1,0 +1,137 @@
+"""Writes a schedule. A band is on memrefs, between conversions, in the place of its sink among the ops on tensors."""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import cast
+
+from ...analysis.program import Function
+from ...analysis.snapshot import Op
+from ...analysis.tensor_graph import TensorGraph
+from ...dialect.builder import Builder
+from ...dialect.handles import Value
+from ...dialect.layout import Layout
+from ...planning.schedule.band import Band
+from ...planning.schedule.graph import Node, Tensor
+from ...planning.schedule.moves import Placed
+from ...planning.schedule.nesting import Trip
+from .band_writer import BandWriter
+from .cloning import Clones
+from .erasing import erase_unused
+from .task_writer import Place, TaskWriter, Views, new_buffer
+
+_Places = dict[Tensor, Place]
+
+
+def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]) -> None:
+    writer = _Writer(function, read)
+    waiting: list[Placed] = []  # For the next node that keeps its place.
+    kept: dict[Op, dict[Value, Value]] = {}
+    for placed in schedule:
+        waiting.append(placed)
+        if placed.is_late:
+            continue
+        anchor = cast(Op, placed.node.source)
+        for own in waiting:
+            if own.band or own.node.is_new:
+                writer.write(own, anchor)
+            elif own.is_late:
+                writer.repeat(own.node, anchor)
+            else:
+                kept[anchor] = writer.current(anchor, anchor)
+        waiting = []
+    end = read.block.ops[-1]
+    kept[end] = writer.current(end, end)
+    for op, mapping in kept.items():  # Only now, since they may have been cloned.
+        Builder.remap(op.handle, mapping)
+    erase_unused(op for op in read.block.ops if op not in kept)
+    function.changed()
+
+
+class _Writer:
+    def __init__(self, function: Function, read: TensorGraph) -> None:
+        self._snapshot, self._read = function.snapshot, read
+        self._values = {tensor: self._snapshot.values[value] for tensor, value in read.roots.items()}
+        self._new: set[Tensor] = set()
+        """The tensors that have been written anew."""
+
+    def current(self, op: Op, anchor: Op, only: Container[Tensor] | None = None) -> dict[Value, Value]:
+        """For the values that an op uses, and whose tensors have been written anew, those that stand for them."""
+        snapshot, read = self._snapshot, self._read
+        used = [v for inner in snapshot.within(op) for v in inner.operands if read.tensors.get(v) in self._new]
+        used = [value for value in used if only is None or read.tensors[value] in only]
+        made = {snapshot.values[read.roots[read.tensors[v]]]: self._values[read.tensors[v]] for v in used}
+        clones = Clones(snapshot, read.views, lambda _: anchor, made)
+        return {snapshot.values[value]: clones.of(value) for value in used}
+
+    def repeat(self, node: Node, anchor: Op) -> None:
+        """On tensors, with a start of its own for its output."""
+        op = cast(Op, node.source)
+        mapping = self.current(op, anchor)
+        if (init := op.destination(0)) is not None and init in self._read.starts:
+            mapping[self._snapshot.values[init]] = Clones(self._snapshot, self._read.starts, lambda _: anchor).of(init)
+        self._values[node.output] = Builder.before(anchor.handle).clone(op.handle, mapping).result
+        self._new.add(node.output)
+
+    def write(self, placed: Placed, anchor: Op) -> None:
+        b, band = Builder.before(anchor.handle), placed.band
+        nodes = [stage.cut.node for stage in band.stages.values()] if band else [placed.node]
+        replaced: dict[Value, Value] = {}
+        for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
+            replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
+        # The writes come first, so that bufferization sees it if one of the reads has the same buffer.
+        written = band.overwritten().values() if band else ()
+        places = {tensor: self._to_buffer(b, tensor, writes=True) for tensor in written}
+        made = {node.output for node in nodes}
+        for tensor in (operand.tensor for node in nodes for task in node.tasks for operand in task.inputs):
+            if tensor not in made and tensor not in places:
+                places[tensor] = self._to_buffer(b, tensor, writes=False)
+        for tensor in _run(b, TaskWriter(self._snapshot, replaced), placed, places):
+            self._values[tensor] = _to_tensor(b, tensor, places[tensor].buffer)
+            self._new.add(tensor)
+
+    def _to_buffer(self, b: Builder, tensor: Tensor, writes: bool) -> Place:
+        type_ = b.ir.MemRefType.get(list(tensor.shape), tensor.element)
+        flags = {} if writes else {"read_only": b.ir.UnitAttr.get()}
+        return Place(b.value("bufferization.to_buffer", [self._values[tensor]], type_, **flags))
+
+
+def _to_tensor(b: Builder, tensor: Tensor, buffer: Value) -> Value:
+    type_, unit = b.ir.RankedTensorType.get(list(tensor.shape), tensor.element), b.ir.UnitAttr.get()
+    return b.value("bufferization.to_tensor", [buffer], type_, restrict=unit, writable=unit)
+
+
+def _run(b: Builder, tasks: TaskWriter, placed: Placed, places: _Places) -> list[Tensor]:
+    """Writes a node or a band on memrefs. Returns the tensors that it has added to `places`."""
+    node, band, views = placed.node, placed.band, Views(b)
+    results = [stage.tensor for stage in band.results] if band else [node.output]
+    overwritten = band.overwritten() if band else {}
+    for tensor in results:
+        if old := overwritten.get(tensor):
+            places[tensor] = Place(views.of(places[old], Layout(0, tensor.shape, tensor.strides)))
+        else:
+            places[tensor] = Place(new_buffer(b, tensor.shape, tensor.element))
+    in_the_loop = {share.task for share in band.sink.cut.shares} if band else set()
+    for task in (task for task in node.tasks if task not in in_the_loop):
+        tasks.write(b, task, [views.of(places[o.tensor], o.view(task.sizes)) for o in (*task.inputs, task.output)])
+    if band and (inner := placed.inner):
+
+        def trip(inside: Builder, number: Value, _: list[Value]) -> None:
+            _nested_trip(inside, replace(tasks, outer_trip=number), band, *inner, places)
+
+        b.loop(0, len(band.trips(placed.step)), 1, trip)
+    elif band:
+        BandWriter(tasks, band, placed.step, places).write(b)
+    return results
+
+
+def _nested_trip(
+    b: Builder, tasks: TaskWriter, band: Band, trip: Trip, schedule: list[Placed], outside: _Places
+) -> None:
+    number = tasks.outer_trip
+    places = {own: Place(outside[tensor].buffer, number, speed) for own, (tensor, speed) in trip.outside.items()}
+    for placed in (placed for placed in schedule if placed.node.tasks):
+        _run(b, tasks, placed, places)
+    for stage in band.results:
+        whole, tile = stage.tensor, trip.tiles[stage.tensor]
+        target = Place(outside[whole].buffer, number, tile.shape[stage.cut.axis or 0] * stage.cut.row)
+        b.op("memref.copy", [places[tile].buffer, Views(b).of(target, Layout(0, tile.shape, whole.strides))])
