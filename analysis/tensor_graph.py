@@ -13,10 +13,6 @@ from .dependences import is_tensor_barrier
 from .program import Function
 from .snapshot import Op, ValueId
 
-_WORK = {"arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14, "math.exp": 16, "math.tanh": 30, "math.erf": 36}
-"""In vector operations: the length of a polynomial, or the cycles of a divider."""
-_SCALAR_WORK = 100  # For what has no vector form: a call of libm or a gather, for each lane.
-
 
 class Body(NamedTuple):
     """What a task does in an iteration: the body of a linalg op, or with no op, it stores a scalar."""
@@ -28,13 +24,6 @@ class Body(NamedTuple):
 class View(NamedTuple):
     tensor: Tensor
     layout: Layout[int]
-
-
-def _work(op: Structured) -> float:
-    names = [inner.name for inner in op.body[:-1]]
-    is_scalar = ("math.sin", "math.cos", "math.log", "math.powf", "tensor.extract")
-    work = sum(_SCALAR_WORK if name in is_scalar else _WORK.get(name, 1) for name in names)
-    return 1 if work == 2 and not op.is_elementwise else max(work, 1)  # A product and a sum are one operation.
 
 
 def _reshaped(source: Layout[int], shape: tuple[int, ...]) -> Layout[int] | None:
@@ -198,7 +187,8 @@ class TensorGraph:
                 operands.append(Operand(tensor, offset, layout.strides, tuple(s.terms for s in map_)))
         operands[-1] = Operand(output, 0, output.strides, operands[-1].subscripts)
         updates = structured.reads(structured.inputs)
-        task = Task(structured.sizes, tuple(operands[:-1]), operands[-1], Body(structured), _work(structured), updates)
+        names = tuple(inner.name for inner in structured.body[:-1])
+        task = Task(structured.sizes, tuple(operands[:-1]), operands[-1], Body(structured), names, updates)
         scalars = [value for value in op.operands[: structured.inputs] if value not in self.views]
         wholes = [*scalars, *op.operands[len(structured.maps) :]]
         if updates and init in self._fills:

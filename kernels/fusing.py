@@ -10,8 +10,8 @@ from typing import cast
 
 from ..analysis.overlap import common_frame
 from ..dialect.handles import Value
-from .kernel import Argument, Body, Call, Kernel, Loop
-from .schedule import LONG_BODY
+from ..planning.schedule.nest import LONG_BODY, Loop
+from .kernel import Argument, Body, Call, Kernel
 
 AreApart = Callable[[Value, Value], bool]
 

@@ -15,6 +15,7 @@ from ..dialect.layout import Layout, Size, layout_of
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes, is_memref
+from ..planning.schedule.nest import Loop, coalesced
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64"}
 _COMPUTABLE = _STORABLE | {"index"}
@@ -47,17 +48,6 @@ class Body(NamedTuple):
         return any(traits_of(step.name).may_trap for step in self.steps)
 
 
-class Loop(NamedTuple):
-    """None stands for a number that is passed at run time."""
-
-    size: int | None
-    strides: tuple[int | None, ...]
-    """For each memref, in elements."""
-    parallel: bool
-    number: int | None
-    """Its number in the body's `linalg.index` ops, if they use it."""
-
-
 @dataclass(frozen=True)
 class Kernel:
     loops: tuple[Loop, ...]
@@ -73,7 +63,7 @@ class Kernel:
     """Runs on each element of that output once it is complete."""
 
     def coalesced(self) -> Kernel:
-        return replace(self, loops=_coalesce(list(self.loops)), suspects=())
+        return replace(self, loops=coalesced(self.loops), suspects=())
 
     def numbers(self, arguments: Sequence[Value]) -> tuple[list[Index], list[list[Index]], list[Value]]:
         """From the arguments of its function: each loop's size, each loop's strides, and the scalars."""
@@ -198,18 +188,3 @@ def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | No
     kernel = Kernel(tuple(loops), elements, tuple(types_of(scalars)), body, suspects)
     shifts = (op.over_loops(i, replace(layout, offset=0)).offset for i, layout in layouts.items())
     return Call(kernel, [*map(Argument, (operands[i] for i in memrefs), starts, shifts)], numbers + scalars)
-
-
-def _coalesce(loops: list[Loop]) -> tuple[Loop, ...]:
-    """Joins loops that together walk every memref with one stride. Reductions keep their order."""
-    for a, outer in enumerate(loops):
-        for b, inner in enumerate(loops):
-            if a == b or outer.parallel != inner.parallel or outer.number is not None or inner.number is not None:
-                continue
-            in_order = outer.parallel or (a < b and all(loop.parallel for loop in loops[a + 1 : b]))
-            if not in_order or outer.size is None or inner.size is None:
-                continue
-            if all(i is not None and o == i * inner.size for o, i in zip(outer.strides, inner.strides)):
-                loops[b] = inner._replace(size=outer.size * inner.size)
-                return _coalesce(loops[:a] + loops[a + 1 :])
-    return tuple(loops)

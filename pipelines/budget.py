@@ -8,7 +8,7 @@ from ..analysis.program import Program
 from ..dialect.errors import BufplanError
 from ..dialect.units import Bytes
 from ..passes._base import Pass, option, register_pass
-from ..planning.schedule.moves import MOST_SLOWDOWN
+from ..planning.schedule.limits import MOST_SLOWDOWN
 from .manager import run_pipeline
 from .trials import trial
 
@@ -24,10 +24,6 @@ class _Trial(NamedTuple):
     """What `split-peak` expected."""
 
 
-def _aimed_at(target: int) -> str:
-    return f"split-peak{{slack={MOST_SLOWDOWN} target={target}}}"
-
-
 @register_pass("fit-memory")
 @dataclass(frozen=True)
 class FitMemory(Pass):
@@ -36,6 +32,7 @@ class FitMemory(Pass):
     limit: Bytes = option(0, "the most that the arenas may take together")
     then: str = option("bufferize{frees=false},plan-memory", "the passes that will follow, up to the plan")
     split: bool = option(True, "if false, only check the limit")
+    vector_bits: int = option(256, "the width of the target's vector registers")
 
     def run(self, program: Program) -> None:
         run_pipeline(program.root, self._choose(program))
@@ -45,7 +42,7 @@ class FitMemory(Pass):
         """Whether it fails rests on trials that do not depend on the limit. So a looser limit never fails instead."""
         trials = [self._try(program, "")]
         if self.split and trials[0].size > self.limit:
-            trials += [self._try(program, passes) for passes in ("split-peak", _aimed_at(1))]
+            trials += [self._try(program, passes) for passes in (self._split_peak(), self._aimed_at(1))]
         fitting = [found for found in trials if found.size <= self.limit]
         if not fitting:
             raise self._failure(program, min(trials, key=lambda found: found.size).plan)
@@ -53,10 +50,16 @@ class FitMemory(Pass):
         for _ in range(_AIMS if fitting[0].passes else 0):
             if target <= max(trials[-1].estimate, 1):
                 break
-            if (found := self._try(program, _aimed_at(target))).size <= self.limit:
+            if (found := self._try(program, self._aimed_at(target))).size <= self.limit:
                 return found.passes
             target = Bytes(min(target, found.estimate) - (found.size - self.limit))
         return fitting[0].passes
+
+    def _split_peak(self, options: str = "") -> str:
+        return f"split-peak{{vector-bits={self.vector_bits} {options}}}"
+
+    def _aimed_at(self, target: int) -> str:
+        return self._split_peak(f"slack={MOST_SLOWDOWN} target={target}")
 
     def _try(self, program: Program, passes: str) -> _Trial:
         with trial(program.root, f"{passes},{self.then}") as (copy, statistics):

@@ -33,14 +33,16 @@ class Plan(Pipeline):
     alignment: int = option(64, "the least alignment of a slot, in bytes")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
     verify: bool = option(True, "check the plan")
+    vector_bits: int = option(256, "the width of the target's vector registers")
 
     def expand(self) -> str:
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
         finish = ",".join([*ON_MEMREFS, f"plan-memory{{borrow-results {settings}}}"])
+        machine = f"vector-bits={self.vector_bits}"
         if self.memory_limit is None:
-            split = "split-peak" if self.split else ""
+            split = f"split-peak{{{machine}}}" if self.split else ""
         else:
-            split = f"fit-memory{{limit={self.memory_limit} split={self.split} then='{finish}'}}"
+            split = f"fit-memory{{limit={self.memory_limit} split={self.split} {machine} then='{finish}'}}"
         return ",".join([*ON_TENSORS, split, finish, "verify-plan" if self.verify else ""])
 
 

@@ -39,6 +39,9 @@ class MemoryUse(NamedTuple):
     leaked_bytes: int
 
 
+_SCHEDULING = ("bufplan-optimize", "bufplan-plan", "fit-memory", "split-peak")
+
+
 def jit(
     source: Source,
     entry: str = "main",
@@ -106,7 +109,8 @@ class JitFunction:
         root, target = module.operation, Target.host()
         progress("optimizing")
         export_only(root, entry)
-        defaults = {**defaults, "lower-plan": f"arena=arg {defaults.get('lower-plan', '')}"}
+        own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
+        defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
         run_pipeline(root, "symbol-dce,check-shapes")
         has_bufferized = any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults))
         run_pipeline(root, "lower-plan" if has_bufferized else "bufferize,lower-plan", defaults)

@@ -87,7 +87,8 @@ def compile_module(
     root, width = module.operation, target.pointer_width
     progress("optimizing")
     export_only(root, entry)
-    run_pipeline(root, f"symbol-dce,check-shapes,bufplan-plan{{{planning} pointer-width={width}}}")
+    machine = f"pointer-width={width} vector-bits={target.vector_bits}"
+    run_pipeline(root, f"symbol-dce,check-shapes,bufplan-plan{{{planning} {machine}}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import llvmlite.binding as llvm
 
@@ -149,7 +149,7 @@ class Target:
         match = re.search(r"-p0?:(\d+)", str(self.machine().target_data))
         return int(match[1]) if match else 64
 
-    @property
+    @cached_property
     def vector_bits(self) -> int:
         """The width of the registers that LLVM uses for a wide vector here."""
         assembly = self._assembly(_WIDE_VECTOR)

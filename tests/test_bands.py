@@ -10,7 +10,8 @@ import pytest
 from support import STOCK, transform, without_llvm_optimization
 
 from bufplan.planning.schedule.machine import Machine
-from bufplan.planning.schedule.nesting import trip_of, trips_are_alike
+from bufplan.planning.schedule.moves import moves_of
+from bufplan.planning.schedule.nesting import inner_of, trip_of, trips_are_alike
 from bufplan.planning.schedule.search import Schedules
 from bufplan.runtime import BufplanError, jit
 
@@ -19,15 +20,16 @@ def any_schedule(rng):
     """In place of the search: random moves, long bands more often than short ones, and random steps."""
 
     def schedule(self, point, may_nest=True):
-        moves, placed = self._moves, []
-        state = moves.end
+        placed, state = [], self.problem.memory.end
         while state.ahead:
-            options = [move for move in moves.of(state, 0) if np.isfinite(move.cycles).any()]
-            (move,) = rng.choices(options, [1 + move.stages**2 + 4 * len(move.late) for move in options])
-            *late, last = moves.placed(move, rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
+            options = [move for move in moves_of(self.problem, state, 0) if np.isfinite(move.cycles).any()]
+            lengths = [sum(len(own.nodes) + own.is_repeat for own in move.placed(0)) for move in options]
+            (move,) = rng.choices(options, [length**2 for length in lengths])
+            *late, last = move.placed(rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
             if last.band and may_nest and trips_are_alike(last.band, last.step):
                 trip = trip_of(last.band, last.step)
-                last = last._replace(inner=(trip, schedule(Schedules(trip.graph, Machine(), False), None, False)[0]))
+                inner, _ = schedule(Schedules(trip.graph, Machine(), is_trip=True), None, may_nest=False)
+                last = last._replace(inner=inner_of(last.band, trip, inner))
             placed[:0] = [*late, last]
             state = move.before
         return placed, 0

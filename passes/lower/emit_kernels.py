@@ -112,7 +112,7 @@ class EmitKernels(Pass):
 
     @property
     def _machine(self) -> Machine:
-        return Machine(self.vector_bits // 8)
+        return Machine.with_vectors(self.vector_bits)
 
     def _cycles(self, call: Call) -> float:
         """A reduction that runs in panels leaves the registers after each, so it can have no start or finish."""

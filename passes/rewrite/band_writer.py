@@ -120,10 +120,15 @@ class BandWriter:
         stage, (task, loop, _) = work
         home, placed = self._band.located(task, operand)
         assert placed is not None
-        layout = placed.shifted(loop, self._iterations(work, run.start).start).view(tile.sizes)
-        if home is None or home.is_result:
-            return views.of(self._places[placed.tensor], layout, passed, placed.step(loop) * self._rows(stage))
-        return views.of(Place(self._windows[home]), self._in_window(home, layout, run.start))
+        start = self._iterations(work, run.start).start
+        if home and not home.is_result:
+            layout = self._in_window(home, placed.shifted(loop, start).view(tile.sizes), run.start)
+            return views.of(Place(self._windows[home]), layout)
+        place = self._places[placed.tensor]
+        whole = place.spread(placed)
+        return views.of(
+            place, whole.shifted(loop, start).view(tile.sizes), passed, whole.step(loop) * self._rows(stage)
+        )
 
     def _in_window(self, home: Stage, layout: Layout[int], trip: int) -> Layout[int]:
         """A view of a stage's tensor as one of its window."""

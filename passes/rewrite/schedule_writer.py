@@ -11,9 +11,8 @@ from ...dialect.builder import Builder
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
 from ...planning.schedule.band import Band
+from ...planning.schedule.choices import Inner, Placed
 from ...planning.schedule.graph import Node, Tensor
-from ...planning.schedule.moves import Placed
-from ...planning.schedule.nesting import Trip
 from .band_writer import BandWriter
 from .cloning import Clones
 from .erasing import erase_unused
@@ -34,7 +33,7 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
         for own in waiting:
             if own.band or own.node.is_new:
                 writer.write(own, anchor)
-            elif own.is_late:
+            elif own.is_repeat:
                 writer.repeat(own.node, anchor)
             else:
                 kept[anchor] = writer.current(anchor, anchor)
@@ -73,8 +72,7 @@ class _Writer:
         self._new.add(node.output)
 
     def write(self, placed: Placed, anchor: Op) -> None:
-        b, band = Builder.before(anchor.handle), placed.band
-        nodes = [stage.cut.node for stage in band.stages.values()] if band else [placed.node]
+        b, band, nodes = Builder.before(anchor.handle), placed.band, placed.nodes
         replaced: dict[Value, Value] = {}
         for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
             replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
@@ -100,23 +98,26 @@ def _to_tensor(b: Builder, tensor: Tensor, buffer: Value) -> Value:
     return b.value("bufferization.to_tensor", [buffer], type_, restrict=unit, writable=unit)
 
 
-def _run(b: Builder, tasks: TaskWriter, placed: Placed, places: _Places) -> list[Tensor]:
-    """Writes a node or a band on memrefs. Returns the tensors that it has added to `places`."""
+def _run(
+    b: Builder, tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container[Tensor] = ()
+) -> list[Tensor]:
+    """Writes a node or a band on memrefs. Returns its results, which it adds to `places` unless they are `reserved`."""
     node, band, views = placed.node, placed.band, Views(b)
     results = [stage.tensor for stage in band.results] if band else [node.output]
     overwritten = band.overwritten() if band else {}
     for tensor in results:
         if old := overwritten.get(tensor):
             places[tensor] = Place(views.of(places[old], Layout(0, tensor.shape, tensor.strides)))
-        else:
+        elif tensor not in reserved:
             places[tensor] = Place(new_buffer(b, tensor.shape, tensor.element))
     in_the_loop = {share.task for share in band.sink.cut.shares} if band else set()
     for task in (task for task in node.tasks if task not in in_the_loop):
-        tasks.write(b, task, [views.of(places[o.tensor], o.view(task.sizes)) for o in (*task.inputs, task.output)])
+        operands = ((places[operand.tensor], operand) for operand in (*task.inputs, task.output))
+        tasks.write(b, task, [views.of(place, place.spread(o).view(task.sizes)) for place, o in operands])
     if band and (inner := placed.inner):
 
         def trip(inside: Builder, number: Value, _: list[Value]) -> None:
-            _nested_trip(inside, replace(tasks, outer_trip=number), band, *inner, places)
+            _nested_trip(inside, replace(tasks, outer_trip=number), band, inner, places)
 
         b.loop(0, len(band.trips(placed.step)), 1, trip)
     elif band:
@@ -124,14 +125,17 @@ def _run(b: Builder, tasks: TaskWriter, placed: Placed, places: _Places) -> list
     return results
 
 
-def _nested_trip(
-    b: Builder, tasks: TaskWriter, band: Band, trip: Trip, schedule: list[Placed], outside: _Places
-) -> None:
-    number = tasks.outer_trip
+def _nested_trip(b: Builder, tasks: TaskWriter, band: Band, inner: Inner, outside: _Places) -> None:
+    number, trip = tasks.outer_trip, inner.trip
     places = {own: Place(outside[tensor].buffer, number, speed) for own, (tensor, speed) in trip.outside.items()}
-    for placed in (placed for placed in schedule if placed.node.tasks):
-        _run(b, tasks, placed, places)
+    finals: _Places = {}
     for stage in band.results:
-        whole, tile = stage.tensor, trip.tiles[stage.tensor]
-        target = Place(outside[whole].buffer, number, tile.shape[stage.cut.axis or 0] * stage.cut.row)
-        b.op("memref.copy", [places[tile].buffer, Views(b).of(target, Layout(0, tile.shape, whole.strides))])
+        tile, row = trip.tiles[stage.tensor], stage.cut.row
+        length = tile.shape[stage.cut.axis or 0] * row
+        finals[tile] = Place(outside[stage.tensor].buffer, number, length, (length, stage.cut.rows * row))
+        places[tile] = Place(new_buffer(b, tile.shape, tile.element)) if stage.tensor in inner.staged else finals[tile]
+    for placed in inner.schedule:
+        _run(b, tasks, placed, places, finals)
+    for whole in (stage.tensor for stage in band.results if stage.tensor in inner.staged):
+        tile = trip.tiles[whole]
+        b.op("memref.copy", [places[tile].buffer, Views(b).of(finals[tile], Layout(0, tile.shape, whole.strides))])

@@ -1,7 +1,7 @@
 """Writes the tasks of a schedule as linalg ops on views of memrefs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 from ...analysis.snapshot import Snapshot
@@ -10,6 +10,7 @@ from ...dialect.builder import Builder, Index
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
 from ...planning.schedule.graph import Operand, Task
+from ...planning.schedule.windows import in_window
 from .frees import mark
 
 _ALIGNMENT = 64  # As bufferization asks.
@@ -21,6 +22,15 @@ class Place(NamedTuple):
     buffer: Value
     trip: Index = 0
     speed: int = 0
+    periods: tuple[int, int] | None = None
+    """For the tile of a larger tensor: the elements of a period in the tile, and in the buffer."""
+
+    def spread(self, operand: Operand) -> Operand:
+        """An operand of the tensor, with the offset and the strides that it has in the buffer."""
+        if self.periods is None:
+            return operand
+        offset, *strides = (in_window(number, *self.periods) for number in (operand.offset, *operand.strides))
+        return replace(operand, offset=offset, strides=tuple(strides))
 
 
 def new_buffer(b: Builder, shape: tuple[int, ...], element: object) -> Value:

@@ -7,6 +7,7 @@ from ...planning.schedule.columns import part_columns
 from ...planning.schedule.machine import Machine
 from ...planning.schedule.search import Point, Schedules
 from .._base import Pass, option, register_pass
+from ..rewrite.assertions import hoist_assertions
 from ..rewrite.one_shot import forward_materializations
 from ..rewrite.schedule_writer import write_schedule
 
@@ -25,6 +26,7 @@ class SplitPeak(Pass):
     target: Bytes = option(
         0, "take the fastest schedule whose estimated peak is no more than this, or else the smallest"
     )
+    vector_bits: int = option(256, "the width of the target's vector registers")
 
     def run(self, program: Program) -> None:
         if program.uses_tensors and self.slack > 0:
@@ -34,8 +36,9 @@ class SplitPeak(Pass):
         if len(function.snapshot.blocks) > 1 or not function.snapshot.named("tensor.empty"):
             return
         forward_materializations(function)  # That is known to be safe only before there are bands.
+        hoist_assertions(function)
         read = TensorGraph(function)
-        schedules = Schedules(part_columns(read.graph), Machine())
+        schedules = Schedules(part_columns(read.graph), Machine.with_vectors(self.vector_bits))
         schedule, size = schedules.schedule(self._pick(schedules.front()))
         rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
         function.program.statistics["rewrites"] += rewrites

@@ -52,6 +52,8 @@ class Band:
     """The bitset of the nodes that run before it."""
     later: frozenset[Tensor]
     """What is needed after it."""
+    reserved: frozenset[Tensor]
+    """What has a place already, and so overwrites nothing."""
     stages: dict[Tensor, Stage] = field(default_factory=dict)
     """Last first."""
     results: list[Stage] = field(default_factory=list)
@@ -68,9 +70,9 @@ class Band:
     _untried: list[int] = field(default_factory=list)
 
     @classmethod
-    def of(cls, graph: Graph, ahead: int, later: frozenset[Tensor], cut: Cut) -> Band:
+    def of(cls, graph: Graph, ahead: int, later: frozenset[Tensor], cut: Cut, reserved: frozenset[Tensor]) -> Band:
         """The band of the last node among `ahead`."""
-        band = cls(graph, ahead, later)
+        band = cls(graph, ahead, later, reserved)
         band.add(Stage(ahead.bit_length() - 1, cut, cut.node.output, cut.rows, 0, 0, True, False, 0, 0))
         return band
 
@@ -173,24 +175,23 @@ class Band:
         return stage.host, replace(operand, tensor=stage.host.tensor, offset=view.offset, strides=view.strides)
 
     def overwritten(self) -> dict[Tensor, Tensor]:
-        """For some results, a dying input whose buffer they take: the rows that are written trail those read."""
+        """For some results, a dying input whose buffer they take."""
         found: dict[Tensor, Tensor] = {}
-        for stage in (stage for stage in self.results if stage.cut.axis is not None):
-            dying = (t for t in self._dying[stage.tensor.count] if t not in self.wholes and t not in found.values())
-            if tensor := next((tensor for tensor in dying if self._trails(stage, tensor)), None):
+        for stage in (stage for stage in self.results if stage.tensor not in self.reserved):
+            dying = (tensor for tensor in self._dying[stage.tensor.count] if tensor not in found.values())
+            if tensor := next((tensor for tensor in dying if self.trails(stage, tensor)), None):
                 found[stage.tensor] = tensor
         return found
 
-    def _trails(self, writer: Stage, tensor: Tensor) -> bool:
-        if tensor.element != writer.tensor.element:
+    def trails(self, writer: Stage, tensor: Tensor) -> bool:
+        """Whether a stage may write in the place of an input: all its readers are done with each row by then."""
+        if writer.cut.axis is None or tensor in self.wholes or tensor.element != writer.tensor.element:
             return False
         for reader, need in self.needs[tensor]:
-            period = tensor.shape[need.axis] * tensor.strides[need.axis]
-            in_step = (
-                period == writer.cut.rows * writer.cut.row and reader.span * need.step == writer.span * writer.cut.row
-            )
-            if not in_step or need.step * reader.first + need.low < writer.first * writer.cut.row:
-                return False
-            if reader.time <= writer.time and not (reader is writer and is_in_place(writer.cut.node, tensor)):
+            same_period = tensor.shape[need.axis] * tensor.strides[need.axis] == writer.cut.rows * writer.cut.row
+            same_speed = reader.span * need.step == writer.span * writer.cut.row
+            is_behind = need.step * reader.first + need.low < writer.first * writer.cut.row
+            is_first = reader.time > writer.time or (reader is writer and is_in_place(writer.cut.node, tensor))
+            if not (same_period and same_speed and is_first) or is_behind:
                 return False
         return True

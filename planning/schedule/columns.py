@@ -1,6 +1,8 @@
 """Parts a tensor that is only ever read in separate pieces, such as the product that gives Q, K and V at once."""
 
+from collections import defaultdict
 from dataclasses import replace
+from itertools import accumulate
 
 from .graph import Graph, Node, Operand, Task, Tensor
 from .windows import Cut, cuts_of, in_part, run_in_period
@@ -9,6 +11,7 @@ from .windows import Cut, cuts_of, in_part, run_in_period
 def part_columns(graph: Graph) -> Graph:
     """Each piece gets a node of its own, and what nothing reads is not computed. Users come first, so chains part."""
     pieces = [[node] for node in graph.nodes]
+    parted: set[Tensor] = set()
     for number, node in reversed(list(enumerate(graph.nodes))):
         if not node.tasks or node.asserts:
             continue
@@ -22,10 +25,27 @@ def part_columns(graph: Graph) -> Graph:
             if cut.axis is not None and (runs := _runs(cut, cut.axis, users)):
                 pieces[number] = [_piece(cut, cut.axis, rows) for rows in runs]
                 parts = {rows: piece.output for rows, piece in zip(runs, pieces[number])}
+                parted.update(parts.values())
                 for place in places:
                     pieces[place] = [_reading(user, node.output, cut.axis, parts) for user in pieces[place]]
                 break
-    return Graph([node for nodes in pieces for node in nodes])
+    return Graph(_interleaved([node for nodes in pieces for node in nodes], parted))
+
+
+def _interleaved(nodes: list[Node], pieces: set[Tensor]) -> list[Node]:
+    """Runs a piece just ahead of the one piece that reads it, so that a chain is finished before the next begins."""
+    graph, order = Graph(nodes), []
+    barriers = list(accumulate(node.is_barrier for node in nodes))
+    waiting: dict[int, list[Node]] = defaultdict(list)
+    for number, node in enumerate(nodes):
+        chain, user = waiting.pop(number, []), number
+        if not pieces.isdisjoint(node.outputs) and graph.users[node.output].bit_count() == 1:
+            user = graph.users[node.output].bit_length() - 1
+        if user > number and not pieces.isdisjoint(nodes[user].outputs) and barriers[user] == barriers[number]:
+            waiting[user] += [*chain, replace(node, is_moved=True)]
+        else:
+            order += [*chain, node]
+    return order
 
 
 def _reads(tensor: Tensor, users: list[Node]) -> list[tuple[Task, Operand]]:

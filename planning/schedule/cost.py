@@ -1,34 +1,119 @@
-"""The time that a node takes, whole and in tiles, in cycles."""
+"""The time that nodes take, whole and in tiles, in cycles."""
 
 import math
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from .graph import Node, Task
+from .graph import Node, Operand, Task
 from .machine import Machine
+from .nest import Count, Loop, Nest, Tiling, Work, coalesced, cycles, operations_of, tilings
 from .windows import Cut
 
-
-def _arithmetic(machine: Machine, task: Task) -> float:
-    return math.prod(task.sizes) * task.work / (machine.issue * machine.lanes(task.output.tensor.width))
+_REMEMBERED = 4096  # Nests. The layers of a model repeat a few.
 
 
-def whole_cycles(machine: Machine, node: Node) -> float:
-    operands = ((task, operand) for task in node.tasks for operand in (*task.inputs, task.output))
-    traffic = sum(machine.traffic(o.tensor.width * math.prod(o.view(task.sizes).sizes)) for task, o in operands)
-    return traffic + sum(_arithmetic(machine, task) + machine.call for task in node.tasks)
+class NodeCost(NamedTuple):
+    whole: float
+    cached: float
+    """If the temporaries that it touches were in the cache, as they are in a band."""
 
 
-def extra_cycles(machine: Machine, cut: Cut, rows: np.ndarray) -> np.ndarray:
-    """What it adds to run a node in tiles of each of these many rows."""
-    trips = np.ceil(cut.rows / rows)
-    extra = (trips - 1) * (machine.traffic(cut.repeated_bytes) + machine.call * len(cut.shares))
-    for task, loop, _ in cut.shares:
-        # The lanes run along the output's last dimension; along a reduction, where that is one that reads in order.
-        steps = [operand.step(loop) for operand in task.inputs]
-        fills_lanes = task.output.step(loop) == 1 or (cut.axis is None and all(step <= 1 for step in steps))
-        lanes = machine.lanes(task.output.tensor.width) * (machine.issue if task.reductions else 1)
-        if fills_lanes:
-            idle = trips * np.ceil(rows / lanes) / math.ceil(cut.rows / lanes) - 1
-            extra += _arithmetic(machine, task) * np.maximum(idle, 0)
-    return extra
+class TileCost(NamedTuple):
+    """What running a node in tiles adds. Each array has an entry for each size of a tile."""
+
+    cycles: np.ndarray
+    """For the calls, and for lanes and registers that a small tile leaves idle."""
+    gaps: np.ndarray
+    """The cycles that it adds to write the tiles into a whole tensor."""
+
+
+def _bytes(task: Task, operand: Operand) -> int:
+    view = operand.view(task.sizes)
+    return operand.tensor.width * math.prod(view.sizes)
+
+
+def _nest(task: Task, cut: int | None = None) -> Nest:
+    """The loop `cut` is joined with none around it, and is found by its `number`."""
+    operands, loops = (*task.inputs, task.output), []
+    for d, size in enumerate(task.sizes):
+        if size > 1 or d == cut:
+            strides = tuple(operand.step(d) for operand in operands)
+            loops.append(Loop(size, strides, d not in task.reductions, d if d == cut else None))
+    joined = _joined_with_cut(coalesced(loops))
+    body = Work(len(task.steps), operations_of(task.steps, bool(task.reductions)), (*range(len(task.inputs)),), (-1,))
+    width = max(operand.tensor.width for operand in operands)
+    return Nest(joined, tuple(loop.size or 0 for loop in joined), width, body, may_cross=True)
+
+
+def _joined_with_cut(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
+    """The cut loop takes in the one that runs through each of its rows."""
+    for cut in (loop for loop in loops if loop.number is not None):
+        for inner in (loop for loop in loops if loop is not cut):
+            pair = coalesced([cut._replace(number=None), inner])
+            if len(pair) == 1 and pair[0].strides == inner.strides:
+                joined = pair[0]._replace(number=cut.number)
+                return tuple(joined if loop is inner else loop for loop in loops if loop is not cut)
+    return loops
+
+
+_tilings = lru_cache(_REMEMBERED)(tilings)
+
+
+def _likely_tilings(machine: Machine, nest: Nest, cut: int) -> list[Tiling]:
+    """The best for the whole nest, and the best that do not count on one loop being long."""
+    options = [tiling for _, tiling in _tilings(machine, nest)]
+    untiled = next(tiling for tiling in options if cut not in tiling.tile)
+    crosswise = next(tiling for tiling in options if tiling.vector != cut)
+    return [tiling for tiling in options if tiling in (options[0], untiled, crosswise)]
+
+
+@lru_cache(_REMEMBERED)
+def _added_cycles(machine: Machine, nest: Nest, count: int, rows: tuple[int, ...]) -> np.ndarray:
+    """When the `count` iterations of the cut loop run so many at a time."""
+    cut = next(d for d, loop in enumerate(nest.loops) if loop.number is not None)
+    tile = np.minimum(rows, count)
+    sizes: list[Count] = [*nest.sizes]
+    sizes[cut] = np.concatenate([tile, count % tile]) * (nest.sizes[cut] // count)
+    times = np.array([cycles(machine, nest, tiling, sizes) for tiling in _likely_tilings(machine, nest, cut)]).min(0)
+    total = count // tile * times[: len(tile)] + (count % tile > 0) * times[len(tile) :]
+    return np.maximum(total - _tilings(machine, nest)[0][0], 0) + (np.ceil(count / tile) - 1) * machine.call
+
+
+class Costs:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.of_tiles, self.repeated_bytes = cache(self._of_tiles), cache(self._repeated_bytes)
+        self._nest = cache(_nest)
+
+    def of_node(self, node: Node) -> NodeCost:
+        """What is not temporary, such as weights, is touched for the first time and so is in no cache."""
+        machine = self.machine
+        computing = sum(_tilings(machine, _nest(task))[0][0] + machine.call for task in node.tasks)
+        sizes = [(o.tensor, _bytes(task, o)) for task in node.tasks for o in (*task.inputs, task.output)]
+        streaming = sum(size for tensor, size in sizes if not tensor.bytes) / machine.stream_bytes
+        temporaries = sum(size for tensor, size in sizes if tensor.bytes)
+        whole, cached = (streaming + temporaries * float(machine.cycles_a_byte(n)) for n in (temporaries, 0))
+        return NodeCost(max(computing, whole), max(computing, cached))
+
+    def _of_tiles(self, cut: Cut, rows: tuple[int, ...]) -> TileCost:
+        added, gaps = np.zeros((2, len(rows)))
+        later_trips = np.ceil(cut.rows / np.array(rows)) - 1
+        for task, loop, _ in cut.shares:
+            added += _added_cycles(self.machine, self._nest(task, loop), task.sizes[loop], rows)
+            added += later_trips * sum(self._gaps(task, loop, o) for o in task.inputs if not o.tensor.bytes)
+            gaps += later_trips * self._gaps(task, loop, task.output)
+        return TileCost(added, gaps)
+
+    @staticmethod
+    def _repeated_bytes(cut: Cut) -> int:
+        """What each trip goes through again, since the cut does not move through it."""
+        operands = ((task, loop, o) for task, loop, _ in cut.shares for o in (*task.inputs, task.output))
+        return sum(_bytes(task, operand) for task, loop, operand in operands if not operand.step(loop))
+
+    def _gaps(self, task: Task, loop: int, operand: Operand) -> float:
+        """A tile is a short run in each period of a whole tensor, and each run costs about one more line."""
+        step = operand.step(loop)
+        runs = math.prod(size for stride, size in operand.walk(task.sizes).axes if stride > step) if step else 0
+        return runs * self.machine.line / self.machine.stream_bytes

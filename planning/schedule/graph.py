@@ -79,8 +79,8 @@ class Task:
     output: Operand
     body: object | None
     """What an iteration does, for the writer. None if it copies its one input."""
-    work: float = 1
-    """Vector operations in an iteration."""
+    steps: tuple[str, ...] = ()
+    """The names of the body's ops."""
     updates: bool = False
     """Whether it needs what an earlier task wrote."""
     starts: tuple[int, ...] = ()
@@ -119,6 +119,8 @@ class Node:
     may_trap: bool = False
     is_new: bool = False
     """Whether the program has no op that does just this."""
+    is_moved: bool = False
+    """Whether it stands just ahead of the next node, and not where its source does."""
 
     @property
     def output(self) -> Tensor:

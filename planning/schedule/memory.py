@@ -9,8 +9,20 @@ import numpy as np
 from .graph import Graph, Node, Tensor
 
 BYTES = attrgetter("bytes")
+_MOST_LOANS = 16  # The smaller results are lent too, but following each would slow the search.
+
 Takes = Mapping[Tensor, Collection[Tensor]]
 """For some outputs, the dying inputs that lie in their buffers."""
+
+
+class Loan(NamedTuple):
+    """The buffer of a result, which is lent as scratch until it is first written."""
+
+    bytes: int
+    owners: frozenset[Tensor] = frozenset()
+    """The result, or what becomes it in place. Before there are any, the buffer is free."""
+    barred: frozenset[Tensor] = frozenset()
+    """What lives on until it has owners, and so cannot borrow it."""
 
 
 class State(NamedTuple):
@@ -18,61 +30,95 @@ class State(NamedTuple):
     """The bitset of the nodes that are still to be placed."""
     later: frozenset[Tensor]
     """What those that are placed need of them."""
-    owners: frozenset[Tensor] = frozenset()
-    """The tensors in the buffer of the largest result. Before there are any, that buffer is lent as scratch."""
-    barred: frozenset[Tensor] = frozenset()
-    """What lives on until it has owners, and so cannot borrow it."""
+    loans: tuple[Loan, ...]
     parts: frozenset[Tensor] = frozenset()
     """What lies in a part of another tensor's buffer. The passes on memrefs cannot put it there if a band uses it."""
+
+    @property
+    def last(self) -> int:
+        """The number of the last node that is ahead."""
+        return self.ahead.bit_length() - 1
+
+
+class Tiles(NamedTuple):
+    """The bytes of a band's own buffers, for each of its steps."""
+
+    total: np.ndarray
+    largest: np.ndarray
+
+
+NO_TILES = Tiles(np.zeros(1), np.ones(1))
 
 
 def is_in_place(node: Node, tensor: Tensor) -> bool:
     """Whether a node puts what it makes of each element of an input at that element's own offset."""
-    task, operand = node.hosts.get(tensor, (None, None))
-    return bool(
-        task
-        and operand
-        and tensor.count == node.output.count
-        and operand.walk(task.sizes) == task.output.walk(task.sizes)
-    )
+    if tensor not in node.hosts or tensor.count != node.output.count:
+        return False
+    task, operand = node.hosts[tensor]
+    return operand.walk(task.sizes) == task.output.walk(task.sizes)
 
 
 class Memory:
-    def __init__(self, graph: Graph) -> None:
-        results = [*filter(BYTES, graph.nodes[-1].inputs)]
-        largest = sorted(results, key=BYTES)[-1:]
-        self._results, self._lent = frozenset(results), sum(map(BYTES, largest))
-        self.end = State((1 << len(graph.nodes) - 1) - 1, self._results, frozenset(largest))
+    def __init__(self, graph: Graph, lends: bool) -> None:
+        """The results are not in the arena. Unless it `lends` them, nothing else lies in their buffers."""
+        results = sorted(filter(BYTES, graph.nodes[-1].inputs), key=BYTES)
+        lent = results[-_MOST_LOANS:] if lends else []
+        self._results = frozenset(results)
+        self.reserved = frozenset() if lends else self._results
+        loans = tuple(Loan(result.bytes, frozenset([result])) for result in lent)
+        self.end = State((1 << len(graph.nodes) - 1) - 1, self._results, loans)
+        self.start = State(0, frozenset(), tuple(Loan(result.bytes) for result in lent))
 
     def takes_of(self, node: Node, state: State) -> list[Takes]:
         """What the passes on memrefs may make of a whole node: an update in place, or copies that are not needed."""
         dying = [tensor for tensor in node.hosts if tensor.bytes and tensor not in state.later]
+        if not dying or node.output in self.reserved:
+            return [{}]
         if in_place := [tensor for tensor in dying if is_in_place(node, tensor)]:
             return [{node.output: in_place[:1]}]
+        is_returned = any(node.output in loan.owners for loan in state.loans)
         copied = [tensor for tensor in dying if node.hosts[tensor][0].body is None]
-        moved = [tensor for tensor in copied if node.output in state.owners or 2 * tensor.bytes >= node.output.bytes]
+        moved = [tensor for tensor in copied if is_returned or 2 * tensor.bytes >= node.output.bytes]
         return [{node.output: moved}, {}] if moved else [{}]
 
-    def size(self, state: State, inputs: Iterable[Tensor], takes: Takes, tiles: np.ndarray) -> np.ndarray:
+    def size(self, state: State, inputs: Iterable[Tensor], takes: Takes, tiles: Tiles) -> np.ndarray:
         """While something runs that leads to `state`, for each of some sizes of its tiles."""
-        live = state.later.union(inputs).difference(*takes.values(), self._results, state.owners)
-        total = sum(map(BYTES, live))
-        if state.owners:
-            return total + tiles
-        room = self._lent
-        for size in sorted(map(BYTES, live - state.barred), reverse=True):
-            room -= size if size <= room else 0
-        return total - (self._lent - room) + np.where(tiles <= room, 0, tiles)
+        elsewhere = (*takes.values(), self._results, *(loan.owners for loan in state.loans))
+        live, most_room = state.later.union(inputs).difference(*elsewhere), 0
+        waiting = sorted(live, key=BYTES, reverse=True)
+        for loan in (loan for loan in state.loans if not loan.owners):
+            waiting, room = _lodge(waiting, loan)
+            most_room = max(most_room, room)
+        total, largest = tiles
+        if most_room:
+            total = np.where(total <= most_room, 0, total - most_room // largest * largest)
+        return sum(map(BYTES, waiting)) + total
 
     def before(
         self, state: State, ahead: int, inputs: list[Tensor], outputs: Collection[Tensor], takes: Takes
     ) -> State:
+        """Ahead of something that leads to `state`."""
         later = state.later.difference(outputs).union(inputs)
 
         def inherited(tensors: frozenset[Tensor]) -> frozenset[Tensor]:
             return tensors.intersection(later).union(*(takes[output] for output in takes if output in tensors))
 
+        def earlier(loan: Loan) -> Loan:
+            if loan.owners.isdisjoint(outputs) and loan.barred.isdisjoint(outputs):
+                return loan
+            owners = inherited(loan.owners)
+            return Loan(loan.bytes, owners, later if loan.owners and not owners else inherited(loan.barred))
+
         smaller = (tensor for output in takes for tensor in takes[output] if tensor.bytes < output.bytes)
-        owners = inherited(state.owners)
-        barred = later if state.owners and not owners else inherited(state.barred)
-        return State(ahead, later, owners, barred, inherited(state.parts).union(smaller))
+        return State(ahead, later, tuple(map(earlier, state.loans)), inherited(state.parts).union(smaller))
+
+
+def _lodge(tensors: list[Tensor], loan: Loan) -> tuple[list[Tensor], int]:
+    """Puts tensors into a free buffer, in their order. Returns the others, and the room that is left."""
+    others, room = [], loan.bytes
+    for tensor in tensors:
+        if tensor.bytes <= room and tensor not in loan.barred:
+            room -= tensor.bytes
+        else:
+            others.append(tensor)
+    return others, room

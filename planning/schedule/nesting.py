@@ -1,19 +1,11 @@
 """One trip of a band as a graph of its own, so that the same search finds bands inside it."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
-from .band import Band
+from .band import Band, Stage
+from .choices import Inner, Placed, Trip
 from .graph import Graph, Node, Operand, Task, Tensor
 from .windows import in_part
-
-
-class Trip(NamedTuple):
-    graph: Graph
-    outside: dict[Tensor, tuple[Tensor, int]]
-    """For each input of the graph, the tensor that it stands for, and how many elements a trip moves on in that."""
-    tiles: dict[Tensor, Tensor]
-    """For each stage's tensor, the part that a trip makes."""
 
 
 def trips_are_alike(band: Band, step: int) -> bool:
@@ -44,6 +36,31 @@ def trip_of(band: Band, step: int) -> Trip:
     for stage in reversed(band.stages.values()):
         tasks = tuple(tile(task, loop, band.rows(stage, step)) for task, loop, _ in stage.cut.shares)
         nodes.append(replace(stage.cut.node, outputs=(tiles[stage.tensor],), tasks=tasks, wholes=()))
-    # The results are copied out at the end, so they are temporaries here.
-    ends = [Node(None, (), wholes=tuple(tiles[stage.tensor] for stage in band.results)), Node(None, ())]
-    return Trip(Graph(nodes + ends), {stand_in: key for key, stand_in in stand_ins.items()}, tiles)
+    end = Node(None, (), wholes=tuple(tiles[stage.tensor] for stage in band.results))
+    return Trip(Graph([*nodes, end]), {stand_in: key for key, stand_in in stand_ins.items()}, tiles)
+
+
+def inner_of(band: Band, trip: Trip, schedule: list[Placed]) -> Inner:
+    """A schedule of the trip may read an input later than the band would, and a result may be overwriting that."""
+    staged = (
+        result
+        for result, old in band.overwritten().items()
+        if not _may_overwrite(band.stages[result], old, trip, schedule)
+    )
+    return Inner(trip, schedule, frozenset(staged))
+
+
+def _may_overwrite(result: Stage, old: Tensor, trip: Trip, schedule: list[Placed]) -> bool:
+    tile = trip.tiles[result.tensor]
+    stand_ins = {own for own, (tensor, _) in trip.outside.items() if tensor is old}
+    first = next(n for n, placed in enumerate(schedule) if any(tile in node.outputs for node in placed.nodes))
+    writer, *rest = schedule[first:]
+    if any(not stand_ins.isdisjoint(node.inputs) for placed in rest for node in placed.nodes):
+        return False
+    inner = writer.band
+    if inner is None or stand_ins.isdisjoint(inner.inputs):  # If the node itself reads it, it does so in place.
+        return True
+    # Along an axis outside the band's own, the periods of the tile are not those of the whole tensor.
+    stage = inner.stages[tile]
+    is_inside = (stage.cut.axis or 0) >= (result.cut.axis or 0)
+    return is_inside and all(inner.trails(stage, own) for own in stand_ins.intersection(inner.inputs))

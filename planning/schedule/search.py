@@ -10,15 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .choices import Move, Placed
 from .graph import Graph
+from .growth import with_tiles
+from .limits import MOST_SLOWDOWN
 from .machine import Machine
-from .memory import BYTES, State
-from .moves import MOST_SLOWDOWN, Move, Moves, Placed
-from .nesting import trip_of, trips_are_alike
+from .memory import BYTES, State, Tiles
+from .moves import moves_of
+from .nesting import inner_of, trip_of, trips_are_alike
+from .problem import Problem
 
-_LEVELS_AN_OCTAVE, _OCTAVES = 16, 9  # The limits that are searched for: 4% apart, down to 1/512 of the peak.
-_WORTH_NESTING = 0.25  # Of the least size, for one tile. Smaller ones cannot repay a second search.
+_LEVELS_AN_OCTAVE, _OCTAVES = 16, 10  # The limits that are searched for: 4% apart, down to a thousandth of the peak.
+_NESTED_POINTS = 3  # So many of the smallest schedules get bands inside their bands.
+_WORTH_NESTING = 1 / 8  # Of the least size, for one tile. Smaller ones cannot repay a second search.
 _BEAM = 4  # Of the states with one last node, how many go on for needing little, beside the fastest.
+_EFFORT, _EFFORT_A_NODE = 50_000, 5  # Stages that are tried, beyond which only two states of a node go on.
 
 
 class Point(NamedTuple):
@@ -37,101 +43,112 @@ class _Paths:
 
 
 class Schedules:
-    def __init__(self, graph: Graph, machine: Machine, may_nest: bool = True) -> None:
-        self._machine, self._moves = machine, Moves(graph, machine)
+    def __init__(self, graph: Graph, machine: Machine, is_trip: bool = False) -> None:
+        self._machine, self.problem = machine, Problem(graph, machine, lends=not is_trip)
         levels = np.arange(_LEVELS_AN_OCTAVE * _OCTAVES)
-        self._limits = np.ceil(self._moves.peak * 0.5 ** (levels / _LEVELS_AN_OCTAVE))
+        self._limits = np.ceil(self.problem.peak * 0.5 ** (levels / _LEVELS_AN_OCTAVE))
         self._known: dict[State, list[Move]] = {}
         self._search()
-        nested = [self._nested(*taken) for taken in self._path(self.front()[-1])] if may_nest else []
-        for move in filter(None, nested):
-            self._known[move.after].append(move)
-        if any(nested):
+        if not is_trip and self._add_nested_moves():
             self._search()
 
     def _search(self) -> None:
         self._made: list[Move] = []
         self._waiting: dict[int, dict[State, _Paths]] = defaultdict(dict)
         self._settled: dict[State, _Paths] = {}
-        end, levels = self._moves.end, len(self._limits)
-        self._waiting[end.ahead.bit_length()][end] = _Paths(np.zeros(levels), np.zeros(levels, np.int64))
-        for count in reversed(range(end.ahead.bit_length() + 1)):
-            for state, paths in self._contenders(count):
+        end, levels, spent = self.problem.memory.end, len(self._limits), self.problem.effort
+        self._waiting[end.last][end] = _Paths(np.zeros(levels), np.zeros(levels, np.int64))
+        allowance = _EFFORT + _EFFORT_A_NODE * len(self.problem.graph.nodes)
+        for last in reversed(range(-1, end.last + 1)):
+            for state, paths in self._contenders(last, is_hurried=self.problem.effort - spent > allowance):
                 self._settled[state] = paths
-                if count and state not in self._known:
-                    self._known[state] = [*self._moves.of(state, self._limits[paths.cycles < np.inf][-1])]
+                if state.ahead and state not in self._known:
+                    self._known[state] = [*moves_of(self.problem, state, self._limits[paths.cycles < np.inf][-1])]
                 for move in self._known.get(state, ()):
                     self._follow(move, paths.cycles)
 
-    def _nested(self, move: Move, choice: int) -> Move | None:
-        """A band of the smallest schedule with bands inside it, if it has large tiles."""
-        *_, placed = self._moves.placed(move, choice)
+    def _add_nested_moves(self) -> bool:
+        front = self.front()
+        taken = {(id(move), n): (move, n) for point in front[-_NESTED_POINTS:] for move, n in self._path(point)}
+        nested = [found for move, n in taken.values() if (found := self._nested(move, n, front[-1].bytes))]
+        for move in nested:
+            self._known[move.after].append(move)
+        return bool(nested)
+
+    def _nested(self, move: Move, variant: int, least: int) -> Move | None:
+        """A band with large tiles, as a move whose variants are the schedules of its trip."""
+        placed = move.placed(variant)[-1]
         band, step = placed.band, placed.step
         if band is None or not trips_are_alike(band, step):
             return None
         trip = trip_of(band, step)
-        if max(map(BYTES, trip.tiles.values())) < _WORTH_NESTING * self.front()[-1].bytes:
+        if max(map(BYTES, trip.tiles.values())) < _WORTH_NESTING * least:
             return None
-        inside = Schedules(trip.graph, self._machine, may_nest=False)
-        front, trips = inside.front(), len(band.trips(step))
-        cycles = move.cycles[choice] + trips * inside._moves.total * np.array([point.slowdown for point in front])
+        inside = Schedules(trip.graph, self._machine, is_trip=True)
+        front = inside.front()
+        inners = [inner_of(band, trip, inside.schedule(point)[0]) for point in front]
+        staged = [sum(trip.tiles[result].bytes for result in inner.staged) for inner in inners]
+        tiles = np.array([point.bytes for point in front]) + staged
+        _, sizes = with_tiles(self.problem, move.after, band, Tiles(tiles, tiles + 1))
+        all_trips = len(band.trips(step)) * inside.problem.total_cycles
+        cycles = move.cycles[variant] + all_trips * np.array([point.slowdown for point in front])
+        return Move(move.before, move.after, sizes, cycles, lambda n: [placed._replace(inner=inners[n])])
 
-        def inner(number: int) -> Placed:
-            return placed._replace(inner=(trip, inside.schedule(front[number])[0]))
-
-        return self._moves.nested(move, band, [point.bytes for point in front], cycles, inner)
-
-    def _contenders(self, count: int) -> list[tuple[State, _Paths]]:
+    def _contenders(self, last: int, is_hurried: bool) -> Iterator[tuple[State, _Paths]]:
         """States with `parts` allow fewer moves, so they do not compete with the others."""
-        entries = self._waiting.pop(count, {}).items()
-        return [
-            e for has_parts in (False, True) for e in _promising([e for e in entries if bool(e[0].parts) == has_parts])
-        ]
+        entries = self._waiting.pop(last, {}).items()
+        for has_parts in (False, True):
+            rivals = [entry for entry in entries if bool(entry[0].parts) == has_parts]
+            chosen = _promising(rivals, is_hurried)
+            yield from (entry for n, entry in enumerate(rivals) if n in chosen or entry[0] in self._known)
 
     def _prices(self, move: Move) -> np.ndarray:
-        """For each limit, and each of the move's steps."""
+        """For each limit, and each of the move's variants."""
         return np.where(move.sizes <= self._limits[:, None], move.cycles, np.inf)
 
     def _follow(self, move: Move, so_far: np.ndarray) -> None:
         cycles = so_far + self._prices(move).min(1)
-        waiting = self._waiting[move.before.ahead.bit_length()]
+        waiting = self._waiting[move.before.last]
         paths = waiting.get(move.before) or _Paths(np.full(len(cycles), np.inf), np.zeros(len(cycles), np.int64))
-        if (better := cycles < np.minimum(paths.cycles, MOST_SLOWDOWN * self._moves.total)).any():
+        if (better := cycles < np.minimum(paths.cycles, MOST_SLOWDOWN * self.problem.total_cycles)).any():
             paths.cycles[better], paths.moves[better] = cycles[better], len(self._made)
             waiting[move.before] = paths
             self._made.append(move)
 
     def front(self) -> list[Point]:
         """Fastest first."""
-        cycles = [*self._settled[State(0, frozenset())].cycles.tolist(), np.inf]
+        cycles = [*self._settled[self.problem.memory.start].cycles.tolist(), np.inf]
         levels = (level for level in range(len(self._limits)) if cycles[level] < cycles[level + 1])
-        return [Point(int(self._limits[level]), cycles[level] / self._moves.total, level) for level in levels]
+        return [Point(int(self._limits[level]), cycles[level] / self.problem.total_cycles, level) for level in levels]
 
     def schedule(self, point: Point) -> tuple[list[Placed], int]:
         """In the order of execution, with its bytes."""
         path = list(self._path(point))
-        placed = [placed for move, choice in path for placed in self._moves.placed(move, choice)]
-        return placed, max((int(move.sizes[choice]) for move, choice in path), default=0)
+        placed = [placed for move, variant in path for placed in move.placed(variant)]
+        return placed, max((int(move.sizes[variant]) for move, variant in path), default=0)
 
     def _path(self, point: Point) -> Iterator[tuple[Move, int]]:
-        """Each move with the number of its step."""
-        state = State(0, frozenset())
-        while state != self._moves.end:
+        """Each move with the number of its variant."""
+        state = self.problem.memory.start
+        while state != self.problem.memory.end:
             move = self._made[self._settled[state].moves[point.level]]
             yield move, int(self._prices(move)[point.level].argmin())
             state = move.after
 
 
-def _promising(entries: list[tuple[State, _Paths]]) -> list[tuple[State, _Paths]]:
+def _promising(entries: list[tuple[State, _Paths]], is_hurried: bool) -> set[int]:
     """The fastest for each limit; and some that need less of the nodes ahead, spread along what that has cost."""
     if len(entries) <= 1:
-        return entries
+        return {0}
     table = np.array([paths.cycles for _, paths in entries])
     depths, tightest = (table < np.inf).sum(1), (table < np.inf).any(0).sum() - 1
+    fastest = table[:, : tightest + 1].argmin(0).tolist()
+    if is_hurried:
+        return {fastest[0], fastest[-1]}
     needs = [sum(map(BYTES, state.later)) for state, _ in entries]
     cheapest: list[int] = []
     for i in sorted(range(len(entries)), key=lambda i: (needs[i], table[i, 0])):
         if all(table[i, 0] < table[j, 0] or depths[i] > depths[j] for j in cheapest):
             cheapest.append(i)
     spread = np.linspace(0, len(cheapest) - 1, _BEAM).round().astype(int)
-    return [entries[i] for i in sorted({*table[:, : tightest + 1].argmin(0).tolist(), *(cheapest[k] for k in spread)})]
+    return {*fastest, *(cheapest[k] for k in spread)}

@@ -4,8 +4,6 @@ A tensor is cut along one dimension, into *rows*. Its elements are then [outer, 
 rows for one outer index. A window is the same run of elements in each period, whichever view reads it.
 """
 
-import math
-from functools import cached_property
 from typing import NamedTuple
 
 from ...dialect.layout import Layout
@@ -70,10 +68,10 @@ class Cut:
         self.node, self.shares, self.rows = node, shares, rows
         self.axis = axis
         """None if it accumulates. The tasks without a share then run ahead of the loop."""
-        self.row, self.row_bytes = (
-            node.output.strides[axis or 0] if node.output.shape else 1,
-            node.output.count // rows * node.output.width,
-        )
+        self.row = node.output.strides[axis or 0] if node.output.shape else 1
+        """Elements of a row in one period."""
+        self.row_bytes = node.output.count // rows * node.output.width
+        """In all periods."""
         self.places: dict[tuple[Tensor, ...], Hosting | None] = {}
         """What bands have found out about hosting this node's tiles."""
         cut = {share.task for share in shares}
@@ -81,13 +79,6 @@ class Cut:
         self.needs = [need for _, need in found if need]
         ahead = (operand.tensor for task in node.tasks if task not in cut for operand in task.inputs)
         self.wholes = {*node.wholes, *ahead, *(operand.tensor for operand, need in found if not need)}
-
-    @cached_property
-    def repeated_bytes(self) -> int:
-        """What each trip goes through again, since the cut does not move through it."""
-        operands = ((share, operand) for share in self.shares for operand in (*share.task.inputs, share.task.output))
-        unmoved = ((share, operand) for share, operand in operands if not operand.step(share.loop))
-        return sum(o.tensor.width * math.prod(o.view(share.task.sizes).sizes) for share, o in unmoved)
 
 
 def cuts_of(node: Node) -> dict[int | None, Cut]:

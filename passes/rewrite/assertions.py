@@ -1,0 +1,70 @@
+"""Takes the assertions out of the body of a linalg op on tensors, such as those on the indices of a gather.
+
+They run in loops of their own, just before the op. The op is then free to run later, in tiles, or more than once.
+"""
+
+import math
+
+from ...analysis.program import Function
+from ...dialect.builder import Builder, Index
+from ...dialect.handles import Operation, Value
+from ...dialect.structured import Structured
+from ...dialect.traits import traits_of
+from ...dialect.types import is_tensor
+
+
+def _checks(op: Structured) -> tuple[list[int], list[Operation]]:
+    """The operands that the assertions depend on, and the ops of the body that they need, themselves included."""
+    wanted: set[Value] = set()
+    needed = []
+    for inner in reversed(op.body):
+        if traits_of(inner.name).asserts or not wanted.isdisjoint(inner.results):
+            wanted.update(inner.operands)
+            needed.append(inner)
+    return [i for i, argument in enumerate(op.arguments) if argument in wanted], needed[::-1]
+
+
+def _emit_checks(b: Builder, op: Structured, loops: list[int], indices: dict[int, Index]) -> None:
+    if loops:
+        b.loop(
+            0, op.sizes[loops[0]], 1, lambda inner, i, _: _emit_checks(inner, op, loops[1:], indices | {loops[0]: i})
+        )
+        return
+    operands, body = _checks(op)
+    mapping = {op.arguments[i]: op.op.operands[i] for i in operands}
+    for i in (i for i in operands if is_tensor(op.op.operands[i].type)):
+        tensor = op.op.operands[i]
+        at = (b.dot((indices[d] for d, _ in s.terms), (c for _, c in s.terms), s.constant) for s in op.maps[i])
+        mapping[op.arguments[i]] = b.value(
+            "tensor.extract", [tensor, *map(b.materialize, at)], tensor.type.element_type
+        )
+    for inner in body:
+        if inner.name == "linalg.index":
+            mapping[inner.result] = b.materialize(indices[inner.attributes["dim"].value])
+        else:
+            b.clone(inner, mapping)
+
+
+def _checked_loops(op: Structured) -> list[int] | None:
+    """Those on which the assertions depend. None if that is the whole op, whose inputs they would then keep whole."""
+    operands, body = _checks(op)
+    if min(op.sizes, default=0) < 1 or any(i >= op.inputs for i in operands) or any(len(o.regions) for o in op.body):
+        return None
+    loops = {loop for i in operands for subscript in op.maps[i] for loop, _ in subscript.terms}
+    loops |= {inner.attributes["dim"].value for inner in body if inner.name == "linalg.index"}
+    return sorted(loops) if math.prod(op.sizes[loop] for loop in loops) < math.prod(op.sizes) else None
+
+
+def hoist_assertions(function: Function) -> None:
+    snapshot = function.snapshot
+    asserting = [(op, found) for op, found in function.structured.items() if op.body_asserts and op.results]
+    for op, structured in asserting:
+        if (
+            not any(snapshot.is_memref[value] for value in op.operands)
+            and (loops := _checked_loops(structured)) is not None
+        ):
+            _emit_checks(Builder.before(op.handle), structured, loops, {})
+            for inner in [inner for inner in structured.body if traits_of(inner.name).asserts]:
+                inner.erase()
+    if asserting:
+        function.changed()

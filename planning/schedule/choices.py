@@ -1,0 +1,63 @@
+"""What the search chooses between, and what it hands to the writer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .band import Band
+from .graph import Graph, Node, Tensor
+from .memory import State
+
+
+class Trip(NamedTuple):
+    """One trip of a band, as a graph of its own."""
+
+    graph: Graph
+    outside: dict[Tensor, tuple[Tensor, int]]
+    """For each input of the graph, the tensor that it stands for, and how many elements a trip moves on in that."""
+    tiles: dict[Tensor, Tensor]
+    """For each stage's tensor, the part that a trip makes."""
+
+
+class Inner(NamedTuple):
+    """How a trip runs that has bands of its own."""
+
+    trip: Trip
+    schedule: list[Placed]
+    staged: frozenset[Tensor]
+    """The band's results whose tiles get a buffer, since what they overwrite is still read meanwhile."""
+
+
+class Placed(NamedTuple):
+    """A node of a schedule: whole, or as the sink of a band."""
+
+    node: Node
+    band: Band | None = None
+    step: int = 0
+    is_repeat: bool = False
+    """Whether the node runs here, just ahead of the next, and not (or not only) in its place in the graph."""
+    inner: Inner | None = None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [stage.cut.node for stage in self.band.stages.values()] if self.band else [self.node]
+
+    @property
+    def is_late(self) -> bool:
+        return self.is_repeat or self.node.is_moved
+
+
+class Move(NamedTuple):
+    """A way to place the last node that is ahead. It has variants, such as the steps of a band."""
+
+    before: State
+    after: State
+    sizes: np.ndarray
+    """For each variant, the bytes of arena while it runs."""
+    cycles: np.ndarray
+    """Beyond those of the nodes as they are."""
+    placed: Callable[[int], list[Placed]]
+    """What a variant runs, in order."""

@@ -1,0 +1,179 @@
+"""The bands that end in a node. Each is the one before it with more stages, so all are priced as one grows."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import islice
+
+import numpy as np
+
+from .band import Band, Stage
+from .choices import Move, Placed
+from .limits import CHEAP, DEEPEST, MOST_SLOWDOWN, PATIENCE, SMALL, STAGE_PRICE
+from .memory import BYTES, State, Tiles
+from .problem import Problem
+from .windows import Cut
+
+
+@cache
+def steps_of(rows: int) -> np.ndarray:
+    """About two an octave: divisors of the rows, or where there is none, a power of two or its triple."""
+    by_size = {round(2 * math.log2(n)): n for k in range(rows.bit_length()) for n in (1 << k, 3 << k) if n < rows}
+    divisors = [n for d in range(1, math.isqrt(rows) + 1) if not rows % d for n in (d, rows // d)]
+    by_size |= {round(2 * math.log2(n)): n for n in sorted(divisors, key=lambda n: n & -n)}
+    return np.array(sorted({*by_size.values(), rows}))
+
+
+@cache
+def _rows_of(span: int, whole: int) -> tuple[int, ...]:
+    """What a stage makes at each step of its sink."""
+    return tuple(-(-step * span // whole) for step in steps_of(whole).tolist())
+
+
+def band_moves(problem: Problem, state: State, cut: Cut) -> Iterator[Move]:
+    """First those that repeat only cheap nodes, and then, if that left any out, those that repeat all."""
+    thrifty = _Growth(problem, state, cut, repeats_all=False)
+    yield from thrifty.moves()
+    if thrifty.has_declined:
+        yield from _Growth(problem, state, cut, repeats_all=True).moves()
+
+
+def with_tiles(problem: Problem, state: State, band: Band, tiles: Tiles) -> tuple[State, np.ndarray]:
+    """The state before a band that leads to `state`, and the bytes while it runs."""
+    inputs, results = [*filter(BYTES, band.inputs)], [stage.tensor for stage in band.results]
+    takes = {result: [tensor] for result, tensor in band.overwritten().items()}
+    memory = problem.memory
+    return memory.before(state, band.ahead, inputs, results, takes), memory.size(state, inputs, takes, tiles)
+
+
+class _Growth:
+    def __init__(self, problem: Problem, state: State, cut: Cut, repeats_all: bool) -> None:
+        self._problem, self._state, self._cut, self._repeats_all = problem, state, cut, repeats_all
+        self.has_declined = False
+
+    def moves(self) -> Iterator[Move]:
+        problem, band = self._problem, self._seed()
+        price, offers = _Price(problem, band.sink), self._offers(band)
+        is_new = not self._repeats_all  # Up to the first dear node, the bands are those that decline it.
+        least, patience = math.inf, PATIENCE  # Repeating nodes only pays where the band then needs less.
+        while patience and price.carried < problem.peak / 2 and price.least < MOST_SLOWDOWN * problem.total_cycles:
+            stage = None if price.carried and len(band.stages) == DEEPEST else next(offers, None)
+            if band.needed < least:
+                least, patience = band.needed, PATIENCE
+                if is_new and self._may_end(band) and not (stage and self._is_free(band, stage)):
+                    tiles = price.tiles()
+                    before, sizes = with_tiles(problem, self._state, band, tiles)
+                    cycles = price.cycles(tiles, band.granule)
+                    yield Move(before, self._state, sizes, cycles, partial(self._placed, len(band.stages)))
+            if stage is None:
+                return
+            is_new = is_new or self._is_dear(band, stage)
+            band.add(stage)
+            price.add(stage)
+            least, patience = (least, patience - 1) if stage.is_repeated else (math.inf, patience)
+
+    def _seed(self) -> Band:
+        return Band.of(
+            self._problem.graph, self._state.ahead, self._state.later, self._cut, self._problem.memory.reserved
+        )
+
+    def _placed(self, stages: int, variant: int) -> list[Placed]:
+        """Grows the band again, since it has grown on."""
+        band = self._seed()
+        for stage in islice(self._offers(band), stages - 1):
+            band.add(stage)
+        return [Placed(self._cut.node, band, int(steps_of(self._cut.rows)[variant]))]
+
+    def _offers(self, band: Band) -> Iterator[Stage]:
+        """The stages that a band may take in next, as long as it takes each."""
+        problem, sink = self._problem, 1 << band.sink.number
+        ahead = band.ahead | sink
+        while (number := band.next_producer()) is not None:
+            stage = problem.may_be_late(number, ahead) and band.stage_for(number, problem.cuts[number])
+            if not stage or (stage.is_repeated and stage.tensor in band.later):  # That is there in any case.
+                continue
+            if not self._repeats_all and self._is_dear(band, stage):
+                self.has_declined = True
+            else:
+                yield stage
+
+    def _may_end(self, band: Band) -> bool:
+        parts = self._state.parts
+        return len(band.stages) > 1 and parts.isdisjoint(band.inputs) and parts.isdisjoint(band.stages)
+
+    def _is_dear(self, band: Band, stage: Stage) -> bool:
+        """Whether it repeats a node at a real cost: of time, or of inputs that are no smaller than its tensor."""
+        if not stage.is_repeated:
+            return False
+        problem = self._problem
+        new = (tensor for tensor in stage.cut.node.inputs if tensor not in band.inputs and tensor not in band.later)
+        is_slow = problem.cycles[stage.number].cached > CHEAP * problem.touched[stage.number]
+        return is_slow or sum(map(BYTES, new)) >= stage.tensor.bytes > problem.peak / SMALL**2
+
+    def _is_free(self, band: Band, stage: Stage) -> bool:
+        """Whether a band is only better for one more stage: it is light, and needs no more from outside."""
+        if stage.is_repeated or stage.is_result or stage.kept or stage.span != band.sink.span:
+            return False
+        added = sum(tensor.bytes for tensor in stage.cut.node.inputs if tensor not in band.inputs)
+        repeated = self._problem.costs.repeated_bytes(stage.cut)
+        return repeated * SMALL < stage.tensor.bytes and added * SMALL <= stage.tensor.bytes * (SMALL + 1)
+
+
+class _Price:
+    """The bytes of a band's own buffers and the cycles that it adds, for each of its steps."""
+
+    def __init__(self, problem: Problem, sink: Stage) -> None:
+        self._problem, self._machine, self._rows = problem, problem.costs.machine, sink.span
+        self._steps = steps_of(sink.span)
+        self._shares, self._trips = self._steps / sink.span, np.ceil(sink.span / self._steps)
+        self._cycles = np.zeros(len(self._steps))
+        self._saved = 0.0
+        self._repeated = self._count = self._largest = 0
+        self._new, self._old = np.zeros((2, sink.number + 2))
+        """While each stage runs, the bytes of the windows: for the new rows of all trips, and for the kept rows."""
+        self._born: dict[Stage, int] = {}
+        self.carried = 0
+        """Bytes from one trip to the next."""
+        self.add(sink)
+
+    @property
+    def least(self) -> float:
+        return self._cycles[-1]
+
+    def add(self, stage: Stage) -> None:
+        problem = self._problem
+        problem.effort += 1
+        cost = problem.costs.of_tiles(stage.cut, _rows_of(stage.span, self._rows))
+        whole, cached = problem.cycles[stage.number]
+        self._cycles += cost.cycles + (STAGE_PRICE * problem.total_cycles + stage.is_repeated * cached)
+        self._saved += 0 if stage.is_repeated or stage.is_result else whole - cached
+        self._repeated += problem.costs.repeated_bytes(stage.cut)
+        self._count += 1
+        if stage.is_result:
+            self._cycles += cost.gaps
+            return
+        home = stage.host or stage
+        life = slice(self._born.get(home, stage.last_use), self._count)
+        self._born[home] = life.stop
+        self._new[life] += home.cut.row_bytes * home.span
+        self._largest = max(self._largest, home.cut.row_bytes * home.span)
+        if home.kept:
+            self._old[life] += home.cut.row_bytes * home.kept
+        if kept := stage.cut.row_bytes * stage.kept:  # The rows are copied out of the window, and back in.
+            self.carried += kept
+            self._cycles += self._trips * 2 * (kept / self._machine.cached_bytes + self._machine.call)
+
+    def tiles(self) -> Tiles:
+        windows = self._new[: self._count, None] * self._shares + self._old[: self._count, None]
+        return Tiles(windows.max(0) + self.carried, self._largest * self._shares + 1)
+
+    def cycles(self, tiles: Tiles, granule: int) -> np.ndarray:
+        """What a trip reads again is in the cache only if all that the last trip touched fits there.
+
+        Windows that fit save time. That offsets what the band adds, but never all of it: no band is for speed alone.
+        """
+        machine = self._machine
+        again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + tiles.total)
+        added = self._cycles + again
+        net = np.maximum(added - self._saved * (1 - machine.missed(tiles.total)), added / SMALL)
+        return net if granule == 1 else np.where(self._steps % granule, np.inf, net)

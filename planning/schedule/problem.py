@@ -1,0 +1,42 @@
+"""A graph, with what all moves ask about its nodes."""
+
+from .cost import Costs
+from .graph import Graph
+from .machine import Machine
+from .memory import BYTES, NO_TILES, Memory, State, Takes
+from .windows import cuts_of
+
+
+class Problem:
+    def __init__(self, graph: Graph, machine: Machine, lends: bool = True) -> None:
+        self.graph, self.memory, self.costs = graph, Memory(graph, lends), Costs(machine)
+        nodes = graph.nodes
+        self.cuts = [cuts_of(node) for node in nodes]
+        self.cycles = [self.costs.of_node(node) for node in nodes]
+        self.total_cycles = max(sum(cycles.whole for cycles in self.cycles), 1)
+        self.touched = [max(map(BYTES, (*node.outputs, *node.inputs)), default=0) for node in nodes]
+        """The bytes of each node's largest tensor."""
+        self._barriers = sum(1 << number for number, node in enumerate(nodes) if node.is_barrier)
+        self._trapping = sum(1 << number for number, node in enumerate(nodes) if node.may_trap)
+        self.effort = 0
+        """How many stages have been tried."""
+        self.peak = 0
+        """With no bands."""
+        state = self.memory.end
+        while state.ahead:
+            state, size = self.run_whole(state, state.last)
+            self.peak = max(self.peak, size)
+
+    def run_whole(self, state: State, number: int, takes: Takes | None = None) -> tuple[State, int]:
+        """The state before a node, and the bytes while it runs. It stays ahead if a node there needs it."""
+        node, memory = self.graph.nodes[number], self.memory
+        inputs, takes = [*filter(BYTES, node.inputs)], memory.takes_of(node, state)[0] if takes is None else takes
+        stays = any(self.graph.users[tensor] & state.ahead for tensor in node.outputs)
+        before = memory.before(state, state.ahead if stays else state.ahead ^ 1 << number, inputs, node.outputs, takes)
+        return before, int(memory.size(state, [*inputs, *node.outputs], takes, NO_TILES)[0])
+
+    def may_be_late(self, number: int, ahead: int) -> bool:
+        """Whether a node may run after the others that are ahead. What it asserts may guard them."""
+        node = self.graph.nodes[number]
+        passed = (self._barriers | (self._trapping if node.asserts else 0)) & ahead
+        return bool(node.tasks) and not passed >> number + 1
