@@ -59,7 +59,6 @@ OTHERS = {
     "qwen2": lambda: (hf.Qwen2Model(hf.Qwen2Config(num_key_value_heads=4, **_SMALL, **_DECODER)), ((2, 77), _TOKENS)),
     "poolformer": lambda: (hf.PoolFormerModel(hf.PoolFormerConfig(depths=[1, 1, 2, 1])), _IMAGE),
     "segformer": lambda: (hf.SegformerModel(hf.SegformerConfig(**_EAGER)), _IMAGE),
-    "swin": lambda: (hf.SwinModel(hf.SwinConfig(embed_dim=48, depths=[2] * 4), add_pooling_layer=False), _IMAGE),
     "vgg": lambda: (_vgg((32, 64, 128, 256)), _IMAGE),
 }
 LARGE = {
