@@ -9,7 +9,7 @@
 // CHECK: scf.for
 // CHECK-NOT: 64x1024
 // CHECK: math.sqrt
-// CHECK-NOT: math.sqrt
+// CHECK-NOT: 64x1024
 // WHOLE: memref<262144xi8>
 // FITS: after: 1 allocation, {{(131,072|[0-9][0-9],[0-9]+)}} bytes
 // TIGHT: error: cannot fit 65536 bytes: the least found is 262144 bytes
