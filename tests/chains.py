@@ -1,22 +1,34 @@
-"""Generates chains of linalg ops on tensors, with odd sizes, strides, padding, reshapes and several users."""
+"""Generates chains of linalg ops on tensors, with odd sizes, strides, padding, reshapes and several users.
+
+The elements are floats or integers, which wrap around.
+"""
 
 import math
 import random
 
 import numpy as np
 
-
-def _type(shape):
-    return f"tensor<{''.join(f'{n}x' for n in shape)}f32>"
+DTYPES = {"f32": np.float32, "i32": np.int32, "i8": np.int8}
+FLOAT_OPS = {"add": "arith.addf", "sub": "arith.subf", "max": "arith.maximumf", "mul": "arith.mulf"}
+INTEGER_OPS = {"add": "arith.addi", "sub": "arith.subi", "max": "arith.maxsi", "mul": "arith.muli"}
 
 
 class Chain:
     def __init__(self, seed):
         self.rng, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.lines, self.inputs, self.shapes = [], [], {}
+        self.lines, self.inputs, self.shapes, self.stages = [], [], {}, []
+        self.element = self.rng.choice(("f32", "f32", "i32", "i8"))
+        self.is_float = self.element == "f32"
 
-    def argument(self, shape):
-        self.inputs.append(self.numbers.uniform(-1, 1, shape).astype(np.float32))
+    def type(self, shape):
+        return f"tensor<{''.join(f'{n}x' for n in shape)}{self.element}>"
+
+    def binary(self, name, a, b, result="%r"):
+        return f"{result} = {(FLOAT_OPS if self.is_float else INTEGER_OPS)[name]} {a}, {b} : {self.element}"
+
+    def argument(self, shape, low=-100, high=100):
+        numbers = self.numbers.integers(low, high, shape)
+        self.inputs.append((numbers / 101 if self.is_float and low < 0 else numbers).astype(DTYPES[self.element]))
         self.shapes[name := f"%arg{len(self.inputs) - 1}"] = tuple(shape)
         return name
 
@@ -26,12 +38,14 @@ class Chain:
         return name
 
     def typed(self, *values):
-        return f"{', '.join(values)} : {', '.join(_type(self.shapes[v]) for v in values)}"
+        return f"{', '.join(values)} : {', '.join(self.type(self.shapes[v]) for v in values)}"
 
     def init(self, shape, fill=None):
-        empty = self.value(shape, f"tensor.empty() : {_type(shape)}")
+        empty = self.value(shape, f"tensor.empty() : {self.type(shape)}")
         return (
-            self.value(shape, f"linalg.fill ins({fill} : f32) outs({self.typed(empty)}) -> {_type(shape)}")
+            self.value(
+                shape, f"linalg.fill ins({fill} : {self.element}) outs({self.typed(empty)}) -> {self.type(shape)}"
+            )
             if fill
             else empty
         )
@@ -39,7 +53,7 @@ class Chain:
     def named(self, op, inputs, shape, fill="%zero"):
         return self.value(
             shape,
-            f"linalg.{op} ins({self.typed(*inputs)}) outs({self.typed(self.init(shape, fill))}) -> {_type(shape)}",
+            f"linalg.{op} ins({self.typed(*inputs)}) outs({self.typed(self.init(shape, fill))}) -> {self.type(shape)}",
         )
 
     def generic(self, inputs, maps, sizes, body, fill=None):
@@ -47,23 +61,27 @@ class Chain:
         text = ", ".join(f"affine_map<({loops}) -> ({', '.join(f'd{d}' for d in m)})>" for m in maps)
         kinds = ", ".join('"parallel"' if d in maps[-1] else '"reduction"' for d in range(len(sizes)))
         shape = [sizes[d] for d in maps[-1]]
-        arguments = ", ".join(f"%{name}: f32" for name in [*"ab"[: len(inputs)], "out"])
+        arguments = ", ".join(f"%{name}: {self.element}" for name in [*"ab"[: len(inputs)], "out"])
         op = f"generic {{indexing_maps = [{text}], iterator_types = [{kinds}]}} ins({self.typed(*inputs)}) outs({self.typed(self.init(shape, fill))})"
         return self.value(
-            shape, f"linalg.{op} {{\n^bb0({arguments}):\n{body}\nlinalg.yield %r : f32\n}} -> {_type(shape)}"
+            shape,
+            f"linalg.{op} {{\n^bb0({arguments}):\n{body}\nlinalg.yield %r : {self.element}\n}} -> {self.type(shape)}",
         )
 
     def elementwise(self, x):
         shape = self.shapes[x]
         loops = list(range(len(shape)))
-        other = self.rng.choice([v for v, s in self.shapes.items() if s == shape and v in self.stages])
-        index = f"%i = linalg.index {self.rng.choice(loops)} : index\n%j = arith.index_cast %i : index to i32\n%f = arith.sitofp %j : i32 to f32"
+        other = self.rng.choice([v for v, s in self.shapes.items() if s == shape and v in (x, *self.stages)])
+        index = f"%i = linalg.index {self.rng.choice(loops)} : index\n"
+        if self.is_float:
+            index += (
+                "%j = arith.index_cast %i : index to i32\n%f = arith.sitofp %j : i32 to f32\n%t = math.sin %f : f32"
+            )
+        else:
+            index += f"%t = arith.index_cast %i : index to {self.element}"
+        bent = "%t = math.tanh %b : f32" if self.is_float else self.binary("mul", "%b", "%b", "%t")
         body = self.rng.choice(
-            [
-                "%r = arith.addf %a, %b : f32",
-                "%t = math.tanh %b : f32\n%r = arith.subf %a, %t : f32",
-                f"{index}\n%s = math.sin %f : f32\n%r = arith.addf %a, %s : f32",
-            ]
+            [self.binary("add", "%a", "%b"), *(f"{t}\n{self.binary('sub', '%a', '%t')}" for t in (bent, index))]
         )
         return self.generic([x, other], [loops] * 3, shape, body)
 
@@ -71,21 +89,21 @@ class Chain:
         shape = self.shapes[x]
         loops = list(range(len(shape)))
         kept = [d for d in loops if d != self.rng.choice(loops[1:])][: len(loops) - 1]
-        most = self.generic([x], [loops, kept], shape, "%r = arith.maximumf %a, %out : f32", "%zero")
-        return self.generic([x, most], [loops, kept, loops], shape, "%r = arith.subf %a, %b : f32")
+        most = self.generic([x], [loops, kept], shape, self.binary("max", "%a", "%out"), "%zero")
+        return self.generic([x, most], [loops, kept, loops], shape, self.binary("sub", "%a", "%b"))
 
-    def pad(self, x):
-        low, high = ([0, 0, self.rng.randint(0, 2), self.rng.randint(0, 2)] for _ in range(2))
+    def pad(self, x, margin=None):
+        low, high = ([0, 0, *(margin or self.rng.randint(0, 2) for _ in range(2))] for _ in range(2))
         shape = [n + a + b for n, a, b in zip(self.shapes[x], low, high)]
-        region = "{\n^bb0(%i0: index, %i1: index, %i2: index, %i3: index):\ntensor.yield %half : f32\n}"
+        region = f"{{\n^bb0(%i0: index, %i1: index, %i2: index, %i3: index):\ntensor.yield %border : {self.element}\n}}"
         return self.value(
-            shape, f"tensor.pad {x} low{low} high{high} {region} : {_type(self.shapes[x])} to {_type(shape)}"
+            shape, f"tensor.pad {x} low{low} high{high} {region} : {self.type(self.shapes[x])} to {self.type(shape)}"
         )
 
     def window(self, x):
         x = self.pad(x) if self.rng.random() < 0.7 else x
         n, c, h, w = self.shapes[x]
-        k, stride, dilation = self.rng.choice((1, 2, 3)), self.rng.choice((1, 1, 2)), self.rng.choice((1, 1, 2))
+        k, stride, dilation = self.rng.choice((1, 2, 3)), self.rng.choice((1, 1, 2, 3)), self.rng.choice((1, 1, 2))
         if min(h, w) < 8:
             k = stride = 1
         out = [(size - (k - 1) * dilation - 1) // stride + 1 for size in (h, w)]
@@ -98,15 +116,42 @@ class Chain:
         f = self.rng.choice((3, 5, 18, 33))
         return self.named(f"conv_2d_nchw_fchw {options}", [x, self.argument([f, c, k, k])], [n, f, *out])
 
-    def dense(self, x):
+    def residual(self, x):
+        """A skip connection round a wider tensor."""
+        shape = n, c, h, w = self.shapes[x]
+        if self.rng.random() < 0.5:
+            y = self.dense(self.elementwise(self.dense(x)), w)
+        else:
+            y = x
+            for given, f in ((c, 2 * c + 1), (2 * c + 1, c)):
+                y = self.named("conv_2d_nchw_fchw", [self.pad(y, 1), self.argument([f, given, 3, 3])], [n, f, h, w])
+        return self.generic([x, y], [range(4)] * 3, shape, self.binary("add", "%a", "%b"))
+
+    def gather(self, x):
+        """Adds rows of a table, with an assertion on their numbers, as an embedding does."""
+        shape, d = self.shapes[x], self.rng.randint(1, 2)
+        table, numbers = self.argument([11, shape[3]]), self.argument([shape[d]], 0, 11)
+        body = [
+            "%w = arith.fptosi %b : f32 to i32" if self.is_float else "",
+            f"%n = arith.index_cast {'%w : i32' if self.is_float else f'%b : {self.element}'} to index",
+            "%rows = arith.constant 11 : index",
+            "%ok = arith.cmpi ult, %n, %rows : index",
+            'cf.assert %ok, "no such row"',
+            "%i = linalg.index 3 : index",
+            f"%t = tensor.extract {table}[%n, %i] : {self.type(self.shapes[table])}",
+            self.binary("add", "%a", "%t"),
+        ]
+        return self.generic([x, numbers], [range(4), [d], range(4)], shape, "\n".join(body))
+
+    def dense(self, x, width=None):
         shape = self.shapes[x]
-        flat, width = [math.prod(shape[:3]), shape[3]], self.rng.choice((7, 20, 45))
-        x = self.value(flat, f"tensor.collapse_shape {x} [[0, 1, 2], [3]] : {_type(shape)} into {_type(flat)}")
+        flat, width = [math.prod(shape[:3]), shape[3]], width or self.rng.choice((7, 20, 45))
+        x = self.value(flat, f"tensor.collapse_shape {x} [[0, 1, 2], [3]] : {self.type(shape)} into {self.type(flat)}")
         y = self.named("matmul", [x, self.argument([shape[3], width])], [flat[0], width])
         wide = [*shape[:3], width]
         return self.value(
             wide,
-            f"tensor.expand_shape {y} [[0, 1, 2], [3]] output_shape {wide} : {_type(self.shapes[y])} into {_type(wide)}",
+            f"tensor.expand_shape {y} [[0, 1, 2], [3]] output_shape {wide} : {self.type(self.shapes[y])} into {self.type(wide)}",
         )
 
     def transpose(self, x):
@@ -124,14 +169,17 @@ class Chain:
         shape[d] += self.shapes[other][d]
         return self.value(
             shape,
-            f"tensor.concat dim({d}) {x}, {other} : ({_type(self.shapes[x])}, {_type(self.shapes[other])}) -> {_type(shape)}",
+            f"tensor.concat dim({d}) {x}, {other} : ({self.type(self.shapes[x])}, {self.type(self.shapes[other])}) -> {self.type(shape)}",
         )
 
     def slice(self, x):
         shape = [self.rng.randint((n + 1) // 2, n) for n in self.shapes[x]]
         starts = [self.rng.randint(0, n - m) for n, m in zip(self.shapes[x], shape)]
+        steps = [self.rng.choice((1, 1, 1, 2)) for _ in shape]
+        shape = [-(-n // step) for n, step in zip(shape, steps)]
         return self.value(
-            shape, f"tensor.extract_slice {x}{starts} {shape} [1, 1, 1, 1] : {_type(self.shapes[x])} to {_type(shape)}"
+            shape,
+            f"tensor.extract_slice {x}{starts} {shape} {steps} : {self.type(self.shapes[x])} to {self.type(shape)}",
         )
 
 
@@ -139,20 +187,26 @@ def generate(seed):
     """The text of a program, and its inputs."""
     chain = Chain(seed)
     rng = chain.rng
-    chain.stages = [chain.argument([rng.choice((1, 1, 2)), rng.randint(2, 9), rng.randint(9, 37), rng.randint(9, 37)])]
+    chain.stages = [
+        chain.argument([rng.choice((1, 1, 2, 3)), rng.randint(2, 9), rng.randint(9, 37), rng.randint(9, 37)])
+    ]
     steps = (
         [chain.elementwise] * 3
         + [chain.window] * 3
-        + [chain.normalize, chain.dense, chain.transpose, chain.concat, chain.slice]
+        + [chain.normalize, chain.dense, chain.transpose, chain.concat, chain.slice, chain.residual, chain.gather]
     )
     for _ in range(rng.randint(4, 10)):
         chain.stages.append(rng.choice(steps)(chain.stages[-1]))
     last = chain.stages[-1]
     total = chain.generic(
-        [last], [range(4), [0, rng.choice((1, 2, 3))]], chain.shapes[last], "%r = arith.addf %a, %out : f32", "%zero"
+        [last], [range(4), [0, rng.choice((1, 2, 3))]], chain.shapes[last], chain.binary("add", "%a", "%out"), "%zero"
     )
     results = [total, *rng.sample(chain.stages, rng.choice((0, 0, 1)))]
-    arguments = ", ".join(f"%arg{i}: {_type(array.shape)}" for i, array in enumerate(chain.inputs))
-    head = f"func.func @main({arguments}) -> ({', '.join(_type(chain.shapes[v]) for v in results)}) {{"
-    constants = ["%zero = arith.constant 0.0 : f32", "%half = arith.constant 0.5 : f32"]
+    arguments = ", ".join(f"%arg{i}: {chain.type(array.shape)}" for i, array in enumerate(chain.inputs))
+    head = f"func.func @main({arguments}) -> ({', '.join(chain.type(chain.shapes[v]) for v in results)}) {{"
+    zero, border = ("0.0", "0.5") if chain.is_float else (0, 3)
+    constants = [
+        f"%zero = arith.constant {zero} : {chain.element}",
+        f"%border = arith.constant {border} : {chain.element}",
+    ]
     return "\n".join([head, *constants, *chain.lines, f"return {chain.typed(*results)}", "}"]), chain.inputs

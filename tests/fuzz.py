@@ -1,4 +1,4 @@
-"""Differential testing on generated programs of both kinds, on all cores."""
+"""Differential testing on generated programs of three kinds, on all cores."""
 
 import argparse
 import sys
@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import programs
 import tensor_programs
+import test_bands
 from support import INPUTS, STOCK, outcomes, transform, without_llvm_optimization
 
 from bufplan.runtime import jit
@@ -80,7 +81,7 @@ def check_tensor_seed(seed):
     check_tensors(tensor_programs.generate(seed), [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
 
 
-CHECKS = {"tensor": check_tensor_seed, "memref": check_memref_seed}
+CHECKS = {"tensor": check_tensor_seed, "memref": check_memref_seed, "band": test_bands.check_any_schedule}
 
 
 def failure(kind, seed):
@@ -108,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tensor", type=int, default=3000, metavar="COUNT")
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
+    parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
