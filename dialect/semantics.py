@@ -5,7 +5,7 @@ An op that is not in the table may keep any pointer that it is given, so its mem
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -109,7 +109,8 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     "scf.while": OpSemantics(regions="while"),
     **_each("cf", "br cond_br switch", PURE),
     **dict.fromkeys(("cf.assert", "ub.unreachable"), OpSemantics(side_effects=True)),
-    **_each("func", "return constant call", PURE),  # What a call does comes from its callee.
+    **_each("func", "return constant", PURE),
+    "func.call": replace(_UPDATE, side_effects=True),  # `PointsTo` knows better, from the callee.
     **_each("vector", "load maskedload gather expandload transfer_read", _READ),
     **_each("vector", "store maskedstore scatter compressstore transfer_write", _WRITE),
     **_each("vector", "print type_cast", UNKNOWN),

@@ -64,7 +64,6 @@ class EmitKernels(Pass):
 
     vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
-    fuse: bool = option(True, "run the elementwise ops just before and after a reduction in its kernel")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
@@ -72,7 +71,7 @@ class EmitKernels(Pass):
         overlaps, following = Overlaps(program), _next_accesses(program)
         ops = [(op, overlaps.hazards(op)) for op in structured_ops(program.root) if _function_around(program, op.op)]
         calls = {op.op: call for op, hazards in ops if (call := read_kernel(op, hazards, Builder.before(op.op)))}
-        absorbed = self._fuse(calls, following, overlaps) if self.fuse else []
+        absorbed = self._fuse(calls, following, overlaps)
         names: dict[Kernel, str] = {}
         pointers: dict[Value, Value] = {}
         for (user, call), kernel in zip(calls.items(), _shared([call.kernel for call in calls.values()])):

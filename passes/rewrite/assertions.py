@@ -48,7 +48,7 @@ def _emit_checks(b: Builder, op: Structured, loops: list[int], indices: dict[int
 def _checked_loops(op: Structured) -> list[int] | None:
     """Those on which the assertions depend. None if that is the whole op, whose inputs they would then keep whole."""
     operands, body = _checks(op)
-    if min(op.sizes, default=0) < 1 or any(i >= op.inputs for i in operands) or any(len(o.regions) for o in op.body):
+    if min(op.sizes, default=0) < 1 or any(i >= op.inputs for i in operands):
         return None
     loops = {loop for i in operands for subscript in op.maps[i] for loop, _ in subscript.terms}
     loops |= {inner.attributes["dim"].value for inner in body if inner.name == "linalg.index"}
@@ -56,13 +56,10 @@ def _checked_loops(op: Structured) -> list[int] | None:
 
 
 def hoist_assertions(function: Function) -> None:
-    snapshot = function.snapshot
+    """A body that `body_asserts` has no regions and no other effects, so parts of it may run twice."""
     asserting = [(op, found) for op, found in function.structured.items() if op.body_asserts and op.results]
     for op, structured in asserting:
-        if (
-            not any(snapshot.is_memref[value] for value in op.operands)
-            and (loops := _checked_loops(structured)) is not None
-        ):
+        if (loops := _checked_loops(structured)) is not None:
             _emit_checks(Builder.before(op.handle), structured, loops, {})
             for inner in [inner for inner in structured.body if traits_of(inner.name).asserts]:
                 inner.erase()
