@@ -67,13 +67,13 @@ def main():
         with tarfile.open(fileobj=archive.stdout, mode="r|") as files:
             files.extractall(Path(old, "bufplan"))
         Path(new, "bufplan").symlink_to(ROOT)
-        models.header("Model", "Memory", "Run time", "Source to callable")
+        models.header("Model", "Memory", "Run time", "Source to callable", "Source to callable, s")
         rows = []
         for folder in models.folders(options.models, options.names):
             before, after = compare(folder, [old, new])
             rows.append([a / b for a, b in zip(after, before)])
-            models.row(folder.name, *(f"{ratio:.2f}" for ratio in rows[-1]))
-        models.row("geometric mean", *(f"{models.geomean(column):.2f}" for column in zip(*rows)))
+            models.row(folder.name, *(f"{ratio:.2f}" for ratio in rows[-1]), f"{after[-1]:.1f}")
+        models.row("geometric mean", *(f"{models.geomean(column):.2f}" for column in zip(*rows)), "")
 
 
 if __name__ == "__main__":

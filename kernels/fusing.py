@@ -62,7 +62,7 @@ def _outer_part(loop: Loop, inner: int) -> Loop:
 def _common_loops(reduction: Kernel, edge: Kernel, pivot: int) -> list[Loop]:
     """The reduction's loops, with the edge's strides in front of their own. Some may be split to that end.
 
-    Nothing unless the edge walks its memref `pivot` over just the elements of the reduction's output.
+    They are paired by their strides in the output and in the edge's memref `pivot`. Nothing if their sizes differ.
     """
     output = reduction.body.outputs[0]
     own = sorted((loop for loop in reduction.loops if loop.parallel), key=lambda loop: -(loop.strides[output] or 0))
@@ -71,7 +71,7 @@ def _common_loops(reduction: Kernel, edge: Kernel, pivot: int) -> list[Loop]:
     while own and other:
         a, b = own.pop(), other.pop()
         size, larger = sorted((cast(int, a.size), cast(int, b.size)))
-        if a.strides[output] != b.strides[pivot] or larger % size or (a.size != size and a.number is not None):
+        if larger % size or (a.size != size and a.number is not None):
             return []
         loops.insert(0, a._replace(size=size, strides=b.strides + a.strides))
         own += [_outer_part(a, size)] if a.size != size else []
@@ -98,13 +98,13 @@ def _join(reduction: Call, edge: Call, pivot: int, are_apart: AreApart) -> tuple
     if not (kernel.reductions and _is_plain(kernel) and _is_edge(edge.kernel)):
         return None
     loops = _common_loops(kernel, edge.kernel, pivot)
-    if not loops or not _start_alike(edge.arguments[pivot], output):
-        return None
 
     def is_output(memref: int) -> bool:
         in_step = all(loop.strides[memref] == loop.strides[-1] for loop in loops)
         return in_step and _start_alike(edge.arguments[memref], output)
 
+    if not loops or not is_output(pivot):
+        return None
     count = len(edge.arguments)
     added = [memref for memref in range(count) if not is_output(memref)]
     if not all(are_apart(output.memref, edge.arguments[memref].memref) for memref in added):

@@ -7,13 +7,13 @@ from support import STOCK, transform
 from bufplan.runtime import BufplanError, jit
 
 SOURCE = """
-!out = tensor<5x{columns}xi32>
-func.func @main(%numbers: tensor<5xi32>, %old: !out) -> (!out, tensor<1xi32>) {{
+!out = tensor<{rows}x{columns}xi32>
+func.func @main(%numbers: tensor<{rows}xi32>, %old: !out) -> (!out, tensor<1xi32>) {{
   %limit = arith.constant 9 : i32
   %new = linalg.generic {{
     indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
     iterator_types = ["parallel", "parallel"]
-  }} ins(%numbers : tensor<5xi32>) outs(%old : !out) {{
+  }} ins(%numbers : tensor<{rows}xi32>) outs(%old : !out) {{
   ^bb0(%number: i32, %out: i32):
     %i = linalg.index 0 : index
     %row = arith.index_cast %i : index to i32
@@ -52,9 +52,9 @@ def fails(text, pipeline, *arguments):
 
 
 @pytest.mark.parametrize("checked", ["%number", "%sum"])
-@pytest.mark.parametrize(("declared", "columns", "moves"), [(7, 7, True), (0, 0, False), ("?", 0, False)])
-def test_assertions_fail_when_they_did(checked, declared, columns, moves):
-    text = SOURCE.format(columns=declared, checked=checked)
+@pytest.mark.parametrize(("shape", "columns"), [("57", 7), ("50", 0), ("5?", 0), ("??", 7)])
+def test_assertions_fail_when_they_did(checked, shape, columns):
+    text, moves = SOURCE.format(rows=shape[0], columns=shape[1], checked=checked), shape == "57"
     split = transform(text, "split-peak")
     assert (split.index("cf.assert") < split.index("linalg.generic")) == moves
     for last in (4, 5, 9):

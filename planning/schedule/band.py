@@ -137,13 +137,13 @@ class Band:
             self.inputs[tensor] = None
 
     def _find_host(self, stage: Stage) -> None:
-        """Lets a tile lie where its last user would copy it to, or would put what it computes from it."""
+        """Lets a tile lie where its last user would copy it to, or would put what it computes from it.
+
+        That user reads every element, and no rows are kept, so in each trip it reads just the new ones.
+        """
         users = [user for user, _ in self.needs[stage.tensor]]
         last = users[0]
         if last.is_result or last.is_taken or stage.tensor not in last.cut.node.hosts:
-            return
-        need = self.needs[stage.tensor][0][1]
-        if need.step * last.first + need.low != stage.first * stage.cut.row:
             return
         host = last.host or last
         key = host.tensor, last.tensor, *(user.tensor for user in users)

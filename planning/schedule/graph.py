@@ -135,7 +135,7 @@ class Node:
         """The inputs that could lie in the output: each element goes to one place there, and is read nowhere else."""
         found = {}
         for task in self.tasks:
-            is_first = task.body is None or (len(self.tasks) == 1 and not task.reductions and not task.updates)
+            is_first = task.body is None or (len(self.tasks) == 1 and not task.reductions)
             for operand in task.inputs if is_first else ():
                 tensor, walk = operand.tensor, operand.walk(task.sizes)
                 reads = ((t, other) for t in self.tasks for other in t.inputs if other.tensor is tensor)

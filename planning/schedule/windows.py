@@ -56,7 +56,7 @@ def _need(share: Share, operand: Operand) -> Need | None:
     if (axis := axis_of(operand, step * (count - 1))) is None:
         return None
     period = tensor.shape[axis] * tensor.strides[axis]
-    if (run := run_in_period(operand, sizes, period)) is None or run.start + step * (count - 1) >= run.stop:
+    if (run := run_in_period(operand, sizes, period)) is None:
         return None
     return Need(tensor, axis, step, run.start - step * share.first, run.stop - step * (share.first + count))
 

@@ -183,3 +183,42 @@ func.func @sizes_are_dynamic(%x: memref<?x19xi32>, %w: !m, %value: i32) -> memre
   linalg.matmul ins(%x, %w : memref<?x19xi32>, !m) outs(%y : memref<?x19xi32>)
   return %y : memref<?x19xi32>
 }
+
+func.func @finish_is_a_reduction(%x: !m, %w: !m, %old: memref<19xi32>) -> (!m, memref<19xi32>) {
+  %y = memref.alloc() : !m
+  %sums = memref.alloc() : memref<19xi32>
+  memref.copy %x, %y : !m to !m
+  memref.copy %old, %sums : memref<19xi32> to memref<19xi32>
+  call @barrier() : () -> ()
+  linalg.matmul ins(%x, %w : !m, !m) outs(%y : !m)
+  linalg.reduce { arith.addi } ins(%y : !m) outs(%sums : memref<19xi32>) dimensions = [1]
+  return %y, %sums : !m, memref<19xi32>
+}
+
+func.func @start_is_of_another_buffer(%x: !m, %w: !m, %value: i32) -> (!m, !m) {
+  %y = memref.alloc() : !m
+  %z = memref.alloc() : !m
+  memref.copy %x, %y : !m to !m
+  call @barrier() : () -> ()
+  linalg.fill ins(%value : i32) outs(%z : !m)
+  linalg.matmul ins(%x, %w : !m, !m) outs(%y : !m)
+  return %y, %z : !m, !m
+}
+
+func.func @start_has_one_element_more(%x: memref<2x5xi32>, %w: memref<5x4xi32>, %value: i32) -> memref<9xi32> {
+  %y = memref.alloc() : memref<9xi32>
+  %most = memref.reinterpret_cast %y to offset: [0], sizes: [2, 4], strides: [4, 1] : memref<9xi32> to memref<2x4xi32>
+  linalg.fill ins(%value : i32) outs(%y : memref<9xi32>)
+  linalg.matmul ins(%x, %w : memref<2x5xi32>, memref<5x4xi32>) outs(%most : memref<2x4xi32>)
+  return %y : memref<9xi32>
+}
+
+func.func @branch_in_between(%x: !m, %w: !m, %value: i32, %flag: i1) -> !m {
+  %y = memref.alloc() : !m
+  linalg.fill ins(%value : i32) outs(%y : !m)
+  scf.if %flag {
+    memref.copy %x, %y : !m to !m
+  }
+  linalg.matmul ins(%x, %w : !m, !m) outs(%y : !m)
+  return %y : !m
+}

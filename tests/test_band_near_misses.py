@@ -1,0 +1,209 @@
+"""Programs on which some band would be wrong, but for one condition. Each band that the search is offered must be right."""
+
+import copy
+from unittest import mock
+
+import numpy as np
+import pytest
+from support import STOCK, transform, without_llvm_optimization
+from tracing import Program
+
+from bufplan.planning.schedule.machine import Machine
+from bufplan.planning.schedule.moves import moves_of
+from bufplan.planning.schedule.nesting import inner_of, trip_of, trips_are_alike
+from bufplan.planning.schedule.search import Schedules
+from bufplan.runtime import BufplanError, jit
+
+
+class Stages:
+    def users_need_it_whole(p):
+        a = p.mix(p.input(6))
+        return p.einsum("i,j->ij", a, a)
+
+    def user_takes_part_of_a_row(p):
+        return p.mix(p.mix(p.input(6, 5)).reshape(30)[:28])
+
+    def users_move_along_two_axes(p):
+        flat = p.mix(p.input(3, 8)).reshape(24)
+        return p.concat(flat[:5], flat[3:])
+
+    def users_move_at_two_speeds(p):
+        a = p.mix(p.input(16))
+        return p.mix(a[:8], a[::2])
+
+    def user_runs_across_periods(p):
+        return p.mix(p.mix(p.input(4, 6)).reshape(24)[2:22].reshape(5, 4))
+
+
+class TilesInPlace:
+    def older_rows_are_still_needed(p):
+        a = p.mix(p.input(9))
+        return p.einsum("i,ij->ij", p.mix(a, p.pad(p.mix(a), 1)[:9]), p.input(9, 2))
+
+    def user_reads_it_twice(p):
+        a = p.mix(p.input(3, 4, 4))
+        return p.einsum("ijk->i", p.einsum("ijk,ikj->ijk", a, a))
+
+    def user_has_another_type(p):
+        return p.einsum("ij->i", p.mix(p.mix(p.input(4, 3)), element="i8"))
+
+    def user_keeps_the_last_term(p):
+        return p.einsum("i,ij->ij", p.einsum("ij->i", p.mix(p.input(4, 3)), sums=False), p.input(4, 2))
+
+    def two_inputs_for_one_place(p):
+        return p.einsum("ij->i", p.mix(p.mix(p.input(4, 3)), p.mix(p.input(4, 3))))
+
+
+class ResultsOverInputs:
+    def result_accumulates(p):
+        return p.einsum("ij->j", p.einsum("i,ij->ij", p.temporary(6), p.input(6, 6)))
+
+    def input_is_needed_whole(p):
+        t = p.temporary(6)
+        return p.einsum("ij->i", p.einsum("i,j->ij", t, t))
+
+    def result_has_another_type(p):
+        return p.mix(p.mix(p.temporary(6)), element="i8")
+
+    def periods_differ(p):
+        return p.einsum("kj,ij->ij", p.mix(p.temporary(3, 16)[:, :12]), p.input(4, 12))
+
+    def reader_is_slower(p):
+        return p.mix(p.einsum("i,ik->ik", p.temporary(12)[:6], p.input(6, 2)).reshape(12))
+
+    def reader_is_behind(p):
+        return p.mix(p.pad(p.temporary(8), 1)[:8])
+
+    def reader_comes_after_the_writer(p):
+        t, a = p.temporary(6), p.mix(p.input(6))
+        return a, p.einsum("i,i,ij->ij", a, t, p.input(6, 2))
+
+    def writer_reads_across_a_row(p):
+        return p.einsum("ik,ij->ij", p.temporary(4, 4), p.mix(p.input(4, 4)))
+
+    def two_results_for_one_input(p):
+        a = p.einsum("ij->i", p.einsum("i,ij->ij", p.temporary(6), p.input(6, 2)))
+        return a, p.mix(a)
+
+    def input_lives_on(p):
+        t = p.temporary(6)
+        return p.einsum("i,j->ij", p.opaque(p.mix(p.mix(t))), t)
+
+    def input_is_the_callers_buffer(p):
+        return p.mix(p.mix(p.tensor_of(p.input(6, kind="memref"))))
+
+
+class Effects:
+    def unused_rows_are_checked(p):
+        return p.mix(p.nonzero(p.input(9, ends_in_zero=True))[:6])
+
+    def unused_columns_are_checked(p):
+        return p.mix(p.nonzero(p.input(9, ends_in_zero=True))[:3])
+
+    def assertion_guards_a_division(p):
+        x = p.input(6, ends_in_zero=True)
+        checked, empty = p.nonzero(x), p.op([6], "tensor.empty() : $")
+        quotients = p.op([6], f"linalg.div ins({p.input(6).name}, {x.name} : $, $) outs({empty}) -> $")
+        return p.mix(checked, p.opaque(quotients))
+
+    def buffer_changes_between_stages(p):
+        a = p.mix(p.tensor_of(buffer := p.input(6, kind="memref")))
+        p.clear(buffer)
+        return p.mix(a)
+
+    def buffer_changes_between_pieces(p):
+        a = p.mix(p.tensor_of(buffer := p.input(9, kind="memref")))
+        p.clear(buffer)
+        return p.mix(p.mix(a)[:3])
+
+    def result_is_expected_in_a_buffer(p):
+        return p.einsum("ij->i", p.mix(p.input(4, 3), into=p.tensor_of(p.input(4, 3, kind="memref"))))
+
+    def parted_tensor_is_returned_whole(p):
+        a = p.mix(p.input(9))
+        return a, p.mix(a[:3])
+
+
+class Nests:
+    def inner_band_reads_across_its_writes(p):
+        return p.mix(p.einsum("bji->bij", p.temporary(2, 3, 3)))
+
+    def input_is_read_again_after_the_write(p):
+        a = p.mix(p.temporary(2, 4))
+        first = p.mix(a)
+        return first, p.einsum("bi,bj->bij", a, first)
+
+
+NEAR_MISSES = {
+    name: build
+    for group in (Stages, TilesInPlace, ResultsOverInputs, Effects, Nests)
+    for name, build in vars(group).items()
+    if not name.startswith("_")
+}
+
+
+def schedules_with_one_move(problem, may_nest):
+    """Each move that the search is offered, with its two smallest steps, among nodes that run whole."""
+    problem.peak = 1 << 30  # So that no band is given up for its size.
+
+    def options(state):
+        for move in moves_of(problem, state, 0):
+            for variant in np.flatnonzero(np.isfinite(move.cycles))[:2]:
+                *late, last = move.placed(variant)
+                yield move.before, [*late, last]
+                if may_nest and last.band and trips_are_alike(last.band, last.step):
+                    trip = trip_of(last.band, last.step)
+                    for inner in schedules_with_one_move(Schedules(trip.graph, Machine(), is_trip=True).problem, False):
+                        yield move.before, [*late, last._replace(inner=inner_of(last.band, trip, inner))]
+
+    def whole(state):
+        before, placed = next(options(state)) if state.ahead else (None, None)
+        return [*whole(before), *placed] if state.ahead else []
+
+    state, after = problem.memory.end, []
+    yield whole(state)
+    while state.ahead:
+        (earlier, plain), *others = options(state)
+        yield from ([*whole(before), *placed, *after] for before, placed in others)
+        state, after = earlier, [*plain, *after]
+
+
+def rewritten(text, may_nest):
+    """What `split-peak` writes for each of those schedules."""
+    texts, count = [], 1
+
+    def schedule(self, point):
+        nonlocal count
+        found = list(schedules_with_one_move(self.problem, may_nest))
+        count = len(found)
+        return found[len(texts)], 0
+
+    with (
+        mock.patch.object(Schedules, "schedule", schedule),
+        mock.patch.object(Schedules, "_add_nested_moves", lambda _: False),
+    ):
+        while len(texts) < count:
+            texts.append(transform(text, "split-peak"))
+    return texts
+
+
+def outcome(text, inputs):
+    """The results and the arguments after a call, or that an assertion failed."""
+    arguments = copy.deepcopy(inputs)
+    with without_llvm_optimization():
+        main = jit(text, pipeline=STOCK)
+    try:
+        results = main(*arguments)
+    except BufplanError as error:
+        return str(error).rpartition("error: ")[2]
+    return [array.tolist() for array in (*(results if isinstance(results, tuple) else [results]), *arguments)]
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_each_band_is_right(name):
+    program = Program()
+    text = program.text(NEAR_MISSES[name](program))
+    expected, variants = outcome(text, program.inputs), set(rewritten(text, may_nest=name in vars(Nests)))
+    assert variants
+    for variant in variants:
+        assert outcome(variant, program.inputs) == expected, variant
