@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -30,12 +30,17 @@ def _rows_of(span: int, whole: int) -> tuple[int, ...]:
     return tuple(-(-step * span // whole) for step in steps_of(whole).tolist())
 
 
-def band_moves(problem: Problem, state: State, cut: Cut) -> Iterator[Move]:
-    """First those that repeat only cheap nodes, and then, if that left any out, those that repeat all."""
-    thrifty = _Growth(problem, state, cut, repeats_all=False)
-    yield from thrifty.moves()
-    if thrifty.has_declined:
-        yield from _Growth(problem, state, cut, repeats_all=True).moves()
+def band_moves(problem: Problem, state: State, cuts: list[Cut]) -> Iterator[Move]:
+    """For each cut, those that repeat only cheap nodes, and then, if that left any out, those that repeat all."""
+    grown: list[_Growth] = []
+    for cut in cuts:
+        for repeats_all in (False, True):
+            growth = _Growth(problem, state, cut, repeats_all)
+            if not any(map(growth.mirrors, grown)):
+                yield from growth.moves()
+                grown.append(growth)
+            if not growth.has_declined:
+                break
 
 
 def with_tiles(problem: Problem, state: State, band: Band, tiles: Tiles) -> tuple[State, np.ndarray]:
@@ -46,13 +51,31 @@ def with_tiles(problem: Problem, state: State, band: Band, tiles: Tiles) -> tupl
     return memory.before(state, band.ahead, inputs, results, takes), memory.size(state, inputs, takes, tiles)
 
 
+def _outline(stage: Stage) -> object:
+    return stage.number, stage.span, stage.first, stage.kept, stage.cut.wholes
+
+
 class _Growth:
     def __init__(self, problem: Problem, state: State, cut: Cut, repeats_all: bool) -> None:
         self._problem, self._state, self._cut, self._repeats_all = problem, state, cut, repeats_all
         self.has_declined = False
+        self._band, self._is_cut_short = self._seed(), True
+
+    def mirrors(self, other: "_Growth") -> bool:
+        """Whether it would give the same bands in shorter runs, as the columns of a square image do after its rows."""
+        if other._repeats_all != self._repeats_all or self._cut.axis is None or other._cut.rows != self._cut.rows:
+            return False
+        band = self._seed()
+        stages = chain([band.sink], self._offers(band))
+        for theirs, ours in zip_longest(other._band.stages.values(), islice(stages, len(other._band.stages))):
+            if ours is None or _outline(ours) != _outline(theirs):
+                return False
+            if ours is not band.sink:
+                band.add(ours)
+        return other._is_cut_short or next(stages, None) is None
 
     def moves(self) -> Iterator[Move]:
-        problem, band = self._problem, self._seed()
+        problem, band = self._problem, self._band
         price, offers = _Price(problem, band.sink), self._offers(band)
         is_new = not self._repeats_all  # Up to the first dear node, the bands are those that decline it.
         least, patience = math.inf, PATIENCE  # Repeating nodes only pays where the band then needs less.
@@ -66,6 +89,7 @@ class _Growth:
                     cycles = price.cycles(tiles, band.granule)
                     yield Move(before, self._state, sizes, cycles, partial(self._placed, len(band.stages)))
             if stage is None:
+                self._is_cut_short = len(band.stages) == DEEPEST
                 return
             is_new = is_new or self._is_dear(band, stage)
             band.add(stage)

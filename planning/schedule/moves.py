@@ -24,9 +24,8 @@ def moves_of(problem: Problem, state: State, tightest: float) -> Iterator[Move]:
         return
     yield from _repeats(problem, before, state, size)
     if node.tasks and node.output in state.later - state.parts:
-        for cut in problem.cuts[number].values():
-            if cut.axis is None or not _goes_on(problem, number):
-                yield from band_moves(problem, state, cut)
+        cuts = [cut for cut in problem.cuts[number].values() if cut.axis is None or not _goes_on(problem, number)]
+        yield from band_moves(problem, state, cuts)
 
 
 def _whole(before: State, after: State, size: int, cycles: float, nodes: list[Node]) -> Move:
