@@ -63,8 +63,7 @@ def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]
     boundary, (inputs, outputs) = Boundary(function, symbol, 2, 64), signature_of(function)
     sides = zip(boundary.arguments, counts)
     read, written = ([boundary.at(base, i, boundary.word) for i in accumulate([0, *n])] for base, n in sides)
-    call = boundary.b.call(name, [*map(boundary.read, read, inputs)], outputs)
-    for at, result in zip(written, call.results):
+    for at, result in zip(written, boundary.call(name, [*map(boundary.read, read, inputs)], outputs)):
         boundary.write(result, at)
     return symbol
 

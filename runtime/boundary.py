@@ -1,6 +1,6 @@
 """Builds the functions through which Python and C call compiled code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import cast
 
@@ -50,6 +50,12 @@ class Boundary:
         if value.type == self.b.integer(1):
             value = self.b.value("arith.extui", [value], self.b.integer(8))
         self.b.op("llvm.store", [value, pointer])
+
+    def call(self, name: str, arguments: Sequence[Value], results: Sequence[Type]) -> list[Value]:
+        """A call that LLVM inlines before all else: its other passes are quadratic in a call's arguments."""
+        call = self.b.call(name, arguments, results)
+        call.attributes["always_inline"] = self.b.ir.UnitAttr.get()
+        return list(call.results)
 
     def entry(self, table: Value, index: int) -> Value:
         """Of an array of pointers."""

@@ -171,7 +171,7 @@ class _Rewriter:
         for buffer, pointer in zip((*self.staged, *lifted), pointers):
             sizes = [*map(emit, self.sizes.dynamic_extents(buffer))]
             operands.append(boundary.dense_memref(pointer, snapshot.types[buffer], sizes))
-        values = list(b.call(function.name, operands, self.outputs).results)
+        values = boundary.call(function.name, operands, self.outputs)
         wide, seen = b.integer(64), itertools.count()
         for position, value in enumerate(values):
             target = boundary.entry(results, position)
