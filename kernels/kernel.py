@@ -113,6 +113,13 @@ class Call(NamedTuple):
     numbers: list[Value]
     """For each loop its size and strides, where they are dynamic; then the scalars."""
 
+    def numbers_for(self, called: Kernel) -> list[Index]:
+        """The same for the kernel that it calls, which has its loops but may have fewer of their numbers built in."""
+        given = iter(self.numbers)
+        loops = zip(self.kernel.loops, called.loops, strict=True)
+        pairs = (pair for own, other in loops for pair in zip((own.size, *own.strides), (other.size, *other.strides)))
+        return [*(next(given) if number is None else number for number, built_in in pairs if built_in is None), *given]
+
 
 def _has_vector_form(op: Operation) -> bool:
     is_known = op.name.startswith(("arith.", "math.", "linalg.index", "cf.assert"))

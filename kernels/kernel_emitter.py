@@ -18,7 +18,6 @@ from .schedule import Schedule
 from .vector_body import emit_body
 from .vector_memory import VectorMemory, advance, shuffle
 
-_UNROLLED = 3  # The innermost reduction has no loop up to this many trips, which is the usual width of a filter.
 _UNREAD = cast(Value, None)
 
 
@@ -66,26 +65,26 @@ class KernelEmitter:
 
     def _sweep(self, at: _Cursor, loop: int, body: _Trip, carried: list[Value]) -> list[Value]:
         """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes vectors, then scalars."""
-        b, size = at.b, self.sizes[loop]
-        lanes = self.schedule.lanes if loop == self.schedule.vector else 1
-        tile = lanes * self.schedule.tile.get(loop, 1)
+        b, size, schedule = at.b, self.sizes[loop], self.schedule
+        tile = schedule.span(loop)
+        rest = size % tile if isinstance(size, int) else dict(schedule.rests).get(loop)
 
         def trip(step: int, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
             return body(self._move(at._replace(b=inner), loop, i, step), values)
 
-        if not isinstance(size, int):
+        if rest is None:
             done: Index = 0
-            for step in sorted({tile, lanes, 1}, reverse=True):
+            for step in sorted({tile, schedule.lanes if loop == schedule.vector else 1, 1}, reverse=True):
                 end = b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
                 carried, done = b.loop(done, end, step, partial(trip, step), carried), end
             return carried
-        whole, is_innermost = size - size % tile, self.kernel.reductions[-1:] == [loop] and not self.across
-        if size // tile > (_UNROLLED if is_innermost else 1):
-            carried = b.loop(0, whole, tile, partial(trip, tile), carried)
-        else:
-            for index in range(0, whole, tile):
+        whole = b.add(size, -rest)
+        if isinstance(size, int) and not schedule.rolls(self.kernel, loop):
+            for index in range(0, size - rest, tile):
                 carried = body(self._move(at, loop, index, tile), carried)
-        return body(self._move(at, loop, whole, size - whole), carried) if size > whole else carried
+        else:
+            carried = b.loop(0, whole, tile, partial(trip, tile), carried)
+        return body(self._move(at, loop, whole, rest), carried) if rest else carried
 
     def _parallel(self, at: _Cursor, depth: int) -> list[Value]:
         if depth == len(self.schedule.order):

@@ -10,6 +10,7 @@ from .kernel import Body, Kernel
 
 _FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
 _MOST_ROWS, _PANEL_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in panels.
+_UNROLLED = 3  # The innermost reduction has no loop up to this many trips, which is the usual width of a filter.
 _TILES_AHEAD = 2  # A prefetch from there arrives in time.
 
 
@@ -18,7 +19,7 @@ class Schedule:
     vector: int | None
     """The loop whose iterations fill the lanes."""
     lanes: int
-    tile: dict[int, int] = field(default_factory=dict)
+    tile: dict[int, int] = field(default_factory=dict, hash=False)
     """For some parallel loops, how many iterations (or vectors) are computed side by side."""
     order: tuple[int, ...] = ()
     """The parallel loops, outermost first. Reductions run inside them, in registers."""
@@ -26,7 +27,21 @@ class Schedule:
     """The first reduction loop and a trip count: that many iterations run for all tiles before the next ones."""
     prefetch: tuple[int, int] | None = None
     """A memref and a distance in elements."""
-    cycles: float = 0
+    rests: tuple[tuple[int, int], ...] = ()
+    """Loops whose size is passed, each with the iterations that are known to be left after its whole tiles."""
+    cycles: float = field(default=0, compare=False)
+
+    def span(self, loop: int) -> int:
+        """The iterations of a whole tile."""
+        return (self.lanes if loop == self.vector else 1) * self.tile.get(loop, 1)
+
+    def rest(self, kernel: Kernel, loop: int) -> int:
+        return (kernel.loops[loop].size or 0) % self.span(loop)
+
+    def rolls(self, kernel: Kernel, loop: int) -> bool:
+        """Whether a loop of static size has more whole tiles than are written out one by one."""
+        is_innermost = kernel.reductions[-1:] == [loop] and self.vector not in kernel.reductions
+        return (kernel.loops[loop].size or 0) // self.span(loop) > (_UNROLLED if is_innermost else 1)
 
 
 def _size(kernel: Kernel, loop: int) -> int:
@@ -78,4 +93,4 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
             block = first, -(-_size(kernel, first) // pieces)
         if vector is not None and stride(large, vector) == 1 and len(reductions) == 1:
             prefetch = large, _TILES_AHEAD * lanes * tile.get(vector, 1)
-    return Schedule(vector, lanes, tile, tuple(order), block, prefetch, cycles)
+    return Schedule(vector, lanes, tile, tuple(order), block, prefetch, cycles=cycles)

@@ -17,6 +17,7 @@ from ...kernels.guard import operands_are_apart
 from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
 from ...kernels.schedule import Schedule, choose_schedule
+from ...kernels.sharing import Code, shared_code
 from ...kernels.vector_memory import advance
 from ...planning.schedule.machine import Machine
 from .._base import Pass, option, register_pass
@@ -37,8 +38,8 @@ def _next_accesses(program: Program) -> dict[Operation, Operation]:
     return found
 
 
-def _shared(kernels: list[Kernel]) -> list[Kernel]:
-    """The kernel that each op calls. Equal ones are one, which tests the operands that any of them suspects."""
+def _with_common_suspects(kernels: list[Kernel]) -> list[Kernel]:
+    """Equal kernels stay equal: each tests the operands that any of them suspects. The others are coalesced."""
     unsuspecting = [replace(kernel, suspects=()) for kernel in kernels]
     suspects: dict[Kernel, set[tuple[int, int]]] = defaultdict(set)
     for plain, kernel in zip(unsuspecting, kernels):
@@ -60,7 +61,7 @@ def _start_pointers(b: Builder, call: Call, pointers: dict[Value, Value]) -> Ite
 @register_pass("emit-kernels")
 @dataclass(frozen=True)
 class EmitKernels(Pass):
-    """Replace linalg ops on memrefs by calls to vector kernels. Equal ops share one; the rest stay for `emit-loops`."""
+    """Replace linalg ops on memrefs by calls to vector kernels. Like ops share one; the rest stay for `emit-loops`."""
 
     vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
@@ -72,16 +73,18 @@ class EmitKernels(Pass):
         ops = [(op, overlaps.hazards(op)) for op in structured_ops(program.root) if _function_around(program, op.op)]
         calls = {op.op: call for op, hazards in ops if (call := read_kernel(op, hazards, Builder.before(op.op)))}
         absorbed = self._fuse(calls, following, overlaps)
-        names: dict[Kernel, str] = {}
+        names: dict[Code, str] = {}
         pointers: dict[Value, Value] = {}
-        for (user, call), kernel in zip(calls.items(), _shared([call.kernel for call in calls.values()])):
-            b = Builder.before(user)
-            arguments = [*_start_pointers(b, call, pointers), *call.numbers]
-            if kernel not in names:
-                names[kernel] = program.fresh_name(f"{user.name.partition('.')[2]}_kernel{len(names)}")
+        kernels = _with_common_suspects([call.kernel for call in calls.values()])
+        codes = shared_code([Code(kernel, self._schedule(kernel.coalesced())) for kernel in kernels])
+        for (user, call), kernel, code in zip(calls.items(), kernels, codes):
+            b, numbers = Builder.before(user), call._replace(kernel=kernel).numbers_for(code.kernel)
+            arguments = [*_start_pointers(b, call, pointers), *map(b.materialize, numbers)]
+            if code not in names:
+                names[code] = program.fresh_name(f"{user.name.partition('.')[2]}_kernel{len(names)}")
                 outside = Builder.before(cast(Operation, _function_around(program, user)), user.location)
-                self._outline(outside, names[kernel], kernel, types_of(arguments))
-            b.call(names[kernel], arguments)
+                self._outline(outside, names[code], code, types_of(arguments))
+            b.call(names[code], arguments)
         for op in (*calls, *absorbed):
             op.erase()
         program.statistics["ops fused"] += len(absorbed)
@@ -119,23 +122,20 @@ class EmitKernels(Pass):
         schedule = self._schedule(kernel)
         return math.inf if schedule.block and (kernel.start or kernel.finish) else schedule.cycles + self._machine.call
 
-    def _outline(self, outside: Builder, name: str, kernel: Kernel, types: list[Type]) -> None:
+    def _outline(self, outside: Builder, name: str, code: Code, types: list[Type]) -> None:
         function = outside.function(name, types, [])
         function.attributes["passthrough"] = outside.ir.ArrayAttr.get([outside.attr("noinline")])
         block = outside.block(function, types)
         inside = outside.inside(block)
-        arguments = list(block.arguments)
+        (kernel, schedule), arguments = code, list(block.arguments)
         if kernel.suspects:
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
-            inside.when(apart, lambda b: self._emit_vectorized(b, kernel.coalesced(), arguments))
+            inside.when(apart, lambda b: KernelEmitter(kernel.coalesced(), schedule, self.strict_fp).emit(b, arguments))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:
-            self._emit_vectorized(inside, kernel, arguments)
+            KernelEmitter(kernel, schedule, self.strict_fp).emit(inside, arguments)
         inside.op("func.return")
-
-    def _emit_vectorized(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
-        KernelEmitter(kernel, self._schedule(kernel), self.strict_fp).emit(b, arguments)
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         """With no reductions to keep in registers, each iteration loads, computes and stores before the next."""
