@@ -1,7 +1,7 @@
 """Temporary memory of each model beside its peers, as counted by the allocator during a call."""
 
 import argparse
-import time
+from collections import Counter
 
 import models
 
@@ -9,12 +9,18 @@ from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
+from bufplan.runtime.target import Target
 
 FORMS = {
     "Tensors": "",
     "Bufferized": "bufferize",
     "Fused and bufferized": "linalg-generalize-named-ops,linalg-fuse-elementwise-ops,cse,bufferize",
 }
+PIPELINES = (
+    "bufferize{frees=false},plan-memory,lower-plan{arena=heap}",
+    "bufplan-optimize{arena=heap split=false}",
+    "bufplan-optimize{arena=heap}",
+)
 NEEDED = ("bufferize{frees=false}", "lift-results", "normalize-frees")
 
 
@@ -26,47 +32,29 @@ def measure(folder, pipeline):
     return main.last_call
 
 
-def table(folders, peers):
-    models.header(
-        "Model",
-        "Stock MLIR",
-        "IREE",
-        "XLA",
-        "Best peer",
-        "Plan only",
-        "`split=false`",
-        "Default",
-        "Default / best",
-        "Allocations",
-        "Optimize, s",
+def estimate_over_arena(folder):
+    """None where the schedule has no estimate, or the arena no static size."""
+    module, options = load(folder / "model.mlir"), f"vector-bits={Target.host().vector_bits}"
+    totals = sum((counters for _, counters in run_pipeline(module.operation, f"bufplan-plan{{{options}}}")), Counter())
+    return (
+        totals["estimated peak"] / totals["arena bytes"] if totals["estimated peak"] and totals["arena bytes"] else None
     )
-    ratios = {}
+
+
+def table(folders, peers):
+    ours = ("Plan only", "`split=false`", "Default", "Default / best", "Estimate / arena")
+    models.header("Model", "Stock MLIR", "IREE", "XLA", "Best peer", *ours)
+    ratios = []
     for folder in folders:
-        module, start = load(folder / "model.mlir"), time.perf_counter()
-        run_pipeline(module.operation, "bufplan-optimize")
-        seconds = time.perf_counter() - start
-        pipelines = (
-            "bufferize{frees=false},plan-memory,lower-plan{arena=heap}",
-            "bufplan-optimize{arena=heap split=false}",
-            "bufplan-optimize{arena=heap}",
-        )
-        uses = [measure(folder, pipeline) for pipeline in pipelines]
-        known = peers.get(folder.name, {})
-        if known:
-            ratios[folder.name] = [use.peak_bytes / known["best_peer"] for use in uses]
+        uses, known = [measure(folder, pipeline) for pipeline in PIPELINES], peers.get(folder.name, {})
+        assert uses[-1].allocations <= 1
+        ratios += [[use.peak_bytes / known["best_peer"] for use in uses]] if known else []
         cells = [f"{known[key]:,}" if key in known else "" for key in ("stock_liveness", "iree", "xla", "best_peer")]
-        ratio = f"{ratios[folder.name][-1]:.2f}" if known else ""
-        models.row(
-            folder.name, *cells, *(f"{use.peak_bytes:,}" for use in uses), ratio, uses[-1].allocations, f"{seconds:.1f}"
-        )
-    for label, names in (
-        (("all", list(ratios)), ("without lstm", [name for name in ratios if name != "lstm"])) if ratios else ()
-    ):
-        means = (
-            f"{models.geomean(column):.2f} (worst {max(column):.2f})"
-            for column in zip(*(ratios[name] for name in names))
-        )
-        print(f"\nGeometric mean over the best peer, {label}:", ", ".join(means))
+        shares = (ratios[-1][-1] if known else None, estimate_over_arena(folder))
+        sizes = (f"{use.peak_bytes:,}" for use in uses)
+        models.row(folder.name, *cells, *sizes, *("" if share is None else f"{share:.2f}" for share in shares))
+    means = (f"{models.geomean(column):.3f} (worst {max(column):.2f})" for column in zip(*ratios))
+    print("\nGeometric means over the best peer:", ", ".join(means))
 
 
 def planned_bytes(source, passes):

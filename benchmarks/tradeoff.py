@@ -7,15 +7,19 @@ import models
 
 from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
 from bufplan.runtime import jit
+from bufplan.runtime.target import Target
 
 NAMES = ("resnet18", "bert", "train_step")
-SLACKS = (0, 0.01, 0.15, 0.6)
+SLACKS = (0, 0.02, 0.25, 2)
+BITS = Target.host().vector_bits
 
 figure, panels = plt.subplots(1, len(NAMES), figsize=(11, 3.4), layout="constrained")
 models.header("Model", "Slack", "Bytes", "ms")
 for name, panel in zip(NAMES, panels):
     folder = models.SHARED / "models" / name
-    stages = ([*ON_TENSORS, f"split-peak{{slack={slack} target=1}}", *ON_MEMREFS] for slack in SLACKS)
+    stages = (
+        [*ON_TENSORS, f"split-peak{{slack={slack} target=1 vector-bits={BITS}}}", *ON_MEMREFS] for slack in SLACKS
+    )
     pipelines = (",".join([*passes, "plan-memory{borrow-results}"]) for passes in stages)
     functions = [jit(folder / "model.mlir", pipeline=pipeline) for pipeline in pipelines]
     times = [1000 * t for t in models.race(functions, models.inputs(folder))]
