@@ -38,7 +38,7 @@ class SplitPeak(Pass):
         forward_materializations(function)  # That is known to be safe only before there are bands.
         hoist_assertions(function)
         read = TensorGraph(function)
-        schedules = Schedules(part_columns(read.graph), Machine.with_vectors(self.vector_bits))
+        schedules = Schedules(part_columns(read.graph), Machine.with_vectors(self.vector_bits), self.slack)
         schedule, size = schedules.schedule(self._pick(schedules.front()))
         rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
         function.program.statistics["rewrites"] += rewrites
@@ -47,7 +47,6 @@ class SplitPeak(Pass):
             write_schedule(function, read, schedule)
 
     def _pick(self, front: list[Point]) -> Point:
-        affordable = [point for point in front if point.slowdown <= self.slack]
         if not self.target:
-            return min(affordable, key=_price)
-        return next((point for point in affordable if point.bytes <= self.target), affordable[-1])
+            return min(front, key=_price)
+        return next((point for point in front if point.bytes <= self.target), front[-1])

@@ -9,7 +9,7 @@ import numpy as np
 
 from .band import Band, Stage
 from .choices import Move, Placed
-from .limits import CHEAP, DEEPEST, MOST_SLOWDOWN, PATIENCE, SMALL, STAGE_PRICE
+from .limits import CHEAP, DEEPEST, PATIENCE, SMALL, STAGE_PRICE
 from .memory import BYTES, State, Tiles
 from .problem import Problem
 from .windows import Cut
@@ -79,7 +79,7 @@ class _Growth:
         price, offers = _Price(problem, band.sink), self._offers(band)
         is_new = not self._repeats_all  # Up to the first dear node, the bands are those that decline it.
         least, patience = math.inf, PATIENCE  # Repeating nodes only pays where the band then needs less.
-        while patience and price.carried < problem.peak / 2 and price.least < MOST_SLOWDOWN * problem.total_cycles:
+        while patience and price.carried < problem.peak / 2 and price.least < problem.spare_cycles:
             stage = None if price.carried and len(band.stages) == DEEPEST else next(offers, None)
             if band.needed < least:
                 least, patience = band.needed, PATIENCE

@@ -2,18 +2,21 @@
 
 from .cost import Costs
 from .graph import Graph
+from .limits import MOST_SLOWDOWN
 from .machine import Machine
 from .memory import BYTES, NO_TILES, Memory, State, Takes
 from .windows import cuts_of
 
 
 class Problem:
-    def __init__(self, graph: Graph, machine: Machine, lends: bool = True) -> None:
+    def __init__(self, graph: Graph, machine: Machine, slack: float = MOST_SLOWDOWN, lends: bool = True) -> None:
         self.graph, self.memory, self.costs = graph, Memory(graph, lends), Costs(machine)
         nodes = graph.nodes
         self.cuts = [cuts_of(node) for node in nodes]
         self.cycles = [self.costs.of_node(node) for node in nodes]
         self.total_cycles = max(sum(cycles.whole for cycles in self.cycles), 1)
+        self.spare_cycles = min(slack, MOST_SLOWDOWN) * self.total_cycles
+        """What a schedule may add."""
         self.touched = [max(map(BYTES, (*node.outputs, *node.inputs)), default=0) for node in nodes]
         """The bytes of each node's largest tensor."""
         self._barriers = sum(1 << number for number, node in enumerate(nodes) if node.is_barrier)

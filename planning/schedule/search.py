@@ -43,8 +43,9 @@ class _Paths:
 
 
 class Schedules:
-    def __init__(self, graph: Graph, machine: Machine, is_trip: bool = False) -> None:
-        self._machine, self.problem = machine, Problem(graph, machine, lends=not is_trip)
+    def __init__(self, graph: Graph, machine: Machine, slack: float = MOST_SLOWDOWN, is_trip: bool = False) -> None:
+        """`slack` is the share by which a schedule may be slower than the nodes as they are."""
+        self._machine, self.problem = machine, Problem(graph, machine, slack, lends=not is_trip)
         levels = np.arange(_LEVELS_AN_OCTAVE * _OCTAVES)
         self._limits = np.ceil(self.problem.peak * 0.5 ** (levels / _LEVELS_AN_OCTAVE))
         self._known: dict[State, list[Move]] = {}
@@ -110,7 +111,7 @@ class Schedules:
         cycles = so_far + self._prices(move).min(1)
         waiting = self._waiting[move.before.last]
         paths = waiting.get(move.before) or _Paths(np.full(len(cycles), np.inf), np.zeros(len(cycles), np.int64))
-        if (better := cycles < np.minimum(paths.cycles, MOST_SLOWDOWN * self.problem.total_cycles)).any():
+        if (better := cycles < np.minimum(paths.cycles, self.problem.spare_cycles)).any():
             paths.cycles[better], paths.moves[better] = cycles[better], len(self._made)
             waiting[move.before] = paths
             self._made.append(move)
