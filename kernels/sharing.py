@@ -18,7 +18,7 @@ class Code(NamedTuple):
 
 
 def _shape(code: Code) -> Hashable:
-    """What two kernels must have in common. One that tests its operands for overlap has its loops twice, and is alone."""
+    """What two kernels must have in common. One that tests its operands for overlap shares with none."""
     kernel, schedule = code
     if kernel.suspects:
         return kernel
