@@ -23,7 +23,9 @@ _MAX_SAMPLES = 1 << 16  # Milliseconds for each op of an expression, and every l
 class Expr:
     """An `arith` op, a "constant", an "argument" or a "value" that we do not see through.
 
-    The `detail` of the last two is a position or a value's number, and a dimension of it or None.
+    The `detail` of the last two is a position or a value's number, and a dimension of it or None. That of a
+    "step" is a memref's number, and 0 for its offset or else 1 + the dimension of a stride. That of a "given"
+    is a value that the snapshot does not have.
     """
 
     name: str

@@ -18,10 +18,8 @@ from ..dialect.handles import Operation
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes
 from .dependences import is_tensor_barrier
-from .expressions import Expr
 from .loop_space import LoopSpace, Subscript, Subscripts
 from .program import Function
-from .sizes import SizeExpressions
 from .snapshot import Op, ValueId
 
 
@@ -77,7 +75,7 @@ class Group:
 class Fusion:
     def __init__(self, function: Function) -> None:
         self._snapshot = snapshot = function.snapshot
-        self.sizes = SizeExpressions(function, through_arithmetic=False)
+        self._sizes = function.sizes
         self._ops = {op: found for op, found in function.structured.items() if self._is_plain(op, found)}
         self._barriers = list(accumulate(is_tensor_barrier(function.points_to, op) for op in snapshot.ops))
         self.has_barriers = self._barriers[-1] > 0
@@ -123,7 +121,7 @@ class Fusion:
 
     def _grow(self, root: Op) -> Group:
         structured = self._ops[root]
-        space = LoopSpace(self.sizes, [self._loop_size(root, loop) for loop in range(structured.loops)])
+        space = LoopSpace(self._sizes.trips(root.operands, structured))
         outputs, inputs, body = self._needed_part(root)
         loops: list[Subscript] = list(space.original)
         written = {o: space.substitute(structured.maps[o], structured.shapes[o], loops) or () for o in outputs}
@@ -177,12 +175,6 @@ class Fusion:
         users = self._snapshot.users[value]
         return all(user in ops and (user.traits.reshapes or self._reads_as_input(user, value)) for user in users)
 
-    def _loop_size(self, op: Op, loop: int) -> Expr:
-        """A constant if any operand tells one; else an output's extent, which does not hold an input alive."""
-        last_first = sorted(self._ops[op].dimensions_of(loop), key=lambda at: -at[0])
-        extents = [self.sizes.extent(op.operands[operand], d) for operand, d in last_first]
-        return next((extent for extent in extents if extent.constant is not None), extents[0])
-
     @staticmethod
     def _distinct(space: LoopSpace, reads: list[Read]) -> list[Read]:
         """Makes equal reads one."""
@@ -234,7 +226,7 @@ class Fusion:
         if reshape.traits.casts:
             return subscripts
         groups = reassociation(reshape.handle)
-        extents = self.sizes.extents(reshape.operands[0])
+        extents = self._sizes.shape(reshape.operands[0])
         found: list[Subscript] = [] if groups else [()] * len(extents)
         parts: Subscripts | None
         for number, dimensions in enumerate(groups):
@@ -288,7 +280,7 @@ class Fusion:
     def _sizes_agree(self, group: Group) -> bool:
         """False only in code that can never run. Fusing it would bring the sizes together in an invalid op."""
         space = group.space
-        if any(size.constant is not None and size.constant < 1 for size in space.sizes):
+        if any(isinstance(size, int) and size < 1 for size in space.sizes):
             return False
         outputs = ((group.root.operands[o], subscripts) for o, subscripts in group.outputs.items())
         for value, subscripts in (*outputs, *((leaf.value, leaf.subscripts) for leaf in group.leaves)):

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from ..dialect.polynomial import Size, constant, exact_quotient
 from ..dialect.structured import Linear
-from .expressions import Expr
-from .sizes import SizeExpressions
 
 Sweep: TypeAlias = tuple[int, ...]
 """Loops, major first, that together visit each index of a dimension once. A dimension of size one needs none."""
@@ -17,10 +16,9 @@ Subscripts: TypeAlias = tuple[Subscript, ...]
 class LoopSpace:
     """A loop can be split, so that a dimension that it sweeps can be seen as several. Old subscripts stay valid."""
 
-    def __init__(self, expressions: SizeExpressions, sizes: Sequence[Expr]) -> None:
-        self._expressions = expressions
+    def __init__(self, sizes: Sequence[Size]) -> None:
         self.sizes = list(sizes)
-        self.original: list[Sweep] = [() if size.constant == 1 else (loop,) for loop, size in enumerate(sizes)]
+        self.original: list[Sweep] = [() if size == 1 else (loop,) for loop, size in enumerate(sizes)]
         """What the loops of the unfused op have become."""
         self._parts: dict[int, Sweep] = {}
         self._in_sums: set[int] = set()
@@ -73,17 +71,17 @@ class LoopSpace:
         sweeps = [s for s in moving if not isinstance(s, Linear)]
         return tuple(loop for sweep in sweeps for loop in sweep) if len(sweeps) == len(moving) else None
 
-    def divide(self, subscript: Subscript, extents: Sequence[Expr]) -> Subscripts | None:
+    def divide(self, subscript: Subscript, extents: Sequence[Size]) -> Subscripts | None:
         """The subscripts of the dimensions that one dimension was collapsed from."""
         result: list[Subscript] = [()] * len(extents)
-        moving = [d for d, extent in enumerate(extents) if extent.constant != 1]
+        moving = [d for d, extent in enumerate(extents) if extent != 1]
         if len(moving) > 1:
             if isinstance(subscript, Linear):
                 return None
             loops = list(self.flat(subscript))
             while len(moving) > 1:
                 minor = moving.pop()
-                others = self._expressions.product(extents[d] for d in moving)
+                others = math.prod(extents[d] for d in moving)
                 if (taken := self._take(loops, extents[minor], others)) is None:
                     return None
                 result[minor] = taken
@@ -92,37 +90,29 @@ class LoopSpace:
             result[moving[0]] = subscript
         return tuple(result)
 
-    def _take(self, loops: list[int], wanted: Expr, others: Expr) -> Sweep | None:
+    def _take(self, loops: list[int], wanted: Size, others: Size) -> Sweep | None:
         """Removes from the minor end of `loops` those that count to `wanted`. The rest count to `others`."""
         taken: Sweep = ()
-        while loops and wanted.constant != 1:
+        while loops and wanted != 1:
             loop = loops.pop()
-            if (left := self._quotient(wanted, self.sizes[loop])) is not None:
+            if (left := exact_quotient(wanted, self.sizes[loop])) is not None:
                 taken, wanted = (loop, *taken), left
                 continue
-            major = self._quotient(self.sizes[loop], wanted) if loops else others
+            major = exact_quotient(self.sizes[loop], wanted) if loops else others
             if major is None or loop in self._in_sums:
                 return None
             self._parts[loop] = (len(self.sizes), len(self.sizes) + 1)
             self.sizes += [major, wanted]
             loops.append(self._parts[loop][0])
             return (self._parts[loop][1], *taken)
-        return taken if wanted.constant == 1 else None
-
-    def _quotient(self, a: Expr, b: Expr) -> Expr | None:
-        if a is b:
-            return self._expressions.make("constant", detail=1)
-        if a.constant and b.constant and a.constant % b.constant == 0:
-            return self._expressions.make("constant", detail=a.constant // b.constant)
-        return None
+        return taken if wanted == 1 else None
 
     def static_size(self, sweep: Sweep) -> int | None:
-        counts = [self.sizes[loop].constant for loop in sweep]
-        return None if None in counts else math.prod(count or 0 for count in counts)
+        return constant(math.prod(self.sizes[loop] for loop in sweep))
 
     def fits(self, subscript: Subscript, size: int) -> bool:
         """False if the static trip counts show that the subscript is not one for a dimension of this size."""
         if not isinstance(subscript, Linear):
             return self.static_size(subscript) in (None, size)
-        reach = sum(((self.sizes[loop].constant or 1) - 1) * weight for loop, weight in subscript.terms)
+        reach = sum(((constant(self.sizes[loop]) or 1) - 1) * weight for loop, weight in subscript.terms)
         return 0 <= subscript.constant < size - reach

@@ -49,7 +49,7 @@ def _range_of(value: Value, user: Operation) -> range | None:
     return found if found and found[0] > -_LARGEST and found[-1] < _LARGEST else None
 
 
-def moving_layout(view: Value) -> tuple[Layout[int], Value] | None:
+def _moving_layout(view: Value) -> tuple[Layout[int], Value] | None:
     """Of a `memref.reinterpret_cast` in which only the offset is computed: its layout from zero, and that offset."""
     op = defining_op(view)
     if op is None or op.name != "memref.reinterpret_cast":
@@ -63,7 +63,7 @@ def moving_layout(view: Value) -> tuple[Layout[int], Value] | None:
 
 def reach_of(view: Value) -> Layout[int] | None:
     """Elements among which a view's lie, in whichever trip."""
-    if (moving := moving_layout(view)) is None:
+    if (moving := _moving_layout(view)) is None:
         return static_layout(view.type)
     layout, offset = moving
     offsets = _range_of(offset, view.owner.operation)

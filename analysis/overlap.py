@@ -1,5 +1,6 @@
 """Whether a linalg op on memrefs writes bytes that another of its iterations accesses."""
 
+from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property
 from itertools import product
@@ -7,12 +8,13 @@ from typing import NamedTuple
 
 from ..dialect.bindings import attribute, children, collect, constant_of, defining_op, symbol_name
 from ..dialect.handles import Operation, Value
-from ..dialect.layout import Layout, Size, at_most, layout_of, static_layout
-from ..dialect.plan import arena_argument
+from ..dialect.layout import Layout, layout_of, static_layout
+from ..dialect.plan import WAS_SLOT, arena_argument
+from ..dialect.polynomial import Size, at_most, is_natural
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes, is_identity, is_memref, is_tensor
-from .offsets import moving_layout, reach_of
+from .offsets import reach_of
 from .program import Function, Program
 from .snapshot import ValueId
 
@@ -55,39 +57,54 @@ def _same_pointer(a: Value, b: Value) -> bool:
     return a == b or (_global_name(a) is not None and _global_name(a) == _global_name(b))
 
 
-def _static_overlap(a: Value, a_part: Layout[Size] | None, b: Value, b_part: Layout[Size] | None) -> Overlap:
+def count_alike(a: Value, b: Value) -> bool:
+    """Whether the offsets of two views count the same elements from the same address."""
+    (a_base, a_shift), (b_base, b_shift) = base_of(a), base_of(b)
+    return _same_pointer(a_base, b_base) and a_shift == b_shift and a.type.element_type == b.type.element_type
+
+
+def _may_meet(a: Value, a_part: Layout[Size] | None, b: Value, b_part: Layout[Size] | None) -> bool:
     """For parts of two views that count from one pointer."""
     if a_part is None or b_part is None:
-        return Overlap.UNKNOWN
-    shifts, elements = [base_of(view)[1] for view in (a, b)], [view.type.element_type for view in (a, b)]
-    if shifts[0] == shifts[1] and elements[0] == elements[1]:
-        return Overlap.LIKELY if a_part.meets(b_part) else Overlap.NONE
+        return True
+    if count_alike(a, b):
+        return a_part.meets(b_part)
     # How wide an index is depends on the target, so its bytes are taken to start as early and end as late as may be.
     spans = []
-    for shift, element, part in zip(shifts, elements, (a_part, b_part)):
-        least, most = element_bytes(element, 16), element_bytes(element, 64)
-        if least is None or most is None:
-            return Overlap.UNKNOWN
+    for view, part in ((a, a_part), (b, b_part)):
+        least, most, shift = *(element_bytes(view.type.element_type, width) for width in (16, 64)), base_of(view)[1]
+        if least is None or most is None or not all(map(is_natural, part.strides)):
+            return True
         spans.append((shift + least * part.offset, shift + most * part.end))
     (a_start, a_stop), (b_start, b_stop) = spans
-    return Overlap.NONE if at_most(a_stop, b_start) or at_most(b_stop, a_start) else Overlap.LIKELY
+    return not (at_most(a_stop, b_start) or at_most(b_stop, a_start))
 
 
-def _never_meet(a: Value, b: Value) -> bool:
+def _layout(function: Function | None, memref: Value) -> Layout[Size] | None:
+    return static_layout(memref.type) if function is None else function.sizes.layout(function.snapshot.ids[memref])
+
+
+def _never_meet(function: Function | None, a: Value, b: Value) -> bool:
     """For two views that count from one pointer."""
-    return _static_overlap(a, reach_of(a), b, reach_of(b)) is Overlap.NONE
+    return not (
+        _may_meet(a, _layout(function, a), b, _layout(function, b)) and _may_meet(a, reach_of(a), b, reach_of(b))
+    )
 
 
-def common_frame(a: Value, b: Value) -> tuple[Layout[int], Layout[int]] | None:
-    """The layouts of two views from one address, if they are known to count the same elements from there."""
-    (a_base, a_shift), (b_base, b_shift) = base_of(a), base_of(b)
-    if not _same_pointer(a_base, b_base) or a_shift != b_shift or a.type.element_type != b.type.element_type:
-        return None
-    a_moving, b_moving = moving_layout(a), moving_layout(b)
-    if a_moving and b_moving:
-        return (a_moving[0], b_moving[0]) if a_moving[1] == b_moving[1] else None
-    a_layout, b_layout = static_layout(a.type), static_layout(b.type)
-    return (a_layout, b_layout) if a_layout and b_layout else None
+def _slot_under(memref: Value) -> Value | None:
+    """The view that `lower-plan` made of a slot, where it has marked them."""
+    op = defining_op(memref)
+    while op is not None and traits_of(op.name).view:
+        op = defining_op(op.operands[0])
+    return op.result if op is not None and op.name == "memref.view" and attribute(op, WAS_SLOT) is not None else None
+
+
+def _are_two_slots(user: Operation, a: Value, b: Value) -> bool:
+    """A plan gives different bytes to the slots that one op uses."""
+    first, second = _slot_under(a), _slot_under(b)
+    if first is None or second is None or first == second:
+        return False
+    return {a, b}.issubset(user.operands) and first.owner.operands[0] == second.owner.operands[0]
 
 
 def _is_declared_parallel(op: Structured, output: int) -> bool:
@@ -142,26 +159,35 @@ class Overlaps:
 
     def _between(self, function: Function | None, op: Structured, output: int, other: int) -> Overlap:
         written, touched = op.op.operands[output], op.op.operands[other]
-        if not _same_pointer(base_of(written)[0], base_of(touched)[0]):
-            return Overlap.NONE if function and self._apart(function, written, touched) else Overlap.UNKNOWN
-        layouts = common_frame(written, touched)
-        same_walk = layouts is not None and op.over_loops(output, layouts[0]) == op.over_loops(other, layouts[1])
-        if op.spans(output) and (same_walk or (written == touched and op.maps[output] == op.maps[other])):
-            return Overlap.NONE
-        fixed = static_layout(written.type), static_layout(touched.type)
-        if fixed[0] and fixed[1]:
-            return _static_overlap(written, op.over_loops(output, fixed[0]), touched, op.over_loops(other, fixed[1]))
-        return Overlap.NONE if _never_meet(written, touched) else Overlap.UNKNOWN
+        if _same_pointer(base_of(written)[0], base_of(touched)[0]):
+            walks = [self._walk(function, op, operand) for operand in (output, other)]
+            same_walk = walks[0] is not None and walks[0] == walks[1] and count_alike(written, touched)
+            if op.spans(output) and (same_walk or (written == touched and op.maps[output] == op.maps[other])):
+                return Overlap.NONE
+            if not _may_meet(written, walks[0], touched, walks[1]):
+                return Overlap.NONE
+            if all(walk and walk.static for walk in walks):
+                return Overlap.LIKELY
+        return Overlap.NONE if self.are_apart([op.op], written, touched) else Overlap.UNKNOWN
 
-    def are_apart(self, user: Operation, written: Value, other: Value) -> bool:
-        """Whether two memrefs surely share no byte where an op runs."""
-        function = self._function_around(user)
+    @staticmethod
+    def _walk(function: Function | None, op: Structured, operand: int) -> Layout[Size] | None:
+        layout, trips = _layout(function, op.op.operands[operand]), op.sizes
+        if function is not None:
+            trips = function.sizes.trips([function.snapshot.ids[value] for value in op.op.operands], op)
+        return layout and op.over_loops(operand, layout, trips) if function or min(op.sizes, default=0) >= 0 else None
+
+    def are_apart(self, users: Sequence[Operation], written: Value, other: Value) -> bool:
+        """Whether two memrefs surely share no byte while some ops run, which follow each other."""
+        if any(_are_two_slots(user, written, other) for user in users):
+            return True
+        function = self._function_around(users[0])
         return function is not None and self._apart(function, written, other)
 
     def _apart(self, function: Function, a: Value, b: Value) -> bool:
         """Whether two memrefs, one of which is written, surely share no byte."""
         if _same_pointer(base_of(a)[0], base_of(b)[0]):
-            return _never_meet(a, b)
+            return _never_meet(function, a, b)
         ids, buffers = function.snapshot.ids, function.points_to.buffers
         pairs = list(product(buffers(ids[a]), buffers(ids[b])))
         return bool(pairs) and all(self._distinct(function, x, y) or self._distinct(function, y, x) for x, y in pairs)

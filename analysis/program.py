@@ -13,6 +13,7 @@ from ..dialect.types import is_tensor
 from .dominance import Dominance
 from .points_to import PointsTo, Summary
 from .snapshot import Op, Snapshot, ValueId
+from .symbolic import SymbolicSizes
 from .userange import UserangeAnalysis
 
 _MAX_CALL_DEPTH = 50  # Summaries recurse, some ten Python frames a call.
@@ -41,6 +42,10 @@ class Function:
     @cached_property
     def useranges(self) -> UserangeAnalysis:
         return UserangeAnalysis(self.points_to)
+
+    @cached_property
+    def sizes(self) -> SymbolicSizes:
+        return SymbolicSizes(self)
 
     @cached_property
     def summary(self) -> Summary:
@@ -72,8 +77,7 @@ class Function:
 
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
-        for name in ("snapshot", "dominance", "points_to", "useranges", "summary", "allocs", "calls", "structured"):
-            self.__dict__.pop(name, None)
+        self.__dict__ = {"program": self.program, "handle": self.handle, "name": self.name}
         for caller in self.program.callers(self):
             for name in ("points_to", "useranges", "summary"):
                 caller.__dict__.pop(name, None)

@@ -10,9 +10,8 @@ from ..dialect.builder import SLICE_LISTS
 from ..dialect.handles import AffineExpr
 from ..dialect.structured import Structured, written_maps
 from .expressions import Expr
-from .program import Function
 from .sizes import SizeExpressions
-from .snapshot import Op, ValueId
+from .snapshot import Op, Snapshot, ValueId
 
 
 class Rule(NamedTuple):
@@ -24,10 +23,8 @@ class Rule(NamedTuple):
 class ShapeRules:
     """A valid call keeps them all. An index that the body computes from data or a loop is the program's own affair."""
 
-    def __init__(self, function: Function) -> None:
-        self._snapshot = function.snapshot
-        self._ir = ir_of(function.handle)
-        self._sizes = SizeExpressions(function)
+    def __init__(self, snapshot: Snapshot, sizes: SizeExpressions) -> None:
+        self._snapshot, self._sizes, self._ir = snapshot, sizes, ir_of(snapshot.handle)
 
     def __iter__(self) -> Iterator[Rule]:
         """The rules that the types do not already keep."""

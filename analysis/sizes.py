@@ -4,9 +4,12 @@ sizes = SizeExpressions(function)
 sizes.extent(value, 0).known_at_entry    # whether it can be computed before the body runs
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial, reduce
+from typing import TYPE_CHECKING
 
 from ..dialect.bindings import argument_attribute, attribute, ir_of, reassociation
 from ..dialect.builder import PREDICATES
@@ -14,8 +17,10 @@ from ..dialect.errors import BufplanError
 from ..dialect.handles import AffineExpr, Type
 from ..dialect.plan import MAX_SHAPE, MAX_VALUE
 from .expressions import ARITH, COMPARISONS, Expr
-from .program import Function
 from .snapshot import Op, ValueId
+
+if TYPE_CHECKING:
+    from .program import Function
 
 _MAX_DEPTH = 100
 """Of integer ops under one another. What lies deeper is not seen through."""
@@ -61,7 +66,9 @@ class SizeExpressions:
             return folded
         key = (name, type_, exprs, detail)
         if key not in self._interned:
-            self._interned[key] = Expr(*key, name != "value" and all(e.known_at_entry for e in exprs))
+            self._interned[key] = Expr(
+                *key, name not in ("value", "step", "given") and all(e.known_at_entry for e in exprs)
+            )
         return self._interned[key]
 
     def _fold(self, name: str, operands: Sequence[Expr]) -> Expr | None:
@@ -164,6 +171,11 @@ class SizeExpressions:
         """Nothing, if the op does not tell."""
         if (like := self._shaped_like(op, position)) is not None:
             return self.extents(like)
+        if op.name == "memref.reinterpret_cast":  # Its type may leave open a size that it lists as static.
+            return self.mixed(op, "static_sizes", 2)
+        if op.name == "memref.transpose":
+            order = op.handle.attributes["permutation"].value.results
+            return [self.extent(op.operands[0], result.maybe_downcast().position) for result in order]
         first = 1 + op.handle.attributes["operandSegmentSizes"][1] if op.traits.sliced == 0 else op.traits.first_size
         if first is not None:
             sizes = iter(op.operands[first:])

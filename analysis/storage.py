@@ -9,7 +9,8 @@ from enum import IntEnum
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..dialect.layout import Layout, Size
+from ..dialect.layout import Layout
+from ..dialect.polynomial import Size
 from ..dialect.semantics import WRITE
 from ..dialect.types import element_alignment, element_bytes, is_identity, typical_bytes
 from ..dialect.units import Bytes

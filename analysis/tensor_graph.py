@@ -1,13 +1,12 @@
 """Reads a block of tensor ops as the graph that the scheduler works on."""
 
-import math
 from typing import NamedTuple
 
 from ..dialect.bindings import body_of, has_uses
-from ..dialect.builder import SLICE_LISTS
 from ..dialect.layout import Layout
+from ..dialect.polynomial import Size, is_natural
 from ..dialect.structured import Structured
-from ..dialect.types import element_bytes, typical_bytes
+from ..dialect.types import element_bytes
 from ..planning.schedule.graph import Graph, Node, Operand, Task, Tensor
 from .dependences import is_tensor_barrier
 from .program import Function
@@ -23,39 +22,16 @@ class Body(NamedTuple):
 
 class View(NamedTuple):
     tensor: Tensor
-    layout: Layout[int]
-
-
-def _reshaped(source: Layout[int], shape: tuple[int, ...]) -> Layout[int] | None:
-    """The same elements in the same order. None if strides cannot express it."""
-    axes = [(stride, size) for stride, size in zip(source.strides, source.sizes) if size > 1]
-    strides, (stride, left) = [], (1, 1)
-    for size in reversed(shape):
-        while left % size:
-            following, count = axes.pop()
-            if left > 1 and following != stride * left:
-                return None
-            stride, left = stride if left > 1 else following, left * count
-        strides.append(stride)
-        stride, left = stride * size, left // size
-    return Layout(source.offset, shape, tuple(reversed(strides)))
-
-
-def _sliced(source: Layout[int], op: Op, shape: tuple[int, ...]) -> Layout[int] | None:
-    offsets, sizes, steps = (list(op.handle.attributes[name]) for name in SLICE_LISTS)
-    if len(op.operands) > 1 or min(steps, default=1) < 1:
-        return None
-    start = source.offset + sum(offset * stride for offset, stride in zip(offsets, source.strides))
-    return _reshaped(Layout(start, tuple(sizes), tuple(a * b for a, b in zip(steps, source.strides))), shape)
+    layout: Layout[Size]
 
 
 class TensorGraph:
     """Of a function of one block."""
 
     def __init__(self, function: Function) -> None:
-        self._function, self._snapshot = function, function.snapshot
+        self._function, self._snapshot, self._sizes = function, function.snapshot, function.sizes
         self.views: dict[ValueId, View] = {}
-        """For each dense tensor of static shape."""
+        """For each dense, ranked tensor."""
         self.roots: dict[Tensor, ValueId] = {}
         self.tensors: dict[ValueId, Tensor] = {}
         self.starts: set[ValueId] = set()
@@ -66,15 +42,16 @@ class TensorGraph:
             self._define(argument, is_temporary=False)
         self.graph = Graph([node for op in self.block.ops if (node := self._read(op))])
 
-    def _shape(self, value: ValueId) -> tuple[int, ...] | None:
-        shape, type_ = self._snapshot.shape(value), self._snapshot.types[value]
-        if not self._snapshot.is_tensor[value] or shape is None or min(shape, default=1) < 1:
+    def _shape(self, value: ValueId) -> tuple[Size, ...] | None:
+        if not self._snapshot.is_tensor[value] or self._snapshot.shape(value) is None:
             return None
-        return shape if type_.encoding is None and element_bytes(type_.element_type) else None
+        shape, type_ = self._sizes.shape(value), self._snapshot.types[value]
+        has_elements = all(size > 0 for size in shape if isinstance(size, int))
+        return shape if has_elements and type_.encoding is None and element_bytes(type_.element_type) else None
 
     def _define(self, value: ValueId, is_temporary: bool = True) -> Tensor:
         type_, shape = self._snapshot.types[value], self._shape(value)
-        size = typical_bytes(type_) if is_temporary and self._snapshot.is_tensor[value] else 0
+        size = self._sizes.typical_bytes(value) if is_temporary and self._snapshot.is_tensor[value] else 0
         element = type_ if shape is None else type_.element_type
         tensor = self.tensors[value] = Tensor(shape or (), element, element_bytes(element) or 1, size)
         self.roots[tensor] = value
@@ -86,12 +63,12 @@ class TensorGraph:
         """None for an op that is part of its users."""
         result = op.results[0] if len(op.results) == 1 else None
         shape = None if result is None else self._shape(result)
-        is_given = not op.operands and (op.traits.blank or op.name == "arith.constant")
+        is_given = op.traits.blank or op.name == "arith.constant"
         if result is not None and is_given and not self._snapshot.is_memref[result]:
             self._define(result, is_temporary=False)
             self.starts.update(op.results if op.traits.blank else ())
             return None
-        if result is not None and shape is not None and (layout := self._view(op, shape)):
+        if result is not None and shape is not None and (layout := self._view(op)):
             self.tensors[result] = self.tensors[op.operands[0]]
             self.views[result] = View(self.tensors[result], layout)
             return None
@@ -111,22 +88,20 @@ class TensorGraph:
         may_trap = any(inner.body_may_trap or (inner.traits.may_trap and not inner.traits.view) for inner in inside)
         return Node(op, outputs, tuple(tasks), used, is_barrier, asserts, may_trap)
 
-    def _view(self, op: Op, shape: tuple[int, ...]) -> Layout[int] | None:
+    def _view(self, op: Op) -> Layout[Size] | None:
         if not op.traits.view or op.operands[0] not in self.views:
             return None
-        source = self.views[op.operands[0]].layout
-        if op.traits.sliced is not None:
-            return _sliced(source, op, shape)
-        return _reshaped(source, shape) if op.traits.reshapes and math.prod(shape) == source.count else None
+        layout = self._sizes.view_of(self.views[op.operands[0]].layout, op)
+        return layout if layout and all(stride and is_natural(stride) for stride in layout.strides) else None
 
     def _is_nest(self, op: Op) -> bool:
-        """Whether it is a linalg op with one static result, whose tiles can each be written as a loop nest."""
+        """Whether it is a linalg op with one result, whose tiles can each be written as a loop nest."""
         structured, snapshot = self._function.structured.get(op), self._snapshot
         if structured is None or len(op.results) != 1 or not structured.covers(structured.inputs):
             return False
         own = op.operands[: len(structured.maps)]
-        is_static = all(self._shape(value) is not None or not hasattr(snapshot.types[value], "shape") for value in own)
-        return is_static and not any(snapshot.is_memref[value] for value in op.operands)
+        is_dense = all(self._shape(value) is not None or not hasattr(snapshot.types[value], "shape") for value in own)
+        return is_dense and not any(snapshot.is_memref[value] for value in op.operands)
 
     def _may_move_its_result(self, op: Op) -> bool:
         """Where tensors stand for buffers, an init may be the one in which the user expects the result."""
@@ -147,24 +122,25 @@ class TensorGraph:
         if self._is_nest(op):
             return self._nest(op, output) if self._may_move_its_result(op) else ([], [])
         if op.name == "tensor.concat" and all(value in self.views for value in op.operands):
-            axis, tasks, start = op.handle.attributes["dim"].value, [], 0
+            axis, tasks = op.handle.attributes["dim"].value, []
+            start: Size = 0
             for value in op.operands:
                 tasks.append(self._copy(value, output, start * output.strides[axis]))
                 start += self.views[value].layout.sizes[axis]
             return tasks, []
         return self._pad(op, output) if op.name == "tensor.pad" and op.operands[0] in self.views else ([], [])
 
-    def _copy(self, value: ValueId, output: Tensor, offset: int) -> Task:
+    def _copy(self, value: ValueId, output: Tensor, offset: Size) -> Task:
         tensor, layout = self.views[value]
         source = Operand.plain(tensor, layout.offset, layout.strides)
         return Task(layout.sizes, (source,), Operand.plain(output, offset, output.strides), None)
 
     def _pad(self, op: Op, output: Tensor) -> tuple[list[Task], list[ValueId]]:
         """The source, and the borders on each side of each dimension."""
-        ops, low = list(body_of(op.handle).operations), list(op.handle.attributes["static_low"])
+        ops, low = list(body_of(op.handle).operations), self._sizes.numbers(op, "static_low", 1)
         scalar = self._snapshot.ids.get(ops[-1].operands[0])
-        high = list(op.handle.attributes["static_high"])
-        if len(ops) > 1 or any(map(has_uses, body_of(op.handle).arguments)) or min([*low, *high, 0]) < 0:
+        high = self._sizes.numbers(op, "static_high", 2)
+        if len(ops) > 1 or any(map(has_uses, body_of(op.handle).arguments)) or not all(map(is_natural, low + high)):
             return [], []
         inner, strides = self.views[op.operands[0]].layout.sizes, output.strides
         tasks = [self._copy(op.operands[0], output, sum(a * b for a, b in zip(low, strides)))]
@@ -184,11 +160,13 @@ class TensorGraph:
             if view is not None:
                 tensor, layout = view
                 offset = layout.offset + sum(s.constant * stride for s, stride in zip(map_, layout.strides))
-                operands.append(Operand(tensor, offset, layout.strides, tuple(s.terms for s in map_)))
+                room = tuple(size - s.constant for s, size in zip(map_, layout.sizes))
+                operands.append(Operand(tensor, offset, layout.strides, tuple(s.terms for s in map_), room))
         operands[-1] = Operand(output, 0, output.strides, operands[-1].subscripts)
         updates = structured.reads(structured.inputs)
         names = tuple(inner.name for inner in structured.body[:-1])
-        task = Task(structured.sizes, tuple(operands[:-1]), operands[-1], Body(structured), names, updates)
+        trips = self._sizes.trips(op.operands, structured)
+        task = Task(trips, tuple(operands[:-1]), operands[-1], Body(structured), names, updates)
         scalars = [value for value in op.operands[: structured.inputs] if value not in self.views]
         wholes = [*scalars, *op.operands[len(structured.maps) :]]
         if updates and init in self._fills:

@@ -11,7 +11,6 @@ from typing import TypeAlias, cast
 
 from .bindings import body_of, children, defining_op, ir_of, types_of
 from .handles import Attribute, BlockHandle, InsertionPoint, Location, Operation, Type, Value
-from .layout import Layout, Size
 from .types import element_bytes, is_tensor
 
 Index: TypeAlias = "int | Value"
@@ -268,10 +267,13 @@ class Builder:
         """Makes dimension d of the next `counts[d]` dimensions."""
         if len(counts) == tensor.type.rank:
             return tensor
-        groups = [tensor.type.shape[end - count : end] for count, end in zip(counts, accumulate(counts))]
-        shape = [math.prod(group) if min(group) >= 0 else self.ir.ShapedType.get_dynamic_size() for group in groups]
-        type_ = self.ir.RankedTensorType.get(shape, tensor.type.element_type)
+        type_ = self.collapsed_type(tensor.type, counts)
         return self.value("tensor.collapse_shape", [tensor], type_, reassociation=self._reassociation(counts))
+
+    def collapsed_type(self, type_: Type, counts: Sequence[int]) -> Type:
+        groups = [type_.shape[end - count : end] for count, end in zip(counts, accumulate(counts))]
+        shape = [math.prod(group) if min(group) >= 0 else self.ir.ShapedType.get_dynamic_size() for group in groups]
+        return self.ir.RankedTensorType.get(shape, type_.element_type)
 
     def address(self, memref: Value) -> Value:
         return self.value("memref.extract_aligned_pointer_as_index", [memref], self.ir.IndexType.get())
@@ -283,18 +285,6 @@ class Builder:
         results = [base] + [self.ir.IndexType.get()] * (1 + 2 * type_.rank)
         values = list(self.op("memref.extract_strided_metadata", [memref], results).results)
         return values[:2] + values[2 + type_.rank :]
-
-    def reinterpret(self, memref: Value, layout: Layout[Size], type_: Type | None = None) -> Value:
-        """The elements of the buffer under `memref`, seen through a static `layout`."""
-        sizes, strides, source = list(layout.sizes), list(layout.strides), memref.type
-        plain = layout == Layout.dense(layout.sizes)
-        attr = None if plain else self.ir.StridedLayoutAttr.get(layout.offset, strides)
-        if type_ is None:
-            type_ = self.ir.MemRefType.get(sizes, source.element_type, attr, source.memory_space, loc=self.location)
-        if type_ == source:
-            return memref
-        static = {"static_offsets": [layout.offset], "static_sizes": sizes, "static_strides": strides}
-        return self.op("memref.reinterpret_cast", [memref], [type_], static, segments=[1, 0, 0, 0]).result
 
     def strided_view(
         self, base: Value, type_: Type, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]

@@ -1,71 +1,19 @@
-"""Strided storage, with sizes that are static or symbolic. What cannot be shown of a symbol is taken to be false."""
+"""Strided storage, with sizes that are static or symbolic."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Generic, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from .bindings import ir_of
 from .handles import Type
-from .types import TYPICAL_SIZE, is_identity
+from .polynomial import Size, at_most, exact_quotient, is_natural, symbol, typical
+from .types import is_identity
 
-_Term = tuple[tuple[str, ...], int]
-"""Sorted symbols, and the coefficient of their product."""
-
-
-@dataclass(frozen=True)
-class Polynomial:
-    """A number that only the run tells. Arithmetic gives an int again where the symbols cancel."""
-
-    terms: frozenset[_Term]
-
-    def __add__(self, other: Size) -> Size:
-        return _sum([*self.terms, *_terms(other)]) if other else self
-
-    def __mul__(self, other: Size) -> Size:
-        products = ((tuple(sorted(a + b)), x * y) for a, x in self.terms for b, y in _terms(other))
-        return 0 if other == 0 else self if other == 1 else _sum(products)
-
-    def __sub__(self, other: Size) -> Size:
-        return self + other * -1
-
-    __radd__, __rmul__ = __add__, __mul__
-
-
-Size = int | Polynomial
 _N = TypeVar("_N", bound=Size, covariant=True)
-
-
-def symbol(name: str) -> Polynomial:
-    return Polynomial(frozenset([((name,), 1)]))
-
-
-def _terms(size: Size) -> Iterable[_Term]:
-    return [((), size)] if isinstance(size, int) else size.terms
-
-
-def _sum(terms: Iterable[_Term]) -> Size:
-    total: dict[tuple[str, ...], int] = defaultdict(int)
-    for symbols, coefficient in terms:
-        total[symbols] += coefficient
-    kept = frozenset(term for term in total.items() if term[1])
-    return Polynomial(kept) if any(symbols for symbols, _ in kept) else total[()]
-
-
-def constant(size: Size) -> int | None:
-    return size if isinstance(size, int) else None
-
-
-def typical(size: Size) -> int:
-    return size if isinstance(size, int) else sum(c * TYPICAL_SIZE ** len(symbols) for symbols, c in size.terms)
-
-
-def at_most(a: Size, b: Size) -> bool:
-    return a == b or (isinstance(margin := b + a * -1, int) and margin >= 0)
 
 
 @dataclass(frozen=True)
@@ -94,7 +42,7 @@ class Layout(Generic[_N]):
 
     @cached_property
     def end(self) -> Size:
-        """One past the last element, if no stride is negative. `covers` and `meets` assume that too."""
+        """One past the last element, if no stride is negative. `covers` assumes that too."""
         return self.offset + 1 + sum((size - 1) * stride for stride, size in self.axes)
 
     @cached_property
@@ -116,39 +64,95 @@ class Layout(Generic[_N]):
 
     def meets(self, other: Layout[Size]) -> bool:
         """False only if the two views of one buffer share no element."""
+        strides = [stride for stride, _ in self.axes + other.axes]
+        if not all(map(is_natural, strides)):
+            return True
         if at_most(self.end, other.offset) or at_most(other.end, self.offset):
             return False
-        a, b = self.static, other.static
-        return not (a and b and any(_interleave(a, b, period) for period, _ in a.axes + b.axes if period > 1))
+        return not any(_interleave(self, other, period) for period in strides if period not in (0, 1))
+
+    def run_in(self, period: Size, nonzero: Size) -> tuple[Size, Size] | None:
+        """The start and the stop of the stretch that it keeps to in each period. None if it may leave one.
+
+        It need only be right where `nonzero` is not zero.
+        """
+        start, inner = self.offset % period, [(stride % period, size) for stride, size in self.axes]
+        stop = start + 1 + sum((size - 1) * stride for stride, size in inner)
+        runs_forwards = all(at_most(0, n, nonzero) for n in (start, *(stride for stride, _ in inner)))
+        return (start, stop) if runs_forwards and at_most(stop, period, nonzero) else None
 
 
-def _interleave(a: Layout[int], b: Layout[int], period: int) -> bool:
+def _interleave(a: Layout[Size], b: Layout[Size], period: Size) -> bool:
     """Whether the two keep to different stretches of each period."""
-    a_low, b_low = a.offset % period, b.offset % period
-    a_high, b_high = (v.offset % period + sum((n - 1) * (s % period) for s, n in v.axes) for v in (a, b))
-    return max(a_high, b_high) < period and (a_high < b_low or b_high < a_low)
+    first, second = (view.run_in(period, a.count * b.count) for view in (a, b))
+    return bool(first and second and (at_most(first[1], second[0]) or at_most(second[1], first[0])))
 
 
-def moved(view: Layout[int], source: Layout[int], target: Layout[int]) -> Layout[int] | None:
+def reshaped(source: Layout[Size], shape: tuple[Size, ...]) -> Layout[Size] | None:
+    """The same elements in the same order. None if strides cannot express it."""
+    axes = [axis for axis in zip(source.strides, source.sizes) if axis[1] != 1]
+    strides: list[Size] = []
+    stride: Size = 1
+    left: Size = 1
+    for size in reversed(shape):
+        while exact_quotient(left, size) is None:
+            if not axes or (left != 1 and axes[-1][0] != stride * left):
+                return None
+            following, count = axes.pop()
+            stride, left = following if left == 1 else stride, left * count
+        strides.append(stride)
+        stride, left = stride * size, left // size
+    return Layout(source.offset, shape, tuple(reversed(strides))) if left == 1 and not axes else None
+
+
+def sliced(source: Layout[Size], offsets: Sequence[Size], sizes: Sequence[Size], steps: Sequence[Size]) -> Layout[Size]:
+    start = source.offset + sum(offset * stride for offset, stride in zip(offsets, source.strides))
+    return Layout(start, tuple(sizes), tuple(step * stride for step, stride in zip(steps, source.strides)))
+
+
+class _Run(NamedTuple):
+    """Dimensions along which two walks both run on without a gap."""
+
+    old_stride: Size
+    size: Size
+    new_stride: Size
+
+
+def _runs(source: Layout[Size], target: Layout[Size]) -> list[_Run]:
+    """Major first."""
+    runs: list[_Run] = []
+    moving = (_Run(*axis) for axis in zip(source.strides, source.sizes, target.strides) if axis[1] != 1)
+    for run in sorted(moving, key=lambda run: typical(run.old_stride))[::-1]:
+        joins = runs and runs[-1].new_stride == run.size * run.new_stride
+        runs.append(run._replace(size=runs.pop().size * run.size) if joins else run)
+    return runs
+
+
+def moved(view: Layout[Size], source: Layout[Size], target: Layout[Size]) -> Layout[Size] | None:
     """A view after each element of `source`, which covers the buffer, has gone to its place in `target`.
 
     None if strides cannot express it.
     """
-    runs: list[tuple[int, int, int]] = []  # (old stride, size, new stride), joined where both walks run on.
-    for old, size, new in sorted(axis for axis in zip(source.strides, source.sizes, target.strides) if axis[1] != 1):
-        if runs and new == runs[-1][1] * runs[-1][2]:
-            runs[-1] = (runs[-1][0], runs[-1][1] * size, runs[-1][2])
-        else:
-            runs.append((old, size, new))
+    runs = _runs(source, target) or [_Run(1, 1, 1)]
 
-    def image(distance: int) -> int:
-        return sum(distance // old % size * new for old, size, new in runs)
+    def digits(distance: Size) -> list[Size]:
+        found = []
+        for run in runs:
+            found.append(distance // run.old_stride)
+            distance %= run.old_stride
+        return found
 
-    def carries(old: int, size: int) -> bool:
-        return view.offset // old % size + sum((n - 1) * (s // old % size) for s, n in view.axes) >= size
+    def image(distance: Size) -> Size:
+        return sum(digit * run.new_stride for digit, run in zip(digits(distance), runs))
 
-    if any(carries(old, size) for old, size, _ in runs) or not at_most(view.end, source.count):
+    steps, count = [digits(stride) for stride, _ in view.axes], source.count
+    if at_most(count + 1, view.end):
         return None
+    for r, first in enumerate(digits(view.offset)[1:], 1):  # No digit may carry into the one above.
+        last = first + sum((size - 1) * step[r] for (_, size), step in zip(view.axes, steps))
+        runs_forwards = all(at_most(0, digit, count) for digit in (first, *(step[r] for step in steps)))
+        if not runs_forwards or not at_most(last + 1, runs[r].size, count):
+            return None
     strides = [*map(image, view.strides)]
     for d in reversed(range(len(strides))):  # A size of one may have any stride; this one keeps dense dense.
         if view.sizes[d] == 1:
@@ -161,7 +165,7 @@ def layout_of(type_: Type, owner: object = "") -> Layout[Size] | None:
     ir = ir_of(type_)
     if not isinstance(type_, ir.MemRefType):
         return None
-    sizes = tuple(n if n >= 0 else symbol(f"{owner}.size{d}") for d, n in enumerate(type_.shape))
+    sizes = tuple(n if n >= 0 else symbol(f"{owner}.size{d}", least=0) for d, n in enumerate(type_.shape))
     if not isinstance(type_.layout, ir.StridedLayoutAttr):
         return Layout.dense(sizes) if is_identity(type_) else None
     dynamic, numbers = ir.ShapedType.get_dynamic_stride_or_offset(), (type_.layout.offset, *type_.layout.strides)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .bindings import attribute, body_of, has_uses, ir_of, listed
 from .handles import AffineExpr, Attribute, Operation, Value
-from .layout import Layout, Size, symbol
+from .layout import Layout
+from .polynomial import Size
 from .traits import traits_of
 from .types import shape_of
 
@@ -24,6 +25,11 @@ class Linear(NamedTuple):
     def loop(self) -> int | None:
         """The loop, if the subscript is just its index."""
         return self.terms[0][0] if self.constant == 0 and len(self.terms) == 1 and self.terms[0][1] == 1 else None
+
+    def __str__(self) -> str:
+        """As an affine expression."""
+        terms = [f"d{loop} * {coefficient}" for loop, coefficient in self.terms]
+        return " + ".join([*terms, str(self.constant)])
 
 
 Map = tuple[Linear, ...]
@@ -199,14 +205,11 @@ class Structured:
         has_one_output = len(self.maps) == self.inputs + 1
         return has_one_output and is_constant and self.is_elementwise and not any(map(self.reads, shaped))
 
-    def over_loops(self, operand: int, layout: Layout[Size]) -> Layout[Size]:
-        """The elements that the iterations touch, one dimension per loop."""
+    def over_loops(self, operand: int, layout: Layout[Size], trips: Sequence[Size]) -> Layout[Size]:
+        """The elements that loops of so many trips touch, one dimension per loop."""
         offset, strides = layout.offset, list[Size]([0] * self.loops)
-        trips: list[Size] = [n if n >= 0 else symbol(f"loop{loop}") for loop, n in enumerate(self.sizes)]
-        for subscript, size, stride in zip(self.maps[operand], layout.sizes, layout.strides):
+        for subscript, stride in zip(self.maps[operand], layout.strides):
             offset += subscript.constant * stride
             for loop, coefficient in subscript.terms:
                 strides[loop] += coefficient * stride
-            if subscript.loop is not None:
-                trips[subscript.loop] = size
         return Layout(offset, tuple(trips), tuple(0 if n == 1 else s for n, s in zip(trips, strides)))

@@ -6,10 +6,10 @@ the other, so each place that one of them writes must be apart from what the oth
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
 
-from ..analysis.overlap import common_frame
+from ..analysis.overlap import count_alike
 from ..dialect.handles import Value
+from ..dialect.polynomial import Size, typical
 from ..planning.schedule.nest import LONG_BODY, Loop
 from .kernel import Argument, Body, Call, Kernel
 
@@ -37,9 +37,8 @@ def with_finish(reduction: Call, edge: Call, are_apart: AreApart) -> Call | None
 
 
 def _is_plain(kernel: Kernel) -> bool:
-    """Whether it is static, has one output that overlaps nothing, and cannot fail."""
-    is_static = all(None not in (loop.size, *loop.strides) for loop in kernel.loops)
-    return is_static and len(kernel.body.outputs) == 1 and not kernel.suspects and not kernel.body.may_trap
+    """Whether it has one output that overlaps nothing, and cannot fail."""
+    return len(kernel.body.outputs) == 1 and not kernel.suspects and not kernel.body.may_trap
 
 
 def _is_edge(kernel: Kernel) -> bool:
@@ -49,14 +48,12 @@ def _is_edge(kernel: Kernel) -> bool:
 
 
 def _start_alike(a: Argument, b: Argument) -> bool:
-    layouts = common_frame(a.memref, b.memref)
-    return layouts is not None and layouts[0].offset + a.shift == layouts[1].offset + b.shift
+    return count_alike(a.memref, b.memref) and a.offset == b.offset
 
 
-def _outer_part(loop: Loop, inner: int) -> Loop:
-    """What is left of a static loop once this many iterations have a loop of their own."""
-    strides = tuple(cast(int, stride) * inner for stride in loop.strides)
-    return loop._replace(size=cast(int, loop.size) // inner, strides=strides)
+def _outer_part(loop: Loop, inner: Size) -> Loop:
+    """What is left of a loop once this many iterations have a loop of their own."""
+    return loop._replace(size=loop.size // inner, strides=tuple(stride * inner for stride in loop.strides))
 
 
 def _common_loops(reduction: Kernel, edge: Kernel, pivot: int) -> list[Loop]:
@@ -65,12 +62,12 @@ def _common_loops(reduction: Kernel, edge: Kernel, pivot: int) -> list[Loop]:
     They are paired by their strides in the output and in the edge's memref `pivot`. Nothing if their sizes differ.
     """
     output = reduction.body.outputs[0]
-    own = sorted((loop for loop in reduction.loops if loop.parallel), key=lambda loop: -(loop.strides[output] or 0))
-    other = sorted(edge.coalesced().loops, key=lambda loop: -(loop.strides[pivot] or 0))
+    own = sorted((loop for loop in reduction.loops if loop.parallel), key=lambda loop: -typical(loop.strides[output]))
+    other = sorted(edge.coalesced().loops, key=lambda loop: -typical(loop.strides[pivot]))
     loops: list[Loop] = []
     while own and other:
         a, b = own.pop(), other.pop()
-        size, larger = sorted((cast(int, a.size), cast(int, b.size)))
+        size, larger = sorted((a.size, b.size), key=typical)
         if larger % size or (a.size != size and a.number is not None):
             return []
         loops.insert(0, a._replace(size=size, strides=b.strides + a.strides))
@@ -107,19 +104,19 @@ def _join(reduction: Call, edge: Call, pivot: int, are_apart: AreApart) -> tuple
         return None
     count = len(edge.arguments)
     added = [memref for memref in range(count) if not is_output(memref)]
-    if not all(are_apart(output.memref, edge.arguments[memref].memref) for memref in added):
+    if not all(are_apart(edge.arguments[pivot].memref, edge.arguments[memref].memref) for memref in added):
         return None
     arguments = [*(edge.arguments[memref] for memref in added), *reduction.arguments]
     loops = [loop._replace(strides=(*(loop.strides[m] for m in added), *loop.strides[count:])) for loop in loops]
     elements = (*(edge.kernel.elements[memref] for memref in added), *kernel.elements)
 
     first_edge_scalar = len(added) + kernel.first_step
-    first_step = first_edge_scalar + len(edge.numbers)
+    first_step = first_edge_scalar + len(edge.scalars)
     own_values = [*range(len(added), first_edge_scalar)]
     edge_values = [added.index(memref) if memref in added else len(arguments) - 1 for memref in range(count)]
     edge_values += range(first_edge_scalar, first_step)
     body, start = _renumbered(kernel.body, own_values, first_step), kernel.start
     start = start and _renumbered(start, own_values, first_step)
     joined = Kernel(tuple(loops), elements, kernel.scalars + edge.kernel.scalars, body, (), start)
-    call = Call(joined, arguments, reduction.numbers + edge.numbers)
+    call = Call(joined, arguments, reduction.scalars + edge.scalars)
     return call, _renumbered(edge.kernel.body, edge_values, first_step)

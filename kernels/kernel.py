@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..analysis.overlap import Hazards
+from ..analysis.program import Function
 from ..dialect.bindings import attributes_of, defining_op, types_of
-from ..dialect.builder import Builder, Index
+from ..dialect.builder import Index
 from ..dialect.handles import Attribute, Operation, Type, Value
-from ..dialect.layout import Layout, Size, layout_of
+from ..dialect.polynomial import Size, symbol
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
-from ..dialect.types import element_bytes, is_memref
+from ..dialect.types import element_bytes
 from ..planning.schedule.nest import Loop, coalesced
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64"}
@@ -65,10 +66,25 @@ class Kernel:
     def coalesced(self) -> Kernel:
         return replace(self, loops=coalesced(self.loops), suspects=())
 
+    def anonymous(self) -> Kernel:
+        """With a symbol of its own for each number that is passed at run time. The symbols keep the typical values."""
+
+        def passed(number: Size, name: str) -> Size:
+            return number if isinstance(number, int) else symbol(name, typical=number.typical)
+
+        rows = [[passed(n, f"{d}.{i}") for i, n in enumerate(loop.numbers)] for d, loop in enumerate(self.loops)]
+        return replace(self, loops=tuple(map(Loop.with_numbers, self.loops, rows)))
+
+    def passed_to(self, called: Kernel) -> list[Size]:
+        """The sizes and strides for a kernel that has these loops, but may have fewer of their numbers built in."""
+        loops = zip(self.loops, called.loops, strict=True)
+        pairs = (pair for own, other in loops for pair in zip(own.numbers, other.numbers))
+        return [number for number, built_in in pairs if not isinstance(built_in, int)]
+
     def numbers(self, arguments: Sequence[Value]) -> tuple[list[Index], list[list[Index]], list[Value]]:
         """From the arguments of its function: each loop's size, each loop's strides, and the scalars."""
         rest = iter(arguments[len(self.elements) :])
-        rows = [[next(rest) if n is None else n for n in (loop.size, *loop.strides)] for loop in self.loops]
+        rows = [[n if isinstance(n, int) else next(rest) for n in loop.numbers] for loop in self.loops]
         return [row[0] for row in rows], [row[1:] for row in rows], list(rest)
 
     @cached_property
@@ -99,26 +115,16 @@ class Kernel:
 
 class Argument(NamedTuple):
     memref: Value
-    offset: Index
+    offset: Size
     """Of the first element that the op touches, from the memref's pointer."""
-    shift: Size
-    """The part of that which the op's subscripts add to the memref's own offset."""
 
 
 class Call(NamedTuple):
-    """A kernel with its loops as they were written, and what is passed to it."""
+    """A kernel, and what is passed to it."""
 
     kernel: Kernel
     arguments: list[Argument]
-    numbers: list[Value]
-    """For each loop its size and strides, where they are dynamic; then the scalars."""
-
-    def numbers_for(self, called: Kernel) -> list[Index]:
-        """The same for the kernel that it calls, which has its loops but may have fewer of their numbers built in."""
-        given = iter(self.numbers)
-        loops = zip(self.kernel.loops, called.loops, strict=True)
-        pairs = (pair for own, other in loops for pair in zip((own.size, *own.strides), (other.size, *other.strides)))
-        return [*(next(given) if number is None else number for number, built_in in pairs if built_in is None), *given]
+    scalars: list[Value]
 
 
 def _has_vector_form(op: Operation) -> bool:
@@ -157,41 +163,26 @@ def _parallel_loops(op: Structured) -> set[int | None] | None:
     return set(written[0]) if written and is_plain else None
 
 
-def _steps_through(op: Structured, operand: int, layout: Layout[Size], b: Builder) -> tuple[Index, list[Index]]:
-    """The offset of the first element that the op touches in a memref, and each loop's stride."""
-    map_, numbers = op.maps[operand], [layout.offset, *layout.strides]
-    known: list[Index] = [n for n in numbers if isinstance(n, int)]
-    if len(known) < len(numbers):
-        _, *found = b.metadata(op.op.operands[operand])
-        known = [n if isinstance(n, int) else value for n, value in zip(numbers, found)]
-    offset, *strides = known
-    start = b.dot((subscript.constant for subscript in map_), strides, offset)
-    weights = ([sum(c for d, c in subscript.terms if d == loop) for subscript in map_] for loop in range(op.loops))
-    return start, [b.dot(row, strides) for row in weights]
-
-
-def read_kernel(op: Structured, hazards: Hazards, builder: Builder) -> Call | None:
-    """None if the op needs plain loops. Otherwise `builder` emits what is known only at run time."""
-    operands, parallel = list(op.op.operands), _parallel_loops(op)
-    memrefs = [i for i, v in enumerate(operands) if is_memref(v.type) and (i >= op.inputs or op.reads(i))]
-    layouts = {i: layout for i in memrefs if (layout := layout_of(operands[i].type))}
-    elements = tuple(operands[i].type.element_type for i in memrefs)
-    if len(layouts) < len(memrefs) or 0 in op.sizes or any(str(element) not in _STORABLE for element in elements):
+def read_kernel(function: Function, structured: Structured, hazards: Hazards) -> Call | None:
+    """None if the op needs plain loops."""
+    operands, parallel, sizes = list(structured.op.operands), _parallel_loops(structured), function.sizes
+    ids = [function.snapshot.ids[operand] for operand in operands]
+    is_used = (i >= structured.inputs or structured.reads(i) for i in range(len(operands)))
+    memrefs = [i for i, used in enumerate(is_used) if used and function.snapshot.is_memref[ids[i]]]
+    layouts = {i: layout for i in memrefs if (layout := sizes.layout(ids[i]))}
+    elements, trips = tuple(operands[i].type.element_type for i in memrefs), sizes.trips(ids, structured)
+    if len(layouts) < len(memrefs) or 0 in trips or any(str(element) not in _STORABLE for element in elements):
         return None
-    if parallel is None or hazards.certain or (found := _read_body(op, memrefs)) is None:
+    if parallel is None or hazards.certain or (found := _read_body(structured, memrefs)) is None:
         return None
     body, scalars = found
-    starts, columns = zip(*(_steps_through(op, i, layout, builder) for i, layout in layouts.items()))
+    walks = [structured.over_loops(i, layout, trips) for i, layout in layouts.items()]
     indexed = {dict(step.attributes)["dim"].value for step in body.steps if step.name == "linalg.index"}
-    loops: list[Loop] = []
-    numbers: list[Value] = []
-    for d in (d for d in range(op.loops) if op.sizes[d] != 1):
-        source, dimension = op.size_source(d)
-        row = [builder.dim(operands[source], dimension), *(column[d] for column in columns)]
-        numbers += [n for n in row if not isinstance(n, int)]
-        size, *strides = (n if isinstance(n, int) else None for n in row)
-        loops.append(Loop(size, tuple(strides), d in parallel, d if d in indexed else None))
+    loops = tuple(
+        Loop(size, tuple(walk.strides[d] for walk in walks), d in parallel, d if d in indexed else None)
+        for d, size in enumerate(trips)
+        if size != 1
+    )
     suspects = tuple((memrefs.index(output), memrefs.index(other)) for output, other in hazards.suspects)
-    kernel = Kernel(tuple(loops), elements, tuple(types_of(scalars)), body, suspects)
-    shifts = (op.over_loops(i, replace(layout, offset=0)).offset for i, layout in layouts.items())
-    return Call(kernel, [*map(Argument, (operands[i] for i in memrefs), starts, shifts)], numbers + scalars)
+    kernel = Kernel(loops, elements, tuple(types_of(scalars)), body, suspects)
+    return Call(kernel, [Argument(operands[i], walk.offset) for i, walk in zip(layouts, walks)], scalars)

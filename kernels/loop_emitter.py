@@ -7,7 +7,8 @@ from ..dialect.bindings import ir_of
 from ..dialect.builder import Builder
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Value
-from ..dialect.layout import at_most, constant, layout_of, static_layout
+from ..dialect.layout import layout_of, static_layout
+from ..dialect.polynomial import at_most, constant
 
 _NARROW_LIMIT = 1 << 31
 

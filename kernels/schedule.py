@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from ..dialect.types import TYPICAL_SIZE
+from ..dialect.polynomial import constant, typical
 from ..planning.schedule.machine import Machine
 from ..planning.schedule.nest import Nest, Work, operations_of, tilings
 from .kernel import Body, Kernel
@@ -35,24 +35,26 @@ class Schedule:
         """The iterations of a whole tile."""
         return (self.lanes if loop == self.vector else 1) * self.tile.get(loop, 1)
 
-    def rest(self, kernel: Kernel, loop: int) -> int:
-        return (kernel.loops[loop].size or 0) % self.span(loop)
+    def rest(self, kernel: Kernel, loop: int) -> int | None:
+        """The iterations that are left after a loop's whole tiles. None if only the run tells."""
+        return constant(kernel.loops[loop].size % self.span(loop))
 
     def rolls(self, kernel: Kernel, loop: int) -> bool:
-        """Whether a loop of static size has more whole tiles than are written out one by one."""
+        """Whether a loop may have more whole tiles than are written out one by one."""
         is_innermost = kernel.reductions[-1:] == [loop] and self.vector not in kernel.reductions
-        return (kernel.loops[loop].size or 0) // self.span(loop) > (_UNROLLED if is_innermost else 1)
+        size = constant(kernel.loops[loop].size)
+        return size is None or size // self.span(loop) > (_UNROLLED if is_innermost else 1)
 
 
 def _size(kernel: Kernel, loop: int) -> int:
-    return kernel.loops[loop].size or TYPICAL_SIZE
+    return max(typical(kernel.loops[loop].size), 1)
 
 
 def _footprint(kernel: Kernel, memref: int) -> int:
-    reach = 1 + sum((_size(kernel, d) - 1) * abs(loop.strides[memref] or 0) for d, loop in enumerate(kernel.loops))
-    count = math.prod(_size(kernel, d) for d, loop in enumerate(kernel.loops) if loop.strides[memref] != 0)
-    dynamic = any(loop.strides[memref] is None for loop in kernel.loops)
-    return (count if dynamic else min(reach, count)) * kernel.element_size(memref)
+    strides = [abs(typical(loop.strides[memref])) for loop in kernel.loops]
+    reach = 1 + sum((_size(kernel, d) - 1) * stride for d, stride in enumerate(strides))
+    count = math.prod(_size(kernel, d) for d, stride in enumerate(strides) if stride)
+    return min(reach, count) * kernel.element_size(memref)
 
 
 def _work(kernel: Kernel, body: Body, is_reduction: bool = False) -> Work:
@@ -72,9 +74,8 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     loops = kernel.loops
     cycles, (vector, lanes, tile) = tilings(machine, _nest(kernel, reassociate))[0]
 
-    def stride(memref: int, loop: int) -> float:
-        found = loops[loop].strides[memref]
-        return math.inf if found is None else abs(found)
+    def stride(memref: int, loop: int) -> int:
+        return abs(typical(loops[loop].strides[memref]))
 
     order = sorted(
         (d for d, loop in enumerate(loops) if loop.parallel), key=lambda d: -stride(kernel.body.outputs[0], d)
@@ -91,6 +92,6 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
         if rows > _MOST_ROWS and loops[first].number is None:
             pieces = -(-rows // _PANEL_ROWS)
             block = first, -(-_size(kernel, first) // pieces)
-        if vector is not None and stride(large, vector) == 1 and len(reductions) == 1:
+        if vector is not None and loops[vector].strides[large] == 1 and len(reductions) == 1:
             prefetch = large, _TILES_AHEAD * lanes * tile.get(vector, 1)
     return Schedule(vector, lanes, tile, tuple(order), block, prefetch, cycles=cycles)

@@ -5,9 +5,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..dialect.polynomial import constant, symbol
 from ..planning.schedule.nest import Loop
 from .kernel import Kernel
 from .schedule import Schedule
+
+_PASSED = symbol("passed")
 
 
 class Code(NamedTuple):
@@ -18,30 +21,31 @@ class Code(NamedTuple):
 
 
 def _shape(code: Code) -> Hashable:
-    """What two kernels must have in common. One that tests its operands for overlap shares with none."""
+    """What two kernels must have in common. One that tests its operands for overlap shares only with its equals."""
     kernel, schedule = code
     if kernel.suspects:
-        return kernel
+        return code
     loops = []
     for d, loop in enumerate(kernel.loops):
         size = ("rest", schedule.rest(kernel, d)) if schedule.rolls(kernel, d) else loop.size
-        strides = loop.strides if d == schedule.vector else tuple(stride != 0 for stride in loop.strides)
+        strides = tuple(constant(stride) if d == schedule.vector else stride != 0 for stride in loop.strides)
         loops.append((size, strides, loop.parallel, loop.number))
     return replace(kernel, loops=()), tuple(loops), schedule
 
 
 def _common_loop(loops: Sequence[Loop]) -> Loop:
-    columns = zip(*((loop.size, *loop.strides) for loop in loops))
-    size, *strides = (column[0] if len(set(column)) == 1 else None for column in columns)
-    return loops[0]._replace(size=size, strides=tuple(strides))
+    columns = zip(*(loop.numbers for loop in loops))
+    return loops[0].with_numbers([column[0] if len(set(column)) == 1 else _PASSED for column in columns])
 
 
 def _common(family: Sequence[Code]) -> Code:
     kernel, schedule = family[0]
+    if kernel.suspects:
+        return family[0]
     loops = tuple(map(_common_loop, zip(*(code.kernel.loops for code in family))))
-    passed = (d for d, loop in enumerate(loops) if loop.size != kernel.loops[d].size)
-    rests = tuple((d, schedule.rest(kernel, d)) for d in passed)
-    return Code(replace(kernel, loops=loops), replace(schedule, rests=rests))
+    rests = ((d, schedule.rest(kernel, d)) for d, loop in enumerate(loops) if not isinstance(loop.size, int))
+    known = tuple((d, rest) for d, rest in rests if rest is not None)
+    return Code(replace(kernel, loops=loops), replace(schedule, rests=known))
 
 
 def shared_code(codes: Sequence[Code]) -> list[Code]:

@@ -7,7 +7,7 @@ from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
 from .manager import Pipeline
 
-ON_TENSORS = ("fuse-elementwise", "reorder{memrefs=false}")
+ON_TENSORS = ("resolve-sizes", "fuse-elementwise", "reorder{memrefs=false}")
 ON_MEMREFS = (
     "bufferize{frees=false}",
     "lift-results",

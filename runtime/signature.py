@@ -9,8 +9,9 @@ import numpy as np
 from ..dialect.bindings import argument_attribute, attribute, children, has_body, ir_of, signature_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Operation, Type
-from ..dialect.layout import constant, layout_of
+from ..dialect.layout import layout_of
 from ..dialect.plan import ARENA_BYTES, arena_argument
+from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
 from .buffer_info import ALIGNMENT
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bufplan.dialect.layout import Layout, at_most, symbol
+from bufplan.dialect.layout import Layout
+from bufplan.dialect.polynomial import at_most, symbol
 
 N, M = symbol("n"), symbol("m")
 SIZES = st.sampled_from([1, 2, 3, N, M])

@@ -39,7 +39,9 @@ def test_imports_point_down_and_none_leads_to_a_pass():
     for module, target in imports:
         assert ROOMS.index(room_of(module)) <= ROOMS.index(room_of(target)), (module, target)
         assert room_of(target).removeprefix("passes.") not in KINDS, (module, target)
-        assert room_of(module) != "planning" or target.startswith(("planning.", "dialect.layout.")), (module, target)
+        assert room_of(module) != "planning" or target.startswith(
+            ("planning.", "dialect.layout.", "dialect.polynomial.")
+        )
 
 
 def test_no_module_imports_mlir_when_it_is_loaded():

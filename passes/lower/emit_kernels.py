@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import pairwise
-from typing import Literal, cast
+from typing import Literal
 
 from ...analysis.overlap import Overlaps, base_of, structured_ops
-from ...analysis.program import Program
-from ...dialect.bindings import types_of
+from ...analysis.program import Function, Program
+from ...dialect.bindings import symbol_name, types_of
 from ...dialect.builder import Builder
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
@@ -21,13 +21,14 @@ from ...kernels.sharing import Code, shared_code
 from ...kernels.vector_memory import advance
 from ...planning.schedule.machine import Machine
 from .._base import Pass, option, register_pass
+from ..rewrite.size_emitter import PolynomialEmitter
 
 
-def _function_around(program: Program, op: Operation) -> Operation | None:
+def _function_around(program: Program, op: Operation) -> Function | None:
     """None for an op that runs elsewhere, as on a GPU."""
     while op.parent is not None and op.parent != program.root and not op.name.startswith(("gpu.", "builtin.")):
         op = op.parent
-    return op if op.name == "func.func" else None
+    return program[symbol_name(op)] if op.name == "func.func" and op.parent == program.root else None
 
 
 def _next_accesses(program: Program) -> dict[Operation, Operation]:
@@ -40,22 +41,24 @@ def _next_accesses(program: Program) -> dict[Operation, Operation]:
 
 def _with_common_suspects(kernels: list[Kernel]) -> list[Kernel]:
     """Equal kernels stay equal: each tests the operands that any of them suspects. The others are coalesced."""
-    unsuspecting = [replace(kernel, suspects=()) for kernel in kernels]
+    unsuspecting = [replace(kernel, suspects=()).anonymous() for kernel in kernels]
     suspects: dict[Kernel, set[tuple[int, int]]] = defaultdict(set)
     for plain, kernel in zip(unsuspecting, kernels):
         suspects[plain].update(kernel.suspects)
-    return [replace(k, suspects=tuple(sorted(suspects[k]))) if suspects[k] else k.coalesced() for k in unsuspecting]
+    pairs = ((kernel, tuple(sorted(suspects[plain]))) for plain, kernel in zip(unsuspecting, kernels))
+    return [replace(kernel, suspects=tested) if tested else kernel.coalesced() for kernel, tested in pairs]
 
 
-def _start_pointers(b: Builder, call: Call, pointers: dict[Value, Value]) -> Iterator[Value]:
+def _start_pointers(emit: PolynomialEmitter, call: Call, pointers: dict[Value, Value]) -> Iterator[Value]:
     """To the first element of each memref. `pointers` keeps those of the buffers."""
-    for m, (memref, offset, _) in enumerate(call.arguments):
+    b = emit.builder
+    for m, (memref, offset) in enumerate(call.arguments):
         base, shift = base_of(memref)
         if base not in pointers:
             at = Builder.after_value(base, b.location)
             address = at.cast_index(at.address(base), at.integer(64))
             pointers[base] = at.value("llvm.inttoptr", [address], at.ir.Type.parse("!llvm.ptr"))
-        yield advance(b, pointers[base], b.add(b.mul(offset, call.kernel.element_size(m)), shift), b.integer(8))
+        yield advance(b, pointers[base], emit(offset * call.kernel.element_size(m) + shift), b.integer(8))
 
 
 @register_pass("emit-kernels")
@@ -70,19 +73,22 @@ class EmitKernels(Pass):
         if program.root.name == "func.func":
             raise BufplanError("emit-kernels adds functions, so it must run on a module", program.root.location)
         overlaps, following = Overlaps(program), _next_accesses(program)
-        ops = [(op, overlaps.hazards(op)) for op in structured_ops(program.root) if _function_around(program, op.op)]
-        calls = {op.op: call for op, hazards in ops if (call := read_kernel(op, hazards, Builder.before(op.op)))}
+        ops = {op: function for op in structured_ops(program.root) if (function := _function_around(program, op.op))}
+        functions = {op.op: function for op, function in ops.items()}
+        calls = {op.op: call for op in ops if (call := read_kernel(ops[op], op, overlaps.hazards(op)))}
         absorbed = self._fuse(calls, following, overlaps)
         names: dict[Code, str] = {}
         pointers: dict[Value, Value] = {}
         kernels = _with_common_suspects([call.kernel for call in calls.values()])
-        codes = shared_code([Code(kernel, self._schedule(kernel.coalesced())) for kernel in kernels])
+        called = (kernel.anonymous() if kernel.suspects else kernel for kernel in kernels)
+        codes = shared_code([Code(kernel, self._schedule(kernel.coalesced())) for kernel in called])
         for (user, call), kernel, code in zip(calls.items(), kernels, codes):
-            b, numbers = Builder.before(user), call._replace(kernel=kernel).numbers_for(code.kernel)
-            arguments = [*_start_pointers(b, call, pointers), *map(b.materialize, numbers)]
+            emit = PolynomialEmitter(functions[user], b := Builder.before(user))
+            numbers = map(emit.value, kernel.passed_to(code.kernel))
+            arguments = [*_start_pointers(emit, call, pointers), *numbers, *call.scalars]
             if code not in names:
                 names[code] = program.fresh_name(f"{user.name.partition('.')[2]}_kernel{len(names)}")
-                outside = Builder.before(cast(Operation, _function_around(program, user)), user.location)
+                outside = Builder.before(functions[user].handle, user.location)
                 self._outline(outside, names[code], code, types_of(arguments))
             b.call(names[code], arguments)
         for op in (*calls, *absorbed):
@@ -98,7 +104,7 @@ class EmitKernels(Pass):
         """Joins calls in the place of the last one, where that is faster. Returns the ops that are left without."""
         absorbed = []
         for first, second in [(op, following[op]) for op in calls if following.get(op) in calls]:
-            earlier, later, are_apart = calls[first], calls[second], partial(overlaps.are_apart, second)
+            earlier, later, are_apart = calls[first], calls[second], partial(overlaps.are_apart, (first, second))
             if earlier.kernel.finish:
                 continue
             joined = with_finish(earlier, later, are_apart) or with_start(later, earlier, are_apart)

@@ -9,7 +9,17 @@ from ...dialect.bindings import attribute, mark_arguments, signature_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Type, Value
-from ...dialect.plan import ARENA, ARENA_ARGUMENT, ARENA_BYTES, SKIPPED, SLOT, Arena, Slot, declare_arena_argument
+from ...dialect.plan import (
+    ARENA,
+    ARENA_ARGUMENT,
+    ARENA_BYTES,
+    SKIPPED,
+    SLOT,
+    WAS_SLOT,
+    Arena,
+    Slot,
+    declare_arena_argument,
+)
 from ...dialect.types import byte_buffer_type
 from .._base import Pass, option, register_pass
 from ..rewrite.sanitizer import sanitize
@@ -63,13 +73,15 @@ def _choose_offset(b: Builder, slot: Slot, base: Callable[[], Value]) -> Index:
 def _lower_slots(function: Function, barriers: _Barriers) -> None:
     slots = function.snapshot.named(SLOT)
     exposed = function.points_to.observed if slots else ()
+    is_dynamic = any(len(op.operands) > 1 for op in slots)
     for op in slots:
         slot, type_, b = Slot.read(op.handle), op.handle.result.type, Builder.before(op.handle)
         tail_from = partial(barriers.tail, b, function, slot.arena)
         source, offset = slot.arena, _choose_offset(b, slot, partial(tail_from, 0))
         if op.results[0] in exposed or slot.pool is not None:
             source, offset = tail_from(offset), 0
-        replace_op(op.handle, [b.value("memref.view", [source, b.materialize(offset), *slot.sizes], type_)])
+        marks = {WAS_SLOT: b.ir.UnitAttr.get()} if is_dynamic and source == slot.arena else {}
+        replace_op(op.handle, [b.value("memref.view", [source, b.materialize(offset), *slot.sizes], type_, **marks)])
     barriers.sizes.clear()  # The arenas are about to be erased.
 
 

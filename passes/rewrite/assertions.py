@@ -3,14 +3,14 @@
 They run in loops of their own, just before the op. The op is then free to run later, in tiles, or more than once.
 """
 
-import math
-
 from ...analysis.program import Function
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Operation, Value
+from ...dialect.polynomial import Size
 from ...dialect.structured import Structured
 from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
+from .size_emitter import PolynomialEmitter
 
 
 def _checks(op: Structured) -> tuple[list[int], list[Operation]]:
@@ -24,11 +24,11 @@ def _checks(op: Structured) -> tuple[list[int], list[Operation]]:
     return [i for i, argument in enumerate(op.arguments) if argument in wanted], needed[::-1]
 
 
-def _emit_checks(b: Builder, op: Structured, loops: list[int], indices: dict[int, Index]) -> None:
+def _emit_checks(b: Builder, op: Structured, loops: list[tuple[int, Index]], indices: dict[int, Index]) -> None:
+    """`loops` are those that are still to be opened, each with its trip count."""
     if loops:
-        b.loop(
-            0, op.sizes[loops[0]], 1, lambda inner, i, _: _emit_checks(inner, op, loops[1:], indices | {loops[0]: i})
-        )
+        (loop, trips), *rest = loops
+        b.loop(0, trips, 1, lambda inner, i, _: _emit_checks(inner, op, rest, indices | {loop: i}))
         return
     operands, body = _checks(op)
     mapping = {op.arguments[i]: op.op.operands[i] for i in operands}
@@ -45,22 +45,26 @@ def _emit_checks(b: Builder, op: Structured, loops: list[int], indices: dict[int
             b.clone(inner, mapping)
 
 
-def _checked_loops(op: Structured) -> list[int] | None:
+def _checked_loops(op: Structured, trips: tuple[Size, ...]) -> list[int] | None:
     """Those on which the assertions depend. None if that is the whole op, whose inputs they would then keep whole."""
     operands, body = _checks(op)
-    if min(op.sizes, default=0) < 1 or any(i >= op.inputs for i in operands):
+    if 0 in trips or any(i >= op.inputs for i in operands):
         return None
     loops = {loop for i in operands for subscript in op.maps[i] for loop, _ in subscript.terms}
     loops |= {inner.attributes["dim"].value for inner in body if inner.name == "linalg.index"}
-    return sorted(loops) if math.prod(op.sizes[loop] for loop in loops) < math.prod(op.sizes) else None
+    return sorted(loops) if any(size != 1 for loop, size in enumerate(trips) if loop not in loops) else None
 
 
 def hoist_assertions(function: Function) -> None:
     """A body that `body_asserts` has no regions and no other effects, so parts of it may run twice."""
     asserting = [(op, found) for op, found in function.structured.items() if op.body_asserts and op.results]
     for op, structured in asserting:
-        if (loops := _checked_loops(structured)) is not None:
-            _emit_checks(Builder.before(op.handle), structured, loops, {})
+        trips, emit = function.sizes.trips(op.operands, structured), PolynomialEmitter(function, Builder.before(op.handle))
+        if (loops := _checked_loops(structured, trips)) is not None:
+            # Where one of the other loops is empty, nothing is asserted.
+            others = (size for loop, size in enumerate(trips) if loop not in loops and not isinstance(size, int))
+            once = [(-1, emit.builder.binary("minsi", emit(size), 1)) for size in others]
+            _emit_checks(emit.builder, structured, [*once, *((loop, emit(trips[loop])) for loop in loops)], {})
             for inner in [inner for inner in structured.body if traits_of(inner.name).asserts]:
                 inner.erase()
     if asserting:

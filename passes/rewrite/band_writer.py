@@ -2,21 +2,28 @@
 
 Each stage has a *window*: a buffer for the rows that it makes in a trip, after those that it kept from the last one.
 Between trips the kept rows have a buffer of their own, so that the windows of different stages can share bytes.
+
+A task whose rows are known gets a tile of static shape for each run of trips. Any other has one tile, which each trip
+clamps to the rows that there are.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from functools import partial
 from itertools import groupby, pairwise
 from typing import NamedTuple, cast
 
 from ...analysis.snapshot import Op
-from ...dialect.builder import Builder, Index
+from ...dialect.builder import Builder
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
+from ...dialect.polynomial import Size, at_most
 from ...planning.schedule.band import Band, Stage
-from ...planning.schedule.graph import Operand, Task, Tensor
-from ...planning.schedule.windows import Share, in_window
-from .task_writer import Place, TaskWriter, Views, new_buffer
+from ...planning.schedule.graph import Operand, Task, Tensor, usual
+from ...planning.schedule.windows import Share
+from .task_writer import Place, TaskWriter
+
+_ENDLESS = 1 << 62  # Stands for a number of trips that only the run tells.
 
 
 class _Work(NamedTuple):
@@ -24,54 +31,72 @@ class _Work(NamedTuple):
     share: Share
 
 
+class _Rows(NamedTuple):
+    """The iterations of a task's cut loop: `total` in all, of which trip t has `pace` from `start + t * pace` on."""
+
+    start: Size
+    pace: Size
+    total: Size
+
+
 class BandWriter:
-    def __init__(self, tasks: TaskWriter, band: Band, step: int, places: Mapping[Tensor, Place]) -> None:
+    def __init__(self, outside: TaskWriter, band: Band, step: Size, places: Mapping[Tensor, Place]) -> None:
         """`places` has the band's inputs and results."""
-        self._tasks, self._band, self._step, self._places = tasks, band, step, places
-        self._trips = band.trips(step)
+        self._outside, self._band, self._step, self._places = outside, band, step, places
+        self._stop = outside.trips_for(band.ends(step))
+        self._trips = range(band.first_trip(step), self._stop if isinstance(self._stop, int) else _ENDLESS)
         self._stages = list(band.stages.values())[::-1]
         self._kept: dict[Stage, Value] = {}
         self._windows: dict[Stage, Value] = {}
+        self._clamped: dict[_Rows, tuple[Size, Size]] = {}
 
-    def write(self, b: Builder) -> None:
-        self._kept = {stage: self._buffer(b, stage, stage.kept) for stage in self._stages if stage.kept}
+    def write(self) -> None:
+        outside = self._outside
+        self._kept = {stage: self._buffer(outside, stage, stage.kept) for stage in self._stages if stage.kept}
         if len(self._trips) == 1:
-            self._trip(b, self._trips.start)
+            self._trip(outside.b, self._trips.start)
         else:
-            b.loop(self._trips.start, self._trips.stop, 1, lambda inner, trip, _: self._trip(inner, trip))
+            outside.loop(self._trips.start, self._stop, self._trip)
 
-    def _rows(self, stage: Stage) -> int:
+    def _pace(self, stage: Stage) -> Size:
         return self._band.rows(stage, self._step)
 
-    @staticmethod
-    def _buffer(b: Builder, stage: Stage, rows: int) -> Value:
-        periods = stage.tensor.count // (stage.cut.rows * stage.cut.row)
-        return new_buffer(b, (periods, rows * stage.cut.row), stage.tensor.element)
+    def _window_rows(self, stage: Stage) -> Size:
+        """A short call needs no more rows than it has."""
+        pace, rows, outside = self._pace(stage), self._outside.for_buffers(stage.cut.rows), self._outside
+        may_be_short = stage.is_level and not isinstance(rows, int)
+        return outside.algebra.least_of(rows, outside.for_buffers(pace)) if may_be_short else stage.kept + pace
 
-    def _trip(self, b: Builder, trip: Index) -> None:
+    @staticmethod
+    def _periods(stage: Stage) -> Size:
+        return math.prod(stage.tensor.shape[: stage.cut.axis])
+
+    def _buffer(self, tasks: TaskWriter, stage: Stage, rows: Size) -> Value:
+        return tasks.buffer((self._periods(stage), rows * stage.cut.row), stage.tensor.element)
+
+    def _trip(self, b: Builder, trip: Size) -> None:
         """Tasks wait in `pending` until a buffer must be made or saved, so that they can share their conditions."""
-        pending: list[_Work] = []
+        tasks, pending = TaskWriter(self._outside.scope, b), list[_Work]()
         for stage in self._stages:
             home = stage.host or stage
             if not home.is_result and home not in self._windows:
-                self._flush(b, trip, pending)
-                self._open_window(b, home, cast(Op, stage.cut.node.source))
+                self._flush(tasks, trip, pending)
+                b.location = cast(Op, stage.cut.node.source).location
+                self._windows[home] = self._buffer(tasks, home, self._window_rows(home))
+                if home.kept:
+                    b.op("memref.copy", self._kept_rows(tasks, home, 0))
             pending += (_Work(stage, share) for share in stage.cut.shares if not self._is_there(share.task))
             if stage.kept:
-                self._flush(b, trip, pending)
-                b.op("memref.copy", [self._kept_rows(b, stage, self._rows(stage)), self._kept[stage]])
-        self._flush(b, trip, pending)
+                self._flush(tasks, trip, pending)
+                b.op("memref.copy", self._kept_rows(tasks, stage, self._pace(stage))[::-1])
+        self._flush(tasks, trip, pending)
 
-    def _open_window(self, b: Builder, stage: Stage, first_writer: Op) -> None:
-        b.location = first_writer.location
-        self._windows[stage] = self._buffer(b, stage, stage.kept + self._rows(stage))
-        if stage.kept:
-            b.op("memref.copy", [self._kept[stage], self._kept_rows(b, stage, 0)])
-
-    def _kept_rows(self, b: Builder, stage: Stage, start: int) -> Value:
-        window, row = self._windows[stage], stage.cut.row
-        periods, length = window.type.shape
-        return Views(b).of(Place(window), Layout(start * row, (periods, stage.kept * row), (length, 1)))
+    def _kept_rows(self, tasks: TaskWriter, stage: Stage, start: Size) -> list[Value]:
+        """In their own buffer, and from a row of the window on."""
+        row = stage.cut.row
+        sizes, strides = (self._periods(stage), stage.kept * row), (self._window_rows(stage) * row, 1)
+        in_the_window = tasks.view(self._windows[stage], Layout(start * row, sizes, strides))
+        return [tasks.view(self._kept[stage], Layout.dense(sizes)), in_the_window]
 
     def _is_there(self, task: Task) -> bool:
         """Whether it is a copy whose source was written straight to its place."""
@@ -80,60 +105,66 @@ class BandWriter:
         (source, read), (target, written) = (self._band.located(task, o) for o in (task.inputs[0], task.output))
         return bool(read and written and source is target and read.walk(task.sizes) == written.walk(task.sizes))
 
-    def _iterations(self, work: _Work, trip: int) -> range:
-        """Of the loop that the band cuts."""
+    def _rows(self, work: _Work) -> _Rows:
         stage, (task, loop, first) = work
-        start = stage.first + trip * self._rows(stage) - first
-        return range(max(start, 0), min(start + self._rows(stage), task.sizes[loop]))
+        return _Rows(stage.first - first, self._pace(stage), task.sizes[loop])
 
-    def _runs(self, work: _Work) -> Iterator[range]:
+    def _runs(self, work: _Work) -> list[range] | None:
         """The runs of trips in which a task has tiles of one size: a border, the whole tiles, and a rest."""
-        stage, (task, loop, first) = work
-        rows, before, count = self._rows(stage), first - stage.first, task.sizes[loop]
-        ends = (before // rows, -(-before // rows), (before + count) // rows, -(-(before + count) // rows))
+        start, pace, count = self._rows(work)
+        if not (isinstance(start, int) and isinstance(pace, int) and isinstance(count, int)):
+            return None
+        ends = (-start // pace, -(start // pace), (count - start) // pace, -((start - count) // pace))
         within = sorted({min(max(end, self._trips.start), self._trips.stop) for end in ends})
-        return (range(start, stop) for start, stop in pairwise(within))
+        return [range(first, stop) for first, stop in pairwise(within)]
 
-    def _flush(self, b: Builder, trip: Index, pending: list[_Work]) -> None:
-        for runs, group in groupby(pending, lambda work: list(self._runs(work))):
+    def _flush(self, tasks: TaskWriter, trip: Size, pending: list[_Work]) -> None:
+        for runs, group in groupby(pending, self._runs):
             works = list(group)
-            for run in runs:
-                passed = b.add(trip, -run.start)
+            for work in works if runs is None else ():
+                self._tile(tasks, work, trip, *self._clamp(tasks, self._rows(work), trip))
+            for run in runs or ():
+                passed = tasks.number(trip - run.start)
                 if run == self._trips:
-                    self._tiles(works, run, passed, b)
+                    self._tiles(works, run, tasks.name(passed, 0), tasks.b)
                 else:
-                    tiles = partial(self._tiles, works, run, passed if len(run) > 1 else 0)
-                    b.when(b.compare("ult", passed, len(run)), tiles)
+                    tiles = partial(self._tiles, works, run, tasks.name(passed, 0) if len(run) > 1 else 0)
+                    tasks.b.when(tasks.b.compare("ult", passed, len(run)), tiles)
         pending.clear()
 
-    def _tiles(self, works: list[_Work], run: range, passed: Index, b: Builder) -> None:
-        """`passed` counts the trips from the start of the run."""
-        views = Views(b)
-        for work in works:
-            stage, (task, loop, _) = work
-            b.location, iterations = cast(Op, stage.cut.node.source).location, self._iterations(work, run.start)
-            tile = task.part(loop, iterations.start, len(iterations))
-            operands = [self._view(views, work, o, tile, run, passed) for o in (*task.inputs, task.output)]
-            self._tasks.write(b, tile, operands, (loop, passed, self._rows(stage)))
+    def _clamp(self, tasks: TaskWriter, rows: _Rows, trip: Size) -> tuple[Size, Size]:
+        """The first iteration of a trip, and how many it has."""
+        if rows not in self._clamped:
+            b, first, stop = tasks.b, rows.start + trip * rows.pace, tasks.number(rows.total)
+            if not at_most(0, rows.start + self._trips.start * rows.pace):
+                stop = b.binary("minsi", stop, tasks.number(first + rows.pace))
+                first = tasks.name(b.binary("maxsi", tasks.number(first), 0), 0)
+            left = b.binary("maxsi", b.binary("subi", stop, tasks.number(first)), 0)
+            self._clamped[rows] = first, tasks.name(b.binary("minsi", left, tasks.number(rows.pace)), usual(rows.pace))
+        return self._clamped[rows]
 
-    def _view(self, views: Views, work: _Work, operand: Operand, tile: Task, run: range, passed: Index) -> Value:
+    def _tiles(self, works: list[_Work], run: range, passed: Size, b: Builder) -> None:
+        """`passed` counts the trips from the start of the run."""
+        tasks = TaskWriter(self._outside.scope, b)
+        for work in works:
+            start, pace, count = map(usual, self._rows(work))
+            first, stop = max(start + run.start * pace, 0), min(start + (run.start + 1) * pace, count)
+            self._tile(tasks, work, run.start + passed, first + passed * pace, stop - first)
+
+    def _tile(self, tasks: TaskWriter, work: _Work, trip: Size, first: Size, count: Size) -> None:
         stage, (task, loop, _) = work
+        tasks.b.location, tile = cast(Op, stage.cut.node.source).location, task.part(loop, first, count)
+        located = (self._locate(task, operand, trip) for operand in (*task.inputs, task.output))
+        tasks.write(tile, [tasks.view(buffer, at.shifted(loop, first).view(tile.sizes)) for buffer, at in located])
+
+    def _locate(self, task: Task, operand: Operand, trip: Size) -> tuple[Value, Operand]:
+        """The buffer that an operand lies in during a trip, and the operand as one of that."""
         home, placed = self._band.located(task, operand)
         assert placed is not None
-        start = self._iterations(work, run.start).start
         if home and not home.is_result:
-            layout = self._in_window(home, placed.shifted(loop, start).view(tile.sizes), run.start)
-            return views.of(Place(self._windows[home]), layout)
-        place = self._places[placed.tensor]
-        whole = place.spread(placed)
-        return views.of(
-            place, whole.shifted(loop, start).view(tile.sizes), passed, whole.step(loop) * self._rows(stage)
-        )
-
-    def _in_window(self, home: Stage, layout: Layout[int], trip: int) -> Layout[int]:
-        """A view of a stage's tensor as one of its window."""
-        rows, row = self._rows(home), home.cut.row
-        period, length = home.cut.rows * row, (home.kept + rows) * row
-        start = (home.first - home.kept + trip * rows) * row
-        strides = tuple(in_window(stride, period, length) for stride in layout.strides)
-        return Layout(in_window(layout.offset, period, length) - start, layout.sizes, strides)
+            start = (home.kept - home.first - trip * self._pace(home)) * home.cut.row
+            periods = home.cut.rows * home.cut.row, self._window_rows(home) * home.cut.row
+            place = Place(self._windows[home], start, periods)
+        else:
+            place = self._places[placed.tensor]
+        return place.buffer, place.spread(placed)

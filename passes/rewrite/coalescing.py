@@ -17,10 +17,12 @@ from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op, ValueId
 from ...analysis.storage import Access, Storage, Time, View, read_storage
 from ...dialect.builder import Builder
-from ...dialect.layout import Layout, Size, moved, symbol, typical
+from ...dialect.layout import Layout, moved
+from ...dialect.polynomial import Size, symbol, typical
 from ...dialect.semantics import READ
 from ...dialect.traits import traits_of
 from .erasing import erase_unused, keep_alignment
+from .size_emitter import PolynomialEmitter
 
 _MOST_OF_ITS_HOME = 0.5
 """A dying buffer that fills this share of its home moves even if that raises the bytes in use: it saves a copy, and its
@@ -68,10 +70,10 @@ def _walk(function: Function, op: Op, operand: int, layout: Layout[Size] | None)
         own, output = (function.snapshot.layout(v, symbolic=True) for v in (value, op.operands[structured.inputs]))
         if not own or not output or own.static:
             return None
-        trips = structured.over_loops(structured.inputs, output).sizes
+        trips = function.sizes.trips(op.operands, structured)
         sizes = [size if s.loop is None else trips[s.loop] for s, size in zip(structured.maps[operand], own.sizes)]
         layout = Layout.dense(tuple(sizes), symbol(f"{value}.start"))
-    return layout and structured.over_loops(operand, layout)
+    return layout and structured.over_loops(operand, layout, function.sizes.trips(op.operands, structured))
 
 
 def _loop_order(walk: Layout[Size]) -> list[int]:
@@ -278,10 +280,10 @@ class _Moves:
     def _make_views(self, home: Storage) -> None:
         """They must dominate the old ones' users, and those of a fill that has moved."""
         root, views = self.snapshot.values[home.root], [view for view in home.views if view.value != home.root]
-        builder = Builder.after_value(root, (home.alloc or home.guests[0]).location)
+        emit = PolynomialEmitter(self.function, Builder.after_value(root, (home.alloc or home.guests[0]).location))
         for view in views:
             old = self.snapshot.values[view.value]
-            new = builder.reinterpret(root, view.layout, old.type if view.rigid else None)
+            new = emit.view(root, view.layout, old.type if view.rigid else None)
             for user, operand in [(use.owner.operation, use.operand_number) for use in old.uses]:
                 if view.rigid or not traits_of(user.name).view:
                     user.operands[operand] = new

@@ -10,7 +10,7 @@ from ...dialect.bindings import attribute, attributes_of
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Attribute, Operation, Type, Value
 from ...dialect.structured import Linear
-from .size_emitter import SizeEmitter
+from .size_emitter import PolynomialEmitter
 
 
 class GroupWriter:
@@ -22,7 +22,7 @@ class GroupWriter:
         self._root = function.structured[group.root]
         self._loops = group.space.loops
         self._b = Builder.before(group.root.handle)
-        self._emit_size = SizeEmitter.inside(function.snapshot, self._b)
+        self._emit_size = PolynomialEmitter(function, self._b)
         leaves = group.leaves
         self._splats = {leaf: splat for leaf in leaves if (splat := self._splat(leaf.value)) is not None}
         self._leaves = [leaf for leaf in leaves if leaf not in self._splats]
@@ -54,7 +54,7 @@ class GroupWriter:
         if unsized := tuple((loop,) for loop in self._loops if loop not in sized):
             inputs.append((self._empty(unsized, self._b.integer(8)), unsized))  # Only its shape matters.
         op, inner, arguments = self._generic(inputs, outputs, self._loops)
-        self._emit_size.builder = Builder.before(op)  # The body may need sizes too.
+        self._emit_size.move_to(Builder.before(op))  # The body may need sizes too.
         inner.op("linalg.yield", self._body(inner, arguments[: len(self._leaves)], arguments[len(inputs) :]))
         for name, value in attributes_of(self._group.root.handle).items():
             if "." in name and not name.startswith("linalg."):
@@ -71,7 +71,7 @@ class GroupWriter:
 
     def _gains(self) -> bool:
         group = self._group
-        became_static = any(old < 0 and new.constant for old, new in zip(self._root.sizes, self._space.sizes))
+        became_static = any(old < 0 and isinstance(new, int) for old, new in zip(self._root.sizes, self._space.sizes))
         lost_outputs = len(group.outputs) < len(group.root.results)
         return len(group.members) > 1 or bool(self._splats) or became_static or lost_outputs
 
@@ -116,13 +116,13 @@ class GroupWriter:
         """A window may be left with one loop, and a dimension with such a subscript must end where the loop does."""
         loops = [subscript.loop if isinstance(subscript, Linear) else None for subscript in subscripts]
         ends = {d: loop for d, loop in enumerate(loops) if loop is not None}
-        if all(self._space.sizes[loop].constant == value.type.shape[d] for d, loop in ends.items()):
+        if all(self._space.sizes[loop] == value.type.shape[d] for d, loop in ends.items()):
             return value
         sizes = [self._trips(ends[d]) if d in ends else self._b.dim(value, d) for d in range(len(loops))]
         return self._b.leading_part(value, sizes)
 
     def _trips(self, loop: int) -> Index:
-        return self._space.sizes[loop].constant or self._emit_size(self._space.sizes[loop])
+        return self._emit_size(self._space.sizes[loop])
 
     def _expanded(self, read: Read) -> Value:
         value = self._trimmed(self._snapshot.values[read.value], read.subscripts)

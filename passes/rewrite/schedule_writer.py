@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from ...analysis.program import Function
@@ -10,13 +11,14 @@ from ...analysis.tensor_graph import TensorGraph
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
+from ...dialect.polynomial import Size, symbols_of
 from ...planning.schedule.band import Band
-from ...planning.schedule.choices import Inner, Placed
+from ...planning.schedule.choices import Inner, Placed, Trip
 from ...planning.schedule.graph import Node, Tensor
 from .band_writer import BandWriter
 from .cloning import Clones
 from .erasing import erase_unused
-from .task_writer import Place, TaskWriter, Views, new_buffer
+from .task_writer import Place, Scope, TaskWriter
 
 _Places = dict[Tensor, Place]
 
@@ -48,7 +50,7 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
 
 class _Writer:
     def __init__(self, function: Function, read: TensorGraph) -> None:
-        self._snapshot, self._read = function.snapshot, read
+        self._function, self._snapshot, self._read = function, function.snapshot, read
         self._values = {tensor: self._snapshot.values[value] for tensor, value in read.roots.items()}
         self._new: set[Tensor] = set()
         """The tensors that have been written anew."""
@@ -83,59 +85,74 @@ class _Writer:
         for tensor in (operand.tensor for node in nodes for task in node.tasks for operand in task.inputs):
             if tensor not in made and tensor not in places:
                 places[tensor] = self._to_buffer(b, tensor, writes=False)
-        for tensor in _run(b, TaskWriter(self._snapshot, replaced), placed, places):
-            self._values[tensor] = _to_tensor(b, tensor, places[tensor].buffer)
+        for tensor in _run(TaskWriter(Scope(self._function, replaced), b), placed, places):
+            value = _to_tensor(b, places[tensor].buffer)
+            self._values[tensor] = b.cast_tensor(value, self._values.get(tensor, value).type)
             self._new.add(tensor)
 
     def _to_buffer(self, b: Builder, tensor: Tensor, writes: bool) -> Place:
-        type_ = b.ir.MemRefType.get(list(tensor.shape), tensor.element)
+        value = self._values[tensor]
+        type_ = b.ir.MemRefType.get(value.type.shape, tensor.element)
         flags = {} if writes else {"read_only": b.ir.UnitAttr.get()}
-        return Place(b.value("bufferization.to_buffer", [self._values[tensor]], type_, **flags))
+        return Place(b.value("bufferization.to_buffer", [value], type_, **flags))
 
 
-def _to_tensor(b: Builder, tensor: Tensor, buffer: Value) -> Value:
-    type_, unit = b.ir.RankedTensorType.get(list(tensor.shape), tensor.element), b.ir.UnitAttr.get()
+def _to_tensor(b: Builder, buffer: Value) -> Value:
+    type_, unit = b.ir.RankedTensorType.get(buffer.type.shape, buffer.type.element_type), b.ir.UnitAttr.get()
     return b.value("bufferization.to_tensor", [buffer], type_, restrict=unit, writable=unit)
 
 
-def _run(
-    b: Builder, tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container[Tensor] = ()
-) -> list[Tensor]:
+def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container[Tensor] = ()) -> list[Tensor]:
     """Writes a node or a band on memrefs. Returns its results, which it adds to `places` unless they are `reserved`."""
-    node, band, views = placed.node, placed.band, Views(b)
+    node, band = placed.node, placed.band
     results = [stage.tensor for stage in band.results] if band else [node.output]
     overwritten = band.overwritten() if band else {}
     for tensor in results:
         if old := overwritten.get(tensor):
-            places[tensor] = Place(views.of(places[old], Layout(0, tensor.shape, tensor.strides)))
+            places[tensor] = Place(tasks.view(places[old].buffer, Layout.dense(tensor.shape)))
         elif tensor not in reserved:
-            places[tensor] = Place(new_buffer(b, tensor.shape, tensor.element))
+            places[tensor] = Place(tasks.buffer(tensor.shape, tensor.element))
     in_the_loop = {share.task for share in band.sink.cut.shares} if band else set()
     for task in (task for task in node.tasks if task not in in_the_loop):
         operands = ((places[operand.tensor], operand) for operand in (*task.inputs, task.output))
-        tasks.write(b, task, [views.of(place, place.spread(o).view(task.sizes)) for place, o in operands])
-    if band and (inner := placed.inner):
-
-        def trip(inside: Builder, number: Value, _: list[Value]) -> None:
-            _nested_trip(inside, replace(tasks, outer_trip=number), band, inner, places)
-
-        b.loop(0, len(band.trips(placed.step)), 1, trip)
+        tasks.write(task, [tasks.view(place.buffer, place.spread(o).view(task.sizes)) for place, o in operands])
+    if band and placed.inner:
+        stop = tasks.trips_for(band.ends(placed.step))
+        tasks.loop(0, stop, partial(_nested_trip, tasks.scope, band, placed.step, placed.inner, places))
     elif band:
-        BandWriter(tasks, band, placed.step, places).write(b)
+        BandWriter(tasks, band, placed.step, places).write()
     return results
 
 
-def _nested_trip(b: Builder, tasks: TaskWriter, band: Band, inner: Inner, outside: _Places) -> None:
-    number, trip = tasks.outer_trip, inner.trip
-    places = {own: Place(outside[tensor].buffer, number, speed) for own, (tensor, speed) in trip.outside.items()}
+def _trip_scope(tasks: TaskWriter, band: Band, step: Size, trip: Trip, number: Size) -> Scope:
+    """A trip has a whole step of the band's granules, unless it is the last."""
+    scope, b = replace(tasks.scope, outer_trip=number), tasks.b
+    total, pace = band.sink.span // band.granule, step // band.granule
+    if trip.granules == pace:
+        return scope
+    (symbol,), left = symbols_of(trip.granules), b.binary("maxsi", tasks.number(total - number * pace), 0)
+    actual = tasks.name(b.binary("minsi", left, tasks.number(pace)), symbol.typical)
+    return replace(scope, actual={symbol: actual}, largest={symbol: tasks.algebra.least_of(total, pace)})
+
+
+def _nested_trip(
+    scope: Scope, band: Band, step: Size, inner: Inner, outside: _Places, b: Builder, number: Size
+) -> None:
+    trip = inner.trip
+    tasks = TaskWriter(_trip_scope(TaskWriter(scope, b), band, step, trip, number), b)
+    places = {own: Place(outside[tensor].buffer, number * speed) for own, (tensor, speed) in trip.outside.items()}
     finals: _Places = {}
     for stage in band.results:
-        tile, row = trip.tiles[stage.tensor], stage.cut.row
-        length = tile.shape[stage.cut.axis or 0] * row
-        finals[tile] = Place(outside[stage.tensor].buffer, number, length, (length, stage.cut.rows * row))
-        places[tile] = Place(new_buffer(b, tile.shape, tile.element)) if stage.tensor in inner.staged else finals[tile]
+        tile, axis = trip.tiles[stage.tensor], stage.cut.axis or 0
+        start, periods = number * band.rows(stage, step) * stage.cut.row, (tile.period(axis), stage.tensor.period(axis))
+        finals[tile] = Place(outside[stage.tensor].buffer, start, periods)
+        places[tile] = Place(tasks.buffer(tile.shape, tile.element)) if stage.tensor in inner.staged else finals[tile]
     for placed in inner.schedule:
-        _run(b, tasks, placed, places, finals)
+        _run(tasks, placed, places, finals)
     for whole in (stage.tensor for stage in band.results if stage.tensor in inner.staged):
         tile = trip.tiles[whole]
-        b.op("memref.copy", [places[tile].buffer, Views(b).of(finals[tile], Layout(0, tile.shape, whole.strides))])
+        source = tasks.view(places[tile].buffer, Layout.dense(tile.shape))
+        b.op(
+            "memref.copy",
+            [source, tasks.view(finals[tile].buffer, Layout(finals[tile].start, tile.shape, whole.strides))],
+        )

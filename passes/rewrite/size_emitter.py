@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...analysis.expressions import DIVISIONS, Expr, in_order
+from ...analysis.program import Function
 from ...analysis.snapshot import Snapshot
-from ...dialect.builder import Builder
-from ...dialect.handles import Value
+from ...dialect.builder import Builder, Index
+from ...dialect.handles import Type, Value
+from ...dialect.layout import Layout
+from ...dialect.polynomial import Size
 
 
 class SizeEmitter:
@@ -23,7 +26,7 @@ class SizeEmitter:
 
     @classmethod
     def inside(cls, snapshot: Snapshot, builder: Builder) -> SizeEmitter:
-        return cls(builder, [snapshot.values[argument] for argument in snapshot.arguments], snapshot.values)
+        return cls(builder, snapshot.values, snapshot.values)  # The arguments are the first values.
 
     def __call__(self, expr: Expr) -> Value:
         for node in in_order([expr], self._values):
@@ -38,8 +41,49 @@ class SizeEmitter:
             position, dimension = expr.detail
             leaf = self._leaves[expr.name][position]
             return leaf if dimension is None else b.materialize(b.dim(leaf, dimension))
+        if expr.name == "given":
+            return expr.detail
+        if expr.name == "step":
+            return b.metadata(self._leaves["value"][expr.detail[0]])[1 + expr.detail[1]]
         if expr.name in DIVISIONS:  # The division now runs ahead of whatever kept its divisor from being zero.
             is_zero = b.compare("eq", operands[1], b.constant(0, expr.type))
             operands[1] = b.select(is_zero, b.constant(1, expr.type), operands[1])
         attributes = {"predicate": expr.detail} if expr.name == "cmpi" else {}
         return b.value(f"arith.{expr.name}", operands, expr.type, **attributes)
+
+
+class PolynomialEmitter:
+    """Computes the sizes of a function's `SymbolicSizes`, each once."""
+
+    def __init__(self, function: Function, builder: Builder) -> None:
+        self._sizes, self._emit = function.sizes, SizeEmitter.inside(function.snapshot, builder)
+
+    @property
+    def builder(self) -> Builder:
+        return self._emit.builder
+
+    def move_to(self, builder: Builder) -> None:
+        """To a place that the old one dominates."""
+        self._emit.builder = builder
+
+    def __call__(self, size: Size) -> Index:
+        return size if isinstance(size, int) else self._emit(self._sizes.algebra.expression(size))
+
+    def view(self, memref: Value, layout: Layout[Size], type_: Type | None = None) -> Value:
+        """The elements of the buffer under `memref`, seen through a layout. It gets the most static type by default."""
+        b, offset, sizes, strides = (
+            self.builder,
+            self(layout.offset),
+            [*map(self, layout.sizes)],
+            [*map(self, layout.strides)],
+        )
+        if type_ is None:
+            (start,), shape, steps = (b.static_and_dynamic(numbers)[0] for numbers in ([offset], sizes, strides))
+            attr = None if layout == Layout.dense(layout.sizes) else b.ir.StridedLayoutAttr.get(start, steps)
+            type_ = b.ir.MemRefType.get(shape, memref.type.element_type, attr, memref.type.memory_space, loc=b.location)
+        return (
+            memref if layout.static and type_ == memref.type else b.strided_view(memref, type_, offset, sizes, strides)
+        )
+
+    def value(self, size: Size) -> Value:
+        return self.builder.materialize(self(size))

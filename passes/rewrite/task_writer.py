@@ -1,68 +1,52 @@
 """Writes the tasks of a schedule as linalg ops on views of memrefs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import NamedTuple, cast
 
-from ...analysis.snapshot import Snapshot
+from ...analysis.program import Function
 from ...analysis.tensor_graph import Body
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
+from ...dialect.polynomial import Size, Symbol, substituted
 from ...planning.schedule.graph import Operand, Task
 from ...planning.schedule.windows import in_window
 from .frees import mark
+from .size_emitter import PolynomialEmitter
 
 _ALIGNMENT = 64  # As bufferization asks.
 
 
 class Place(NamedTuple):
-    """Where a tensor lies: from element `trip * speed` of a buffer on."""
+    """Where a tensor lies in a buffer."""
 
     buffer: Value
-    trip: Index = 0
-    speed: int = 0
-    periods: tuple[int, int] | None = None
-    """For the tile of a larger tensor: the elements of a period in the tile, and in the buffer."""
+    start: Size = 0
+    periods: tuple[Size, Size] | None = None
+    """If they differ: the elements of a period in the tensor, and in the buffer."""
 
     def spread(self, operand: Operand) -> Operand:
         """An operand of the tensor, with the offset and the strides that it has in the buffer."""
-        if self.periods is None:
-            return operand
-        offset, *strides = (in_window(number, *self.periods) for number in (operand.offset, *operand.strides))
-        return replace(operand, offset=offset, strides=tuple(strides))
+        numbers = (operand.offset, *operand.strides)
+        offset, *strides = (in_window(number, *self.periods) for number in numbers) if self.periods else numbers
+        return replace(operand, offset=self.start + offset, strides=tuple(strides))
 
 
-def new_buffer(b: Builder, shape: tuple[int, ...], element: object) -> Value:
-    buffer = b.alloc(b.ir.MemRefType.get(list(shape), element), alignment=_ALIGNMENT)
-    mark(buffer.owner)
-    return buffer
+@dataclass(frozen=True)
+class Scope:
+    """What the sizes and the bodies of tasks refer to."""
 
-
-class Views:
-    """Makes the views of one block. Equal ones, and equal offsets, are one value, so that kernels see them alike."""
-
-    def __init__(self, b: Builder) -> None:
-        self.b = b
-        self._offsets: dict[object, Index] = {}
-        self._views: dict[object, Value] = {}
-
-    def of(self, place: Place, layout: Layout[int], trip: Index = 0, speed: int = 0) -> Value:
-        """`layout` moves on by `speed` elements in each trip of an inner loop."""
-        b, moves = self.b, [(t, s) for t, s in ((place.trip, place.speed), (trip, speed)) if s]
-        if (start := (layout.offset, *((isinstance(t, int), t, s) for t, s in moves))) not in self._offsets:
-            self._offsets[start] = b.add(b.dot((t for t, _ in moves), (s for _, s in moves)), layout.offset)
-        if (key := (place.buffer, start, layout)) not in self._views:
-            self._views[key] = self._view(place.buffer, self._offsets[start], layout)
-        return self._views[key]
-
-    def _view(self, buffer: Value, offset: Index, layout: Layout[int]) -> Value:
-        b = self.b
-        if isinstance(offset, int):
-            return b.reinterpret(buffer, Layout(offset, layout.sizes, layout.strides))
-        strided = b.ir.StridedLayoutAttr.get(b.ir.ShapedType.get_dynamic_stride_or_offset(), list(layout.strides))
-        type_ = b.ir.MemRefType.get(list(layout.sizes), buffer.type.element_type, strided)
-        return b.strided_view(buffer, type_, offset, layout.sizes, layout.strides)
+    function: Function
+    replaced: Mapping[Value, Value]
+    """For the outer values that bodies use, those that stand for them now."""
+    outer_trip: Size = 0
+    """The number of the trip inside which the tasks run."""
+    actual: Mapping[Symbol, Size] = field(default_factory=dict)
+    """For each symbol that the schedule has made up, its value in this trip."""
+    largest: Mapping[Symbol, Size] = field(default_factory=dict)
+    """And its value in the first trip, for which buffers are made."""
 
 
 def _subscripts(operand: Operand) -> list[str]:
@@ -70,37 +54,75 @@ def _subscripts(operand: Operand) -> list[str]:
     return [" + ".join(terms) or "0" for terms in sums]
 
 
-@dataclass(frozen=True)
 class TaskWriter:
-    snapshot: Snapshot
-    replaced: Mapping[Value, Value]
-    """For the outer values that bodies use, those that stand for them now."""
-    outer_trip: Index = 0
-    """The number of the trip inside which the tasks run."""
+    """Writes into one block. Equal views, and equal sizes, are one value there, so that kernels see them alike."""
 
-    def write(self, b: Builder, task: Task, views: list[Value], moved: tuple[int, Index, int] | None = None) -> None:
-        """`moved` is a loop, a trip and a count: the loop's indices start that many later in each trip."""
-        body = cast("Body | None", task.body)
+    def __init__(self, scope: Scope, b: Builder) -> None:
+        self.scope, self.b = scope, b
+        self.algebra = scope.function.sizes.algebra
+        self._emit = PolynomialEmitter(scope.function, b)
+        self._views: dict[tuple[Value, Layout[Size]], Value] = {}
+
+    def number(self, size: Size) -> Index:
+        return self._emit(substituted(size, self.scope.actual))
+
+    def name(self, number: Index, usual: int) -> Size:
+        return number if isinstance(number, int) else self.algebra.name(number, usual)
+
+    def for_buffers(self, size: Size) -> Size:
+        return substituted(size, self.scope.largest)
+
+    def buffer(self, shape: tuple[Size, ...], element: object) -> Value:
+        static, dynamic = self.b.static_and_dynamic([self._emit(self.for_buffers(size)) for size in shape])
+        buffer = self.b.alloc(self.b.ir.MemRefType.get(static, element), dynamic, alignment=_ALIGNMENT)
+        mark(buffer.owner)
+        return buffer
+
+    def view(self, buffer: Value, layout: Layout[Size]) -> Value:
+        if (buffer, layout) not in self._views:
+            rows = ((layout.offset,), layout.sizes, layout.strides)
+            (offset,), sizes, strides = (tuple(substituted(n, self.scope.actual) for n in row) for row in rows)
+            self._views[buffer, layout] = self._emit.view(buffer, Layout(offset, sizes, strides))
+        return self._views[buffer, layout]
+
+    def loop(self, start: int, stop: Index, body: Callable[[Builder, Size], None]) -> None:
+        self.b.loop(start, stop, 1, lambda inner, trip, _: body(inner, self.name(trip, 0)))
+
+    def trips_for(self, ends: Iterable[tuple[Size, Size]]) -> Index:
+        """The most that it takes to get through so many rows, so many at a time."""
+        b, static, dynamic = self.b, [], []
+        for rows, pace in ends:
+            if isinstance(rows, int) and isinstance(pace, int):
+                static.append(-(-rows // pace))
+            else:
+                divisor = pace if isinstance(pace, int) else b.binary("maxsi", self.number(pace), 1)
+                dynamic.append(b.binary("ceildivsi", self.number(rows), divisor))
+        counts: list[Index] = [*dynamic, *sorted(static)[-1:]]
+        return reduce(partial(b.binary, "maxsi"), counts)
+
+    def write(self, task: Task, views: list[Value]) -> None:
+        b, body = self.b, cast("Body | None", task.body)
         if body is None:
             b.op("memref.copy", views)
             return
         if body.op is not None:
             b.location = body.op.op.location
+        ops = body.op.body if body.op else []
+        loops = {op: op.attributes["dim"].value for op in ops if op.name == "linalg.index"}
+        starts = {op: self.number(self._start(task, loop)) for op, loop in loops.items()}
         subscripts = [_subscripts(operand) for operand in (*task.inputs, task.output)]
         _, inner, elements = b.generic(views[:-1], views[-1:], subscripts, [f"d{d}" for d in range(len(task.sizes))])
         if body.op is None:
-            inner.op("linalg.yield", [self.snapshot.values[cast(int, body.scalar)]])
+            inner.op("linalg.yield", [self.scope.function.snapshot.values[cast(int, body.scalar)]])
             return
         given, operands = iter(elements), body.op.op.operands
         mapping = {a: next(given) if hasattr(v.type, "shape") else v for a, v in zip(body.op.arguments, operands)}
-        mapping |= self.replaced
-        moves = [moved] if moved else []
-        moves += [(task.follows[0], self.outer_trip, task.follows[1])] if task.follows else []
-        for op in body.op.body:
+        mapping |= self.scope.replaced
+        for op in ops:
             copy = inner.clone(op, mapping)
-            if op.name == "linalg.index":
-                loop = op.attributes["dim"].value
-                index = inner.add(copy.result, task.start(loop))
-                for _, trip, count in (move for move in moves if move[0] == loop):
-                    index = inner.add(index, inner.mul(trip, count))
-                mapping[op.result] = inner.materialize(index)
+            if op in starts:
+                mapping[op.result] = inner.materialize(inner.add(copy.result, starts[op]))
+
+    def _start(self, task: Task, loop: int) -> Size:
+        followed, pace = task.follows or (None, 0)
+        return task.start(loop) + (self.scope.outer_trip * pace if loop == followed else 0)

@@ -1,6 +1,7 @@
 from ...analysis.expressions import Expr
 from ...analysis.program import Function, Program
 from ...analysis.shape_rules import Rule, ShapeRules
+from ...analysis.sizes import SizeExpressions
 from ...analysis.snapshot import Block, Op
 from ...dialect.builder import Builder
 from .._base import Pass, register_pass
@@ -47,7 +48,7 @@ class CheckShapes(Pass):
         snapshot, places = function.snapshot, _Places()
         emitters: dict[Op, SizeEmitter] = {}
         checked: set[tuple[Expr, Block]] = set()
-        for rule in list(ShapeRules(function)):
+        for rule in list(ShapeRules(snapshot, SizeExpressions(function))):
             place = places.of(rule)
             if place is None or not checked.isdisjoint((rule.condition, b) for b in (place.block, snapshot.blocks[0])):
                 continue

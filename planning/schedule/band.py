@@ -8,12 +8,12 @@ how many rows the sink makes in a trip, which is the band's *step*.
 from __future__ import annotations
 
 import heapq
-import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from ...dialect.layout import moved
-from .graph import Graph, Operand, Task, Tensor
+from ...dialect.polynomial import Size, at_most, common_factor, floor_quotient
+from .graph import Graph, Operand, Task, Tensor, usual
 from .memory import is_in_place
 from .windows import Cut, Hosting, Need
 
@@ -25,7 +25,7 @@ class Stage:
     number: int
     cut: Cut
     tensor: Tensor
-    span: int
+    span: Size
     """The rows that it makes while the sink makes all of its own."""
     first: int
     kept: int
@@ -44,6 +44,24 @@ class Stage:
     is_taken: bool = False
     """Whether it overwrites an input."""
 
+    @property
+    def is_level(self) -> bool:
+        """Whether it starts and ends with the sink."""
+        return not self.first and not self.kept and self.span == self.cut.rows
+
+
+def _window(needs: list[tuple[Stage, Need]], row: Size) -> tuple[int, int] | None:
+    """The oldest row of a tensor that its users need in trip 0, and the first that they did not need before that."""
+    oldest, firsts = [], []
+    for user, need in needs:
+        start = need.step * user.first
+        low, high = floor_quotient(start + need.low, row), floor_quotient(-start - need.high, row)
+        if low is None or high is None:
+            return None
+        oldest.append(low)
+        firsts.append(-high)
+    return min(oldest), max(min(oldest), *firsts)
+
 
 @dataclass(eq=False)
 class Band:
@@ -57,15 +75,17 @@ class Band:
     stages: dict[Tensor, Stage] = field(default_factory=dict)
     """Last first."""
     results: list[Stage] = field(default_factory=list)
-    granule: int = 1
+    granule: Size = 1
     """The step is a multiple of it, so that each stage makes whole rows."""
+    is_level: bool = True
+    """Whether all its stages are. If not, its step is a number, and so is each stage's that is not level."""
     needs: dict[Tensor, list[tuple[Stage, Need]]] = field(default_factory=lambda: defaultdict(list))
     wholes: set[Tensor] = field(default_factory=set)
     inputs: dict[Tensor, None] = field(default_factory=dict)
     """What it takes from outside."""
     needed: int = 0
     """The bytes of those that nothing after it needs."""
-    _dying: dict[int, dict[Tensor, None]] = field(default_factory=lambda: defaultdict(dict))
+    _dying: dict[Size, dict[Tensor, None]] = field(default_factory=lambda: defaultdict(dict))
     """The same inputs, by their number of elements."""
     _untried: list[int] = field(default_factory=list)
 
@@ -80,14 +100,17 @@ class Band:
     def sink(self) -> Stage:
         return self.results[0]
 
-    def rows(self, stage: Stage, step: int) -> int:
+    def rows(self, stage: Stage, step: Size) -> Size:
         return stage.span * step // self.sink.span
 
-    def trips(self, step: int) -> range:
-        """From the one that makes some stage's first row, to the one that ends all results and assertions."""
-        start = min(-stage.first // self.rows(stage, step) for stage in self.stages.values())
+    def first_trip(self, step: Size) -> int:
+        """The one that makes some stage's first row."""
+        return min(-stage.first // usual(self.rows(stage, step)) for stage in self.stages.values())
+
+    def ends(self, step: Size) -> list[tuple[Size, Size]]:
+        """The trips go on until all results and assertions are done. For each: its rows from trip 0 on, and in a trip."""
         complete = (stage for stage in self.stages.values() if stage.is_result or stage.cut.node.asserts)
-        return range(start, max(-((stage.first - stage.cut.rows) // self.rows(stage, step)) for stage in complete))
+        return [*dict.fromkeys((stage.cut.rows - stage.first, self.rows(stage, step)) for stage in complete)]
 
     def next_producer(self) -> int | None:
         """The latest node that makes an input, and has not been offered yet."""
@@ -102,14 +125,15 @@ class Band:
         row = tensor.strides[axis]
         if speed % row or any(need.axis != axis or user.span * need.step != speed for user, need in needs):
             return None
-        oldest = min((need.step * user.first + need.low) // row for user, need in needs)
-        first = max(oldest, *(-(-(need.step * user.first + need.high) // row) for user, need in needs))
+        if axis not in cuts or (window := _window(needs, row)) is None:
+            return None
+        oldest, first = window
         is_repeated = bool(self.graph.users[tensor] & self.ahead)
         is_result = tensor in self.later and not is_repeated
         kept, time = 0 if is_result else first - oldest, len(self.stages)
-        return Stage(
-            number, cuts[axis], tensor, speed // row, first, kept, is_result, is_repeated, time, needs[0][0].time
-        )
+        span, last_use = speed // row, needs[0][0].time
+        stage = Stage(number, cuts[axis], tensor, span, first, kept, is_result, is_repeated, time, last_use)
+        return stage if stage.is_level or isinstance(span // common_factor(span, self.sink.span), int) else None
 
     def add(self, stage: Stage) -> None:
         self.stages[stage.tensor] = stage
@@ -120,7 +144,10 @@ class Band:
         if not stage.is_repeated:
             self.ahead ^= 1 << stage.number
         whole = self.results[0].span if self.results else stage.span
-        self.granule = math.lcm(self.granule, whole // math.gcd(stage.span, whole))
+        if stage.span != whole:
+            own = whole // common_factor(stage.span, whole)
+            self.granule *= own // common_factor(own, self.granule)
+        self.is_level &= stage.is_level
         if stage.is_result:
             self.results.append(stage)
         elif not stage.kept:
@@ -162,7 +189,8 @@ class Band:
         place = operand.walk(task.sizes), target.walk(task.sizes)
         tasks = [task for user in (stage, *users) for task in user.cut.node.tasks]
         views = (o.view(t.sizes) for t in tasks for o in (*t.inputs, t.output) if o.tensor is stage.tensor)
-        return place if all(moved(view, *place) for view in views) else None
+        period, count = target.tensor.period((last.host or last).cut.axis or 0), target.tensor.count
+        return place if all((new := moved(view, *place)) and new.run_in(period, count) for view in views) else None
 
     def located(self, task: Task, operand: Operand) -> tuple[Stage | None, Operand | None]:
         """The stage whose buffer an operand lies in, and the operand as a view of that stage's tensor."""
@@ -172,7 +200,7 @@ class Band:
         view = moved(operand.view(task.sizes), *stage.place)
         if view is None:
             return stage.host, None
-        return stage.host, replace(operand, tensor=stage.host.tensor, offset=view.offset, strides=view.strides)
+        return stage.host, replace(operand, tensor=stage.host.tensor, offset=view.offset, strides=view.strides, room=())
 
     def overwritten(self) -> dict[Tensor, Tensor]:
         """For some results, a dying input whose buffer they take."""
@@ -188,9 +216,9 @@ class Band:
         if writer.cut.axis is None or tensor in self.wholes or tensor.element != writer.tensor.element:
             return False
         for reader, need in self.needs[tensor]:
-            same_period = tensor.shape[need.axis] * tensor.strides[need.axis] == writer.cut.rows * writer.cut.row
+            same_period = tensor.period(need.axis) == writer.cut.rows * writer.cut.row
             same_speed = reader.span * need.step == writer.span * writer.cut.row
-            is_behind = need.step * reader.first + need.low < writer.first * writer.cut.row
+            is_behind = not at_most(writer.first * writer.cut.row, need.step * reader.first + need.low)
             is_first = reader.time > writer.time or (reader is writer and is_in_place(writer.cut.node, tensor))
             if not (same_period and same_speed and is_first) or is_behind:
                 return False

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...dialect.polynomial import Size
 from .band import Band
 from .graph import Graph, Node, Tensor
 from .memory import State
@@ -16,10 +17,12 @@ class Trip(NamedTuple):
     """One trip of a band, as a graph of its own."""
 
     graph: Graph
-    outside: dict[Tensor, tuple[Tensor, int]]
+    outside: dict[Tensor, tuple[Tensor, Size]]
     """For each input of the graph, the tensor that it stands for, and how many elements a trip moves on in that."""
     tiles: dict[Tensor, Tensor]
     """For each stage's tensor, the part that a trip makes."""
+    granules: Size
+    """How many of the band's granules a trip makes: a symbol of its own, where the last trip may have fewer."""
 
 
 class Inner(NamedTuple):
@@ -36,7 +39,7 @@ class Placed(NamedTuple):
 
     node: Node
     band: Band | None = None
-    step: int = 0
+    step: Size = 0
     is_repeat: bool = False
     """Whether the node runs here, just ahead of the next, and not (or not only) in its place in the graph."""
     inner: Inner | None = None

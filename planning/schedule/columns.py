@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import accumulate
 
-from .graph import Graph, Node, Operand, Task, Tensor
-from .windows import Cut, cuts_of, in_part, run_in_period
+from ...dialect.polynomial import constant, floor_quotient
+from .graph import Graph, Node, Operand, Task, Tensor, usual
+from .windows import Cut, cuts_of, in_part, run_along
 
 
 def part_columns(graph: Graph) -> Graph:
@@ -22,7 +23,7 @@ def part_columns(graph: Graph) -> Graph:
         if any(node.output in user.wholes for user in users):
             continue
         for cut in cuts_of(node).values() if _is_read_in_part(node.output, users) else ():
-            if cut.axis is not None and (runs := _runs(cut, cut.axis, users)):
+            if cut.axis is not None and _is_static(cut) and (runs := _runs(cut, cut.axis, users)):
                 pieces[number] = [_piece(cut, cut.axis, rows) for rows in runs]
                 parts = {rows: piece.output for rows, piece in zip(runs, pieces[number])}
                 parted.update(parts.values())
@@ -60,10 +61,15 @@ def _is_read_in_part(tensor: Tensor, users: list[Node]) -> bool:
     )
 
 
+def _is_static(cut: Cut) -> bool:
+    numbers = (number for task, loop, first in cut.shares for number in (task.sizes[loop], first))
+    return None not in map(constant, (cut.rows, *numbers))
+
+
 def _rows(task: Task, operand: Operand, axis: int) -> range:
-    rows, row = operand.tensor.shape[axis], operand.tensor.strides[axis]
-    run = run_in_period(operand, task.sizes, rows * row)
-    return range(rows) if run is None else range(run.start // row, -(-run.stop // row))
+    row, run = operand.tensor.strides[axis], run_along(operand, task.sizes, axis)
+    start, stop = (floor_quotient(run[0], row), floor_quotient(-run[1], row)) if run else (None, None)
+    return range(usual(operand.tensor.shape[axis])) if start is None or stop is None else range(start, -stop)
 
 
 def _runs(cut: Cut, axis: int, users: list[Node]) -> list[range]:
@@ -72,16 +78,16 @@ def _runs(cut: Cut, axis: int, users: list[Node]) -> list[range]:
     for rows in sorted((_rows(*read, axis) for read in _reads(cut.node.output, users)), key=lambda rows: rows.start):
         joins = runs and rows.start < runs[-1].stop
         runs.append(range(runs[-1].start, max(runs.pop().stop, rows.stop)) if joins else rows)
-    return runs if all(2 * len(rows) <= cut.rows for rows in runs) else []
+    return runs if all(2 * len(rows) <= usual(cut.rows) for rows in runs) else []
 
 
 def _piece(cut: Cut, axis: int, rows: range) -> Node:
     part, tasks = cut.node.output.part(axis, len(rows)), []
     for task, loop, first in cut.shares:
-        start, stop = max(rows.start, first), min(rows.stop, first + task.sizes[loop])
+        start, stop = max(rows.start, usual(first)), min(rows.stop, usual(first + task.sizes[loop]))
         if start < stop:
             task = task.part(loop, start - first, stop - start)
-            tasks.append(replace(task, output=in_part(task.output, axis, rows, part)))
+            tasks.append(replace(task, output=in_part(task.output, axis, rows.start, part)))
     return replace(cut.node, outputs=(part,), tasks=tuple(tasks), is_new=True)
 
 
@@ -90,7 +96,7 @@ def _reading(user: Node, whole: Tensor, axis: int, parts: dict[range, Tensor]) -
         if operand.tensor is not whole:
             return operand
         rows = next(rows for rows in parts if _rows(task, operand, axis).start in rows)
-        return in_part(operand, axis, rows, parts[rows])
+        return in_part(operand, axis, rows.start, parts[rows])
 
     tasks = (replace(task, inputs=tuple(read(task, operand) for operand in task.inputs)) for task in user.tasks)
     return replace(user, tasks=tuple(tasks), is_new=True)

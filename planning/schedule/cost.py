@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .graph import Node, Operand, Task
+from .graph import Node, Operand, Task, usual
 from .machine import Machine
 from .nest import Count, Loop, Nest, Tiling, Work, coalesced, cycles, operations_of, tilings
 from .windows import Cut
@@ -31,20 +31,20 @@ class TileCost(NamedTuple):
 
 def _bytes(task: Task, operand: Operand) -> int:
     view = operand.view(task.sizes)
-    return operand.tensor.width * math.prod(view.sizes)
+    return operand.tensor.width * usual(view.count)
 
 
 def _nest(task: Task, cut: int | None = None) -> Nest:
     """The loop `cut` is joined with none around it, and is found by its `number`."""
     operands, loops = (*task.inputs, task.output), []
     for d, size in enumerate(task.sizes):
-        if size > 1 or d == cut:
+        if size != 1 or d == cut:
             strides = tuple(operand.step(d) for operand in operands)
             loops.append(Loop(size, strides, d not in task.reductions, d if d == cut else None))
     joined = _joined_with_cut(coalesced(loops))
     body = Work(len(task.steps), operations_of(task.steps, bool(task.reductions)), (*range(len(task.inputs)),), (-1,))
     width = max(operand.tensor.width for operand in operands)
-    return Nest(joined, tuple(loop.size or 0 for loop in joined), width, body, may_cross=True)
+    return Nest(joined, tuple(usual(loop.size) for loop in joined), width, body, may_cross=True)
 
 
 def _joined_with_cut(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
@@ -99,9 +99,9 @@ class Costs:
 
     def _of_tiles(self, cut: Cut, rows: tuple[int, ...]) -> TileCost:
         added, gaps = np.zeros((2, len(rows)))
-        later_trips = np.ceil(cut.rows / np.array(rows)) - 1
+        later_trips = np.ceil(usual(cut.rows) / np.array(rows)) - 1
         for task, loop, _ in cut.shares:
-            added += _added_cycles(self.machine, self._nest(task, loop), task.sizes[loop], rows)
+            added += _added_cycles(self.machine, self._nest(task, loop), usual(task.sizes[loop]), rows)
             added += later_trips * sum(self._gaps(task, loop, o) for o in task.inputs if not o.tensor.bytes)
             gaps += later_trips * self._gaps(task, loop, task.output)
         return TileCost(added, gaps)
@@ -114,6 +114,6 @@ class Costs:
 
     def _gaps(self, task: Task, loop: int, operand: Operand) -> float:
         """A tile is a short run in each period of a whole tensor, and each run costs about one more line."""
-        step = operand.step(loop)
-        runs = math.prod(size for stride, size in operand.walk(task.sizes).axes if stride > step) if step else 0
+        step, axes = usual(operand.step(loop)), operand.walk(task.sizes).axes
+        runs = math.prod(usual(size) for stride, size in axes if usual(stride) > step) if step else 0
         return runs * self.machine.line / self.machine.stream_bytes

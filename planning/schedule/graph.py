@@ -10,33 +10,43 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ...dialect.layout import Layout
+from ...dialect.polynomial import Size, typical
 
 Subscript = tuple[tuple[int, int], ...]
 """A sum of loop indices, as (loop, coefficient)."""
 
 
+def usual(size: Size) -> int:
+    """The number at which a size is priced. What is legal never depends on it."""
+    return size if isinstance(size, int) else max(typical(size), 1)
+
+
 @dataclass(eq=False)
 class Tensor:
-    """Any value. One that is not a dense tensor of static shape has no dimensions."""
+    """Any value. One that is not a dense, ranked tensor has no dimensions."""
 
-    shape: tuple[int, ...]
+    shape: tuple[Size, ...]
     element: object
     width: int
     """Bytes of an element."""
     bytes: int
-    """What it takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
+    """What it usually takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
 
-    def part(self, axis: int, rows: int) -> Tensor:
+    def part(self, axis: int, rows: Size) -> Tensor:
         shape = tuple(rows if d == axis else size for d, size in enumerate(self.shape))
-        return Tensor(shape, self.element, self.width, self.bytes // self.shape[axis] * rows)
+        return Tensor(shape, self.element, self.width, self.bytes // usual(self.shape[axis]) * usual(rows))
 
     @cached_property
-    def count(self) -> int:
+    def count(self) -> Size:
         return math.prod(self.shape)
 
     @cached_property
-    def strides(self) -> tuple[int, ...]:
+    def strides(self) -> tuple[Size, ...]:
         return tuple(math.prod(self.shape[d + 1 :]) for d in range(len(self.shape)))
+
+    def period(self, axis: int) -> Size:
+        """The elements of all the rows along an axis, for one outer index."""
+        return self.strides[axis - 1] if axis else self.count
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,37 +54,39 @@ class Operand:
     """A view of a tensor, with a subscript for each of the view's dimensions."""
 
     tensor: Tensor
-    offset: int
-    strides: tuple[int, ...]
+    offset: Size
+    strides: tuple[Size, ...]
     subscripts: tuple[Subscript, ...]
+    room: tuple[Size, ...] = ()
+    """If there are any, the view's own sizes. The subscripts stay inside those, even where their form does not show it."""
 
     @classmethod
-    def plain(cls, tensor: Tensor, offset: int, strides: tuple[int, ...]) -> Operand:
+    def plain(cls, tensor: Tensor, offset: Size, strides: tuple[Size, ...]) -> Operand:
         """With a loop for each dimension."""
         return cls(tensor, offset, strides, tuple(((d, 1),) for d in range(len(strides))))
 
-    def step(self, loop: int) -> int:
+    def step(self, loop: int) -> Size:
         """How far an iteration of a loop moves it."""
         return sum(c * stride for s, stride in zip(self.subscripts, self.strides) for d, c in s if d == loop)
 
-    def view(self, sizes: tuple[int, ...]) -> Layout[int]:
+    def view(self, sizes: tuple[Size, ...]) -> Layout[Size]:
         """The elements that loops of these sizes reach."""
         extents = tuple(1 + sum(c * (sizes[d] - 1) for d, c in subscript) for subscript in self.subscripts)
         return Layout(self.offset, extents, self.strides)
 
-    def walk(self, sizes: tuple[int, ...]) -> Layout[int]:
+    def walk(self, sizes: tuple[Size, ...]) -> Layout[Size]:
         """The same elements, with a dimension for each loop."""
-        return Layout(self.offset, sizes, tuple(self.step(loop) if n > 1 else 0 for loop, n in enumerate(sizes)))
+        return Layout(self.offset, sizes, tuple(self.step(loop) if n != 1 else 0 for loop, n in enumerate(sizes)))
 
-    def shifted(self, loop: int, start: int) -> Operand:
-        return replace(self, offset=self.offset + start * self.step(loop))
+    def shifted(self, loop: int, start: Size) -> Operand:
+        return replace(self, offset=self.offset + start * self.step(loop), room=()) if start else self
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """A loop nest that writes some of a node's tensor."""
 
-    sizes: tuple[int, ...]
+    sizes: tuple[Size, ...]
     inputs: tuple[Operand, ...]
     output: Operand
     body: object | None
@@ -83,19 +95,19 @@ class Task:
     """The names of the body's ops."""
     updates: bool = False
     """Whether it needs what an earlier task wrote."""
-    starts: tuple[int, ...] = ()
+    starts: tuple[Size, ...] = ()
     """The index at which each loop starts, for a body that asks. By default zero."""
-    follows: tuple[int, int] | None = None
+    follows: tuple[int, Size] | None = None
     """In a trip of a band: the loop whose start moves on with the trips, and by how much."""
 
     @cached_property
     def reductions(self) -> list[int]:
-        return [loop for loop, size in enumerate(self.sizes) if size > 1 and not self.output.step(loop)]
+        return [loop for loop, size in enumerate(self.sizes) if size != 1 and not self.output.step(loop)]
 
-    def start(self, loop: int) -> int:
+    def start(self, loop: int) -> Size:
         return self.starts[loop] if self.starts else 0
 
-    def part(self, loop: int, start: int, count: int) -> Task:
+    def part(self, loop: int, start: Size, count: Size) -> Task:
         """Some iterations of one loop."""
         sizes = tuple(count if d == loop else size for d, size in enumerate(self.sizes))
         starts = tuple(self.start(d) + (start if d == loop else 0) for d in range(len(sizes)))

@@ -2,32 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import chain, islice, zip_longest
 
 import numpy as np
 
 from .band import Band, Stage
 from .choices import Move, Placed
+from .graph import usual
 from .limits import CHEAP, DEEPEST, PATIENCE, SMALL, STAGE_PRICE
 from .memory import BYTES, State, Tiles
 from .problem import Problem
+from .steps import barred_steps, rows_at_steps, steps_of
 from .windows import Cut
-
-
-@cache
-def steps_of(rows: int) -> np.ndarray:
-    """About two an octave: divisors of the rows, or where there is none, a power of two or its triple."""
-    by_size = {round(2 * math.log2(n)): n for k in range(rows.bit_length()) for n in (1 << k, 3 << k) if n < rows}
-    divisors = [n for d in range(1, math.isqrt(rows) + 1) if not rows % d for n in (d, rows // d)]
-    by_size |= {round(2 * math.log2(n)): n for n in sorted(divisors, key=lambda n: n & -n)}
-    return np.array(sorted({*by_size.values(), rows}))
-
-
-@cache
-def _rows_of(span: int, whole: int) -> tuple[int, ...]:
-    """What a stage makes at each step of its sink."""
-    return tuple(-(-step * span // whole) for step in steps_of(whole).tolist())
 
 
 def band_moves(problem: Problem, state: State, cuts: list[Cut]) -> Iterator[Move]:
@@ -86,7 +73,7 @@ class _Growth:
                 if is_new and self._may_end(band) and not (stage and self._is_free(band, stage)):
                     tiles = price.tiles()
                     before, sizes = with_tiles(problem, self._state, band, tiles)
-                    cycles = price.cycles(tiles, band.granule)
+                    cycles = price.cycles(tiles, band)
                     yield Move(before, self._state, sizes, cycles, partial(self._placed, len(band.stages)))
             if stage is None:
                 self._is_cut_short = len(band.stages) == DEEPEST
@@ -106,7 +93,7 @@ class _Growth:
         band = self._seed()
         for stage in islice(self._offers(band), stages - 1):
             band.add(stage)
-        return [Placed(self._cut.node, band, int(steps_of(self._cut.rows)[variant]))]
+        return [Placed(self._cut.node, band, steps_of(self._cut.rows)[variant])]
 
     def _offers(self, band: Band) -> Iterator[Stage]:
         """The stages that a band may take in next, as long as it takes each."""
@@ -148,9 +135,9 @@ class _Price:
 
     def __init__(self, problem: Problem, sink: Stage) -> None:
         self._problem, self._machine, self._rows = problem, problem.costs.machine, sink.span
-        self._steps = steps_of(sink.span)
-        self._shares, self._trips = self._steps / sink.span, np.ceil(sink.span / self._steps)
-        self._cycles = np.zeros(len(self._steps))
+        steps, rows = np.array(rows_at_steps(sink.span, sink.span)), usual(sink.span)
+        self._shares, self._trips = steps / rows, np.ceil(rows / steps)
+        self._cycles = np.zeros(len(steps))
         self._saved = 0.0
         self._repeated = self._count = self._largest = 0
         self._new, self._old = np.zeros((2, sink.number + 2))
@@ -167,7 +154,7 @@ class _Price:
     def add(self, stage: Stage) -> None:
         problem = self._problem
         problem.effort += 1
-        cost = problem.costs.of_tiles(stage.cut, _rows_of(stage.span, self._rows))
+        cost = problem.costs.of_tiles(stage.cut, rows_at_steps(stage.span, self._rows))
         whole, cached = problem.cycles[stage.number]
         self._cycles += cost.cycles + (STAGE_PRICE * problem.total_cycles + stage.is_repeated * cached)
         self._saved += 0 if stage.is_repeated or stage.is_result else whole - cached
@@ -179,8 +166,8 @@ class _Price:
         home = stage.host or stage
         life = slice(self._born.get(home, stage.last_use), self._count)
         self._born[home] = life.stop
-        self._new[life] += home.cut.row_bytes * home.span
-        self._largest = max(self._largest, home.cut.row_bytes * home.span)
+        self._new[life] += (made := home.cut.row_bytes * usual(home.span))
+        self._largest = max(self._largest, made)
         if home.kept:
             self._old[life] += home.cut.row_bytes * home.kept
         if kept := stage.cut.row_bytes * stage.kept:  # The rows are copied out of the window, and back in.
@@ -191,7 +178,7 @@ class _Price:
         windows = self._new[: self._count, None] * self._shares + self._old[: self._count, None]
         return Tiles(windows.max(0) + self.carried, self._largest * self._shares + 1)
 
-    def cycles(self, tiles: Tiles, granule: int) -> np.ndarray:
+    def cycles(self, tiles: Tiles, band: Band) -> np.ndarray:
         """What a trip reads again is in the cache only if all that the last trip touched fits there.
 
         Windows that fit save time. That offsets what the band adds, but never all of it: no band is for speed alone.
@@ -200,4 +187,4 @@ class _Price:
         again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + tiles.total)
         added = self._cycles + again
         net = np.maximum(added - self._saved * (1 - machine.missed(tiles.total)), added / SMALL)
-        return net if granule == 1 else np.where(self._steps % granule, np.inf, net)
+        return net + barred_steps(self._rows, band.granule, band.is_level)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...dialect.polynomial import Size
 from .machine import Machine
 
 _TRIP, _TILE = 2, 4  # A loop's own instructions in a trip; cycles to set up a tile of a reduction.
@@ -34,14 +35,19 @@ Count = int | np.ndarray
 
 
 class Loop(NamedTuple):
-    """None stands for a number that is passed at run time."""
-
-    size: int | None
-    strides: tuple[int | None, ...]
+    size: Size
+    strides: tuple[Size, ...]
     """For each operand, in elements."""
     parallel: bool
     number: int | None = None
     """Its number in the body's `linalg.index` ops, if they use it."""
+
+    @property
+    def numbers(self) -> tuple[Size, ...]:
+        return self.size, *self.strides
+
+    def with_numbers(self, numbers: Sequence[Size]) -> "Loop":
+        return self._replace(size=numbers[0], strides=tuple(numbers[1:]))
 
 
 class Work(NamedTuple):
@@ -90,9 +96,7 @@ def coalesced(loops: Sequence[Loop]) -> tuple[Loop, ...]:
         if outer.parallel != inner.parallel or outer.number is not None or inner.number is not None:
             continue
         in_order = outer.parallel or (a < b and all(loop.parallel for loop in loops[a + 1 : b]))
-        if not in_order or outer.size is None or inner.size is None:
-            continue
-        if all(i is not None and o == i * inner.size for o, i in zip(outer.strides, inner.strides)):
+        if in_order and all(o == i * inner.size for o, i in zip(outer.strides, inner.strides)):
             joined = inner._replace(size=outer.size * inner.size)
             return coalesced([joined if d == b else loop for d, loop in enumerate(loops) if d != a])
     return tuple(loops)
@@ -102,7 +106,7 @@ def _trips(sizes: Sequence[Count], vector: int | None, lanes: int) -> list[Count
     return [-(-size // lanes) if d == vector else size for d, size in enumerate(sizes)]
 
 
-def _access(stride: int | None, lanes: int) -> float:
+def _access(stride: Size, lanes: int) -> float:
     return 1 if stride in (0, 1) or lanes == 1 else _EVERY_OTHER if stride == 2 else _LANE_BY_LANE * lanes
 
 

@@ -2,42 +2,45 @@
 
 from dataclasses import replace
 
+from ...dialect.polynomial import Size, symbol
 from .band import Band, Stage
 from .choices import Inner, Placed, Trip
-from .graph import Graph, Node, Operand, Task, Tensor
+from .graph import Graph, Node, Operand, Task, Tensor, usual
 from .windows import in_part
 
 
-def trips_are_alike(band: Band, step: int) -> bool:
-    """Whether no stage slides, accumulates, or has a border or a rest."""
-    count = band.sink.cut.rows // step
-    return count > 1 and all(
-        stage.cut.axis is not None and not stage.first and not stage.kept and rows == count * band.rows(stage, step)
-        for stage in band.stages.values()
-        for rows in (stage.cut.rows, *(share.task.sizes[share.loop] for share in stage.cut.shares))
-    )
+def trips_are_alike(band: Band, step: Size) -> bool:
+    """Whether there may be several, and no stage slides, accumulates or has a border."""
+    cuts = [stage.cut for stage in band.stages.values()]
+    has_borders = any(share.task.sizes[share.loop] != cut.rows for cut in cuts for share in cut.shares)
+    return step != band.sink.span and band.is_level and band.sink.cut.axis is not None and not has_borders
 
 
-def trip_of(band: Band, step: int) -> Trip:
-    tiles = {tensor: tensor.part(stage.cut.axis or 0, band.rows(stage, step)) for tensor, stage in band.stages.items()}
-    stand_ins: dict[tuple[Tensor, int], Tensor] = {}
+def trip_of(band: Band, step: Size) -> Trip:
+    granules = step // band.granule
+    if band.sink.span % step:
+        granules = symbol("granules", least=0, typical=max(usual(granules), 2))
+    rows = {stage: band.rows(stage, granules * band.granule) for stage in band.stages.values()}
+    tiles = {stage.tensor: stage.tensor.part(stage.cut.axis or 0, count) for stage, count in rows.items()}
+    stand_ins: dict[tuple[Tensor, Size], Tensor] = {}
 
-    def in_trip(operand: Operand, speed: int) -> Operand:
+    def in_trip(operand: Operand, speed: Size) -> Operand:
         if stage := band.stages.get(operand.tensor):
-            return in_part(operand, stage.cut.axis or 0, range(band.rows(stage, step)), tiles[operand.tensor])
+            return in_part(operand, stage.cut.axis or 0, 0, tiles[operand.tensor])
         stand_in = stand_ins.setdefault((operand.tensor, speed), replace(operand.tensor, bytes=0))
         return replace(operand, tensor=stand_in)
 
-    def tile(task: Task, loop: int, rows: int) -> Task:
-        *inputs, output = (in_trip(operand, operand.step(loop) * rows) for operand in (*task.inputs, task.output))
-        return replace(task.part(loop, 0, rows), inputs=tuple(inputs), output=output, follows=(loop, rows))
+    def tile(task: Task, loop: int, stage: Stage) -> Task:
+        pace = band.rows(stage, step)
+        *inputs, output = (in_trip(operand, operand.step(loop) * pace) for operand in (*task.inputs, task.output))
+        return replace(task.part(loop, 0, rows[stage]), inputs=tuple(inputs), output=output, follows=(loop, pace))
 
     nodes = []
-    for stage in reversed(band.stages.values()):
-        tasks = tuple(tile(task, loop, band.rows(stage, step)) for task, loop, _ in stage.cut.shares)
+    for stage in reversed(rows):
+        tasks = tuple(tile(task, loop, stage) for task, loop, _ in stage.cut.shares)
         nodes.append(replace(stage.cut.node, outputs=(tiles[stage.tensor],), tasks=tasks, wholes=()))
     end = Node(None, (), wholes=tuple(tiles[stage.tensor] for stage in band.results))
-    return Trip(Graph([*nodes, end]), {stand_in: key for key, stand_in in stand_ins.items()}, tiles)
+    return Trip(Graph([*nodes, end]), {stand_in: key for key, stand_in in stand_ins.items()}, tiles, granules)
 
 
 def inner_of(band: Band, trip: Trip, schedule: list[Placed]) -> Inner:

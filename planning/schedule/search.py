@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .choices import Move, Placed
-from .graph import Graph
+from .graph import Graph, usual
 from .growth import with_tiles
 from .limits import MOST_SLOWDOWN
 from .machine import Machine
@@ -91,7 +91,7 @@ class Schedules:
         staged = [sum(trip.tiles[result].bytes for result in inner.staged) for inner in inners]
         tiles = np.array([point.bytes for point in front]) + staged
         _, sizes = with_tiles(self.problem, move.after, band, Tiles(tiles, tiles + 1))
-        all_trips = len(band.trips(step)) * inside.problem.total_cycles
+        all_trips = usual(band.sink.span) / usual(step) * inside.problem.total_cycles
         cycles = move.cycles[variant] + all_trips * np.array([point.slowdown for point in front])
         return Move(move.before, move.after, sizes, cycles, lambda n: [placed._replace(inner=inners[n])])
 

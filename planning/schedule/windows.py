@@ -4,12 +4,14 @@ A tensor is cut along one dimension, into *rows*. Its elements are then [outer, 
 rows for one outer index. A window is the same run of elements in each period, whichever view reads it.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...dialect.layout import Layout
-from .graph import Node, Operand, Task, Tensor
+from ...dialect.polynomial import Size, exact_quotient, typical
+from .graph import Node, Operand, Task, Tensor, usual
 
-Hosting = tuple[Layout[int], Layout[int]]
+Hosting = tuple[Layout[Size], Layout[Size]]
 """A walk over a tensor, and the same walk over another in whose buffer it lies."""
 
 
@@ -18,9 +20,9 @@ class Need(NamedTuple):
 
     tensor: Tensor
     axis: int
-    step: int
-    low: int
-    high: int
+    step: Size
+    low: Size
+    high: Size
 
 
 class Share(NamedTuple):
@@ -28,49 +30,69 @@ class Share(NamedTuple):
 
     task: Task
     loop: int
-    first: int
+    first: Size
 
 
-def axis_of(operand: Operand, reach: int) -> int | None:
-    """The outermost dimension of its tensor that a move of `reach` elements crosses."""
-    tensor = operand.tensor
-    return next((d for d, stride in enumerate(tensor.strides) if tensor.shape[d] > 1 and stride <= reach), None)
+def axis_of(operand: Operand, reach: Size) -> int | None:
+    """The outermost dimension of its tensor that a move of `reach` elements usually crosses."""
+    dimensions = enumerate(zip(operand.tensor.shape, operand.tensor.strides))
+    return next((d for d, (size, stride) in dimensions if size != 1 and usual(stride) <= typical(reach)), None)
 
 
-def run_in_period(operand: Operand, sizes: tuple[int, ...], period: int) -> range | None:
-    """The elements that an operand reaches in each period. None if it runs from one period into the next."""
-    start = operand.offset % period
-    inner = ((stride, size) for stride, size in operand.view(sizes).axes if stride % period)
-    stop = start + 1 + sum(stride * (size - 1) for stride, size in inner)
-    return range(start, stop) if stop <= period else None
-
-
-def in_window(number: int, period: int, length: int) -> int:
+def in_window(number: Size, period: Size, length: Size) -> Size:
     """An offset or a stride in a tensor, as one in a buffer that has `length` elements for each period."""
     return number // period * length + number % period
 
 
+def run_along(
+    operand: Operand, sizes: tuple[Size, ...], axis: int, loop: int | None = None
+) -> tuple[Size, Size] | None:
+    """Where the elements that an operand reaches start and stop in each period. None if it runs into the next one.
+
+    The stop may be too high, but not by way of the dimensions that `loop` moves through.
+    """
+    view, period = operand.view(sizes), operand.tensor.period(axis)
+    if view.static or not operand.room:
+        return view.run_in(period, operand.tensor.count * view.count)
+    most = tuple(size if isinstance(size, int) else room for size, room in zip(view.sizes, operand.room))
+    if (run := replace(view, sizes=most).run_in(period, operand.tensor.count)) is None:
+        return None
+    dimensions = zip(operand.subscripts, most, view.sizes, view.strides)
+    unused = ((room - size) * (stride % period) for terms, room, size, stride in dimensions if loop in dict(terms))
+    return run[0], run[1] - sum(unused)
+
+
 def _need(share: Share, operand: Operand) -> Need | None:
-    tensor, sizes = operand.tensor, share.task.sizes
-    step, count = operand.step(share.loop), sizes[share.loop]
-    if (axis := axis_of(operand, step * (count - 1))) is None:
+    step, count = operand.step(share.loop), share.task.sizes[share.loop]
+    axis = axis_of(operand, step * (count - 1))
+    if axis is None or step % operand.tensor.period(axis) != step:
         return None
-    period = tensor.shape[axis] * tensor.strides[axis]
-    if (run := run_in_period(operand, sizes, period)) is None:
+    if (run := run_along(operand, share.task.sizes, axis, share.loop)) is None:
         return None
-    return Need(tensor, axis, step, run.start - step * share.first, run.stop - step * (share.first + count))
+    return Need(operand.tensor, axis, step, run[0] - step * share.first, run[1] - step * (share.first + count))
+
+
+def _share(task: Task, axis: int) -> Share | None:
+    """None if the sizes do not show at which row the task starts."""
+    output, loop = task.output, task.output.subscripts[axis][0][0]
+    tensor, view = output.tensor, output.view(task.sizes)
+    if not output.offset:
+        return Share(task, loop, 0)
+    outer, inner = (view.run_in(period, tensor.count) for period in (tensor.period(axis), tensor.strides[axis]))
+    first = outer and inner and exact_quotient(outer[0] - inner[0], tensor.strides[axis])
+    return None if first is None else Share(task, loop, first)
 
 
 class Cut:
     """A way to run a node a few rows at a time: along a dimension of its result, or along a reduction."""
 
-    def __init__(self, node: Node, axis: int | None, shares: list[Share], rows: int) -> None:
+    def __init__(self, node: Node, axis: int | None, shares: list[Share], rows: Size) -> None:
         self.node, self.shares, self.rows = node, shares, rows
         self.axis = axis
         """None if it accumulates. The tasks without a share then run ahead of the loop."""
         self.row = node.output.strides[axis or 0] if node.output.shape else 1
         """Elements of a row in one period."""
-        self.row_bytes = node.output.count // rows * node.output.width
+        self.row_bytes = usual(node.output.count) // usual(rows) * node.output.width
         """In all periods."""
         self.places: dict[tuple[Tensor, ...], Hosting | None] = {}
         """What bands have found out about hosting this node's tiles."""
@@ -85,20 +107,16 @@ def cuts_of(node: Node) -> dict[int | None, Cut]:
     """By axis. Only the outermost reduction is cut, so that its terms keep their order."""
     cuts: dict[int | None, Cut] = {}
     for axis, rows in enumerate(node.output.shape if node.tasks else ()):
-        stride = node.output.strides[axis]
-        shares = [
-            Share(t, t.output.subscripts[axis][0][0], t.output.offset // stride % rows) for t in node.tasks if rows > 1
-        ]
-        if shares:
+        shares = [share for task in node.tasks if rows != 1 and (share := _share(task, axis))]
+        if len(shares) == len(node.tasks):
             cuts[axis] = Cut(node, axis, shares, rows)
     if node.tasks and (last := node.tasks[-1]).reductions:
         cuts[None] = Cut(node, None, [Share(last, last.reductions[0], 0)], last.sizes[last.reductions[0]])
     return cuts
 
 
-def in_part(operand: Operand, axis: int, rows: range, part: Tensor) -> Operand:
-    """An operand that stays within some rows, as one of the tensor that holds only those."""
-    row = operand.tensor.strides[axis]
-    period, length = operand.tensor.shape[axis] * row, len(rows) * row
-    strides = tuple(in_window(stride, period, length) for stride in operand.strides)
-    return Operand(part, in_window(operand.offset, period, length) - rows.start * row, strides, operand.subscripts)
+def in_part(operand: Operand, axis: int, start: int, part: Tensor) -> Operand:
+    """An operand that stays within some rows from `start` on, as one of the tensor that holds only those."""
+    period, length = operand.tensor.period(axis), part.period(axis)
+    offset, *strides = (in_window(number, period, length) for number in (operand.offset, *operand.strides))
+    return Operand(part, offset - start * part.strides[axis], tuple(strides), operand.subscripts)

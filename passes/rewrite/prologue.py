@@ -1,0 +1,49 @@
+"""Brings the assertions on a function's arguments to its start, where the analysis of sizes can rely on them."""
+
+from collections import defaultdict
+
+from ...analysis.dependences import is_tensor_barrier
+from ...analysis.expressions import Expr
+from ...analysis.program import Function
+from ...analysis.shape_rules import Rule, ShapeRules
+from ...analysis.snapshot import Op
+from ...analysis.symbolic import SymbolicSizes
+from ...dialect.builder import Builder
+from .size_emitter import SizeEmitter
+
+
+def assert_on_entry(function: Function) -> None:
+    """They keep their order, and pass no other side effect. Sizes that an op needs to agree are asserted to."""
+    snapshot, algebra = function.snapshot, SymbolicSizes(function, trusts_prologue=False).algebra
+    emit = SizeEmitter.inside(snapshot, Builder.at_start(function.handle))
+    rules: dict[Op, list[Rule]] = defaultdict(list)
+    for rule in ShapeRules(snapshot, algebra.expressions):
+        rules[rule.op].append(rule)
+    asserted: set[Expr] = set()
+
+    def check(op: Op, condition: Expr, message: object) -> None:
+        if condition not in asserted:
+            asserted.add(condition)
+            emit.builder.location = op.location
+            emit.builder.op("cf.assert", [emit(condition)], attributes={"msg": message})
+
+    moved = []
+    for op in snapshot.blocks[0].ops:
+        if any(is_tensor_barrier(function.points_to, inner) for inner in snapshot.within(op)):
+            break
+        if op.name == "cf.assert":
+            condition = algebra.plain(algebra.expressions.number(op.operands[0]))
+            if algebra.of(condition):
+                moved.append(op)
+            elif condition.known_at_entry:
+                moved.append(op)
+                check(op, condition, op.handle.attributes["msg"])
+                algebra.learn(condition)
+        for rule in rules[op]:
+            condition = algebra.plain(rule.condition)
+            if condition.known_at_entry and (algebra.of(condition) == 0 or algebra.learn(condition)):
+                check(op, condition, rule.problem)
+    for op in moved:
+        op.handle.erase()
+    if moved or asserted:
+        function.changed()
