@@ -82,6 +82,11 @@ class Algebra:
     def known_at_entry(self, size: Size) -> bool:
         return all(self._sources[symbol].known_at_entry for symbol in symbols_of(size))
 
+    def leaves(self, size: Size) -> list[Expr]:
+        """What it is computed from, other than arguments and constants."""
+        sources = (self._sources[symbol] for symbol in symbols_of(size))
+        return [expr for expr in in_order(sources) if not expr.operands and not expr.known_at_entry]
+
     def assume(self, leaf: Expr, size: Size) -> None:
         """Until `forget`."""
         self._known[leaf] = size

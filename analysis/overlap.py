@@ -207,7 +207,7 @@ class Overlaps:
         if x not in snapshot.arguments or not (y_global or y in snapshot.arguments):
             return False
         position = snapshot.arguments.index(x)
-        if arena_argument(function.handle, position):
+        if arena_argument(function.handle, position) or x in function.points_to.donated:
             return True
         return not y_global and self._apart_in_all_calls(function, position, snapshot.arguments.index(y))
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..dialect.bindings import attribute, signature_of
-from ..dialect.plan import PINNED
+from ..dialect.plan import PINNED, donations
 from ..dialect.semantics import CAPTURE, FREE, POINTER, READ, UNKNOWN, WRITE
 from .snapshot import Op, Point, Snapshot, ValueId
 
@@ -191,10 +191,14 @@ class PointsTo:
         return Summary(modes, views, foreign, effects, {position[b] for b in self.observed if b in position})
 
     def is_local(self, buffer: ValueId) -> bool:
-        """Whether the buffer is made here, and nothing that we cannot see reaches it, by a pointer or by its pin."""
+        """Whether the buffer is ours, and nothing that we cannot see reaches it, by a pointer or by its pin."""
         op = self.snapshot.defining_op(buffer)
-        made_here = op is not None and op.traits.fresh
-        return made_here and buffer not in self.captured and buffer not in self.pinned
+        is_ours = buffer in self.donated if op is None else op.traits.fresh
+        return is_ours and buffer not in self.captured and buffer not in self.pinned
+
+    @cached_property
+    def donated(self) -> Collection[ValueId]:
+        return {self.snapshot.arguments[position] for position in donations(self.snapshot.handle)}
 
     @cached_property
     def pinned(self) -> Collection[ValueId]:

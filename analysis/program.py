@@ -6,7 +6,17 @@ from collections import Counter
 from functools import cached_property
 from itertools import chain
 
-from ..dialect.bindings import attribute, attributes_of, children, collect, has_body, ir_of, signature_of, symbol_name
+from ..dialect.bindings import (
+    attribute,
+    attributes_of,
+    children,
+    collect,
+    has_body,
+    ir_of,
+    is_private,
+    signature_of,
+    symbol_name,
+)
 from ..dialect.handles import Operation
 from ..dialect.structured import Structured
 from ..dialect.types import is_tensor
@@ -143,8 +153,7 @@ class Program:
 
     def is_internal(self, function: Function) -> bool:
         """Whether only plain calls in this program reach the function, so that its signature is ours to change."""
-        visibility = attribute(function.handle, "sym_visibility")
-        private = visibility is not None and visibility.value == "private" and self.root.name != "func.func"
+        private = is_private(function.handle) and self.root.name != "func.func"
         called = bool(self._callers[function.name]) and self.summary(function.name) is not None
         return private and called and function.name not in self._referenced
 
@@ -157,6 +166,13 @@ class Program:
             if any(map(is_tensor, types)):
                 return True
         return False
+
+    def is_recursive(self, function: Function) -> bool:
+        return self._depths[function.name] is None
+
+    def is_referenced(self, function: Function) -> bool:
+        """Whether anything but a plain call in this program refers to it."""
+        return function.name in self._referenced
 
     def is_entry(self, function: Function) -> bool:
         """Whether nothing in this program calls the function or refers to it."""

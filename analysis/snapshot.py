@@ -144,13 +144,12 @@ class Snapshot:
             self.definer.append(None)  # type: ignore[arg-type]  # A use may be read before its definition.
         return found
 
-    def layout(self, value: ValueId, symbolic: bool = False) -> Layout[Size] | None:
-        """The layout of a memref, if it is wholly static; or with `symbolic`, if it is dense with dynamic sizes."""
+    def layout(self, value: ValueId) -> Layout[int] | None:
+        """The layout of a memref, if it is wholly static."""
         type_ = self.types[value]
         if id(type_) not in self._layouts:
             self._layouts[id(type_)] = static_layout(type_)
-        is_dynamic = symbolic and self.is_memref[value] and min(self.shape(value) or [0]) < 0
-        return layout_of(type_, value) if is_dynamic and is_identity(type_) else self._layouts[id(type_)]
+        return self._layouts[id(type_)]
 
     def shape(self, value: ValueId) -> tuple[int, ...] | None:
         key = id(self.types[value])

@@ -10,14 +10,14 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..dialect.layout import Layout
-from ..dialect.polynomial import Size
+from ..dialect.polynomial import Size, is_natural
 from ..dialect.semantics import WRITE
-from ..dialect.types import element_alignment, element_bytes, is_identity, typical_bytes
+from ..dialect.types import element_alignment, element_bytes, is_identity
 from ..dialect.units import Bytes
 from .alignment import suffices
 from .plannable import is_simple
 from .program import Function
-from .snapshot import Op, Position, ValueId
+from .snapshot import Block, Op, Position, ValueId
 
 
 class Phase(IntEnum):
@@ -46,9 +46,14 @@ class Time(NamedTuple):
 class View:
     value: ValueId
     layout: Layout[Size]
+    hull: Layout[Size]
+    """A layout with a static offset, among whose elements its own lie."""
     home: Storage
     rigid: bool = False
     """Whether some user needs this very type."""
+
+    def meets(self, place: Layout[Size]) -> bool:
+        return self.layout.meets(place) and (self.hull is self.layout or self.hull.meets(place))
 
 
 @dataclass(eq=False)
@@ -69,10 +74,12 @@ _TIME = attrgetter("time")
 class Storage:
     root: ValueId
     alloc: Op | None
-    """None for memory from outside the block, which is only ever a place to read."""
+    """None for memory from outside the block."""
     count: Size = 0
     bytes: Bytes = Bytes(0)
     movable: bool = False
+    is_writable: bool = False
+    """Whether these are all its accesses in the block. If not, it is only ever a place to read."""
     views: list[View] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
     guests: list[Op] = field(default_factory=list)
@@ -96,35 +103,83 @@ class Storage:
     def between(self, start: Time, stop: Time, place: Layout[Size] | None = None) -> Iterator[Access]:
         """The accesses from `start` up to `stop`; with a `place`, only those that may touch it."""
         first, end = (bisect_left(self.accesses, time, key=_TIME) for time in (start, stop))
-        return (access for access in self.accesses[first:end] if place is None or access.view.layout.meets(place))
+        return (access for access in self.accesses[first:end] if place is None or access.view.meets(place))
 
 
-def read_storage(function: Function, alloc: Op) -> Storage | None:
-    """None unless the alloc is dense, and all its uses can be followed inside its block."""
-    snapshot, root = function.snapshot, alloc.results[0]
-    layout, type_ = snapshot.layout(root, symbolic=True), snapshot.types[root]
-    if not is_simple(function, root) or not layout or not is_identity(type_) or not element_bytes(type_.element_type):
+def known_layout(function: Function, value: ValueId, block: Block) -> Layout[Size] | None:
+    """Of a memref that a block uses, if it runs forwards and could be made anew there."""
+    snapshot = function.snapshot
+    if not snapshot.is_memref[value] or snapshot.layout(value):
+        return snapshot.layout(value)
+    maker = snapshot.maker(value)
+    is_inner = maker and maker.block is not block and maker.ancestor_in(block)
+    if is_inner or (layout := function.sizes.layout(value)) is None or function.sizes.ready_at(layout, block) is None:
         return None
-    returned = root in function.points_to.returned
+    is_empty = any(isinstance(size, int) and size < 1 for size in layout.sizes)
+    is_dense = layout == Layout.dense(layout.sizes)
+    return layout if not is_empty and (is_dense or all(map(is_natural, layout.strides))) else None
+
+
+def _is_followed(function: Function, buffer: ValueId) -> bool:
+    """Whether it is ours, and stays where it is for as long as it is used."""
+    points_to = function.points_to
+    return points_to.is_local(buffer) and buffer not in points_to.frees and buffer not in points_to.observed
+
+
+def states_of(function: Function, block: Block) -> list[ValueId]:
+    """The arguments of a block that it may overwrite, and reaches in no other way: donated ones, and a loop's own."""
+    points_to = function.points_to
+    if block is function.snapshot.blocks[0]:
+        donated = (argument for argument in block.arguments if argument in points_to.donated)
+        return [value for value in donated if value in points_to.root and _is_alone(function, value, block)]
+    carried = block.arguments if block.parent and block.parent.name == "scf.for" and not block.concurrent else []
+    return [value for value in carried if function.snapshot.is_memref[value] and _is_alone(function, value, block)]
+
+
+def _is_alone(function: Function, argument: ValueId, block: Block) -> bool:
+    points_to, buffers = function.points_to, function.points_to.buffers(argument)
+    if not all(_is_followed(function, buffer) for buffer in buffers):
+        return False
+    carriers = {carrier for buffer in buffers for carrier in points_to.carriers[buffer]} - {argument}
+    if any(op.ancestor_in(block) for carrier in carriers for op, _, _ in points_to.uses[carrier]):
+        return False
+    others = (carriers | buffers) - {argument}
+    return not any(function.useranges.holds(root, block.ops[0].point) for root in others)
+
+
+def read_storage(function: Function, root: ValueId, block: Block) -> Storage | None:
+    """Of an alloc or a state of a block. None unless it is dense, and all its uses can be followed inside the block."""
+    snapshot, alloc = function.snapshot, function.allocs.get(root)
+    layout, type_ = known_layout(function, root, block), snapshot.types[root]
+    if not layout or not is_identity(type_) or not element_bytes(type_.element_type):
+        return None
+    if alloc and not is_simple(function, root):
+        return None
+    is_temporary = alloc is not None and root not in function.points_to.returned
     # In its new place it may be aligned for its elements and no more.
-    movable = not returned and suffices(function, root, element_alignment(type_.element_type))
-    storage = Storage(root, alloc, layout.count, Bytes(0) if returned else typical_bytes(type_), movable)
-    storage.views.append(View(root, layout, storage))
+    movable = is_temporary and suffices(function, root, element_alignment(type_.element_type))
+    size = function.sizes.typical_bytes(root) if is_temporary else Bytes(0)
+    storage = Storage(root, alloc, layout.count, size, movable, is_writable=True)
+    storage.views.append(View(root, layout, layout, storage))
     nearest = {root: storage.views[0]}  # For each value, the view that it is, or else lies in.
     for op, position, mode in function.points_to.uses[root]:
-        top, view = op.ancestor_in(alloc.block), nearest.get(op.operands[position])
+        top, view = op.ancestor_in(block), nearest.get(op.operands[position])
         if top is None or view is None:
             return None
-        exact = view.value == op.operands[position]
+        exact, stays_inside = view.value == op.operands[position], op.traits.view in ("whole", "part")
         if not op.semantics.aliases or position or mode:
             view.rigid |= not op.traits.any_layout
             if not op.traits.measures:
                 storage.accesses.append(Access(Time(top.position), op, position, view, bool(mode & WRITE), exact))
-        elif exact and layout.static and op.traits.view and (own := snapshot.layout(op.results[0])):
-            storage.views.append(View(op.results[0], own, storage))
+        elif exact and op.traits.view and (own := known_layout(function, op.results[0], block)):
+            hull = own if isinstance(own.offset, int) else view.hull if stays_inside else layout
+            storage.views.append(View(op.results[0], own, hull, storage))
             nearest[op.results[0]] = storage.views[-1]
-        elif op.traits.view in ("whole", "part") or view.value == root:
+        elif stays_inside or view.value == root:
             nearest[op.results[0]], view.rigid = view, True
+        elif op.traits.view:
+            nearest[op.results[0]] = nearest[root]
+            view.rigid = nearest[root].rigid = True
         else:
             return None
     return storage if storage.accesses else None

@@ -24,7 +24,7 @@ from ..dialect.units import Bytes
 from .algebra import Algebra
 from .expressions import Expr
 from .sizes import SizeExpressions
-from .snapshot import Op, Snapshot, ValueId
+from .snapshot import Block, Op, Position, Snapshot, ValueId
 
 if TYPE_CHECKING:
     from .program import Function
@@ -44,7 +44,8 @@ def _leading_assertions(snapshot: Snapshot) -> list[Op]:
 
     def is_scalar(op: Op) -> bool:
         is_plain = op.traits.pure and not any(snapshot.shape(value) != () for value in op.operands)
-        return not op.regions and (is_plain or op.traits.measures or op.traits.asserts)
+        is_given = not op.operands and not op.side_effects and op is not op.block.ops[-1]
+        return not op.regions and (is_plain or is_given or op.traits.measures or op.traits.asserts)
 
     return [op for op in takewhile(is_scalar, snapshot.blocks[0].ops) if op.name == "cf.assert"]
 
@@ -78,7 +79,7 @@ class SymbolicSizes:
             True
         ):  # What goes round a loop is taken to keep its size, unless some way round is then seen to change it.
             algebra.forget()
-            for value in self._dynamic_values:
+            for value in self.dynamic_values:
                 for extent in (extent for extent in expressions.extents(value) if extent in carried):
                     algebra.assume(extent, algebra.size(carried[extent][0]))
                 if (maker := snapshot.defining_op(value)) and maker.block is snapshot.blocks[0]:
@@ -90,7 +91,7 @@ class SymbolicSizes:
             carried = {extent: carried[extent] for extent in kept}
 
     @cached_property
-    def _dynamic_values(self) -> list[ValueId]:
+    def dynamic_values(self) -> list[ValueId]:
         """The results of an op come after the values inside it."""
         snapshot = self._snapshot
 
@@ -113,7 +114,7 @@ class SymbolicSizes:
 
     @property
     def has_dynamic_tensors(self) -> bool:
-        return any(self._snapshot.is_tensor[value] for value in self._dynamic_values)
+        return any(self._snapshot.is_tensor[value] for value in self.dynamic_values)
 
     def is_dynamic(self, value: ValueId) -> bool:
         """Whether it is ranked, and its type leaves some dimension open."""
@@ -164,6 +165,15 @@ class SymbolicSizes:
             self._layouts[value] = None  # Unreachable code may hold a cycle of views.
             self._layouts[value] = self._snapshot.layout(value) or self._read_layout(value)
         return self._layouts[value]
+
+    def ready_at(self, layout: Layout[Size], block: Block) -> Position | None:
+        """From where on in a block that sees it the layout can be computed. None if that takes a memref's own strides."""
+        numbers = [number for number in (layout.offset, *layout.sizes, *layout.strides) if not isinstance(number, int)]
+        leaves = [leaf for number in numbers for leaf in self.algebra.leaves(number)]
+        if any(leaf.name == "step" for leaf in leaves):
+            return None
+        makers = (self._snapshot.defining_op(leaf.detail[0]) for leaf in leaves)
+        return Position(max((op.position + 1 for op in makers if op and op.block is block), default=0))
 
     def _read_layout(self, value: ValueId) -> Layout[Size] | None:
         type_, op = self._snapshot.types[value], self._snapshot.defining_op(value)

@@ -1,5 +1,6 @@
 """Reads a block of tensor ops as the graph that the scheduler works on."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..dialect.bindings import body_of, has_uses
@@ -10,7 +11,8 @@ from ..dialect.types import element_bytes
 from ..planning.schedule.graph import Graph, Node, Operand, Task, Tensor
 from .dependences import is_tensor_barrier
 from .program import Function
-from .snapshot import Op, ValueId
+from .snapshot import Block, Op, ValueId
+from .updates import donated_chains, updates_in
 
 
 class Body(NamedTuple):
@@ -26,10 +28,12 @@ class View(NamedTuple):
 
 
 class TensorGraph:
-    """Of a function of one block."""
+    """Of one block. What it takes from outside costs it nothing, but the tensors that a loop carries are its own."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, block: Block, peaks: Mapping[Block, int]) -> None:
+        """`peaks` has the bytes of the blocks inside it."""
         self._function, self._snapshot, self._sizes = function, function.snapshot, function.sizes
+        self.block, self._peaks = block, peaks
         self.views: dict[ValueId, View] = {}
         """For each dense, ranked tensor."""
         self.roots: dict[Tensor, ValueId] = {}
@@ -37,10 +41,38 @@ class TensorGraph:
         self.starts: set[ValueId] = set()
         """The empty tensors, and the fills that are part of the one node whose output they start."""
         self._fills: dict[ValueId, Op] = {}
-        self.block, self._has_buffers = self._snapshot.blocks[0], bool(self._snapshot.named("bufferization.to_tensor"))
-        for argument in self.block.arguments:
-            self._define(argument, is_temporary=False)
-        self.graph = Graph([node for op in self.block.ops if (node := self._read(op))])
+        self._has_buffers = bool(self._snapshot.named("bufferization.to_tensor"))
+        self._updates, chains = updates_in(function, block), donated_chains(function)
+        self._in_arguments = {op for chain in chains.values() for op, _ in chain}
+        """The updates of donated arguments. They stay as they are, for bufferization to run in place."""
+        self._free = {*chains, *(operand for chain in chains.values() for _, operand in chain)}
+        is_loop = block.parent is not None and block.parent.name == "scf.for"
+        arguments = tuple(self._define(argument, is_temporary=is_loop) for argument in block.arguments)
+        for op in self._snapshot.within(block.ops[0], block.ops[-1]) if block.parent else ():
+            for value in op.operands:
+                self._take_from_outside(value)
+        nodes = [node for op in block.ops if (node := self._read(op))]
+        self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent else nodes)
+
+    def _take_from_outside(self, value: ValueId) -> None:
+        maker, owner = self._snapshot.maker(value), self.block.parent
+        if value in self.tensors or (maker and owner and (maker is owner or owner.encloses(maker))):
+            return
+        if (op := self._snapshot.defining_op(value)) and op.traits.view and self._snapshot.is_tensor[value]:
+            self._take_from_outside(op.operands[0])
+        if not op or not self._read_view(op):
+            self._define(value, is_temporary=False)
+
+    def _read_view(self, op: Op) -> bool:
+        """Makes a reshape or a slice part of its users, if strides can express it."""
+        if not op.traits.view or op.operands[0] not in self.views or self._shape(op.results[0]) is None:
+            return False
+        tensor, source = self.views[op.operands[0]]
+        layout = self._sizes.view_of(source, op)
+        if layout is None or not all(stride and is_natural(stride) for stride in layout.strides):
+            return False
+        self.tensors[op.results[0]], self.views[op.results[0]] = tensor, View(tensor, layout)
+        return True
 
     def _shape(self, value: ValueId) -> tuple[Size, ...] | None:
         if not self._snapshot.is_tensor[value] or self._snapshot.shape(value) is None:
@@ -51,7 +83,8 @@ class TensorGraph:
 
     def _define(self, value: ValueId, is_temporary: bool = True) -> Tensor:
         type_, shape = self._snapshot.types[value], self._shape(value)
-        size = self._sizes.typical_bytes(value) if is_temporary and self._snapshot.is_tensor[value] else 0
+        takes_room = is_temporary and self._snapshot.is_tensor[value] and value not in self._free
+        size = self._sizes.typical_bytes(value) if takes_room else 0
         element = type_ if shape is None else type_.element_type
         tensor = self.tensors[value] = Tensor(shape or (), element, element_bytes(element) or 1, size)
         self.roots[tensor] = value
@@ -68,9 +101,7 @@ class TensorGraph:
             self._define(result, is_temporary=False)
             self.starts.update(op.results if op.traits.blank else ())
             return None
-        if result is not None and shape is not None and (layout := self._view(op)):
-            self.tensors[result] = self.tensors[op.operands[0]]
-            self.views[result] = View(self.tensors[result], layout)
+        if self._read_view(op):
             return None
         if result is not None and shape is not None and self._is_absorbed_fill(op):
             self._fills[result] = op
@@ -80,19 +111,19 @@ class TensorGraph:
         outputs = tuple(self._define(value, op.name != "bufferization.to_tensor") for value in op.results)
         inside = self._snapshot.within(op)
         is_barrier = any(is_tensor_barrier(self._function.points_to, inner) for inner in inside)
-        tasks, wholes = self._tasks(op, outputs[0]) if shape is not None and not is_barrier else ([], [])
+        is_movable = shape is not None and not is_barrier and op not in self._in_arguments and result not in self._free
+        tasks, wholes = self._tasks(op, outputs[0]) if is_movable else ([], [])
         if not tasks:
             wholes = [value for inner in inside for value in inner.operands]
         used = tuple(self.tensors[value] for value in wholes if value in self.tensors)
         asserts = any(inner.side_effects for inner in inside)
         may_trap = any(inner.body_may_trap or (inner.traits.may_trap and not inner.traits.view) for inner in inside)
-        return Node(op, outputs, tuple(tasks), used, is_barrier, asserts, may_trap)
-
-    def _view(self, op: Op) -> Layout[Size] | None:
-        if not op.traits.view or op.operands[0] not in self.views:
-            return None
-        layout = self._sizes.view_of(self.views[op.operands[0]].layout, op)
-        return layout if layout and all(stride and is_natural(stride) for stride in layout.strides) else None
+        updated = tuple(self.tensors[value] for value in sorted(self._updates.get(op, ())) if not tasks)
+        scratch = max((self._peaks.get(block, 0) for region in op.regions for block in region), default=0)
+        inner_own = sum(tensor.bytes for tensor in outputs)  # The blocks' peaks count them too.
+        return Node(
+            op, outputs, tuple(tasks), used, is_barrier, asserts, may_trap, updated, max(scratch - inner_own, 0)
+        )
 
     def _is_nest(self, op: Op) -> bool:
         """Whether it is a linalg op with one result, whose tiles can each be written as a loop nest."""
@@ -115,7 +146,8 @@ class TensorGraph:
         structured = self._function.structured[op]
         is_plain = structured.is_fill and not any(value in self.views for value in op.operands[: structured.inputs])
         only_starts = users[0].operands.count(result) == 1 and users[0].destination(0) == result
-        return is_plain and only_starts and self._may_move_its_result(op)
+        is_kept = users[0] in self._in_arguments or users[0].results[0] in self._free
+        return is_plain and only_starts and not is_kept and self._may_move_its_result(op)
 
     def _tasks(self, op: Op, output: Tensor) -> tuple[list[Task], list[ValueId]]:
         """And the values that they use other than as operands."""

@@ -96,6 +96,10 @@ def symbol_name(op: Operation) -> str:
     return op.attributes["sym_name"].value
 
 
+def is_private(function: Operation) -> bool:
+    return getattr(attribute(function, "sym_visibility"), "value", None) == "private"
+
+
 def argument_attribute(function: Operation, index: int, name: str, table: str = "arg_attrs") -> Attribute | None:
     entries = attribute(function, table)
     if entries is None:

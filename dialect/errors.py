@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from .handles import Location
@@ -27,6 +28,11 @@ class BufplanError(Exception):
         self.location = None if isinstance(location, str) else location
         place = location if location is None or isinstance(location, str) else place_of(location)
         super().__init__(f"{place}: error: {message}" if place else f"error: {message}")
+
+
+def remark(message: str, location: Location) -> None:
+    """The bindings cannot emit one, so it goes straight to standard error."""
+    print(f"{place_of(location)}: remark: {message}", file=sys.stderr)
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:

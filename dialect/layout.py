@@ -160,16 +160,16 @@ def moved(view: Layout[Size], source: Layout[Size], target: Layout[Size]) -> Lay
     return Layout(target.offset + image(view.offset), view.sizes, tuple(strides))
 
 
-def layout_of(type_: Type, owner: object = "") -> Layout[Size] | None:
-    """Of a memref type, if it is strided. Each dynamic number is a symbol, named after `owner`."""
+def layout_of(type_: Type) -> Layout[Size] | None:
+    """Of a memref type, if it is strided. Each dynamic number is a symbol, which says nothing of any other type's."""
     ir = ir_of(type_)
     if not isinstance(type_, ir.MemRefType):
         return None
-    sizes = tuple(n if n >= 0 else symbol(f"{owner}.size{d}", least=0) for d, n in enumerate(type_.shape))
+    sizes = tuple(n if n >= 0 else symbol(f"size{d}", least=0) for d, n in enumerate(type_.shape))
     if not isinstance(type_.layout, ir.StridedLayoutAttr):
         return Layout.dense(sizes) if is_identity(type_) else None
     dynamic, numbers = ir.ShapedType.get_dynamic_stride_or_offset(), (type_.layout.offset, *type_.layout.strides)
-    offset, *strides = (symbol(f"{owner}.step{i}") if n == dynamic else n for i, n in enumerate(numbers))
+    offset, *strides = (symbol(f"step{i}") if n == dynamic else n for i, n in enumerate(numbers))
     return Layout(offset, sizes, tuple(strides))
 
 

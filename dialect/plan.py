@@ -27,6 +27,8 @@ ARENA_ARGUMENT = "bufplan.arena"
 """On a function argument that is an arena: its alignment and pointer width."""
 ARENA_BYTES = "bufplan.arena_bytes"
 """On a function whose caller passes the arena: its size, or the function that computes it."""
+DONATED = "bufplan.donated"
+"""On a function argument that overlaps no other, and may be overwritten: the result that it becomes, or else a unit."""
 MAX_SHAPE, MAX_VALUE = "bufplan.max_shape", "bufplan.max"
 """On a function argument: upper bounds of its dimensions, or of its value."""
 
@@ -169,6 +171,12 @@ def declare_arena_argument(function: Operation, alignment: int, pointer_width: i
     builder = Builder.at_start(function)
     facts = {"alignment": builder.attr(alignment), "pointer_width": builder.attr(pointer_width)}
     mark_arguments(function, ARENA_ARGUMENT, {-1: builder.ir.DictAttr.get(facts)})
+
+
+def donations(function: Operation) -> dict[int, int | None]:
+    """The positions of the donated arguments, each with that of the result that it becomes."""
+    entries = enumerate(attribute(function, "arg_attrs") or ())
+    return {position: getattr(entry[DONATED], "value", None) for position, entry in entries if DONATED in entry}
 
 
 def arena_argument(function: Operation, position: int) -> tuple[int, int] | None:

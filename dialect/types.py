@@ -89,10 +89,6 @@ def typical_count(shape: Iterable[int]) -> int:
     return math.prod(size if size >= 0 else TYPICAL_SIZE for size in shape)
 
 
-def typical_bytes(type_: Type) -> Bytes:
-    return Bytes((element_bytes(type_.element_type) or 1) * typical_count(shape_of(type_) or ()))
-
-
 def space_name(type_: Type) -> str:
     """A memref's memory space as text: "0" for the default, "1" for `1` and for `1 : i32`."""
     space = type_.memory_space

@@ -32,6 +32,7 @@ class FitMemory(Pass):
     limit: Bytes = option(0, "the most that the arenas may take together")
     then: str = option("bufferize{frees=false},plan-memory", "the passes that will follow, up to the plan")
     split: bool = option(True, "if false, only check the limit")
+    share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     vector_bits: int = option(256, "the width of the target's vector registers")
 
     def run(self, program: Program) -> None:
@@ -45,7 +46,7 @@ class FitMemory(Pass):
             trials += [self._try(program, passes) for passes in (self._split_peak(), self._aimed_at(1))]
         fitting = [found for found in trials if found.size <= self.limit]
         if not fitting:
-            raise self._failure(program, min(trials, key=lambda found: found.size).plan)
+            raise self._failure(program, min(trials, key=lambda found: found.size))
         target = self.limit
         for _ in range(_AIMS if fitting[0].passes else 0):
             if target <= max(trials[-1].estimate, 1):
@@ -64,14 +65,16 @@ class FitMemory(Pass):
     def _try(self, program: Program, passes: str) -> _Trial:
         with trial(program.root, f"{passes},{self.then}") as (copy, statistics):
             plan = PlanSummary.of(copy)
+            entries = [function.name for function in copy.functions if self.share_arena and copy.is_entry(function)]
         if plan.arena_bytes is None:
             message = "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'"
             raise BufplanError(message, program.root.location)
-        return _Trial(passes, plan, plan.arena_bytes, statistics["estimated peak"])
+        own = [sum(a.size or 0 for a in plan.arenas if (a.function, a.kind) == (name, "arena")) for name in entries]
+        return _Trial(passes, plan, plan.arena_bytes - sum(own) + max(own, default=0), statistics["estimated peak"])
 
-    def _failure(self, program: Program, plan: PlanSummary) -> BufplanError:
-        arena = max((arena for arena in plan.arenas if arena.kind == "arena"), key=lambda arena: arena.size or 0)
-        lines = [f"cannot fit {self.limit} bytes: the least found is {plan.arena_bytes} bytes"]
+    def _failure(self, program: Program, least: _Trial) -> BufplanError:
+        arena = max((arena for arena in least.plan.arenas if arena.kind == "arena"), key=lambda arena: arena.size or 0)
+        lines = [f"cannot fit {self.limit} bytes: the least found is {least.size} bytes"]
         for buffer in (arena.buffers[i] for i in arena.at_peak[:_LISTED]):
             lines.append(f"{buffer.location}: note: {buffer.type} holds {buffer.size} bytes at the peak")
         return BufplanError("\n".join(lines), program[arena.function].handle.location)

@@ -7,7 +7,7 @@ from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
 from .manager import Pipeline
 
-ON_TENSORS = ("resolve-sizes", "fuse-elementwise", "reorder{memrefs=false}")
+ON_TENSORS = ("inline-calls", "resolve-sizes", "fuse-elementwise", "reorder{memrefs=false}")
 ON_MEMREFS = (
     "bufferize{frees=false}",
     "lift-results",
@@ -34,16 +34,22 @@ class Plan(Pipeline):
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
     verify: bool = option(True, "check the plan")
     vector_bits: int = option(256, "the width of the target's vector registers")
+    donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
+    share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
 
     def expand(self) -> str:
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
-        finish = ",".join([*ON_MEMREFS, f"plan-memory{{borrow-results {settings}}}"])
+        plan = f"plan-memory{{borrow-results {settings}}}"
+        finish, limit = ",".join([*ON_MEMREFS, plan]), f"limit={self.memory_limit} share-arena={self.share_arena}"
         machine = f"vector-bits={self.vector_bits}"
         if self.memory_limit is None:
             split = f"split-peak{{{machine}}}" if self.split else ""
         else:
-            split = f"fit-memory{{limit={self.memory_limit} split={self.split} {machine} then='{finish}'}}"
-        return ",".join([*ON_TENSORS, split, finish, "verify-plan" if self.verify else ""])
+            split = f"fit-memory{{{limit} split={self.split} {machine} then='{finish}'}}"
+        positions = "" if self.donate == "true" else self.donate
+        donate = "" if self.donate in (None, "false") else f"donate-arguments{{positions={positions}}}"
+        rewrites = [donate, *ON_TENSORS, split, *ON_MEMREFS, "explain-donations"]
+        return ",".join([*rewrites, plan, "verify-plan" if self.verify else ""])
 
 
 @register_pass("bufplan-optimize")

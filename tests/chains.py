@@ -1,6 +1,6 @@
 """Generates chains of linalg ops on tensors, with odd sizes, strides, padding, reshapes and several users.
 
-The elements are floats or integers, which wrap around.
+The elements are floats or integers, which wrap around. Half of the programs have sizes that only the run tells.
 """
 
 import math
@@ -13,6 +13,49 @@ FLOAT_OPS = {"add": "arith.addf", "sub": "arith.subf", "max": "arith.maximumf", 
 INTEGER_OPS = {"add": "arith.addi", "sub": "arith.subi", "max": "arith.maxsi", "mul": "arith.muli"}
 
 
+CALLS = 3
+
+
+class Run:
+    """A dynamic size: its name in the program, and its value in each call. Arithmetic on it writes ops."""
+
+    def __init__(self, chain, values, text=None):
+        self.chain, self.values = chain, np.array(values)
+        self.name = text and chain.value((), text)
+
+    def _apply(self, op, other, compute):
+        text = f"arith.{op} {self.name}, {self.chain.index(other)} : index"
+        return Run(self.chain, compute(self.values, values_of(other)), text)
+
+    def __add__(self, other):
+        return self._apply("addi", other, np.add)
+
+    def __sub__(self, other):
+        return self._apply("subi", other, np.subtract)
+
+    def __mul__(self, other):
+        return self._apply("muli", other, np.multiply)
+
+    def __floordiv__(self, other):
+        return self._apply("floordivsi", other, np.floor_divide)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __eq__(self, other):
+        return isinstance(other, Run) and (self.values == other.values).all()
+
+    def __repr__(self):
+        return self.name
+
+
+def values_of(size):
+    return size.values if isinstance(size, Run) else np.full(CALLS, size)
+
+
+def least(size):
+    return values_of(size).min()
+
+
 class Chain:
     def __init__(self, seed):
         self.rng, self.numbers = random.Random(seed), np.random.default_rng(seed)
@@ -21,15 +64,27 @@ class Chain:
         self.is_float = self.element == "f32"
 
     def type(self, shape):
-        return f"tensor<{''.join(f'{n}x' for n in shape)}{self.element}>"
+        return f"tensor<{''.join(('?x' if isinstance(n, Run) else f'{n}x') for n in shape)}{self.element}>"
+
+    def index(self, size):
+        return size.name if isinstance(size, Run) else self.value((), f"arith.constant {size} : index")
+
+    def first_size(self, low, high, is_dynamic):
+        """A dynamic one is also tried shorter than any tile."""
+        size, other = (self.rng.randint(low, high) for _ in range(2))
+        return Run(self, [size, other, self.rng.choice((0, 1, 1, 2, 3))]) if is_dynamic else size
 
     def binary(self, name, a, b, result="%r"):
         return f"{result} = {(FLOAT_OPS if self.is_float else INTEGER_OPS)[name]} {a}, {b} : {self.element}"
 
     def argument(self, shape, low=-100, high=100):
-        numbers = self.numbers.integers(low, high, shape)
-        self.inputs.append((numbers / 101 if self.is_float and low < 0 else numbers).astype(DTYPES[self.element]))
-        self.shapes[name := f"%arg{len(self.inputs) - 1}"] = tuple(shape)
+        arrays = (self.numbers.integers(low, high, sizes) for sizes in zip(*map(values_of, shape)))
+        self.inputs.append([(a / 101 if self.is_float and low < 0 else a).astype(DTYPES[self.element]) for a in arrays])
+        name = f"%arg{len(self.inputs) - 1}"
+        self.shapes[name] = tuple(
+            Run(self, n.values, f"tensor.dim {name}, {self.index(d)} : {self.type(shape)}") if isinstance(n, Run) else n
+            for d, n in enumerate(shape)
+        )
         return name
 
     def value(self, shape, text):
@@ -41,7 +96,8 @@ class Chain:
         return f"{', '.join(values)} : {', '.join(self.type(self.shapes[v]) for v in values)}"
 
     def init(self, shape, fill=None):
-        empty = self.value(shape, f"tensor.empty() : {self.type(shape)}")
+        sizes = ", ".join(n.name for n in shape if isinstance(n, Run))
+        empty = self.value(shape, f"tensor.empty({sizes}) : {self.type(shape)}")
         return (
             self.value(
                 shape, f"linalg.fill ins({fill} : {self.element}) outs({self.typed(empty)}) -> {self.type(shape)}"
@@ -104,7 +160,7 @@ class Chain:
         x = self.pad(x) if self.rng.random() < 0.7 else x
         n, c, h, w = self.shapes[x]
         k, stride, dilation = self.rng.choice((1, 2, 3)), self.rng.choice((1, 1, 2, 3)), self.rng.choice((1, 1, 2))
-        if min(h, w) < 8:
+        if any(least(size) < (k - 1) * dilation or values_of(size).max() < 8 for size in (h, w)):
             k = stride = 1
         out = [(size - (k - 1) * dilation - 1) // stride + 1 for size in (h, w)]
         options = f"{{dilations = dense<{dilation}> : vector<2xi64>, strides = dense<{stride}> : vector<2xi64>}}"
@@ -173,10 +229,10 @@ class Chain:
         )
 
     def slice(self, x):
-        shape = [self.rng.randint((n + 1) // 2, n) for n in self.shapes[x]]
-        starts = [self.rng.randint(0, n - m) for n, m in zip(self.shapes[x], shape)]
-        steps = [self.rng.choice((1, 1, 1, 2)) for _ in shape]
-        shape = [-(-n // step) for n, step in zip(shape, steps)]
+        dropped = [self.rng.randint(0, least(n) // 2) for n in self.shapes[x]]
+        starts = [self.rng.randint(0, count) for count in dropped]
+        steps = [self.rng.choice((1, 1, 1, 2)) for _ in dropped]
+        shape = [(n + (step - 1 - count)) // step for n, count, step in zip(self.shapes[x], dropped, steps)]
         return self.value(
             shape,
             f"tensor.extract_slice {x}{starts} {shape} {steps} : {self.type(self.shapes[x])} to {self.type(shape)}",
@@ -184,12 +240,12 @@ class Chain:
 
 
 def generate(seed):
-    """The text of a program, and its inputs."""
+    """The text of a program, and the inputs of some calls."""
     chain = Chain(seed)
     rng = chain.rng
-    chain.stages = [
-        chain.argument([rng.choice((1, 1, 2, 3)), rng.randint(2, 9), rng.randint(9, 37), rng.randint(9, 37)])
-    ]
+    is_dynamic = seed // 2 % 2
+    ranges = ((1, rng.choice((1, 3))), (2, 9), (9, 37), (9, 37))
+    chain.stages = [chain.argument([chain.first_size(*own, is_dynamic and rng.random() < 0.5) for own in ranges])]
     steps = (
         [chain.elementwise] * 3
         + [chain.window] * 3
@@ -202,11 +258,12 @@ def generate(seed):
         [last], [range(4), [0, rng.choice((1, 2, 3))]], chain.shapes[last], chain.binary("add", "%a", "%out"), "%zero"
     )
     results = [total, *rng.sample(chain.stages, rng.choice((0, 0, 1)))]
-    arguments = ", ".join(f"%arg{i}: {chain.type(array.shape)}" for i, array in enumerate(chain.inputs))
+    arguments = ", ".join(f"%arg{i}: {chain.type(chain.shapes[f'%arg{i}'])}" for i in range(len(chain.inputs)))
     head = f"func.func @main({arguments}) -> ({', '.join(chain.type(chain.shapes[v]) for v in results)}) {{"
     zero, border = ("0.0", "0.5") if chain.is_float else (0, 3)
     constants = [
         f"%zero = arith.constant {zero} : {chain.element}",
         f"%border = arith.constant {border} : {chain.element}",
     ]
-    return "\n".join([head, *constants, *chain.lines, f"return {chain.typed(*results)}", "}"]), chain.inputs
+    text = "\n".join([head, *constants, *chain.lines, f"return {chain.typed(*results)}", "}"])
+    return text, list(zip(*chain.inputs))[: CALLS if is_dynamic else 1]

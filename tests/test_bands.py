@@ -39,15 +39,16 @@ def any_schedule(rng):
 
 def check_any_schedule(seed):
     """Bands keep the order of each sum, so with `strict_fp` not a bit may change."""
-    text, inputs = chains.generate(seed)
-    pipeline = f"{'fuse-elementwise,' if seed % 2 else ''}split-peak"
+    text, calls = chains.generate(seed)
+    pipeline = f"{'resolve-sizes,' * bool(seed % 8)}{'fuse-elementwise,' * (seed % 2)}split-peak"
     with mock.patch.object(Schedules, "schedule", any_schedule(random.Random(seed))):
         banded = transform(text, pipeline)
     with without_llvm_optimization():
-        got = jit(banded, pipeline="bufplan-optimize{split=false}", strict_fp=True)(*inputs)
-        expected = jit(text, pipeline=STOCK)(*inputs)
-    for a, b in zip(*(results if isinstance(results, tuple) else [results] for results in (got, expected))):
-        np.testing.assert_array_equal(a, b)
+        mains = jit(banded, pipeline="bufplan-optimize{split=false}", strict_fp=True), jit(text, pipeline=STOCK)
+    for inputs in calls:
+        outputs = [main(*inputs) for main in mains]
+        for a, b in zip(*(results if isinstance(results, tuple) else [results] for results in outputs)):
+            np.testing.assert_array_equal(a, b)
     return "scf.for" in banded
 
 
@@ -79,4 +80,4 @@ def is_monotone_where_it_gains(seed):
 
 
 def test_the_limit_is_monotone():
-    assert sum(map(is_monotone_where_it_gains, range(6))) >= 3
+    assert sum(map(is_monotone_where_it_gains, (0, 1, 4, 5, 8, 9))) >= 3

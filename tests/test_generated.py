@@ -39,7 +39,7 @@ def test_after_stock_deallocation(text):
 @settings(max_examples=10)
 @given(seed=st.integers(0, 2**32))
 def test_chains_of_linalg_ops(slack, seed):
-    text, inputs = chains.generate(seed)
+    text, (inputs, *_) = chains.generate(seed)
     with without_llvm_optimization():
         pipeline = ",".join([*ON_TENSORS, f"split-peak{{slack={slack}}}", *ON_MEMREFS, "plan-memory,verify-plan"])
         assert_close(jit(text, pipeline=pipeline)(*inputs), jit(text, pipeline=STOCK)(*inputs))

@@ -2,16 +2,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, cast
 
 from ...analysis.overlap import Overlaps, base_of, structured_ops
 from ...analysis.program import Function, Program
 from ...dialect.bindings import symbol_name, types_of
-from ...dialect.builder import Builder
+from ...dialect.builder import Builder, Index
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
+from ...dialect.polynomial import symbols_of, terms_of
 from ...kernels.fusing import with_finish, with_start
 from ...kernels.guard import operands_are_apart
 from ...kernels.kernel import Call, Kernel, read_kernel
@@ -59,6 +60,15 @@ def _start_pointers(emit: PolynomialEmitter, call: Call, pointers: dict[Value, V
             address = at.cast_index(at.address(base), at.integer(64))
             pointers[base] = at.value("llvm.inttoptr", [address], at.ir.Type.parse("!llvm.ptr"))
         yield advance(b, pointers[base], emit(offset * call.kernel.element_size(m) + shift), b.integer(8))
+
+
+def _coalesce(b: Builder, kernel: Kernel, arguments: list[Value]) -> list[Value]:
+    """From the arguments of an anonymous kernel, those that it takes once it is coalesced."""
+    symbols, count = [symbols_of(number)[0] for number in kernel.passed_to(kernel)], len(kernel.elements)
+    given, joined = dict(zip(symbols, arguments[count:])), kernel.coalesced()
+    products = (terms_of(number)[0] for number in joined.passed_to(joined))
+    numbers = (reduce(b.mul, (given[symbol] for symbol in monomial), cast(Index, c)) for monomial, c in products)
+    return [*arguments[:count], *map(b.materialize, numbers), *arguments[count + len(symbols) :]]
 
 
 @register_pass("emit-kernels")
@@ -137,7 +147,11 @@ class EmitKernels(Pass):
         if kernel.suspects:
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
-            inside.when(apart, lambda b: KernelEmitter(kernel.coalesced(), schedule, self.strict_fp).emit(b, arguments))
+            fast, passed = (
+                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp),
+                _coalesce(inside, kernel, arguments),
+            )
+            inside.when(apart, lambda b: fast.emit(b, passed))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:
             KernelEmitter(kernel, schedule, self.strict_fp).emit(inside, arguments)

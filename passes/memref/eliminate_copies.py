@@ -2,11 +2,13 @@ from ...analysis.program import Function
 from .._base import register_pass
 from ..rewrite.coalescing import coalesce
 from ..rewrite.frees import BufferRewrite
+from ..rewrite.write_backs import write_backs
 
 
 @register_pass("eliminate-copies")
 class EliminateCopies(BufferRewrite):
-    """Let producers write straight into the padded buffer, concatenation or result that they are copied to."""
+    """Let producers write straight into the padded buffer, concatenation, result or loop state that they are copied to."""
 
     def rewrite(self, function: Function) -> None:
-        function.program.statistics["copies removed"] += coalesce(function, copies=True, transposing=False)
+        with write_backs(function):
+            function.program.statistics["copies removed"] += coalesce(function, copies=True, transposing=False)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from ...analysis.dependences import dependences
 from ...analysis.program import Function, Program
-from ...analysis.snapshot import Block, Op, ValueId
+from ...analysis.snapshot import Block, Op, Position, ValueId
+from ...analysis.updates import readers_of, updates_in
 from ...dialect.plan import SLOT
-from ...dialect.types import typical_bytes
-from ...planning.schedule.ordering import Steps, better_order
+from ...planning.schedule.ordering import Steps, better_order, with_wishes
 from .._base import option, register_pass
 from ..rewrite.frees import BufferRewrite
 
@@ -33,7 +33,7 @@ def _steps(function: Function, block: Block) -> Steps:
                 source = _shares_with(function, op, i, storage)
                 storage[result] = result if source is None else storage.get(source, source)
                 if source is None and op.name != "arith.constant":
-                    sizes[result] = typical_bytes(snapshot.types[result])
+                    sizes[result] = function.sizes.typical_bytes(result)
         is_view = op.traits.view or (op.semantics.aliases and not any(op.modes))
         is_idle = is_view or op.traits.blank or op.name == "arith.constant"
         used = () if is_idle else [*op.results, *(value for inner in snapshot.within(op) for value in inner.operands)]
@@ -42,14 +42,41 @@ def _steps(function: Function, block: Block) -> Steps:
             lazy.add(op.position)
     if block.ops[-1].name == "func.return":  # Results are not temporary.
         sizes.update(dict.fromkeys(touches[-1], 0))
-    return Steps(dependences(points_to, block), touches, sizes, lazy)
+    needs = dependences(points_to, block)
+    for update, readers in _other_readers(function, block).items():
+        needs[update].update(reader for reader in readers if reader < update)
+    return Steps(needs, touches, sizes, lazy)
+
+
+def _other_readers(function: Function, block: Block) -> dict[int, list[Position]]:
+    """For each update of a tensor, the ops that must run first if it is to be in place."""
+    updates = updates_in(function, block) if function.snapshot.has_tensors else {}
+    found = {
+        op: {r for tensor in tensors for r in readers_of(function, tensor, block)} for op, tensors in updates.items()
+    }
+    return {op.position: sorted(reader.position for reader in readers - {op}) for op, readers in found.items()}
+
+
+def _reads_first(function: Function, block: Block) -> list[int] | None:
+    """An order in which no update comes before a read of the old value, unless the read needs it."""
+    wishes = _other_readers(function, block)
+    if not any(reader > update for update, readers in wishes.items() for reader in readers):
+        return None
+    order = with_wishes(dependences(function.points_to, block), wishes)
+    return None if order == sorted(order) else order
+
+
+def _lower_peak(function: Function, block: Block) -> list[int] | None:
+    """On tensors even the same peak is worth shorter lives, since `split-peak` comes next."""
+    has_several = sum(op.traits.blank for op in block.ops) > 1
+    return better_order(_steps(function, block), ties=not function.allocs) if has_several else None
 
 
 def _may_reorder(function: Function, block: Block) -> bool:
     """Ops stay in place where buffers share bytes in ways that dependences do not show."""
     makers = [op for op in block.ops if op.traits.blank]
     unknown = block.parent is not None and block.parent.side_effects
-    return len(makers) > 1 and not unknown and not any(op.results[0] in function.points_to.pinned for op in makers)
+    return not unknown and not any(op.results[0] in function.points_to.pinned for op in makers)
 
 
 @register_pass("reorder")
@@ -72,16 +99,12 @@ class Reorder(BufferRewrite):
     def rewrite(self, function: Function) -> None:
         if function.snapshot.named(SLOT) or function.points_to.addresses:
             return
-        orders = {}
-        for block in function.snapshot.all_blocks():
-            if _may_reorder(function, block):
-                steps = _steps(function, block)
-                # On tensors even the same peak is worth shorter lives, since `split-peak` comes next.
-                if order := better_order(steps, ties=not function.allocs):
-                    orders[block] = order
-        for block, order in orders.items():
-            for position in order[:-1]:
-                block.ops[position].handle.move_before(block.ops[-1].handle)
-        if orders:
-            function.program.statistics["blocks reordered"] += len(orders)
-            function.changed()
+        for find_order in (_reads_first, _lower_peak):
+            blocks = (block for block in function.snapshot.all_blocks() if _may_reorder(function, block))
+            orders = {block: order for block in blocks if (order := find_order(function, block))}
+            for block, order in orders.items():
+                for position in order[:-1]:
+                    block.ops[position].handle.move_before(block.ops[-1].handle)
+            if orders:
+                function.program.statistics["blocks reordered"] += len(orders)
+                function.changed()

@@ -73,7 +73,7 @@ def _choose_offset(b: Builder, slot: Slot, base: Callable[[], Value]) -> Index:
 def _lower_slots(function: Function, barriers: _Barriers) -> None:
     slots = function.snapshot.named(SLOT)
     exposed = function.points_to.observed if slots else ()
-    is_dynamic = any(len(op.operands) > 1 for op in slots)
+    is_dynamic = slots and function.sizes.dynamic_values
     for op in slots:
         slot, type_, b = Slot.read(op.handle), op.handle.result.type, Builder.before(op.handle)
         tail_from = partial(barriers.tail, b, function, slot.arena)

@@ -6,6 +6,7 @@ from ...analysis.demands import Demand, Demands
 from ...analysis.expressions import Expr
 from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack
 from ...analysis.program import Function
+from ...analysis.sizes import SizeExpressions
 from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
@@ -45,15 +46,20 @@ def _hand_pins_to_callers(function: Function, pointer_width: int) -> None:
     function.changed()
 
 
+def _check_bounds(bounds: dict[Expr, int], emit: SizeEmitter) -> None:
+    for expr, limit in bounds.items():
+        b, (position, dimension) = emit.builder, expr.detail
+        what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
+        b.check(
+            b.compare("sle", emit(expr), b.constant(limit, expr.type)), f"{what} is above its declared bound of {limit}"
+        )
+
+
 def rewrite(problem: Demands, placements: list[Placement]) -> None:
     function, snapshot = problem.function, problem.function.snapshot
     entry = Builder.at_start(function.handle)
     emit = SizeEmitter.inside(snapshot, entry)
-    for expr, limit in problem.bounds.items():
-        within = entry.compare("sle", emit(expr), entry.constant(limit, expr.type))
-        position, dimension = expr.detail
-        what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
-        entry.check(within, f"{what} is above its declared bound of {limit}")
+    _check_bounds(problem.bounds, emit)
     if problem.bytes.conditions:
         fits = emit(problem.sizes.all_of(problem.bytes.conditions))
         entry.check(fits, "out of memory: the temporaries for these arguments outgrow the address space")
@@ -130,6 +136,9 @@ class PlanMemory(Pass):
             if placements or problem.bounds:
                 rewrite(problem, placements)
                 function.changed()
+        elif bounds := SizeExpressions(function).bounds():
+            _check_bounds(bounds, SizeEmitter.inside(function.snapshot, Builder.at_start(function.handle)))
+            function.changed()
         place_frees(function)
 
     def _place(self, problem: Demands) -> list[Placement]:

@@ -1,9 +1,8 @@
-import sys
 from dataclasses import dataclass
 
 from ...analysis.plan.checker import check_plan
 from ...analysis.program import Program
-from ...dialect.errors import place_of
+from ...dialect.errors import remark
 from .._base import Pass, option, register_pass
 
 
@@ -18,4 +17,4 @@ class VerifyPlan(Pass):
         for op, reason in check_plan(program):
             program.statistics["slots unchecked"] += 1
             if self.remarks:
-                print(f"{place_of(op.location)}: remark: this slot is unchecked: {reason}", file=sys.stderr)
+                remark(f"this slot is unchecked: {reason}", op.location)

@@ -59,7 +59,10 @@ def hoist_assertions(function: Function) -> None:
     """A body that `body_asserts` has no regions and no other effects, so parts of it may run twice."""
     asserting = [(op, found) for op, found in function.structured.items() if op.body_asserts and op.results]
     for op, structured in asserting:
-        trips, emit = function.sizes.trips(op.operands, structured), PolynomialEmitter(function, Builder.before(op.handle))
+        trips, emit = (
+            function.sizes.trips(op.operands, structured),
+            PolynomialEmitter(function, Builder.before(op.handle)),
+        )
         if (loops := _checked_loops(structured, trips)) is not None:
             # Where one of the other loops is empty, nothing is asserted.
             others = (size for loop, size in enumerate(trips) if loop not in loops and not isinstance(size, int))

@@ -3,22 +3,22 @@
 Copy elimination, layout assignment and updates in place are all this one move. Either the op's source
 buffer moves *forward* into the place that the op writes, so that its producers write there at once; or the
 destination moves *back* onto the place that the op reads. Moves are decided on the storage of one block, and
-the IR is rewritten once at the end: each view of a moved buffer becomes a `memref.reinterpret_cast`. Symbolic
-sizes may be computed late, so a buffer that has them only moves back, and becomes the op's own operand.
+the IR is rewritten once at the end: each view of a moved buffer becomes a `memref.reinterpret_cast`.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op, ValueId
-from ...analysis.storage import Access, Storage, Time, View, read_storage
+from ...analysis.storage import Access, Storage, Time, View, known_layout, read_storage, states_of
 from ...dialect.builder import Builder
 from ...dialect.layout import Layout, moved
-from ...dialect.polynomial import Size, symbol, typical
+from ...dialect.polynomial import Size, at_most, is_natural, typical
 from ...dialect.semantics import READ
 from ...dialect.traits import traits_of
 from .erasing import erase_unused, keep_alignment
@@ -40,15 +40,23 @@ class _Side(NamedTuple):
         return self.access.view.home
 
 
+class _Moved(NamedTuple):
+    layout: Layout[Size]
+    hull: Layout[Size]
+
+
+_Layouts = dict[View, _Moved]
+
+
 def coalesce(function: Function, copies: bool, transposing: bool) -> int:
     """Makes and counts the safe moves that pay, across copies or other elementwise ops, transposing or not."""
     by_block: dict[Block, list[tuple[Op, list[int]]]] = defaultdict(list)
     for op, structured in function.structured.items():
         if structured.is_copy == copies and (inputs := _candidates(function, op, transposing)):
             by_block[op.block].append((op, inputs))
-    allocs: dict[Block, list[Op]] = defaultdict(list)
-    for alloc in function.allocs.values():
-        allocs[alloc.block].append(alloc)
+    allocs: dict[Block, list[ValueId]] = defaultdict(list)
+    for buffer, alloc in function.allocs.items():
+        allocs[alloc.block].append(buffer)
     models = [_Moves(function, block, allocs[block]) for block in by_block if block in allocs]
     for model in models:
         for op, inputs in reversed(by_block[model.block]):
@@ -64,16 +72,15 @@ def coalesce(function: Function, copies: bool, transposing: bool) -> int:
 
 
 def _walk(function: Function, op: Op, operand: int, layout: Layout[Size] | None) -> Layout[Size] | None:
-    """Without a static `layout`, a dense input has the sizes of the output, and starts anywhere."""
-    structured, value = function.structured[op], op.operands[operand]
-    if operand < structured.inputs and not (layout and layout.static):
-        own, output = (function.snapshot.layout(v, symbolic=True) for v in (value, op.operands[structured.inputs]))
-        if not own or not output or own.static:
-            return None
-        trips = function.sizes.trips(op.operands, structured)
-        sizes = [size if s.loop is None else trips[s.loop] for s, size in zip(structured.maps[operand], own.sizes)]
-        layout = Layout.dense(tuple(sizes), symbol(f"{value}.start"))
-    return layout and structured.over_loops(operand, layout, function.sizes.trips(op.operands, structured))
+    """The loops have the operand's own sizes, where it has them. Those of another are equal, if in other symbols."""
+    if layout is None:
+        return None
+    structured = function.structured[op]
+    trips = list(function.sizes.trips(op.operands, structured))
+    for subscript, size in zip(structured.maps[operand], layout.sizes):
+        if subscript.loop is not None:
+            trips[subscript.loop] = size
+    return structured.over_loops(operand, layout, trips)
 
 
 def _loop_order(walk: Layout[Size]) -> list[int]:
@@ -86,7 +93,7 @@ def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     output = structured.inputs
     if len(structured.maps) != output + 1 or op.modes[output] & READ or not structured.is_elementwise:
         return []
-    layouts = [snapshot.layout(value, symbolic=True) for value in op.operands]
+    layouts = [known_layout(function, value, op.block) for value in op.operands]
     written = _walk(function, op, output, layouts[output]) if any(layouts[:output]) else None
     if written is None or not written.is_injective():
         return []
@@ -106,13 +113,13 @@ def _move_to_top(op: Op) -> None:
 class _Moves:
     """Those of one block."""
 
-    def __init__(self, function: Function, block: Block, allocs: list[Op]) -> None:
+    def __init__(self, function: Function, block: Block, allocs: list[ValueId]) -> None:
         self.function, self.block, self.snapshot = function, block, function.snapshot
-        self.storages = [storage for alloc in allocs if (storage := read_storage(function, alloc))]
+        self.storages = [
+            s for root in (*allocs, *states_of(function, block)) if (s := read_storage(function, root, block))
+        ]
         self.accesses = {(a.op, a.operand): a for storage in self.storages for a in storage.accesses}
         self.hoisted: dict[Op, Access] = {}
-        self.replaced: dict[ValueId, Access] = {}
-        """For each moved buffer with symbolic sizes, the operand that it becomes."""
         self.stale: dict[Op, None] = {}
         """The copies that are not needed any more, and the ops that made the old views."""
         self.count = 0
@@ -128,14 +135,16 @@ class _Moves:
     def _outside_access(self, op: Op, operand: int) -> Access | None:
         """To a place that no move, here or in another block, can change."""
         value, points_to = op.operands[operand], self.function.points_to
-        layout, buffers = self.snapshot.layout(value), points_to.buffers(value)
-        if not layout or any(b in self.function.allocs or b in points_to.frees for b in buffers):
+        layout, buffers = known_layout(self.function, value, self.block), points_to.buffers(value)
+        if not layout or any(
+            b in self.function.allocs or b in points_to.frees or b in points_to.donated for b in buffers
+        ):
             return None
-        return Access(Time(op.position), op, operand, View(value, layout, Storage(value, None)), False, True)
+        return Access(Time(op.position), op, operand, View(value, layout, layout, Storage(value, None)), False, True)
 
     def try_op(self, op: Op, inputs: list[int], forward: bool) -> None:
         target = self._side(op, self.function.structured[op].inputs)
-        if not target or not target.storage.alloc or op in self.hoisted or op in self.stale:
+        if not target or not target.storage.is_writable or op in self.hoisted or op in self.stale:
             return
         for source in (self._side(op, i) for i in inputs):
             if source and source.storage is not target.storage and self._is_alone(source) and self._is_alone(target):
@@ -161,16 +170,53 @@ class _Moves:
             later = [*guest.storage.between(now.after, death), *host.storage.between(now.after, death, host.walk)]
             if not self.function.structured[op].is_copy or any(access.writes for access in later):
                 return False
-        in_the_way = list(host.storage.between(birth, now, host.walk))
+        layouts = self._new_layouts(guest, host)
+        if layouts is None or not self._is_in_bounds_early(op, guest, host):
+            return False
+        in_the_way, idle = self._meanwhile(guest, host, layouts)
         if len(in_the_way) > 1 or not all(self._can_hoist(fill, birth) for fill in in_the_way):
             return False
-        if not self._move(op, guest, host):
+        if not self._move(op, guest, host, layouts):
             return False
         for fill in in_the_way:  # The fill of a padded buffer goes ahead of the producer.
             host.storage.accesses.remove(fill)
             fill.time, self.hoisted[fill.op] = birth.just_before, fill
             host.storage.add(fill)
+        for write in idle:
+            self.stale[write.op], write.writes = None, False
         return True
+
+    def _is_in_bounds_early(self, op: Op, guest: _Side, host: _Side) -> bool:
+        """An assertion between the guest's first write and the op may be what keeps the place inside its buffer."""
+        place = replace(host.walk, sizes=guest.walk.sizes)
+        if is_natural(place.offset) and at_most(place.end, host.storage.count, place.count):
+            return True
+        meanwhile = self.snapshot.within(self.block.ops[guest.storage.birth.position], op)
+        return not any(map(self.function.points_to.has_side_effects, meanwhile))
+
+    def _meanwhile(self, guest: _Side, host: _Side, layouts: _Layouts) -> tuple[list[Access], list[Access]]:
+        """The accesses to the host that would meet what the guest has written; and the copies that would do nothing."""
+        own, in_the_way, idle = guest.storage, [], []
+        for access in host.storage.between(own.birth, guest.access.time, host.walk):
+            earlier = (write for write in own.between(own.birth, access.time.after) if write.writes)
+            writes = [write for write in earlier if all(map(access.view.meets, layouts[write.view]))]
+            in_step = [write for write in writes if self._runs_in_step(access, write, layouts[write.view].layout)]
+            if any(write not in in_step and (access.writes or write not in idle) for write in writes):
+                in_the_way.append(access)
+            elif in_step and self.function.structured[access.op].is_copy:
+                idle += in_step
+        return in_the_way, idle
+
+    def _runs_in_step(self, read: Access, write: Access, layout: Layout[Size]) -> bool:
+        """Whether one op of the block would read each element just before it writes that element, and only then."""
+        op, structured = read.op, self.function.structured.get(read.op)
+        if op is not write.op or op.block is not self.block or not structured or read.writes or op in self.stale:
+            return False
+        if not (read.exact and write.exact and read.operand < structured.inputs <= write.operand):
+            return False
+        written = _walk(self.function, op, write.operand, layout)
+        is_alike = written == _walk(self.function, op, read.operand, read.view.layout)
+        return is_alike and structured.is_elementwise and written is not None and written.is_injective()
 
     def _can_hoist(self, fill: Access, time: Time) -> bool:
         op = fill.op
@@ -179,6 +225,7 @@ class _Moves:
         makers = (self.snapshot.defining_op(v) for v in op.operands if not self.snapshot.is_memref[v])
         late = (maker for maker in makers if maker and maker.block is self.block and maker.position >= time.position)
         is_ready = all(maker.name == "arith.constant" for maker in late)
+        is_ready = is_ready and self._is_ready(fill.view.layout, time.position)
         is_alone = sum(self.snapshot.is_memref[v] for v in op.operands) == 1 and fill.exact
         return is_ready and is_alone and not any(fill.view.home.between(time, fill.time, fill.view.layout))
 
@@ -188,7 +235,7 @@ class _Moves:
             return False
         is_copy = self.function.structured[op].is_copy
         changes = not is_copy or any(access.writes for access in guest.storage.between(now.after, death))
-        if home.alloc is None:
+        if not home.is_writable:
             meanwhile = self.snapshot.within(op, self.block.ops[death.position])[1:]
             # The users that would not get a new view may stand ahead of the outside value.
             is_pinned = any(view.rigid or self._is_measured(view) for view in guest.storage.views)
@@ -197,42 +244,46 @@ class _Moves:
             blocked = any(home.between(now.after, home.death, host.walk))
         else:
             blocked = any(access.writes for access in home.between(now.after, death, host.walk))
-        return not blocked and self._move(op, guest, host)
+        layouts = None if blocked else self._new_layouts(guest, host)
+        return layouts is not None and self._move(op, guest, host, layouts)
 
     def _is_measured(self, view: View) -> bool:
         return any(user.traits.measures for user in self.snapshot.users[view.value])
 
-    def _new_layouts(self, guest: _Side, host: _Side) -> dict[View, Layout[Size]] | None:
-        """For each of the guest's views that must be made anew, its layout. None if some view cannot move."""
-        source, target = guest.walk.static, host.walk.static
-        if not source:
-            return {} if self._may_become(guest, host) else None
-        used = {access.view for access in guest.storage.accesses}
-        layouts: dict[View, Layout[Size]] = {}
+    def _new_layouts(self, guest: _Side, host: _Side) -> _Layouts | None:
+        """For each of the guest's views that must be made anew. None if some view cannot move."""
+        used, layouts = {access.view for access in guest.storage.accesses}, {}
         for view in (view for view in guest.storage.views if view in used or view.rigid or self._is_measured(view)):
-            layout = target and view.layout.static and moved(view.layout.static, source, target)
+            layout = moved(view.layout, guest.walk, host.walk)
             if layout is None or (view.rigid and layout != view.layout):
                 return None
-            layouts[view] = layout
-        return layouts
+            hull = layout if view.hull is view.layout else moved(view.hull, guest.walk, host.walk)
+            layouts[view] = _Moved(layout, hull if hull and isinstance(hull.offset, int) else host.access.view.hull)
+        return layouts if self._is_computed_in_time(guest.storage, host.storage, layouts) else None
 
-    def _may_become(self, guest: _Side, host: _Side) -> bool:
-        """Whether the host's operand can stand for the guest's alloc, wherever that is used."""
-        op, root, types = guest.access.op, guest.storage.root, self.snapshot.types
-        is_alike = types[root] == types[op.operands[host.access.operand]] and guest.walk.strides == host.walk.strides
-        return is_alike and all(user.point >= op.point for user in self.snapshot.users[root])
+    def _is_ready(self, layout: Layout[Size], position: int) -> bool:
+        ready = self.function.sizes.ready_at(layout, self.block)
+        return ready is not None and ready <= position
 
-    def _move(self, op: Op, guest: _Side, host: _Side) -> bool:
-        moving, home = guest.storage, host.storage
-        if (layouts := self._new_layouts(guest, host)) is None or not self._pays(op, moving, home):
+    def _position(self, value: ValueId) -> int:
+        maker = self.snapshot.defining_op(value)
+        top = maker and maker.ancestor_in(self.block)
+        return top.position if top else 0
+
+    def _is_computed_in_time(self, guest: Storage, home: Storage, layouts: _Layouts) -> bool:
+        """A new view takes the place of the old one, and the home's alloc that of the first guest's."""
+        first = min(alloc.position for alloc in (guest.alloc, *guest.guests) if alloc)
+        if home.alloc and home.alloc.position > first and not self._is_ready(home.views[0].layout, first):
             return False
-        for view, layout in layouts.items():
-            view.layout, view.home = layout, home
-        if not guest.walk.static:
-            self.replaced[moving.root] = host.access
-            for access in moving.accesses:
-                access.view, access.exact = host.access.view, False
-        if home.alloc is None and not home.guests:
+        return all(self._is_ready(new.layout, self._position(view.value)) for view, new in layouts.items())
+
+    def _move(self, op: Op, guest: _Side, host: _Side, layouts: _Layouts) -> bool:
+        moving, home = guest.storage, host.storage
+        if not self._pays(op, moving, home):
+            return False
+        for view, (layout, hull) in layouts.items():
+            view.layout, view.hull, view.home = layout, hull, home
+        if not home.is_writable and not home.guests:
             self.storages.append(home)
         for access in moving.accesses:
             home.add(access)
@@ -271,19 +322,34 @@ class _Moves:
         for home in (storage for storage in self.storages if storage.guests):
             if home.alloc:
                 keep_alignment(home.alloc, home.guests)
-                if not home.alloc.operands:
-                    _move_to_top(home.alloc)
+                self._put_first(home.alloc, min(home.guests, key=lambda guest: guest.position))
             self._make_views(home)
-        for buffer, access in self.replaced.items():
-            self.snapshot.values[buffer].replace_all_uses_with(access.op.handle.operands[access.operand])
+
+    def _put_first(self, alloc: Op, guest: Op) -> None:
+        if guest.position < alloc.position:
+            alloc.handle.move_before(guest.handle)
+            emit, buffer = PolynomialEmitter(self.function, Builder.before(alloc.handle)), alloc.results[0]
+            sizes = zip(self.function.sizes.shape(buffer), self.snapshot.types[buffer].shape)
+            for position, size in enumerate(size for size, declared in sizes if declared < 0):
+                alloc.handle.operands[position] = emit.value(size)
 
     def _make_views(self, home: Storage) -> None:
-        """They must dominate the old ones' users, and those of a fill that has moved."""
-        root, views = self.snapshot.values[home.root], [view for view in home.views if view.value != home.root]
-        emit = PolynomialEmitter(self.function, Builder.after_value(root, (home.alloc or home.guests[0]).location))
+        """As early as may be: they must dominate the old ones' users, and those of a fill that has moved."""
+        first = min(filter(None, [home.alloc, *home.guests]), key=lambda alloc: alloc.position)
+        views = [
+            view for view in home.views if view.value != home.root and self._position(view.value) >= first.position
+        ]
+        root = self.snapshot.values[home.root]
+        start = Builder.after(home.alloc.handle) if home.alloc else Builder.before(first.handle)
+        if not home.is_writable and self._position(home.root) >= first.position:
+            start = Builder.after_value(root, first.location)
+        emitters = {0: PolynomialEmitter(self.function, start)}
+        earliest = first.position if home.is_writable else max(first.position, self._position(home.root) + 1)
         for view in views:
-            old = self.snapshot.values[view.value]
-            new = emit.view(root, view.layout, old.type if view.rigid else None)
+            old, ready = self.snapshot.values[view.value], self.function.sizes.ready_at(view.layout, self.block) or 0
+            if (ready := ready if ready > earliest else 0) not in emitters:
+                emitters[ready] = PolynomialEmitter(self.function, Builder.after(self.block.ops[ready - 1].handle))
+            new = emitters[ready].view(root, view.layout, old.type if view.rigid else None)
             for user, operand in [(use.owner.operation, use.operand_number) for use in old.uses]:
                 if view.rigid or not traits_of(user.name).view:
                     user.operands[operand] = new

@@ -24,10 +24,11 @@ _Places = dict[Tensor, Place]
 
 
 def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]) -> None:
+    """The blocks inside must have been written. The function's snapshot stays, for the blocks around."""
     writer = _Writer(function, read)
     waiting: list[Placed] = []  # For the next node that keeps its place.
     kept: dict[Op, dict[Value, Value]] = {}
-    for placed in schedule:
+    for placed in (placed for placed in schedule if placed.node.source is not None):
         waiting.append(placed)
         if placed.is_late:
             continue
@@ -40,12 +41,11 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
             else:
                 kept[anchor] = writer.current(anchor, anchor)
         waiting = []
-    end = read.block.ops[-1]
-    kept[end] = writer.current(end, end)
+    if (end := read.block.ops[-1]) not in kept:
+        kept[end] = writer.current(end, end)
     for op, mapping in kept.items():  # Only now, since they may have been cloned.
         Builder.remap(op.handle, mapping)
     erase_unused(op for op in read.block.ops if op not in kept)
-    function.changed()
 
 
 class _Writer:
@@ -62,7 +62,7 @@ class _Writer:
         used = [value for value in used if only is None or read.tensors[value] in only]
         made = {snapshot.values[read.roots[read.tensors[v]]]: self._values[read.tensors[v]] for v in used}
         clones = Clones(snapshot, read.views, lambda _: anchor, made)
-        return {snapshot.values[value]: clones.of(value) for value in used}
+        return made | {snapshot.values[value]: clones.of(value) for value in used}
 
     def repeat(self, node: Node, anchor: Op) -> None:
         """On tensors, with a start of its own for its output."""

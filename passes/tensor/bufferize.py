@@ -4,11 +4,12 @@ from ...analysis.program import Function, Program
 from ...dialect.bindings import attribute, children, collect, ir_of, mark_arguments, signature_of, symbol_name
 from ...dialect.builder import Builder
 from ...dialect.handles import Type
-from ...dialect.plan import OWNED
+from ...dialect.plan import OWNED, donations
 from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
 from ..rewrite.decompose import decompose
+from ..rewrite.donation import copy_of, drop_impossible_aliases, return_in_arguments
 from ..rewrite.folds import fold_upstream
 from ..rewrite.frees import mark, place_frees
 from ..rewrite.one_shot import one_shot_bufferize
@@ -68,18 +69,15 @@ def _own_results(function: Function, results: list[int]) -> None:
             if fresh and always and root not in taken:
                 taken.add(root)
                 continue
-            b, source = Builder.before(end.handle), snapshot.values[value]
-            if source.type.has_rank:
-                copy = b.alloc(source.type, b.dynamic_sizes(source), alignment=64)
-                b.op("memref.copy", [source, copy])
-                end.handle.operands[position] = copy
+            if snapshot.types[value].has_rank:
+                end.handle.operands[position] = copy_of(Builder.before(end.handle), snapshot.values[value])
                 function.changed()
 
 
 @register_pass("bufferize")
 @dataclass(frozen=True)
 class Bufferize(Pass):
-    """Turn tensors into identity-layout memrefs. Arguments are never written, and results belong to the caller."""
+    """Turn tensors into identity-layout memrefs. Only donated arguments are written; results belong to the caller."""
 
     frees: bool = option(True, "free the new buffers; without this, `plan-memory` must follow")
 
@@ -95,9 +93,10 @@ class Bufferize(Pass):
         functions = [op for op in children(root) if op.name == "func.func"]
         arguments = {symbol_name(op): _tensors(signature_of(op)[0]) for op in functions}
         results = {symbol_name(op): _tensors(signature_of(op)[1]) for op in functions}
-        protected = ir_of(root).BoolAttr.get(False)
         for function in program.functions:
-            mark_arguments(function.handle, _WRITABLE, dict.fromkeys(arguments[function.name], protected))
+            drop_impossible_aliases(function)
+            donated, flag = donations(function.handle), ir_of(root).BoolAttr.get
+            mark_arguments(function.handle, _WRITABLE, {i: flag(i in donated) for i in arguments[function.name]})
         for op in collect(root, *_USERS_OPS):
             mark(op, marker=_USERS)
         one_shot_bufferize(program)
@@ -106,6 +105,9 @@ class Bufferize(Pass):
             _take_ownership(function, arguments[function.name], results)
         for function in program.functions:
             mark_arguments(function.handle, _WRITABLE, dict.fromkeys(arguments[function.name]))
-            _own_results(function, results[function.name])
+            aliased = set(donations(function.handle).values()).intersection(results[function.name])
+            _own_results(function, [result for result in results[function.name] if result not in aliased])
+            if aliased:
+                return_in_arguments(function)
             if self.frees:
                 place_frees(function)

@@ -1,9 +1,11 @@
 from dataclasses import dataclass
 
 from ...analysis.program import Function, Program
+from ...analysis.snapshot import Block
 from ...analysis.tensor_graph import TensorGraph
 from ...dialect.units import Bytes
 from ...planning.schedule.columns import part_columns
+from ...planning.schedule.joins import read_through_joins
 from ...planning.schedule.machine import Machine
 from ...planning.schedule.search import Point, Schedules
 from .._base import Pass, option, register_pass
@@ -15,6 +17,13 @@ from ..rewrite.schedule_writer import write_schedule
 def _price(point: Point) -> float:
     """One percent of time is worth two of memory."""
     return point.bytes * (1 + point.slowdown) ** 2
+
+
+def _may_hold_bands(block: Block) -> bool:
+    """Whether it is alone in its region, and runs once at a time in a region that may hold any op."""
+    parent = block.parent
+    is_open = parent is None or (parent.traits.open_regions and _may_hold_bands(parent.block))
+    return is_open and len(block.region) == 1 and not block.concurrent
 
 
 @register_pass("split-peak")
@@ -37,14 +46,29 @@ class SplitPeak(Pass):
             return
         forward_materializations(function)  # That is known to be safe only before there are bands.
         hoist_assertions(function)
-        read = TensorGraph(function)
-        schedules = Schedules(part_columns(read.graph), Machine.with_vectors(self.vector_bits), self.slack)
-        schedule, size = schedules.schedule(self._pick(schedules.front()))
-        rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
-        function.program.statistics["rewrites"] += rewrites
-        function.program.statistics["estimated peak"] += size
-        if rewrites:
+        snapshot, statistics, machine = (
+            function.snapshot,
+            function.program.statistics,
+            Machine.with_vectors(self.vector_bits),
+        )
+        peaks: dict[Block, int] = {}
+        chosen = []
+        for block in reversed([*filter(_may_hold_bands, snapshot.all_blocks())]):  # Inner ones come first.
+            if block.parent and not any(
+                op.regions or any(snapshot.is_tensor[v] for v in op.results) for op in block.ops
+            ):
+                continue
+            read = TensorGraph(function, block, peaks)
+            schedules = Schedules(part_columns(read_through_joins(read.graph)), machine, self.slack)
+            schedule, peaks[block] = schedules.schedule(self._pick(schedules.front()))
+            rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
+            statistics["rewrites"] += rewrites
+            chosen += [(read, schedule)] if rewrites else []
+        statistics["estimated peak"] += peaks[snapshot.blocks[0]]
+        for read, schedule in chosen:
             write_schedule(function, read, schedule)
+        if chosen:
+            function.changed()
 
     def _pick(self, front: list[Point]) -> Point:
         if not self.target:

@@ -16,9 +16,7 @@ def part_columns(graph: Graph) -> Graph:
     for number, node in reversed(list(enumerate(graph.nodes))):
         if not node.tasks or node.asserts:
             continue
-        places = [
-            n for n in range(number + 1, graph.users[node.output].bit_length()) if graph.users[node.output] >> n & 1
-        ]
+        places = graph.numbers_of(graph.users[node.output])
         users = [user for place in places for user in pieces[place]]
         if any(node.output in user.wholes for user in users):
             continue

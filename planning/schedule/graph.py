@@ -129,6 +129,10 @@ class Node:
     """Whether it may change what a tensor holds, so that no node may move past it."""
     asserts: bool = False
     may_trap: bool = False
+    overwrites: tuple[Tensor, ...] = ()
+    """The inputs that it updates in place, unless one of their other readers comes after it."""
+    scratch: int = 0
+    """The bytes that the blocks inside it take."""
     is_new: bool = False
     """Whether the program has no op that does just this."""
     is_moved: bool = False
@@ -172,3 +176,9 @@ class Graph:
         for number, node in enumerate(self.nodes):
             for tensor in node.inputs:
                 self.users[tensor] = self.users.get(tensor, 0) | 1 << number
+
+    @staticmethod
+    def numbers_of(nodes: int) -> list[int]:
+        """Those in a bitset, in order."""
+        first = max((nodes & -nodes).bit_length() - 1, 0)
+        return [number for number in range(first, nodes.bit_length()) if nodes >> number & 1]

@@ -71,6 +71,10 @@ class Memory:
 
     def takes_of(self, node: Node, state: State) -> list[Takes]:
         """What the passes on memrefs may make of a whole node: an update in place, or copies that are not needed."""
+        if not node.tasks:
+            dying = [tensor for tensor in node.overwrites if tensor.bytes and tensor not in state.later]
+            alike = ((output, next((t for t in dying if t.shape == output.shape), None)) for output in node.outputs)
+            return [{output: [tensor] for output, tensor in alike if tensor and output not in self.reserved}]
         dying = [tensor for tensor in node.hosts if tensor.bytes and tensor not in state.later]
         if not dying or node.output in self.reserved:
             return [{}]

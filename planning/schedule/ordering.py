@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
+from operator import or_
 
 _THOROUGH = 8_000
 """Up to this many steps, all five orders are tried. Beyond it, that would be most of the time to compile."""
@@ -101,3 +103,24 @@ def better_order(steps: Steps, ties: bool) -> list[int] | None:
         orders += [latest, steps.freeing_first(orders[0]), steps.freeing_first(latest)]
     cost, order = min(((steps.cost(order), order) for order in orders), key=lambda pair: pair[0])
     return order if cost < (peak, area if ties else 0) else None
+
+
+def with_wishes(needs: Sequence[Collection[int]], wishes: Mapping[int, Collection[int]]) -> list[int]:
+    """The given order, but some steps also wait for those that they wish to follow, where that closes no circle."""
+    bits = {step: 1 << number for number, step in enumerate(wishes)}
+    below: list[int] = []  # For each step, the bitset of the wishing steps that it is or needs.
+    for step, direct in enumerate(needs):
+        below.append(reduce(or_, (below[need] for need in direct), bits.get(step, 0)))
+    last = len(needs) - 1
+    done: dict[int, None] = {}
+    for goal in range(len(needs)):
+        stack = [(goal, 0)]  # Each step with the bitset of those that wait for it.
+        while stack:
+            step, waiting = stack[-1]
+            waiting |= bits.get(step, 0)
+            wished = (other for other in wishes.get(step, ()) if other != last and not below[other] & waiting)
+            if missing := [other for other in (*needs[step], *wished) if other not in done and step not in done]:
+                stack += ((other, waiting) for other in sorted(missing, reverse=True))
+            else:
+                done.setdefault(stack.pop()[0])
+    return list(done)

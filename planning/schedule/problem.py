@@ -1,7 +1,9 @@
 """A graph, with what all moves ask about its nodes."""
 
+from collections import defaultdict
+
 from .cost import Costs
-from .graph import Graph
+from .graph import Graph, Tensor
 from .limits import MOST_SLOWDOWN
 from .machine import Machine
 from .memory import BYTES, NO_TILES, Memory, State, Takes
@@ -21,6 +23,10 @@ class Problem:
         """The bytes of each node's largest tensor."""
         self._barriers = sum(1 << number for number, node in enumerate(nodes) if node.is_barrier)
         self._trapping = sum(1 << number for number, node in enumerate(nodes) if node.may_trap)
+        self._updaters: dict[Tensor, int] = defaultdict(int)
+        for number, node in enumerate(nodes):
+            for tensor in node.overwrites:
+                self._updaters[tensor] |= 1 << number
         self.effort = 0
         """How many stages have been tried."""
         self.peak = 0
@@ -36,10 +42,12 @@ class Problem:
         inputs, takes = [*filter(BYTES, node.inputs)], memory.takes_of(node, state)[0] if takes is None else takes
         stays = any(self.graph.users[tensor] & state.ahead for tensor in node.outputs)
         before = memory.before(state, state.ahead if stays else state.ahead ^ 1 << number, inputs, node.outputs, takes)
-        return before, int(memory.size(state, [*inputs, *node.outputs], takes, NO_TILES)[0])
+        return before, int(memory.size(state, [*inputs, *node.outputs], takes, NO_TILES)[0]) + node.scratch
 
     def may_be_late(self, number: int, ahead: int) -> bool:
         """Whether a node may run after the others that are ahead. What it asserts may guard them."""
         node = self.graph.nodes[number]
-        passed = (self._barriers | (self._trapping if node.asserts else 0)) & ahead
-        return bool(node.tasks) and not passed >> number + 1
+        fixed = self._barriers | (self._trapping if node.asserts else 0)
+        for tensor in node.inputs if self._updaters else ():
+            fixed |= self._updaters.get(tensor, 0)
+        return bool(node.tasks) and not (fixed & ahead) >> number + 1

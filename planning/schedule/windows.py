@@ -62,7 +62,7 @@ def run_along(
     return run[0], run[1] - sum(unused)
 
 
-def _need(share: Share, operand: Operand) -> Need | None:
+def need_of(share: Share, operand: Operand) -> Need | None:
     step, count = operand.step(share.loop), share.task.sizes[share.loop]
     axis = axis_of(operand, step * (count - 1))
     if axis is None or step % operand.tensor.period(axis) != step:
@@ -97,7 +97,7 @@ class Cut:
         self.places: dict[tuple[Tensor, ...], Hosting | None] = {}
         """What bands have found out about hosting this node's tiles."""
         cut = {share.task for share in shares}
-        found = [(operand, _need(share, operand)) for share in shares for operand in share.task.inputs]
+        found = [(operand, need_of(share, operand)) for share in shares for operand in share.task.inputs]
         self.needs = [need for _, need in found if need]
         ahead = (operand.tensor for task in node.tasks if task not in cut for operand in task.inputs)
         self.wholes = {*node.wholes, *ahead, *(operand.tensor for operand, need in found if not need)}

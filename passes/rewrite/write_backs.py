@@ -1,0 +1,70 @@
+"""Lets a loop keep its state in one buffer, where each trip would make a new one.
+
+A trip first copies its new buffer back into the old one. Where coalescing cannot remove that copy, it is undone: two
+buffers that take turns need no more memory, and less time.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from ...analysis.program import Function
+from ...analysis.snapshot import Op, ValueId
+from ...analysis.storage import states_of
+from ...dialect.bindings import attribute
+from ...dialect.builder import Builder
+
+_WRITE_BACK = "bufplan.write_back"
+
+
+def _is_new(function: Function, value: ValueId, end: Op) -> bool:
+    """Whether a trip makes the buffer under a value, and hands it on in no other way."""
+    points_to = function.points_to
+    alloc = function.allocs.get(points_to.root[value])
+    others = (points_to.buffers(other) for other in end.operands)
+    return bool(alloc and alloc.block is end.block) and sum(points_to.root[value] in b for b in others) <= (
+        value in end.operands
+    )
+
+
+def _write_back(function: Function) -> bool:
+    snapshot, points_to, found = function.snapshot, function.points_to, False
+    for loop in (loop for loop in snapshot.named("scf.for") if loop.results):
+        body = loop.regions[0][0]
+        end = body.ops[-1]
+        for state in states_of(function, body):
+            position = body.arguments.index(state) - 1
+            new, is_handed_on = end.operands[position], any(points_to.root.get(v) == state for v in end.operands)
+            if (
+                not is_handed_on
+                and _is_new(function, new, end)
+                and function.sizes.shape(new) == function.sizes.shape(state)
+            ):
+                b, found = Builder.before(end.handle), True
+                b.op("memref.copy", [snapshot.values[new], snapshot.values[state]], attributes={_WRITE_BACK: position})
+                end.handle.operands[position] = snapshot.values[state]
+    if found:
+        function.changed()
+    return found
+
+
+def _undo(function: Function) -> None:
+    snapshot, handed_on = function.snapshot, set()
+    for copy in snapshot.named("memref.copy"):
+        if (position := attribute(copy.handle, _WRITE_BACK)) is None:
+            continue
+        del copy.handle.attributes[_WRITE_BACK]
+        (new, state), end = copy.operands, copy.block.ops[-1]
+        root = function.points_to.root[new]
+        if _is_new(function, new, end) and root not in handed_on and snapshot.types[new] == snapshot.types[state]:
+            handed_on.add(root)
+            end.handle.operands[position.value] = snapshot.values[new]
+            copy.handle.erase()
+    function.changed()
+
+
+@contextlib.contextmanager
+def write_backs(function: Function) -> Iterator[None]:
+    found = _write_back(function)
+    yield
+    if found:
+        _undo(function)

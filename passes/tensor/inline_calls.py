@@ -1,0 +1,68 @@
+from dataclasses import dataclass
+
+from ...analysis.program import Function, Program
+from ...dialect.bindings import attribute, body_of, children, collect, is_private, signature_of
+from ...dialect.builder import Builder, replace_op
+from ...dialect.errors import remark
+from ...dialect.handles import Operation
+from ...dialect.traits import traits_of
+from ...dialect.types import is_tensor
+from .._base import Pass, option, register_pass
+
+_STAYS_WHERE_IT_IS = ("affine.", "memref.alloca", "llvm.alloca")
+"""The first are valid only on their function's own symbols. The others would take more stack on each trip of a loop."""
+
+
+def _is_inlined(function: Function) -> bool:
+    """Whether it is one block on tensors that nothing asks to keep apart, and that does not call itself."""
+    handle, (inputs, results) = function.handle, signature_of(function.handle)
+    declares = "bufplan." in str(attribute(handle, "arg_attrs")) or attribute(handle, "no_inline") is not None
+    if not any(map(is_tensor, (*inputs, *results))) or declares or function.program.is_recursive(function):
+        return False
+    is_one_block = len(handle.regions[0].blocks) == 1 and len(collect(handle, "func.return")) == 1
+    return is_one_block and not collect(handle, lambda name: name.startswith(_STAYS_WHERE_IT_IS))
+
+
+def _inline(call: Operation, callee: Operation) -> None:
+    b, mapping = Builder.before(call), dict(zip(body_of(callee).arguments, call.operands))
+    *ops, end = children(callee)
+    for op in ops:
+        b.clone(op, mapping)
+    replace_op(call, [mapping[value] for value in end.operands])
+
+
+@register_pass("inline-calls")
+@dataclass(frozen=True)
+class InlineCalls(Pass):
+    """Inline the functions on tensors, so that their ops are fused and banded with those around the call."""
+
+    most_ops: int = option(50_000, "by how many ops the program may grow")
+
+    def run(self, program: Program) -> None:
+        if not program.uses_tensors:
+            return
+        room, unused = self.most_ops, []
+        for function in [f for f in program.functions if program.callers(f, direct=True) and _is_inlined(f)]:
+            calls = [call for caller in program.callers(function, direct=True) for call in caller.calls[function.name]]
+            open_calls = [call for call in calls if self._may_grow(call)]
+            is_gone = (
+                len(open_calls) == len(calls) and is_private(function.handle) and not program.is_referenced(function)
+            )
+            growth = len(collect(function.handle, bool)) * (len(open_calls) - is_gone)
+            if growth > room:
+                remark(f"@{function.name} is not inlined: that would add {growth} ops", function.handle.location)
+                continue
+            room -= growth
+            for call in open_calls:
+                _inline(call, function.handle)
+            program.statistics["calls inlined"] += len(open_calls)
+            unused += [function.handle] * is_gone
+        for handle in unused:
+            handle.erase()
+        if program.statistics["calls inlined"]:
+            program.changed()
+
+    @staticmethod
+    def _may_grow(call: Operation) -> bool:
+        parent = call.parent
+        return parent is not None and traits_of(parent.name).open_regions and attribute(call, "no_inline") is None
