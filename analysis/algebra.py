@@ -122,7 +122,9 @@ class Algebra:
         if len(monomial) != 1 or weight < 0 or any(other for other, _ in rest) or is_natural(size):
             return False
         old, least = monomial[0], -(sum(number for _, number in rest) // weight)
-        new = Symbol(f"{old.name}+", least, max(old.typical, least + 2))
+        is_guessed = self._sources[old].name == "argument" and self._sources[old] not in self.bounds
+        usual = self._length // weight if is_guessed else old.typical  # The guess is for the size, not for its factor.
+        new = Symbol(f"{old.name}+", least, max(usual, least + 2, 2))
         self._sources[new] = self._sources[old]
         self._replace(old, product_of([new]))
         return True
@@ -147,11 +149,13 @@ class Algebra:
 
     def _may_stand_for(self, symbol: Symbol, value: Size) -> bool:
         """Nothing that is known of the symbol may be lost."""
-        keeps_bound = self._sources[symbol] not in self.bounds or all(map(self._is_bounded, symbols_of(value)))
+        keeps_bound = self._sources[symbol] not in self.bounds or self.is_bounded(value)
         return keeps_bound and self.known_at_entry(value) and (symbol.least is None or is_natural(value))
 
-    def _is_bounded(self, symbol: Symbol) -> bool:
-        return all(e in self.bounds for e in in_order([self._sources[symbol]]) if e.name == "argument")
+    def is_bounded(self, size: Size) -> bool:
+        """Whether declared bounds limit it."""
+        sources = [self._sources[symbol] for symbol in symbols_of(size)]
+        return all(expr in self.bounds for expr in in_order(sources) if not expr.operands and expr.constant is None)
 
     def _atom(self, expr: Expr, natural: bool, usual: int, fits: bool) -> Size:
         if expr not in self._symbols:

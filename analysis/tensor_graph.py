@@ -15,6 +15,10 @@ from .snapshot import Block, Op, ValueId
 from .updates import donated_chains, updates_in
 
 
+_LONG_TO_SHORT = 32  # A short call is this many times shorter than a typical one.
+_SHRINKS = 8  # About how much less of its largest tensor a schedule keeps at once.
+
+
 class Body(NamedTuple):
     """What a task does in an iteration: the body of a linalg op, or with no op, it stores a scalar."""
 
@@ -52,7 +56,18 @@ class TensorGraph:
             for value in op.operands:
                 self._take_from_outside(value)
         nodes = [node for op in block.ops if (node := self._read(op))]
+        self._weigh_for_short_calls()
         self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent else nodes)
+
+    def _weigh_for_short_calls(self) -> None:
+        """What does not grow with the arguments is all that a short call needs, so it counts as much as what does."""
+        temporaries = [tensor for tensor in self.roots if tensor.bytes]
+        growing = {t for t in temporaries if not isinstance(t.count, int) and not self._sizes.algebra.is_bounded(t.count)}
+        if growing and (fixed := [tensor for tensor in temporaries if tensor not in growing]):
+            weight = 1 + _SHRINKS * max(t.bytes for t in growing) // max(t.bytes for t in fixed)
+            for tensor in fixed:
+                tensor.weight = min(weight, _LONG_TO_SHORT)
+                tensor.bytes *= tensor.weight
 
     def _take_from_outside(self, value: ValueId) -> None:
         maker, owner = self._snapshot.maker(value), self.block.parent

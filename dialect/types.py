@@ -7,7 +7,7 @@ from .bindings import ir_of
 from .handles import Type
 from .units import Bytes
 
-TYPICAL_SIZE = 1024
+TYPICAL_SIZE = 512
 """Where a choice needs a number, a size or trip count that only the run tells is about that of a layer or a text."""
 
 

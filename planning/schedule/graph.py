@@ -31,10 +31,12 @@ class Tensor:
     """Bytes of an element."""
     bytes: int
     """What it usually takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
+    weight: int = 1
+    """How many times `bytes` counts each real byte."""
 
     def part(self, axis: int, rows: Size) -> Tensor:
         shape = tuple(rows if d == axis else size for d, size in enumerate(self.shape))
-        return Tensor(shape, self.element, self.width, self.bytes // usual(self.shape[axis]) * usual(rows))
+        return replace(self, shape=shape, bytes=self.bytes // usual(self.shape[axis]) * usual(rows))
 
     @cached_property
     def count(self) -> Size:

@@ -140,6 +140,7 @@ class _Price:
         self._cycles = np.zeros(len(steps))
         self._saved = 0.0
         self._repeated = self._count = self._largest = 0
+        self._weight = 1
         self._new, self._old = np.zeros((2, sink.number + 2))
         """While each stage runs, the bytes of the windows: for the new rows of all trips, and for the kept rows."""
         self._born: dict[Stage, int] = {}
@@ -167,7 +168,7 @@ class _Price:
         life = slice(self._born.get(home, stage.last_use), self._count)
         self._born[home] = life.stop
         self._new[life] += (made := home.cut.row_bytes * usual(home.span))
-        self._largest = max(self._largest, made)
+        self._largest, self._weight = max(self._largest, made), max(self._weight, home.tensor.weight)
         if home.kept:
             self._old[life] += home.cut.row_bytes * home.kept
         if kept := stage.cut.row_bytes * stage.kept:  # The rows are copied out of the window, and back in.
@@ -183,8 +184,9 @@ class _Price:
 
         Windows that fit save time. That offsets what the band adds, but never all of it: no band is for speed alone.
         """
-        machine = self._machine
-        again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + tiles.total)
+        machine, windows = self._machine, tiles.total / self._weight
+        again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + windows)
         added = self._cycles + again
-        net = np.maximum(added - self._saved * (1 - machine.missed(tiles.total)), added / SMALL)
+        net = np.maximum(added - self._saved * (1 - machine.missed(windows)), added / SMALL)
+        net /= 2 if self._weight > 1 else 1  # It is for the short half of the calls, where it costs next to nothing.
         return net + barred_steps(self._rows, band.granule, band.is_level)

@@ -92,7 +92,7 @@ class Cut:
         """None if it accumulates. The tasks without a share then run ahead of the loop."""
         self.row = node.output.strides[axis or 0] if node.output.shape else 1
         """Elements of a row in one period."""
-        self.row_bytes = usual(node.output.count) // usual(rows) * node.output.width
+        self.row_bytes = node.output.bytes // usual(rows)
         """In all periods."""
         self.places: dict[tuple[Tensor, ...], Hosting | None] = {}
         """What bands have found out about hosting this node's tiles."""
