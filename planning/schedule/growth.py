@@ -10,7 +10,7 @@ import numpy as np
 from .band import Band, Stage
 from .choices import Move, Placed
 from .graph import usual
-from .limits import CHEAP, DEEPEST, PATIENCE, SMALL, STAGE_PRICE
+from .limits import CHEAP, DEEPEST, LONG_CALLS, PATIENCE, SMALL, STAGE_PRICE
 from .memory import BYTES, State, Tiles
 from .problem import Problem
 from .steps import barred_steps, rows_at_steps, steps_of
@@ -188,5 +188,5 @@ class _Price:
         again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + windows)
         added = self._cycles + again
         net = np.maximum(added - self._saved * (1 - machine.missed(windows)), added / SMALL)
-        net /= 2 if self._weight > 1 else 1  # It is for the short half of the calls, where it costs next to nothing.
+        net *= LONG_CALLS if self._weight > 1 else 1
         return net + barred_steps(self._rows, band.granule, band.is_level)

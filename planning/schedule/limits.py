@@ -1,4 +1,4 @@
-"""Where the search stops looking. These bound its time, and none of them is a safety condition."""
+"""Where the search stops looking, and what it assumes. None of these is a safety condition."""
 
 MOST_SLOWDOWN = 4
 """No front goes on beyond this."""
@@ -12,3 +12,5 @@ DEEPEST = 64
 """Stages of a band that slides. Each one keeps rows, so a deeper band is no smaller than two."""
 CHEAP = 1.0
 """Cycles a byte. A tensor that costs no more is about as quick to make again as to keep and read."""
+LONG_CALLS = 0.25
+"""The share of the calls that are long. In the others, a band that is there for their sake costs next to no time."""
