@@ -14,6 +14,8 @@ from .trials import trial
 
 _AIMS = 3  # Corrections of the target, where the estimate was wrong. Each is a whole trial run.
 _LISTED = 8
+SLACK = 0.25
+"""Of `split-peak` in our pipelines. The model prices recomputation higher than it turns out."""
 
 
 class _Trial(NamedTuple):
@@ -42,7 +44,7 @@ class FitMemory(Pass):
         """Whether it fails rests on trials that do not depend on the limit. So a looser limit never fails instead."""
         trials = [self._try(program, "")]
         if self.split and trials[0].size > self.limit:
-            trials += [self._try(program, passes) for passes in (self._split_peak(), self._aimed_at(1))]
+            trials += [self._try(program, passes) for passes in (self._split_peak(f"slack={SLACK}"), self._aimed_at(1))]
         fitting = [found for found in trials if found.size <= self.limit]
         if not fitting:
             raise self._failure(program, min(trials, key=lambda found: found.size).plan)
@@ -55,7 +57,7 @@ class FitMemory(Pass):
             target = Bytes(min(target, found.estimate) - (found.size - self.limit))
         return fitting[0].passes
 
-    def _split_peak(self, options: str = "") -> str:
+    def _split_peak(self, options: str) -> str:
         return f"split-peak{{vector-bits={self.vector_bits} {options}}}"
 
     def _aimed_at(self, target: int) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
+from .budget import SLACK
 from .manager import Pipeline
 
 ON_TENSORS = ("fuse-elementwise", "reorder{memrefs=false}")
@@ -40,7 +41,7 @@ class Plan(Pipeline):
         finish = ",".join([*ON_MEMREFS, f"plan-memory{{borrow-results {settings}}}"])
         machine = f"vector-bits={self.vector_bits}"
         if self.memory_limit is None:
-            split = f"split-peak{{{machine}}}" if self.split else ""
+            split = f"split-peak{{slack={SLACK} {machine}}}" if self.split else ""
         else:
             split = f"fit-memory{{limit={self.memory_limit} split={self.split} {machine} then='{finish}'}}"
         return ",".join([*ON_TENSORS, split, finish, "verify-plan" if self.verify else ""])

@@ -22,7 +22,7 @@ def _price(point: Point) -> float:
 class SplitPeak(Pass):
     """On tensors, run groups of ops as loops over tiles, and compute waiting values again, to lower the peak."""
 
-    slack: float = option(0.25, "the share by which the function may get slower")
+    slack: float = option(0.15, "the share by which the function may get slower")
     target: Bytes = option(
         0, "take the fastest schedule whose estimated peak is no more than this, or else the smallest"
     )
