@@ -5,6 +5,7 @@ from typing import Literal
 
 from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
+from .budget import SLACK
 from .manager import Pipeline
 
 ON_TENSORS = ("inline-calls", "resolve-sizes", "fuse-elementwise", "reorder{memrefs=false}")
@@ -43,7 +44,7 @@ class Plan(Pipeline):
         finish, limit = ",".join([*ON_MEMREFS, plan]), f"limit={self.memory_limit} share-arena={self.share_arena}"
         machine = f"vector-bits={self.vector_bits}"
         if self.memory_limit is None:
-            split = f"split-peak{{{machine}}}" if self.split else ""
+            split = f"split-peak{{slack={SLACK} {machine}}}" if self.split else ""
         else:
             split = f"fit-memory{{{limit} split={self.split} {machine} then='{finish}'}}"
         positions = "" if self.donate == "true" else self.donate
