@@ -153,7 +153,9 @@ class Demands:
         size, bounded = estimate(expr, self.bounds)
         if bounded:
             self.limits[expr] = max(size, 0)
-        return (max(size, 0), None) if bounded else (min(max(size, 1), 1 << (self.pointer_width - _HEADROOM)), expr)
+            return max(size, 0), None
+        usual = max(self.function.sizes.typical_bytes(alloc.results[0]) for alloc in allocs)
+        return min(max(usual, 1), 1 << (self.pointer_width - _HEADROOM)), expr
 
     def traffic(self, demand: Demand) -> float:
         """About how often each byte of a demand is accessed."""

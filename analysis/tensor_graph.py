@@ -62,7 +62,9 @@ class TensorGraph:
     def _weigh_for_short_calls(self) -> None:
         """What does not grow with the arguments is all that a short call needs, so it counts as much as what does."""
         temporaries = [tensor for tensor in self.roots if tensor.bytes]
-        growing = {t for t in temporaries if not isinstance(t.count, int) and not self._sizes.algebra.is_bounded(t.count)}
+        growing = {
+            t for t in temporaries if not isinstance(t.count, int) and not self._sizes.algebra.is_bounded(t.count)
+        }
         if growing and (fixed := [tensor for tensor in temporaries if tensor not in growing]):
             weight = 1 + _SHRINKS * max(t.bytes for t in growing) // max(t.bytes for t in fixed)
             for tensor in fixed:

@@ -11,6 +11,8 @@ from typing import cast
 
 from .handles import Attribute, BlockHandle, Operation, Type, Value
 
+_NAME_ATTRIBUTES = ("bufplan.name", "ml_program.identifier", "iree.abi.name", "jax.arg_info", "jax.result_info")
+
 
 @cache
 def _sibling(cls: type, name: str) -> ModuleType:
@@ -106,6 +108,12 @@ def argument_attribute(function: Operation, index: int, name: str, table: str = 
         return None
     entry = ir_of(function).DictAttr(entries[index])
     return entry[name] if name in entry else None  # noqa: SIM401
+
+
+def argument_name(function: Operation, index: int, table: str = "arg_attrs") -> str | None:
+    given = (argument_attribute(function, index, key, table) for key in _NAME_ATTRIBUTES)
+    names = (name for name in given if isinstance(name, ir_of(function).StringAttr))
+    return next((name.value_bytes.decode(errors="replace") for name in names), None)
 
 
 def signature_of(function: Operation) -> tuple[list[Type], list[Type]]:

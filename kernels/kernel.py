@@ -18,7 +18,7 @@ from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes
 from ..planning.schedule.nest import Loop, coalesced
 
-_STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64"}
+_STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"}
 _COMPUTABLE = _STORABLE | {"index"}
 COMBINERS = {
     **{"addf": "add", "addi": "add", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},

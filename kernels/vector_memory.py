@@ -24,11 +24,12 @@ def shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value
 
 
 class VectorMemory:
-    """Memory of one element type. An `i1` is stored as a byte."""
+    """Memory of one element type. An `i1` is stored as a byte, and a `bf16` moves as an integer, which needs no help."""
 
     def __init__(self, b: Builder, element: Type, size: int) -> None:
         self.element, self._size = element, size
-        self.stored = b.integer(8) if str(element) == "i1" else element
+        self.stored = b.integer(8 * size) if str(element) in ("i1", "bf16") else element
+        self._conversions = ("arith.trunci", "arith.extui") if size == 1 else ("arith.bitcast", "arith.bitcast")
 
     def _read(self, b: Builder, pointer: Value, type_: Type) -> Value:
         return b.value("llvm.load", [pointer], type_, alignment=self._size)
@@ -53,7 +54,11 @@ class VectorMemory:
             places = (advance(b, pointer, b.mul(stride, i), self.stored) for i in range(count))
             parts = [self._read(b, place, self.stored) for place in places]
             value = b.value("vector.from_elements", parts + parts[:1] * (lanes - count), type_)
-        return value if self.stored == self.element else b.value("arith.trunci", [value], vector([lanes], self.element))
+        return (
+            value
+            if self.stored == self.element
+            else b.value(self._conversions[0], [value], vector([lanes], self.element))
+        )
 
     def _run(self, b: Builder, pointer: Value, count: int, lanes: int) -> Value:
         type_ = b.ir.VectorType.get([lanes], self.stored)
@@ -69,7 +74,7 @@ class VectorMemory:
         """The first `count` lanes."""
         lanes = value.type.shape[0]
         if self.stored != self.element:
-            value = b.value("arith.extui", [value], b.ir.VectorType.get([lanes], self.stored))
+            value = b.value(self._conversions[1], [value], b.ir.VectorType.get([lanes], self.stored))
         if isinstance(stride, int) and stride == 1:
             run = shuffle(b, value, value, range(count)) if count < lanes else value
             b.op("llvm.store", [run, pointer], attributes={"alignment": self._size})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from ..dialect.errors import BufplanError
 from ..dialect.handles import Module, Operation
 from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import FREE, WRITE
+from ..pipelines.arguments import Arguments, Key, Shapes
 from ..pipelines.manager import run_pipeline
 from ..pipelines.source import Source, load
 from . import heap, marshal
@@ -44,17 +45,24 @@ _SCHEDULING = ("bufplan-optimize", "bufplan-plan", "fit-memory", "split-peak")
 
 def jit(
     source: Source,
-    entry: str = "main",
+    entry: str | Sequence[str] = "main",
     pipeline: str = "bufplan-optimize",
     *,
     strict_fp: bool = False,
     progress: Callable[[str], object] = lambda stage: None,
-) -> JitFunction:
+    shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    donate: bool | Collection[Key] = False,
+) -> Any:
     """Compiles the function `entry` of `source`: MLIR text, a Path or an `ir.Module`, which is left unchanged.
 
-    `pipeline` runs first; whatever tensors it leaves are bufferized. `progress` is told of each stage.
+    Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
+    tensors it leaves are bufferized. `progress` is told of each stage.
     """
-    return JitFunction(load(source), entry, pipeline, strict_fp, progress, {})
+    arguments = Arguments(shapes or {}, max_shapes or {}, [donate] if type(donate) in (int, str) else donate)
+    entries = [entry] if isinstance(entry, str) else list(entry)
+    functions = compile_entries(load(source), entries, pipeline, strict_fp, progress, {}, arguments)
+    return functions[entry] if isinstance(entry, str) else functions
 
 
 def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
@@ -92,6 +100,66 @@ def _link(
         raise BufplanError("the code needs a helper of the compiler's runtime that this process lacks", place) from None
 
 
+class _Entry(NamedTuple):
+    """What a call needs to know of a compiled function."""
+
+    signature: Signature
+    modes: Sequence[int]
+    symbols: dict[str, str]
+    """For the function and its queries of arena sizes, the symbols of their boundaries."""
+
+
+class _Code(NamedTuple):
+    """What the entries of one module share."""
+
+    library: llvm.ResourceTracker
+    lowered: Lowered
+    thread: threading.local
+    """Holds each thread's arenas."""
+
+
+def _prepare(root: Operation, entry: str) -> _Entry:
+    signature, modes = Signature.of(find_entry(root, entry)), Program(root)[entry].summary.modes
+    if any(mode & FREE for mode in modes):
+        raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
+    inputs = [*map(marshal.word_count, signature.arguments), *[len(descriptor_fields(1))] * len(signature.arenas)]
+    symbols = {entry: _add_boundary(root, entry, (inputs, [*map(marshal.word_count, signature.results)]))}
+    queries = [arena.size for arena in signature.arenas if isinstance(arena.size, str)]
+    return _Entry(signature, modes, symbols | {query: _add_boundary(root, query, (inputs, [1])) for query in queries})
+
+
+def compile_entries(
+    module: Module,
+    entries: Sequence[str],
+    pipeline: str,
+    strict_fp: bool,
+    progress: Callable[[str], object],
+    defaults: dict[str, str],
+    arguments: Arguments,
+) -> dict[str, JitFunction]:
+    root, target = module.operation, Target.host()
+    progress("optimizing")
+    export_only(root, entries)
+    own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
+    own |= {name: f"{own[name]} share-arena" for name in _SCHEDULING if name != "split-peak"}
+    defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
+    run_pipeline(root, "symbol-dce")
+    arguments.apply(root)
+    run_pipeline(root, "check-shapes")
+    has_bufferized = any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults))
+    run_pipeline(root, "lower-plan" if has_bufferized else "bufferize,lower-plan", defaults)
+    with root.context, root.location:
+        refuse_leftover_tensors(root)
+        prepared = [_prepare(root, entry) for entry in entries]
+    symbols = [symbol for entry in prepared for symbol in entry.symbols.values()]
+    progress("emitting kernels")
+    lowered = lower(root, symbols, target, strict_fp, in_process=True)
+    progress("generating machine code")
+    library = _link(optimize(lowered.text, target, symbols), target, symbols, lowered, prepared[0].signature.place)
+    code = _Code(library, lowered, threading.local())
+    return {entry.signature.name: JitFunction._of(entry, code) for entry in prepared}
+
+
 class JitFunction:
     """A compiled function. Threads may call it at once: each has its own arena, kept between calls."""
 
@@ -105,37 +173,20 @@ class JitFunction:
         defaults: dict[str, str],
     ) -> None:
         """Use `jit`."""
-        root, target = module.operation, Target.host()
-        progress("optimizing")
-        export_only(root, entry)
-        own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
-        defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
-        run_pipeline(root, "symbol-dce,check-shapes")
-        has_bufferized = any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults))
-        run_pipeline(root, "lower-plan" if has_bufferized else "bufferize,lower-plan", defaults)
-        with root.context, root.location:
-            refuse_leftover_tensors(root)
-            self._signature = signature = Signature.of(find_entry(root, entry))
-            function = Program(root)[entry]
-            self._modes = function.summary.modes
-            self._writes_arguments = any(mode & WRITE for mode in self._modes)
-            if any(mode & FREE for mode in self._modes):
-                raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
-            inputs = [
-                *map(marshal.word_count, signature.arguments),
-                *[len(descriptor_fields(1))] * len(signature.arenas),
-            ]
-            self._result_words = [*map(marshal.word_count, signature.results)]
-            names = {entry: _add_boundary(root, entry, (inputs, self._result_words))}
-            queries = [arena.size for arena in signature.arenas if isinstance(arena.size, str)]
-            names |= {query: _add_boundary(root, query, (inputs, [1])) for query in queries}
-        progress("emitting kernels")
-        lowered = lower(root, names.values(), target, strict_fp, in_process=True)
-        progress("generating machine code")
-        optimized = optimize(lowered.text, target, names.values())
-        self._library = _link(optimized, target, list(names.values()), lowered, signature.place)
-        self._native = {name: _Native(self._library[symbol]) for name, symbol in names.items()}
-        self._reasons, self._constants = lowered.reasons, lowered.data
+        compiled = compile_entries(module, [entry], pipeline, strict_fp, progress, defaults, Arguments())[entry]
+        self._bind(compiled._entry, compiled._code)
+
+    @classmethod
+    def _of(cls, entry: _Entry, code: _Code) -> JitFunction:
+        function = cls.__new__(cls)
+        function._bind(entry, code)
+        return function
+
+    def _bind(self, entry: _Entry, code: _Code) -> None:
+        self._entry, self._code, self._signature, self._modes = entry, code, entry.signature, entry.modes
+        self._writes_arguments = any(mode & WRITE for mode in self._modes)
+        self._result_words = [*map(marshal.word_count, self._signature.results)]
+        self._native = {name: _Native(code.library[symbol]) for name, symbol in entry.symbols.items()}
         self._thread = threading.local()
 
     @property
@@ -166,6 +217,16 @@ class JitFunction:
                 raise self._bad_argument(position, error) from None
         return packed
 
+    def _check_donations(self, arguments: Sequence[ArrayLike]) -> None:
+        arrays = {
+            i: np.asarray(value) for i, value in enumerate(arguments) if self._signature.arguments[i].shape is not None
+        }
+        for position in self._signature.donations:
+            if problem := marshal.why_not_writable(arguments[position], arrays[position]):
+                raise self._bad_argument(position, ValueError(f"it is donated, but {problem}"))
+        if pair := marshal.overlapping_pair(arrays, self._signature.donations):
+            raise self._bad_argument(pair[0], ValueError(f"it is donated, but it overlaps argument {pair[1]}"))
+
     def _bad_argument(self, position: int, error: Exception) -> BufplanError:
         return BufplanError(f"argument {position} of @{self._signature.name}: {error}", self._signature.place)
 
@@ -173,7 +234,7 @@ class JitFunction:
         inputs, outputs, status = np.array(words, np.int64), np.zeros(count, np.int64), ctypes.c_int32()
         self._native[name](inputs.ctypes.data, outputs.ctypes.data, ctypes.addressof(status))
         if status.value:
-            place, message = self._reasons[status.value - 1]
+            place, message = self._code.lowered.reasons[status.value - 1]
             raise BufplanError(f"assertion failed: {message}", place)
         return outputs
 
@@ -182,7 +243,7 @@ class JitFunction:
         return [size if isinstance(size, int) else int(self._invoke(size, words, 1)[0]) for size in sizes]
 
     def _arena_words(self, sizes: list[int]) -> list[int]:
-        kept, words = self._thread.__dict__.setdefault("arenas", {}), []
+        kept, words = self._code.thread.__dict__.setdefault("arenas", {}), []
         for i, (arena, size) in enumerate(zip(self._signature.arenas, sizes)):
             if i not in kept or not 0 <= size <= kept[i].size - arena.alignment:
                 try:
@@ -197,6 +258,8 @@ class JitFunction:
     def __call__(self, *arguments: ArrayLike) -> Any:
         signature = self._signature
         packed = self._pack(arguments)
+        if signature.donations:
+            self._check_donations(arguments)
         words = [word for argument in packed for word in argument.words]
         sizes = self._arena_sizes(words)
         with heap.Ledger() as ledger:
@@ -209,7 +272,11 @@ class JitFunction:
         parts = np.split(outputs, list(accumulate(self._result_words)))
         returned = {int(part[0]) for part, result in zip(parts, signature.results) if result.shape is not None}
         blocks = {address: marshal.Block(address) for address in returned if address in ledger.held}
-        results = tuple(marshal.unpack(result, part, blocks) for result, part in zip(signature.results, parts))
+        aliases = {result: np.asarray(arguments[i]) for result, i in signature.aliases.items()}
+        results = tuple(
+            aliases[i] if i in aliases else marshal.unpack(result, part, blocks)
+            for i, (result, part) in enumerate(zip(signature.results, parts))
+        )
         for position, argument in enumerate(packed):
             try:
                 argument.write_back()

@@ -1,7 +1,8 @@
 """Compiles ahead of time, to an object that needs no runtime and a header."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -12,23 +13,36 @@ from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Module, Operation
 from ..dialect.types import static_bytes
+from ..pipelines.arguments import Arguments
 from ..pipelines.manager import run_pipeline
 from .buffer_info import BufferInfo, BufferKind, BufferTable
-from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface
+from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, symbol_of
 from .codegen import emit_object, lower, optimize
 from .signature import export_only
 from .target import Target
 
 
-@dataclass
-class Compiled:
+class Entry(NamedTuple):
+    name: str
+    """The stem of its C names."""
     interface: Interface
     table: BufferTable
+
+
+@dataclass
+class Compiled:
+    entries: list[Entry]
     reasons: list[tuple[str, str]]
     """The place and message of each status from 1 up."""
     target: Target
     module: llvm.ModuleRef
     code: bytes
+
+    @property
+    def arena_bytes(self) -> int | None:
+        """The entries take turns in one arena."""
+        sizes = [entry.interface.arena_bytes for entry in self.entries]
+        return None if None in sizes else max(size or 0 for size in sizes)
 
     def emit(self, kind: str) -> bytes:
         """`kind` is obj, asm or llvm."""
@@ -65,8 +79,11 @@ def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
     constants = [op.attributes["type"].value for op in collect(root, "memref.global") if "constant" in op.attributes]
     stack = [op.result.type for op in collect(root, "memref.alloca")]
     buffers = [BufferInfo(BufferKind.ENTRY_PARAMETER, size or 0, i) for i, size in enumerate(interface.argument_bytes)]
-    results = range(len(buffers), len(buffers) + len(interface.result_bytes))
-    buffers += [BufferInfo(BufferKind.TEMP, size or 0) for size in (*interface.result_bytes, interface.arena_bytes)]
+    results = []
+    for position, size in enumerate(interface.result_bytes):
+        results.append(interface.signature.aliases.get(position, len(buffers)))
+        buffers += [] if position in interface.signature.aliases else [BufferInfo(BufferKind.TEMP, size or 0)]
+    buffers.append(BufferInfo(BufferKind.TEMP, interface.arena_bytes or 0))
     for kind, types in ((BufferKind.CONSTANT, constants), (BufferKind.ON_STACK, stack)):
         buffers += [BufferInfo(kind, static_bytes(type_, width) or 0) for type_ in types]
     return BufferTable(buffers, results)
@@ -75,7 +92,8 @@ def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
 def compile_module(
     module: Module,
     name: str,
-    entry: str,
+    entries: Sequence[str],
+    arguments: Arguments,
     target: Target,
     planning: str,
     allow_heap: bool,
@@ -86,20 +104,24 @@ def compile_module(
     target = target.without_flushing() if strict_fp else target
     root, width = module.operation, target.pointer_width
     progress("optimizing")
-    export_only(root, entry)
+    export_only(root, entries)
+    run_pipeline(root, "symbol-dce")
+    arguments.apply(root)
     machine = f"pointer-width={width} vector-bits={target.vector_bits}"
-    run_pipeline(root, f"symbol-dce,check-shapes,bufplan-plan{{{planning} {machine}}}")
+    run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} share-arena}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))
         run_pipeline(root, "lower-plan{arena=arg}")
-        interface = add_c_interface(Program(root), entry, width)
+        interfaces = [add_c_interface(Program(root), entry, width) for entry in entries]
         if not allow_heap:
             _refuse_heap(root, plan)
-        table = _table(root, interface, width)
-    functions = {f"{name}_run": (RUN, 3)}
-    if interface.is_dynamic:
-        functions |= {f"{name}_arena_bytes": (ARENA_QUERY, 2), f"{name}_result_bytes": (RESULT_QUERY, 2)}
+        stems = [f"{name}_{entry}" for entry in entries] if len(entries) > 1 else [name]
+        made = [Entry(stem, interface, _table(root, interface, width)) for stem, interface in zip(stems, interfaces)]
+    functions = {}
+    for stem, interface, _ in made:
+        kinds = {RUN: 3} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
+        functions |= {f"{stem}_{kind}": (symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()}
     progress("emitting kernels")
     lowered = lower(root, [inner for inner, _ in functions.values()], target, strict_fp, in_process=False)
     text = lowered.text
@@ -109,4 +131,4 @@ def compile_module(
         text += _exported(exported, inner, count)
     progress("generating machine code")
     optimized = optimize(text, target, functions)
-    return Compiled(interface, table, lowered.reasons, target, optimized, emit_object(optimized, target))
+    return Compiled(made, lowered.reasons, target, optimized, emit_object(optimized, target))

@@ -24,7 +24,11 @@ from .boundary import Boundary
 from .buffer_info import ALIGNMENT
 from .signature import Signature
 
-RUN, ARENA_QUERY, RESULT_QUERY = "__bufplan_run", "__bufplan_arena_bytes", "__bufplan_result_bytes"
+RUN, ARENA_QUERY, RESULT_QUERY = "run", "arena_bytes", "result_bytes"
+
+
+def symbol_of(entry: str, kind: str) -> str:
+    return f"__bufplan_{kind}_{entry}"
 
 
 @dataclass(frozen=True)
@@ -159,7 +163,7 @@ class _Rewriter:
 
     def _add_run(self, lifted: dict[ValueId, int]) -> None:
         function, snapshot = self.function, self.function.snapshot
-        boundary = Boundary(function.handle, RUN, 3, self.width)
+        boundary = Boundary(function.handle, symbol_of(function.name, RUN), 3, self.width)
         b, (_, results, block) = boundary.b, boundary.arguments
         arguments = self._arguments(boundary)
         operands, emit = list(arguments), SizeEmitter(b, arguments)
@@ -182,9 +186,17 @@ class _Rewriter:
             for size in sizes:
                 reported = boundary.at(boundary.entry(results, len(values)), next(seen), wide)
                 boundary.write(b.cast_index(size, wide), reported)
-            if position not in lifted.values():
+            if position in self.signature.aliases:
+                self._copy_if_elsewhere(b, value, boundary.dense_memref(target, value.type, sizes))
+            elif position not in lifted.values():
                 b.op("memref.copy", [value, boundary.dense_memref(target, value.type, sizes)])
         self._free_heap_results(b, values, {*lifted, *self.staged})
+
+    @staticmethod
+    def _copy_if_elsewhere(b: Builder, value: Value, target: Value) -> None:
+        """A caller may ask for a copy of a result that lies in its argument."""
+        wanted = (b.compare("ne", b.address(target), address) for address in (0, b.address(value)))
+        b.when(b.binary("andi", *wanted), lambda inner: inner.op("memref.copy", [value, target]))
 
     def _free_heap_results(self, b: Builder, values: list[Value], lifted: Collection[ValueId]) -> None:
         """Frees, once each, the results that are surely heap blocks."""
@@ -203,7 +215,7 @@ class _Rewriter:
     def _add_queries(self, results: list[int | Expr]) -> None:
         """Functions that write the arena's size, and the results' sizes, to an array of size_t."""
         for name in (ARENA_QUERY, RESULT_QUERY):
-            boundary = Boundary(self.function.handle, name, 2, self.width)
+            boundary = Boundary(self.function.handle, symbol_of(self.function.name, name), 2, self.width)
             b, arguments = boundary.b, self._arguments(boundary)
             if name == ARENA_QUERY:
                 sizes = [b.add(*span) for span in self._arena_spans(b, arguments)[-1:]] or [0]

@@ -6,7 +6,7 @@ from importlib import resources
 from string import Template
 
 from ..dialect.errors import BufplanError
-from .aot import Compiled
+from .aot import Compiled, Entry
 from .buffer_info import BufferKind
 from .signature import Parameter
 
@@ -20,9 +20,9 @@ _KEYWORDS = """
     while xor xor_eq std main size_t NULL
 """.split()
 CLASS_MEMBERS = (
-    "Run ArgSize ResultSize BlockBytes LookupArgIndex LookupResultIndex Lookup Carve Aligned status error".split()
+    "Run ArgSize ResultSize BlockBytes LookupArgIndex LookupResultIndex Lookup Carve Aligned ArgOf status error".split()
 )
-_C_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
+_C_TYPES = {"bool": "bool", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 _C_TYPES |= {"complex64": "float", "complex128": "double"}
 
 
@@ -87,8 +87,8 @@ def _accessors(kind: str, parameters: Sequence[Parameter], taken: Collection[str
     return "".join(f"\n  {line}" for line in lines)
 
 
-def _class(compiled: Compiled, name: str, qualified: str) -> str:
-    interface = compiled.interface
+def _class(entry: Entry, qualified: str) -> str:
+    name, interface, _ = entry
     if None in (interface.arena_bytes, *interface.argument_bytes, *interface.result_bytes):
         return "/* There is no C++ class, since some sizes have no declared bound. */\n"
     *namespaces, cls = qualified.split("::")
@@ -103,8 +103,36 @@ def _class(compiled: Compiled, name: str, qualified: str) -> str:
     return f"#ifdef __cplusplus\n#include <string.h>\n\n{opening}{text}{closing}#endif\n"
 
 
+def camel_case(name: str) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+
+
+def _donations(entry: Entry) -> str:
+    upper, lines = entry.name.upper(), []
+    for argument, result in entry.interface.signature.donations.items():
+        lines.append(f"#define {upper}_ARG{argument}_DONATED 1")
+        lines += [] if result is None else [f"#define {upper}_RESULT{result}_IN_ARG {argument}"]
+    return _template("donations.h.in", NAME=upper, macros="\n".join(lines)) if lines else ""
+
+
 def header_text(compiled: Compiled, name: str, class_name: str) -> str:
-    interface, table = compiled.interface, compiled.table
+    if len(compiled.entries) == 1:
+        return _entry_text(compiled, compiled.entries[0], class_name)
+    upper, size = name.upper(), compiled.arena_bytes
+    classes = (class_name + camel_case(entry.interface.signature.name) for entry in compiled.entries)
+    return _template(
+        "entries.h.in",
+        NAME=upper,
+        arena="/* Its size is the largest that they ask for. */"
+        if size is None
+        else f"#define {upper}_ARENA_BYTES {size}",
+        alignment=max(entry.interface.alignment for entry in compiled.entries),
+        entries="\n".join(_entry_text(compiled, *pair) for pair in zip(compiled.entries, classes)),
+    )
+
+
+def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
+    name, interface, table = entry
     signature, upper = interface.signature, name.upper()
     lines = [
         f" *   {kind} {i}: {re.sub(r'[^][ a-zA-Z0-9<>?,:]', '', p.type)}{f' {_string(p.name)}' if p.name else ''}"
@@ -139,13 +167,15 @@ def header_text(compiled: Compiled, name: str, class_name: str) -> str:
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),
         queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
-        cls=_class(compiled, name, class_name),
+        donations=_donations(entry),
+        cls=_class(entry, class_name),
         **_describe(name, "arg", signature.arguments),
         **_describe(name, "result", signature.results),
     )
 
 
 def test_program_text(compiled: Compiled, name: str) -> str:
-    if compiled.interface.is_dynamic:
-        raise BufplanError("a test program needs static shapes", compiled.interface.signature.place)
+    interface = compiled.entries[-1].interface
+    if interface.is_dynamic or len(compiled.entries) > 1:
+        raise BufplanError("a test program needs static shapes, and one entry", interface.signature.place)
     return _template("test.c.in", name=name, NAME=name.upper())

@@ -3,6 +3,7 @@
 import math
 import numbers
 import weakref
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,9 @@ def word_count(parameter: Parameter) -> int:
 def _scalar(parameter: Parameter, value: Any) -> np.ndarray:
     dtype = parameter.dtype
     value = value.item() if isinstance(value, np.ndarray | np.generic) and np.ndim(value) == 0 else value
-    if not issubclass(type(value), {"f": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)):
+    if not issubclass(
+        type(value), {"f": numbers.Real, "V": numbers.Real, "c": numbers.Complex}.get(dtype.kind, numbers.Integral)
+    ):
         raise ValueError(f"expected a scalar of type {parameter.type}, got {type(value).__name__}")
     if dtype.kind in "biu":
         bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
@@ -76,11 +79,24 @@ class Argument:
             raise ValueError(f"the function wrote to it, but {self.refusal}")
 
 
-def _why_not_writable(value: ArrayLike, array: np.ndarray) -> str | None:
+def why_not_writable(value: ArrayLike, array: np.ndarray) -> str | None:
     if not array.flags.writeable:
         return "the array is read-only"
     if array.size and not np.may_share_memory(array, np.asarray(value)):
         return f"a {type(value).__name__} can only be copied; pass an array"
+    return None
+
+
+def overlapping_pair(arrays: Mapping[int, np.ndarray], donated: Collection[int]) -> tuple[int, int] | None:
+    """A donated argument, and another that shares memory with it."""
+    spans = sorted((*np.lib.array_utils.byte_bounds(array), i) for i, array in arrays.items() if array.size)
+    reaching: list[tuple[int, int]] = []
+    for start, stop, position in spans:
+        reaching = [(end, other) for end, other in reaching if end > start]
+        for _, other in reaching:
+            if (position in donated or other in donated) and np.shares_memory(arrays[position], arrays[other]):
+                return (position, other) if position in donated else (other, position)
+        reaching.append((stop, position))
     return None
 
 
@@ -97,7 +113,7 @@ def pack(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
         raise ValueError(f"expected dtype {parameter.dtype} for {parameter.type}, got {array.dtype}")
     if array.ndim != len(parameter.shape) or any(n not in (None, got) for n, got in zip(parameter.shape, array.shape)):
         raise ValueError(f"expected the shape of {parameter.type}, got {array.shape}")
-    given, refusal = array, _why_not_writable(value, array) if mode & WRITE else None
+    given, refusal = array, why_not_writable(value, array) if mode & WRITE else None
     if refusal and not mode & CAPTURE:  # Of a captured one we only know that it may be written.
         raise ValueError(f"the function writes to it, but {refusal}")
     if refusal or not _fits(parameter, array):
@@ -135,6 +151,6 @@ def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, Block]) ->
     if 0 in shape:
         return np.empty(shape, dtype)
     data = (aligned + offset * dtype.itemsize, False)
-    interface = {"version": 3, "typestr": dtype.str, "shape": shape, "strides": strides, "data": data}
-    array = np.asarray(_View(interface, blocks.get(allocated)))
+    interface = {"version": 3, "typestr": f"|V{dtype.itemsize}", "shape": shape, "strides": strides, "data": data}
+    array = np.asarray(_View(interface, blocks.get(allocated))).view(dtype)
     return array if allocated in blocks else array.copy()

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
-from ..dialect.bindings import argument_attribute, attribute, children, has_body, ir_of, signature_of, symbol_name
+from ..dialect.bindings import argument_name, attribute, children, has_body, ir_of, signature_of, symbol_name
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Operation, Type
 from ..dialect.layout import layout_of
-from ..dialect.plan import ARENA_BYTES, arena_argument
+from ..dialect.plan import ARENA_BYTES, arena_argument, donations
 from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
 from .buffer_info import ALIGNMENT
 
-_DTYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"} | {
+_DTYPES = {"i1": "bool", "bf16": ml_dtypes.bfloat16, "complex<f32>": "complex64", "complex<f64>": "complex128"} | {
     f"{prefix}{bits}": f"{kind}{bits}"
     for prefix, kind in (("i", "int"), ("si", "int"), ("ui", "uint"), ("f", "float"))
     for bits in (8, 16, 32, 64)
     if (prefix, bits) != ("f", 8)
 }
-_NAME_ATTRIBUTES = ("bufplan.name", "ml_program.identifier", "iree.abi.name", "jax.arg_info", "jax.result_info")
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,13 @@ class Signature:
     results: list[Parameter]
     arenas: list[ArenaParameter]
     """These follow the arguments."""
+    donations: dict[int, int | None]
+    """The donated arguments, each with the result that it becomes."""
+
+    @property
+    def aliases(self) -> dict[int, int]:
+        """For each result that lies in an argument, that argument."""
+        return {result: argument for argument, result in self.donations.items() if result is not None}
 
     @classmethod
     def of(cls, function: Operation, pointer_width: int = 64) -> Signature:
@@ -80,15 +88,11 @@ class Signature:
         arenas = [ArenaParameter(size.value, alignment) for size, (alignment, *_) in zip(sizes, facts)]
 
         def read(types: list[Type], table: str) -> list[Parameter]:
-            found = []
-            for i, type_ in enumerate(types):
-                given = (argument_attribute(function, i, key, table) for key in _NAME_ATTRIBUTES)
-                names = (n.value_bytes.decode(errors="replace") for n in given if isinstance(n, ir.StringAttr))
-                found.append(Parameter.of(type_, function, pointer_width, next(names, None)))
-            return found
+            names = (argument_name(function, i, table) for i in range(len(types)))
+            return [Parameter.of(type_, function, pointer_width, name) for type_, name in zip(types, names)]
 
         arguments, results = read(inputs[:count], "arg_attrs"), read(outputs, "res_attrs")
-        return cls(symbol_name(function), place_of(function.location), arguments, results, arenas)
+        return cls(symbol_name(function), place_of(function.location), arguments, results, arenas, donations(function))
 
 
 def find_entry(root: Operation, name: str) -> Operation:
@@ -99,10 +103,12 @@ def find_entry(root: Operation, name: str) -> Operation:
     return functions[name]
 
 
-def export_only(root: Operation, name: str) -> None:
-    """Makes the entry public and every other function private: nobody else will call them."""
-    entry = find_entry(root, name)
+def export_only(root: Operation, names: Sequence[str]) -> None:
+    """Makes the entries public and every other function private: nobody else will call them."""
+    if not names or len(set(names)) < len(names):
+        raise BufplanError(f"name each entry function once, and at least one; got {list(names)}", root.location)
+    entries = [find_entry(root, name) for name in names]
     for op in children(root):
         if op.name == "func.func":
-            visibility = "public" if op == entry else "private"
+            visibility = "public" if op in entries else "private"
             op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(visibility, op.context)

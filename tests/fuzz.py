@@ -1,4 +1,4 @@
-"""Differential testing on generated programs of three kinds, on all cores."""
+"""Differential testing on generated programs of four kinds, on all cores."""
 
 import argparse
 import sys
@@ -81,7 +81,31 @@ def check_tensor_seed(seed):
     check_tensors(tensor_programs.generate(seed), [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
 
 
-CHECKS = {"tensor": check_tensor_seed, "memref": check_memref_seed, "band": test_bands.check_any_schedule}
+def check_donation_seed(seed):
+    """Returns how many results lay in their arguments. One that is not donated stays as it was."""
+    program, shared = tensor_programs.generate(seed, donates=True), 0
+    pipeline = ("bufplan-optimize", "bufferize", "bufplan-optimize{split=false}", "split-peak{slack=3}")[seed % 4]
+    with without_llvm_optimization():
+        main = jit(program.text, pipeline=pipeline, donate=True)
+    for flag, n in INPUTS:
+        arguments, untouched = program.arguments(flag, n), program.arguments(flag, n)
+        results, kept = main(*arguments), [i for i in range(len(arguments)) if i not in main._signature.donations]
+        got, expected = (
+            [*results, *(arguments[i] for i in kept)],
+            [*program.results(*untouched), *(untouched[i] for i in kept)],
+        )
+        assert all(np.array_equal(a, b) for a, b in zip(got, expected, strict=True)), f"{pipeline} on ({flag}, {n})"
+        assert not main.last_call.leaked_bytes, f"{pipeline} leaks on ({flag}, {n})"
+        shared += sum(np.shares_memory(result, argument) for result in results for argument in arguments)
+    return shared
+
+
+CHECKS = {
+    "tensor": check_tensor_seed,
+    "donation": check_donation_seed,
+    "memref": check_memref_seed,
+    "band": test_bands.check_any_schedule,
+}
 
 
 def failure(kind, seed):
@@ -108,6 +132,7 @@ def failures(kind, seeds, workers=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tensor", type=int, default=3000, metavar="COUNT")
+    parser.add_argument("--donation", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--first-seed", type=int, default=0)

@@ -10,7 +10,7 @@ from tracing import Program
 
 from bufplan.planning.schedule.machine import Machine
 from bufplan.planning.schedule.moves import moves_of
-from bufplan.planning.schedule.nesting import inner_of, trip_of, trips_are_alike
+from bufplan.planning.schedule.nesting import inner_of, trip_of
 from bufplan.planning.schedule.search import Schedules
 from bufplan.runtime import BufplanError, jit
 
@@ -151,8 +151,7 @@ def schedules_with_one_move(problem, may_nest):
             for variant in np.flatnonzero(np.isfinite(move.cycles))[:2]:
                 *late, last = move.placed(variant)
                 yield move.before, [*late, last]
-                if may_nest and last.band and trips_are_alike(last.band, last.step):
-                    trip = trip_of(last.band, last.step)
+                if may_nest and last.band and (trip := trip_of(last.band, last.step)):
                     for inner in schedules_with_one_move(Schedules(trip.graph, Machine(), is_trip=True).problem, False):
                         yield move.before, [*late, last._replace(inner=inner_of(last.band, trip, inner))]
 

@@ -11,7 +11,7 @@ from support import STOCK, transform, without_llvm_optimization
 
 from bufplan.planning.schedule.machine import Machine
 from bufplan.planning.schedule.moves import moves_of
-from bufplan.planning.schedule.nesting import inner_of, trip_of, trips_are_alike
+from bufplan.planning.schedule.nesting import inner_of, trip_of
 from bufplan.planning.schedule.search import Schedules
 from bufplan.runtime import BufplanError, jit
 
@@ -26,8 +26,7 @@ def any_schedule(rng):
             lengths = [sum(len(own.nodes) + own.is_repeat for own in move.placed(0)) for move in options]
             (move,) = rng.choices(options, [length**2 for length in lengths])
             *late, last = move.placed(rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
-            if last.band and may_nest and trips_are_alike(last.band, last.step):
-                trip = trip_of(last.band, last.step)
+            if last.band and may_nest and rng.random() < 0.6 and (trip := trip_of(last.band, last.step)):
                 inner, _ = schedule(Schedules(trip.graph, Machine(), is_trip=True), None, may_nest=False)
                 last = last._replace(inner=inner_of(last.band, trip, inner))
             placed[:0] = [*late, last]

@@ -50,6 +50,11 @@ def test_tensor_programs(seed):
     fuzz.check_tensor_seed(seed)
 
 
+@pytest.mark.parametrize("first", range(0, 16, 4))
+def test_programs_that_donate(first):
+    assert sum(map(fuzz.check_donation_seed, range(first, first + 4)))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_oracle_agrees_with_stock_mlir(seed):
     """On the part of the language about which upstream's passes are right."""

@@ -35,6 +35,7 @@ def command(run: Callable[[list[str]], int | None]) -> Callable[[], int]:
 class Parser(argparse.ArgumentParser):
     def __init__(self, name: str, description: str | None, **settings: Any) -> None:
         super().__init__(prog=name, description=description, allow_abbrev=False, **settings)
+        self._attached: list[str] = []
         self.add_argument("--version", action="version", version=f"{name} {metadata.version('bufplan')}")
 
     def switch(self, flags: str, help: str) -> None:
@@ -42,6 +43,14 @@ class Parser(argparse.ArgumentParser):
 
     def option(self, flags: str, metavar: str | None, help: str, **settings: Any) -> None:
         self.add_argument(*flags.split(), metavar=metavar, help=help, **settings)
+
+    def attached(self, flag: str, metavar: str, help: str) -> None:
+        """An option whose value, if it has one, follows an equals sign. So it never takes the file that comes next."""
+        self._attached.append(flag)
+        self.option(flag, metavar, help, nargs="?")
+
+    def parse(self, arguments: list[str]) -> argparse.Namespace:
+        return self.parse_args([f"{word}=" if word in self._attached else word for word in arguments])
 
     def repeated(self, flags: str, metavar: str | None, help: str, choices: list[str] | None = None) -> None:
         self.option(flags, metavar, help, action="append", default=[], choices=choices)

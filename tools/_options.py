@@ -2,12 +2,14 @@
 
 import argparse
 import functools
+import re
 from importlib import import_module, metadata
 from runpy import run_path
 
 from ..dialect.errors import BufplanError
 from ..dialect.semantics import declare_ops_from_file
 from ..dialect.units import parse_bytes
+from ..pipelines.arguments import Arguments, Key
 from ..planning.packing.solver import EFFORTS
 from ._common import Parser
 
@@ -41,7 +43,31 @@ def _load_plugin(name: str) -> object:
     return run_path(name) if name.endswith(".py") else import_module(name)
 
 
+def _key(text: str) -> Key:
+    return int(text) if text.isascii() and text.isdigit() else text
+
+
+def _shape(text: str) -> tuple[Key, list[int | None]]:
+    key, _, sizes = text.rpartition("=")
+    if not key or not re.fullmatch(r"((\d+|\?)(x(\d+|\?))*)?", sizes, re.ASCII):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a position or a name with a shape, as in 0=1x128")
+    return _key(key), [None if size == "?" else int(size) for size in sizes.split("x") if size]
+
+
+def add_argument_options(parser: Parser) -> None:
+    settings = {"action": "append", "default": [], "type": _shape}
+    parser.option("--shape", "ARG=SHAPE", "fix an argument's dimensions, as in 0=1x128; ? leaves one open", **settings)
+    parser.option("--max-shape", "ARG=SHAPE", "bound an argument's dimensions, as in 0=1x512", **settings)
+    parser.attached("--donate", "ARGS", "let the program overwrite the marked arguments, or these, as in --donate=2,3")
+
+
+def arguments_of(options: argparse.Namespace) -> Arguments:
+    donate = options.donate is not None and ([*map(_key, options.donate.split(","))] if options.donate else True)
+    return Arguments(dict(options.shape), dict(options.max_shape), donate)
+
+
 def add_planning_options(parser: Parser) -> None:
+    add_argument_options(parser)
     parser.option("--memory-limit", "SIZE", "fit the arena in this size, such as 2MiB, or fail", type=size)
     parser.switch("--no-split", "do not split or recompute at the peak")
     parser.option("--effort", None, "how long to search for a tight packing", choices=list(EFFORTS), default="default")

@@ -73,6 +73,8 @@ def difference(got: ArrayLike, expected: ArrayLike, tolerance: float) -> str | N
     got, expected = np.asarray(got), np.asarray(expected)
     if got.shape != expected.shape or expected.dtype.kind not in "biufc":
         return f"it is {got.dtype}{list(got.shape)}, and {expected.dtype}{list(expected.shape)} was expected"
+    if got.dtype.name == "bfloat16":
+        got = got.astype(np.float32)
     wrong = got != expected
     if got.dtype.kind in "fc":
         limit = tolerance * np.abs(expected[np.isfinite(expected)].astype(complex)).max(initial=0)

@@ -1,6 +1,5 @@
 """Compile a program to an object file and a C and C++ header."""
 
-import argparse
 import os
 import shlex
 import subprocess
@@ -10,20 +9,20 @@ from pathlib import Path
 from ..dialect.errors import BufplanError
 from ..pipelines.source import new_context, parse
 from ..runtime.aot import compile_module
-from ..runtime.header import CLASS_MEMBERS, check_identifier, header_text, test_program_text
+from ..runtime.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
 from ..runtime.target import Target
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, load_extensions, planning_options
+from ._options import add_planning_options, arguments_of, load_extensions, planning_options
 
 _SUFFIXES = {"obj": ".o", "asm": ".s", "llvm": ".ll", "shared": ".so"}
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> Parser:
     parser = Parser("bufplan-compile", __doc__)
     parser.add_argument("source", help="MLIR text or bytecode, or - for standard input")
     parser.option("--name", None, "the stem of the files and of the C names", default="net")
     parser.option("--out-dir", "DIR", "where to write; it is made if need be", type=Path, default=Path())
-    parser.option("-e --entry", None, "the function to compile", default="main")
+    parser.repeated("-e --entry", "NAME", "a function to compile, by default main; several share one arena")
     parser.option("--target --triple", "TRIPLE", "by default this machine, with its CPU and features")
     parser.option("--cpu", None, "such as x86-64-v3 or cortex-m7")
     parser.option("--features", None, "such as +avx2,+fma")
@@ -50,11 +49,13 @@ def _shared_library(code: bytes) -> bytes:
 
 @command
 def main(arguments: list[str]) -> None:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse(arguments)
     name, folder = options.name, options.out_dir
     check_identifier(name, "the name", stands_alone=False)
-    camel_case = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
-    default = f"{camel_case}Model" if camel_case in CLASS_MEMBERS else camel_case
+    entries = options.entry or ["main"]
+    for entry in entries if len(entries) > 1 else ():
+        check_identifier(f"{name}_{entry}", "the name of an entry")
+    default = f"{camel_case(name)}Model" if camel_case(name) in CLASS_MEMBERS else camel_case(name)
     class_name = (options.class_name or default).removeprefix("::")
     for part in class_name.split("::"):
         check_identifier(part, "the class name")
@@ -63,13 +64,13 @@ def main(arguments: list[str]) -> None:
     module = parse(*read_input(options.source), new_context(options.allow_unregistered_dialect))
     with progress() as show:
         settings = planning_options(options), options.allow_heap, options.strict_fp
-        compiled = compile_module(module, name, options.entry, target, *settings, show)
+        compiled = compile_module(module, name, entries, arguments_of(options), target, *settings, show)
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
-    size, staged = compiled.interface.arena_bytes, compiled.interface.stages_results
+    size, staged = compiled.arena_bytes, [e.interface for e in compiled.entries if e.interface.stages_results]
     why = ", with room for results that need more alignment than a caller's memory has" if staged else ""
     if staged and options.memory_limit is not None and (size is None or size > options.memory_limit):
         message = f"cannot fit {options.memory_limit} bytes: the least found is {size} bytes{why}"
-        raise BufplanError(message, compiled.interface.signature.place)
+        raise BufplanError(message, staged[0].signature.place)
     for kind in options.emit:
         files[name + _SUFFIXES[kind]] = _shared_library(files[f"{name}.o"]) if kind == "shared" else compiled.emit(kind)
     if options.test_program:

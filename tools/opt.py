@@ -15,7 +15,7 @@ from ..pipelines.manager import Statistics, populate
 from ..pipelines.source import BYTECODE_MAGIC, new_context, parse
 from ._common import Parser, command, read_input, write_outputs
 from ._expectations import check_expectations
-from ._options import add_extension_options, load_extensions
+from ._options import add_argument_options, add_extension_options, arguments_of, load_extensions
 
 _MARKER = b"// -----"
 _SWITCHES = {
@@ -47,7 +47,7 @@ def describe_passes() -> str:
     return "\n".join(lines)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> Parser:
     usage = "%(prog)s [options] [--pass[=options] ...] [input]"
     parser = Parser("bufplan-opt", __doc__, add_help=False, usage=usage)
     parser.add_argument("input", nargs="?", default="-", help="text or bytecode; standard input by default")
@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.option("--pass-pipeline", "TEXT", "a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'")
     for flag, text in _SWITCHES.items():
         parser.switch(flag, text)
+    add_argument_options(parser)
     add_extension_options(parser)
     return parser
 
@@ -71,6 +72,8 @@ def _separate(parser: argparse.ArgumentParser, arguments: list[str]) -> tuple[li
             own.append(argument)
         elif name not in known:
             passes.append(f"{name}{{{value}}}" if equals and "{" not in name else argument.lstrip("-"))
+        elif known[name][1].nargs == "?":
+            own.append(f"{known[name][0]}={value}")
         elif known[name][1].nargs != 0:
             given = value if equals else next(rest, None)
             own.append(known[name][0] if given is None else f"{known[name][0]}={given}")
@@ -100,6 +103,7 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
         manager.enable_timing()
     if options.mlir_pass_statistics:
         manager.enable_statistics()
+    arguments_of(options).apply(module.operation)
     run_manager(manager, module.operation)
     if any(name in ("bufferize", "plan-memory") for name, _ in statistics):
         for op in leftover_tensor_ops(module.operation):
@@ -117,7 +121,7 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
 def main(arguments: list[str]) -> int:
     parser = _parser()
     own, passes = _separate(parser, arguments)
-    options = parser.parse_args(own)
+    options = parser.parse(own)
     load_extensions(options)
     if options.help:
         print(parser.format_help(), describe_passes(), sep="\n")

@@ -18,7 +18,7 @@ from ..pipelines.trials import unoptimized_temporaries
 from ..planning.packing.model import Buffer
 from ..planning.packing.table import Table
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, load_extensions, planning_options
+from ._options import add_planning_options, arguments_of, load_extensions, planning_options
 
 SCHEMA_VERSION = 1
 _LISTED = 20
@@ -93,7 +93,7 @@ def main(arguments: list[str]) -> None:
         parser.option(f"--{form}", "FILE", f"write {text}; to standard output without FILE", nargs="?", const="-")
     parser.option("--pipeline", "TEXT", "passes that make the plan, in place of bufplan-plan")
     add_planning_options(parser)
-    options = parser.parse_args(arguments)
+    options = parser.parse(arguments)
     load_extensions(options)
     data, name = read_input(options.source)
     module = parse(data, name, new_context(options.allow_unregistered_dialect))
@@ -101,6 +101,7 @@ def main(arguments: list[str]) -> None:
     with root.context, root.location, progress() as show:
         show("optimizing")
         planned = bool(collect(root, SLOT))
+        arguments_of(options).apply(root)
         before = unoptimized_temporaries(root)
         default = "" if planned else f"bufplan-plan{{{planning_options(options)}}}"
         run_pipeline(root, default if options.pipeline is None else options.pipeline)

@@ -1,6 +1,5 @@
 """Optimize a program, compile it for this CPU, and run it."""
 
-import argparse
 import copy
 import re
 import time
@@ -12,15 +11,15 @@ from ..dialect.errors import BufplanError
 from ..dialect.units import describe_allocations
 from ..pipelines.source import new_context, parse
 from ..pipelines.trials import unoptimized_temporaries
-from ..runtime._jit import JitFunction
+from ..runtime._jit import JitFunction, compile_entries
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, load_extensions, planning_options
+from ._options import add_planning_options, arguments_of, load_extensions, planning_options
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
 
 _GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> Parser:
     parser = Parser("bufplan-run", __doc__)
     parser.add_argument("source", nargs="?", default="-", help="MLIR text or bytecode; standard input by default")
     parser.option("-e --entry", None, "the function to run", default="main")
@@ -57,7 +56,7 @@ def _compare(results: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolera
 @command
 def main(argv: list[str]) -> None:
     parser = _parser()
-    options = parser.parse_args(argv)
+    options = parser.parse(argv)
     if options.repeat < 1:
         parser.error("--repeat takes 1 or more")
     load_extensions(options)
@@ -70,7 +69,8 @@ def main(argv: list[str]) -> None:
     def build(pipeline: str) -> JitFunction:
         module = parse(data, name, new_context(options.allow_unregistered_dialect))
         with progress() as show:
-            return JitFunction(module, options.entry, pipeline, options.strict_fp, show, defaults)
+            settings = options.strict_fp, show, defaults, arguments_of(options)
+            return compile_entries(module, [options.entry], pipeline, *settings)[options.entry]
 
     function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)
     parameters = function._signature.arguments

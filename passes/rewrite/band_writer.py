@@ -17,9 +17,10 @@ from ...analysis.snapshot import Op
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
-from ...dialect.polynomial import Size, at_most
+from ...dialect.polynomial import Size, typical
 from ...planning.schedule.band import Band, Stage
-from ...planning.schedule.graph import Operand, Task, Tensor, usual
+from ...planning.schedule.choices import Rows
+from ...planning.schedule.graph import Operand, Task, Tensor
 from ...planning.schedule.windows import Share
 from .task_writer import Place, TaskWriter
 
@@ -31,14 +32,6 @@ class _Work(NamedTuple):
     share: Share
 
 
-class _Rows(NamedTuple):
-    """The iterations of a task's cut loop: `total` in all, of which trip t has `pace` from `start + t * pace` on."""
-
-    start: Size
-    pace: Size
-    total: Size
-
-
 class BandWriter:
     def __init__(self, outside: TaskWriter, band: Band, step: Size, places: Mapping[Tensor, Place]) -> None:
         """`places` has the band's inputs and results."""
@@ -48,7 +41,6 @@ class BandWriter:
         self._stages = list(band.stages.values())[::-1]
         self._kept: dict[Stage, Value] = {}
         self._windows: dict[Stage, Value] = {}
-        self._clamped: dict[_Rows, tuple[Size, Size]] = {}
 
     def write(self) -> None:
         outside = self._outside
@@ -105,13 +97,13 @@ class BandWriter:
         (source, read), (target, written) = (self._band.located(task, o) for o in (task.inputs[0], task.output))
         return bool(read and written and source is target and read.walk(task.sizes) == written.walk(task.sizes))
 
-    def _rows(self, work: _Work) -> _Rows:
+    def _rows(self, work: _Work) -> Rows:
         stage, (task, loop, first) = work
-        return _Rows(stage.first - first, self._pace(stage), task.sizes[loop])
+        return Rows(stage.first - first, self._pace(stage), self._pace(stage), task.sizes[loop])
 
     def _runs(self, work: _Work) -> list[range] | None:
         """The runs of trips in which a task has tiles of one size: a border, the whole tiles, and a rest."""
-        start, pace, count = self._rows(work)
+        start, pace, _, count = self._rows(work)
         if not (isinstance(start, int) and isinstance(pace, int) and isinstance(count, int)):
             return None
         ends = (-start // pace, -(start // pace), (count - start) // pace, -((start - count) // pace))
@@ -122,7 +114,7 @@ class BandWriter:
         for runs, group in groupby(pending, self._runs):
             works = list(group)
             for work in works if runs is None else ():
-                self._tile(tasks, work, trip, *self._clamp(tasks, self._rows(work), trip))
+                self._tile(tasks, work, trip, *tasks.clamp(self._rows(work), trip, self._trips.start))
             for run in runs or ():
                 passed = tasks.number(trip - run.start)
                 if run == self._trips:
@@ -132,22 +124,11 @@ class BandWriter:
                     tasks.b.when(tasks.b.compare("ult", passed, len(run)), tiles)
         pending.clear()
 
-    def _clamp(self, tasks: TaskWriter, rows: _Rows, trip: Size) -> tuple[Size, Size]:
-        """The first iteration of a trip, and how many it has."""
-        if rows not in self._clamped:
-            b, first, stop = tasks.b, rows.start + trip * rows.pace, tasks.number(rows.total)
-            if not at_most(0, rows.start + self._trips.start * rows.pace):
-                stop = b.binary("minsi", stop, tasks.number(first + rows.pace))
-                first = tasks.name(b.binary("maxsi", tasks.number(first), 0), 0)
-            left = b.binary("maxsi", b.binary("subi", stop, tasks.number(first)), 0)
-            self._clamped[rows] = first, tasks.name(b.binary("minsi", left, tasks.number(rows.pace)), usual(rows.pace))
-        return self._clamped[rows]
-
     def _tiles(self, works: list[_Work], run: range, passed: Size, b: Builder) -> None:
         """`passed` counts the trips from the start of the run."""
         tasks = TaskWriter(self._outside.scope, b)
         for work in works:
-            start, pace, count = map(usual, self._rows(work))
+            start, pace, _, count = map(typical, self._rows(work))
             first, stop = max(start + run.start * pace, 0), min(start + (run.start + 1) * pace, count)
             self._tile(tasks, work, run.start + passed, first + passed * pace, stop - first)
 

@@ -11,7 +11,7 @@ from ...analysis.tensor_graph import TensorGraph
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
-from ...dialect.polynomial import Size, symbols_of
+from ...dialect.polynomial import Size, Symbol, symbols_of
 from ...planning.schedule.band import Band
 from ...planning.schedule.choices import Inner, Placed, Trip
 from ...planning.schedule.graph import Node, Tensor
@@ -74,12 +74,12 @@ class _Writer:
         self._new.add(node.output)
 
     def write(self, placed: Placed, anchor: Op) -> None:
-        b, band, nodes = Builder.before(anchor.handle), placed.band, placed.nodes
+        b, nodes = Builder.before(anchor.handle), placed.nodes
         replaced: dict[Value, Value] = {}
         for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
             replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
         # The writes come first, so that bufferization sees it if one of the reads has the same buffer.
-        written = band.overwritten().values() if band else ()
+        written = placed.overwritten().values()
         places = {tensor: self._to_buffer(b, tensor, writes=True) for tensor in written}
         made = {node.output for node in nodes}
         for tensor in (operand.tensor for node in nodes for task in node.tasks for operand in task.inputs):
@@ -106,7 +106,7 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
     """Writes a node or a band on memrefs. Returns its results, which it adds to `places` unless they are `reserved`."""
     node, band = placed.node, placed.band
     results = [stage.tensor for stage in band.results] if band else [node.output]
-    overwritten = band.overwritten() if band else {}
+    overwritten = placed.overwritten()
     for tensor in results:
         if old := overwritten.get(tensor):
             places[tensor] = Place(tasks.view(places[old].buffer, Layout.dense(tensor.shape)))
@@ -124,22 +124,22 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
     return results
 
 
-def _trip_scope(tasks: TaskWriter, band: Band, step: Size, trip: Trip, number: Size) -> Scope:
-    """A trip has a whole step of the band's granules, unless it is the last."""
-    scope, b = replace(tasks.scope, outer_trip=number), tasks.b
-    total, pace = band.sink.span // band.granule, step // band.granule
-    if trip.granules == pace:
-        return scope
-    (symbol,), left = symbols_of(trip.granules), b.binary("maxsi", tasks.number(total - number * pace), 0)
-    actual = tasks.name(b.binary("minsi", left, tasks.number(pace)), symbol.typical)
-    return replace(scope, actual={symbol: actual}, largest={symbol: tasks.algebra.least_of(total, pace)})
+def _trip_scope(tasks: TaskWriter, trip: Trip, number: Size) -> Scope:
+    actual: dict[Symbol, Size] = {}
+    largest: dict[Symbol, Size] = {}
+    for rows, (skipped, left) in trip.clamps.items():
+        first, count = tasks.clamp(rows, number, 0)
+        actual |= dict.fromkeys(symbols_of(skipped), first - rows.start - number * rows.pace)
+        actual |= dict.fromkeys(symbols_of(left), count)
+        largest |= dict.fromkeys(symbols_of(left), tasks.algebra.least_of(rows.total, rows.length))
+    return replace(tasks.scope, outer_trip=number, actual=actual, largest=largest)
 
 
 def _nested_trip(
     scope: Scope, band: Band, step: Size, inner: Inner, outside: _Places, b: Builder, number: Size
 ) -> None:
     trip = inner.trip
-    tasks = TaskWriter(_trip_scope(TaskWriter(scope, b), band, step, trip, number), b)
+    tasks = TaskWriter(_trip_scope(TaskWriter(scope, b), trip, number), b)
     places = {own: Place(outside[tensor].buffer, number * speed) for own, (tensor, speed) in trip.outside.items()}
     finals: _Places = {}
     for stage in band.results:

@@ -10,8 +10,9 @@ from ...analysis.tensor_graph import Body
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
-from ...dialect.polynomial import Size, Symbol, substituted
-from ...planning.schedule.graph import Operand, Task
+from ...dialect.polynomial import Size, Symbol, is_natural, substituted
+from ...planning.schedule.choices import Rows
+from ...planning.schedule.graph import Operand, Task, usual
 from ...planning.schedule.windows import in_window
 from .frees import mark
 from .size_emitter import PolynomialEmitter
@@ -46,7 +47,7 @@ class Scope:
     actual: Mapping[Symbol, Size] = field(default_factory=dict)
     """For each symbol that the schedule has made up, its value in this trip."""
     largest: Mapping[Symbol, Size] = field(default_factory=dict)
-    """And its value in the first trip, for which buffers are made."""
+    """And its largest value in any trip, for which buffers are made."""
 
 
 def _subscripts(operand: Operand) -> list[str]:
@@ -62,6 +63,7 @@ class TaskWriter:
         self.algebra = scope.function.sizes.algebra
         self._emit = PolynomialEmitter(scope.function, b)
         self._views: dict[tuple[Value, Layout[Size]], Value] = {}
+        self._clamped: dict[Rows, tuple[Size, Size]] = {}
 
     def number(self, size: Size) -> Index:
         return self._emit(substituted(size, self.scope.actual))
@@ -87,6 +89,20 @@ class TaskWriter:
 
     def loop(self, start: int, stop: Index, body: Callable[[Builder, Size], None]) -> None:
         self.b.loop(start, stop, 1, lambda inner, trip, _: body(inner, self.name(trip, 0)))
+
+    def clamp(self, rows: Rows, trip: Size, first_trip: int) -> tuple[Size, Size]:
+        """The first iteration that a trip runs, and how many."""
+        if rows not in self._clamped:
+            b, first, stop = self.b, rows.start + trip * rows.pace, self.number(rows.total)
+            if not is_natural(rows.start + first_trip * rows.pace):
+                stop = b.binary("minsi", stop, self.number(first + rows.length))
+                first = self.name(b.binary("maxsi", self.number(first), 0), 0)
+            left = b.binary("maxsi", b.binary("subi", stop, self.number(first)), 0)
+            self._clamped[rows] = (
+                first,
+                self.name(b.binary("minsi", left, self.number(rows.length)), usual(rows.length)),
+            )
+        return self._clamped[rows]
 
     def trips_for(self, ends: Iterable[tuple[Size, Size]]) -> Index:
         """The most that it takes to get through so many rows, so many at a time."""

@@ -13,6 +13,22 @@ from .graph import Graph, Node, Tensor
 from .memory import State
 
 
+class Rows(NamedTuple):
+    """A loop has `total` iterations. Trip t is for the `length` that begin at `start + t * pace`, where there are any."""
+
+    start: Size
+    pace: Size
+    length: Size
+    total: Size
+
+
+class Clamp(NamedTuple):
+    """Of the iterations that a trip is for: how many lie before the loop's first, and how many are then left."""
+
+    skipped: Size
+    left: Size
+
+
 class Trip(NamedTuple):
     """One trip of a band, as a graph of its own."""
 
@@ -21,8 +37,10 @@ class Trip(NamedTuple):
     """For each input of the graph, the tensor that it stands for, and how many elements a trip moves on in that."""
     tiles: dict[Tensor, Tensor]
     """For each stage's tensor, the part that a trip makes."""
-    granules: Size
-    """How many of the band's granules a trip makes: a symbol of its own, where the last trip may have fewer."""
+    clamps: dict[Rows, Clamp]
+    """The symbols that stand for what differs from trip to trip."""
+    is_in_step: bool
+    """Whether it makes just the rows that the band would. If not, it overwrites nothing."""
 
 
 class Inner(NamedTuple):
@@ -47,6 +65,10 @@ class Placed(NamedTuple):
     @property
     def nodes(self) -> list[Node]:
         return [stage.cut.node for stage in self.band.stages.values()] if self.band else [self.node]
+
+    def overwritten(self) -> dict[Tensor, Tensor]:
+        """For some results, the dying input whose buffer they take."""
+        return self.band.overwritten() if self.band and (not self.inner or self.inner.trip.is_in_step) else {}
 
     @property
     def is_late(self) -> bool:

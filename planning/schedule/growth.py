@@ -30,10 +30,12 @@ def band_moves(problem: Problem, state: State, cuts: list[Cut]) -> Iterator[Move
                 break
 
 
-def with_tiles(problem: Problem, state: State, band: Band, tiles: Tiles) -> tuple[State, np.ndarray]:
+def with_tiles(
+    problem: Problem, state: State, band: Band, tiles: Tiles, overwrites: bool = True
+) -> tuple[State, np.ndarray]:
     """The state before a band that leads to `state`, and the bytes while it runs."""
     inputs, results = [*filter(BYTES, band.inputs)], [stage.tensor for stage in band.results]
-    takes = {result: [tensor] for result, tensor in band.overwritten().items()}
+    takes = {result: [tensor] for result, tensor in band.overwritten().items()} if overwrites else {}
     memory = problem.memory
     return memory.before(state, band.ahead, inputs, results, takes), memory.size(state, inputs, takes, tiles)
 

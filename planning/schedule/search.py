@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .choices import Move, Placed
+from ...dialect.polynomial import Size
+from .band import Band
+from .choices import Move, Placed, Trip
 from .graph import Graph, usual
 from .growth import with_tiles
 from .limits import MOST_SLOWDOWN
 from .machine import Machine
 from .memory import BYTES, State, Tiles
 from .moves import moves_of
-from .nesting import inner_of, trip_of, trips_are_alike
+from .nesting import inner_of, trip_of
 from .problem import Problem
 
 _LEVELS_AN_OCTAVE, _OCTAVES = 16, 10  # The limits that are searched for: 4% apart, down to a thousandth of the peak.
@@ -80,20 +82,29 @@ class Schedules:
         """A band with large tiles, as a move whose variants are the schedules of its trip."""
         placed = move.placed(variant)[-1]
         band, step = placed.band, placed.step
-        if band is None or not trips_are_alike(band, step):
+        trip = band and trip_of(band, step)
+        if band is None or trip is None or max(map(BYTES, trip.tiles.values())) < _WORTH_NESTING * least:
             return None
-        trip = trip_of(band, step)
-        if max(map(BYTES, trip.tiles.values())) < _WORTH_NESTING * least:
+        base = move.cycles[variant] + self._made_again(band, step, trip)
+        if base >= self.problem.spare_cycles:
             return None
         inside = Schedules(trip.graph, self._machine, is_trip=True)
         front = inside.front()
         inners = [inner_of(band, trip, inside.schedule(point)[0]) for point in front]
         staged = [sum(trip.tiles[result].bytes for result in inner.staged) for inner in inners]
         tiles = np.array([point.bytes for point in front]) + staged
-        _, sizes = with_tiles(self.problem, move.after, band, Tiles(tiles, tiles + 1))
+        before, sizes = with_tiles(self.problem, move.after, band, Tiles(tiles, tiles + 1), trip.is_in_step)
         all_trips = usual(band.sink.span) / usual(step) * inside.problem.total_cycles
-        cycles = move.cycles[variant] + all_trips * np.array([point.slowdown for point in front])
-        return Move(move.before, move.after, sizes, cycles, lambda n: [placed._replace(inner=inners[n])])
+        cycles = base + all_trips * np.array([point.slowdown for point in front])
+        return Move(before, move.after, sizes, cycles, lambda n: [placed._replace(inner=inners[n])])
+
+    def _made_again(self, band: Band, step: Size, trip: Trip) -> float:
+        """The cycles for the rows that two trips both make."""
+        cycles = 0.0
+        for tensor, stage in band.stages.items() if not trip.is_in_step else ():
+            share = usual(trip.tiles[tensor].shape[stage.cut.axis or 0]) / usual(band.rows(stage, step))
+            cycles += max(share - 1, 0) * self.problem.cycles[stage.number].cached
+        return cycles
 
     def _contenders(self, last: int, is_hurried: bool) -> Iterator[tuple[State, _Paths]]:
         """States with `parts` allow fewer moves, so they do not compete with the others."""

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -70,6 +71,20 @@ class Generator(Shapes):
         choices = self.simple + (self.with_rank + self.nesting * (self.fuel > 0) if x.dims else [])
         if made := self.rng.choice(choices)(x):
             self.keep(made)
+
+    def update_of(self, states):
+        """A statement on a tensor that is like the states, so that results often come from them."""
+
+        def update(other):
+            x = self.of_shape(states[0])
+            choices = [
+                self.elementwise,
+                self.binary,
+                *[self.insert_slice, self.insert, self.partial_write] * bool(x.dims),
+            ]
+            return self.rng.choice(choices)(x)
+
+        return update
 
     def mix(self, hash_, x):
         """Adds each element, weighted by its place, to a hash."""
@@ -228,12 +243,12 @@ class Generator(Shapes):
         self.steps.append(step)
         self.scope += results
 
-    def function(self, name, parameters, wanted, size):
+    def function(self, name, parameters, wanted, size, marks=()):
         """Returns the values that it returns, and a Python function that computes them."""
         with self.block(parameters) as (lines, steps):
             returned = self.body(self.constant(7, "i64"), wanted, size)
             returned += self.rng.sample(self.scope, min(len(self.scope), self.rng.choice((0, 1, 1, 2)))) * (not wanted)
-        inputs = listed(f"{value}: {value.type}" for value in (FLAG, N, *parameters))
+        inputs = listed(f"{v}: {v.type}{mark}" for v, mark in zip_longest((FLAG, N, *parameters), marks, fillvalue=""))
         head = f"func.func {name}({inputs}) -> ({types(returned)}) {{"
         self.functions.append("\n".join([head, *lines, f"return {typed(*returned)}", "}"]))
 
@@ -254,11 +269,19 @@ class Generator(Shapes):
         self.compound(returned, [text], lambda env: compute(*read(env, passed)), passed)
 
 
-def generate(seed, features=None):
+def generate(seed, features=None, donates=False):
+    """If it `donates`, its arguments are alike, and marked in the ways of frameworks; and some results are like them."""
     rng = random.Random(seed)
     generator = Generator(rng, [f for f in FEATURES if rng.random() < 0.55] if features is None else features)
     parameters = [generator.named(generator.any_shape()) for _ in range(rng.randint(1, 2))]
-    _, results = generator.function("@main", parameters, [], 14)
+    marks = []
+    if donates:
+        parameters = [generator.named(parameters[0]) for _ in range(rng.randint(1, 3))]
+        aliases = (f"tf.aliasing_output = {1 + i} : i32" for i in rng.sample(range(len(parameters)), len(parameters)))
+        donors = ("jax.buffer_donor = true", "bufferization.writable = true", "bufferization.writable = false")
+        marks = ["", "", *(f" {{{alias if rng.random() < 0.6 else rng.choice(donors)}}}" for alias in aliases)]
+        generator.simple += [generator.update_of(parameters)] * 5
+    _, results = generator.function("@main", parameters, parameters * donates, 14, marks)
 
     def arguments(flag, n):
         numbers = np.random.default_rng([seed, n])
