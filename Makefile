@@ -24,6 +24,10 @@ fuzz: .venv/.installed-$(EXTRAS)
 bench: .venv/.installed-bench
 	for run in memory.py 'memory.py --passes' speed.py 'speed.py --peers' releases.py packing.py scale.py weights.py; do \
 	  $(BIN)/python benchmarks/$$run || exit; done
+	$(BIN)/python benchmarks/architectures.py build/models
+	for size in small large; do $(BIN)/python benchmarks/peers.py build/models/$$size || exit; done
+	for models in ../shared/long build/models/small build/models/large; do for run in memory.py releases.py; do \
+	  $(BIN)/python benchmarks/$$run --models $$models || exit; done; done
 
 clean:
 	rm -rf .venv build *.egg-info
