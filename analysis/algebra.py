@@ -4,9 +4,10 @@ Sums and products wrap around as polynomials do. Comparisons and divisions are o
 those that are no larger than some tensor's count of elements, and so cannot have wrapped.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from fractions import Fraction
 from functools import partial, reduce
+from typing import cast
 
 from ..dialect.builder import PREDICATES
 from ..dialect.handles import Value
@@ -74,7 +75,7 @@ class Algebra:
 
     def name(self, value: Value, usual: int) -> Size:
         """A symbol for an index that the snapshot does not have."""
-        return self._atom(self.expressions.make("given", detail=value), False, usual, fits=False)
+        return self._atom(self.expressions.make("given", detail=cast(Hashable, value)), False, usual, fits=False)
 
     def least_of(self, a: Size, b: Size) -> Size:
         return self.size(self._rebuilt("minsi", a, b))
@@ -201,7 +202,7 @@ class Algebra:
         usual = int(ARITH[name](*(min(abs(typical(n)), _ENDLESS) for n in (a, b))))
         if not (self.fits(a) and self.fits(b)):
             is_clamp = name == "minsi" and isinstance(b, int) and self.fits(b)
-            return self._atom(self._rebuilt(name, a, b), False, b, fits=False) if is_clamp else None
+            return self._atom(self._rebuilt(name, a, b), False, typical(b), fits=False) if is_clamp else None
         if name in DIVISIONS and (quotient := exact_quotient(a, b)) is not None:
             return 0 if name.startswith("rem") else quotient
         if isinstance(a, int) and isinstance(b, int):

@@ -172,10 +172,12 @@ class Overlaps:
 
     @staticmethod
     def _walk(function: Function | None, op: Structured, operand: int) -> Layout[Size] | None:
-        layout, trips = _layout(function, op.op.operands[operand]), op.sizes
-        if function is not None:
-            trips = function.sizes.trips([function.snapshot.ids[value] for value in op.op.operands], op)
-        return layout and op.over_loops(operand, layout, trips) if function or min(op.sizes, default=0) >= 0 else None
+        if (layout := _layout(function, op.op.operands[operand])) is None:
+            return None
+        if function is None:
+            return op.over_loops(operand, layout, op.sizes) if min(op.sizes, default=0) >= 0 else None
+        operands = [function.snapshot.ids[value] for value in op.op.operands]
+        return op.over_loops(operand, layout, function.sizes.trips(operands, op))
 
     def are_apart(self, users: Sequence[Operation], written: Value, other: Value) -> bool:
         """Whether two memrefs surely share no byte while some ops run, which follow each other."""

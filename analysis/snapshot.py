@@ -15,11 +15,10 @@ from typing import NewType
 from ..dialect.bindings import attribute, body_of, ir_of, listed, symbol_name
 from ..dialect.errors import BufplanError
 from ..dialect.handles import BlockHandle, Location, Operation, Region, Type, Value
-from ..dialect.layout import Layout, layout_of, static_layout
-from ..dialect.polynomial import Size
+from ..dialect.layout import Layout, static_layout
 from ..dialect.semantics import READ, UNKNOWN, OpSemantics, is_decided_per_op, semantics_of
 from ..dialect.traits import LAST, Traits, traits_of
-from ..dialect.types import is_identity, is_memref, is_tensor, shape_of
+from ..dialect.types import is_memref, is_tensor, shape_of
 
 MAX_NESTING = 200  # The analyses recurse into regions, within Python's limit of 1,000 frames.
 

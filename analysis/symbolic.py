@@ -103,7 +103,7 @@ class SymbolicSizes:
 
     def _carried_extents(self, expressions: SizeExpressions) -> dict[Expr, list[Expr]]:
         """Those that a loop or a branch hands on, each with the extents that it may be. The earliest is first."""
-        snapshot, carried = self._snapshot, defaultdict(list)
+        snapshot, carried = self._snapshot, defaultdict[Expr, list[Expr]](list)
         for _, _, flows in sorted(snapshot.edges, key=lambda edge: edge[0]):
             for source, target in (flow for flow in flows if self.is_dynamic(flow[1])):
                 maker = snapshot.maker(target)
@@ -167,7 +167,7 @@ class SymbolicSizes:
         return self._layouts[value]
 
     def ready_at(self, layout: Layout[Size], block: Block) -> Position | None:
-        """From where on in a block that sees it the layout can be computed. None if that takes a memref's own strides."""
+        """From where on in a block a layout can be computed. None if that takes a memref's own strides."""
         numbers = [number for number in (layout.offset, *layout.sizes, *layout.strides) if not isinstance(number, int)]
         leaves = [leaf for number in numbers for leaf in self.algebra.leaves(number)]
         if any(leaf.name == "step" for leaf in leaves):

@@ -14,7 +14,6 @@ from .program import Function
 from .snapshot import Block, Op, ValueId
 from .updates import donated_chains, updates_in
 
-
 _LONG_TO_SHORT = 32  # A short call is this many times shorter than a typical one.
 _SHRINKS = 8  # About how much less of its largest tensor a schedule keeps at once.
 

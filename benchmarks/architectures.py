@@ -1,7 +1,7 @@
 """PyTorch models: twins of three shared ones, for timing, and others that the shared set does not have.
 
-`python benchmarks/architectures.py DIR` exports the others to DIR/small and DIR/large, as folders of models for the
-other scripts' `--models`.
+`python benchmarks/architectures.py DIR` exports the others to DIR/small, DIR/large and DIR/decoders, as folders of
+models for the other scripts' `--models`.
 """
 
 import json
@@ -75,6 +75,16 @@ LARGE = {
     ),
     "qwen2_1500": lambda: (OTHERS["qwen2"]()[0], ((1, 1500), _TOKENS)),
 }
+DECODERS = {
+    "gpt_neox_1000": lambda: (OTHERS["gpt_neox"]()[0], ((1, 1000), _TOKENS)),
+    "llama_700": lambda: (
+        hf.LlamaModel(hf.LlamaConfig(num_key_value_heads=2, **_SMALL, **_DECODER)),
+        ((1, 700), _TOKENS),
+    ),
+    "qwen2_2x600": lambda: (OTHERS["qwen2"]()[0], ((2, 600), _TOKENS)),
+}
+"""Each has a twin, NAME_dynamic, that takes any number of tokens."""
+FOLDERS = {"small": OTHERS, "large": LARGE, "decoders": DECODERS}
 
 
 def _vgg(widths):
@@ -104,10 +114,10 @@ def _spec(name, tensor):
     return {"shape": list(tensor.shape), "dtype": "float32", "low": low, "high": high}
 
 
-def export(name, folder):
+def export(make, folder, is_dynamic=False):
     from torch_mlir import fx
 
-    model, (shape, dtype) = (OTHERS | LARGE)[name]()
+    model, (shape, dtype) = make()
     wrapped = _WeightsAsArguments(model)
     first = {
         "shape": shape,
@@ -121,13 +131,18 @@ def export(name, folder):
     arguments = [torch.from_numpy(array) for array in models.inputs(folder)]
     with torch.no_grad():
         np.savez(folder / "expected.npz", out0=wrapped(*arguments).numpy())
+    length = {1: torch.export.Dim.DYNAMIC} if is_dynamic else None
+    program = torch.export.export(wrapped, tuple(arguments), dynamic_shapes=(length, (None,) * (len(arguments) - 1)))
     for file, dialect in (("model.mlir", "linalg-on-tensors"), ("stablehlo.mlir", "stablehlo")):
         try:
-            (folder / file).write_text(str(fx.export_and_import(wrapped, *arguments, output_type=dialect)))
+            (folder / file).write_text(str(fx.export_and_import(program, output_type=dialect)))
         except Exception as error:
-            print(f"{name} has no {file}: {str(error)[:200]}", file=sys.stderr)
+            print(f"{folder.name} has no {file}: {str(error)[:200]}", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    for model_name in sys.argv[2:] or OTHERS | LARGE:
-        export(model_name, Path(sys.argv[1], "large" if model_name in LARGE else "small", model_name))
+    for group, makers in FOLDERS.items():
+        for name in (name for name in makers if name in (sys.argv[2:] or makers)):
+            export(makers[name], Path(sys.argv[1], group, name))
+            if makers is DECODERS:
+                export(makers[name], Path(sys.argv[1], group, f"{name}_dynamic"), is_dynamic=True)

@@ -24,7 +24,7 @@ def shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value
 
 
 class VectorMemory:
-    """Memory of one element type. An `i1` is stored as a byte, and a `bf16` moves as an integer, which needs no help."""
+    """Memory of one element type. An `i1` is stored as a byte, and a `bf16` moves as an integer."""
 
     def __init__(self, b: Builder, element: Type, size: int) -> None:
         self.element, self._size = element, size

@@ -59,7 +59,9 @@ def jit(
     Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
     tensors it leaves are bufferized. `progress` is told of each stage.
     """
-    arguments = Arguments(shapes or {}, max_shapes or {}, [donate] if type(donate) in (int, str) else donate)
+    if not isinstance(donate, bool | Collection) or isinstance(donate, str):
+        raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
+    arguments = Arguments(shapes or {}, max_shapes or {}, donate)
     entries = [entry] if isinstance(entry, str) else list(entry)
     functions = compile_entries(load(source), entries, pipeline, strict_fp, progress, {}, arguments)
     return functions[entry] if isinstance(entry, str) else functions

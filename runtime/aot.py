@@ -118,7 +118,7 @@ def compile_module(
             _refuse_heap(root, plan)
         stems = [f"{name}_{entry}" for entry in entries] if len(entries) > 1 else [name]
         made = [Entry(stem, interface, _table(root, interface, width)) for stem, interface in zip(stems, interfaces)]
-    functions = {}
+    functions: dict[str, tuple[str, int]] = {}
     for stem, interface, _ in made:
         kinds = {RUN: 3} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
         functions |= {f"{stem}_{kind}": (symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()}

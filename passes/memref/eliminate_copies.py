@@ -7,7 +7,7 @@ from ..rewrite.write_backs import write_backs
 
 @register_pass("eliminate-copies")
 class EliminateCopies(BufferRewrite):
-    """Let producers write straight into the padded buffer, concatenation, result or loop state that they are copied to."""
+    """Let producers write straight into the pad, concatenation, result or state that they are copied to."""
 
     def rewrite(self, function: Function) -> None:
         with write_backs(function):

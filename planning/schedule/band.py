@@ -108,7 +108,7 @@ class Band:
         return min(-stage.first // usual(self.rows(stage, step)) for stage in self.stages.values())
 
     def ends(self, step: Size) -> list[tuple[Size, Size]]:
-        """The trips go on until all results and assertions are done. For each: its rows from trip 0 on, and in a trip."""
+        """For each result and assertion, which the trips must finish: its rows from trip 0 on, and in one trip."""
         complete = (stage for stage in self.stages.values() if stage.is_result or stage.cut.node.asserts)
         return [*dict.fromkeys((stage.cut.rows - stage.first, self.rows(stage, step)) for stage in complete)]
 

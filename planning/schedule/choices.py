@@ -14,7 +14,7 @@ from .memory import State
 
 
 class Rows(NamedTuple):
-    """A loop has `total` iterations. Trip t is for the `length` that begin at `start + t * pace`, where there are any."""
+    """A loop has `total` iterations. Trip t is for the `length` from `start + t * pace` on, if they exist."""
 
     start: Size
     pace: Size

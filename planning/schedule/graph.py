@@ -60,7 +60,7 @@ class Operand:
     strides: tuple[Size, ...]
     subscripts: tuple[Subscript, ...]
     room: tuple[Size, ...] = ()
-    """If there are any, the view's own sizes. The subscripts stay inside those, even where their form does not show it."""
+    """The view's own sizes, if known. The subscripts stay inside them, even where their form does not show it."""
 
     @classmethod
     def plain(cls, tensor: Tensor, offset: Size, strides: tuple[Size, ...]) -> Operand:

@@ -64,7 +64,7 @@ def _parts(task: Task, join: Cut) -> list[Task]:
         inputs = [_in_source(o, part, join, Share(copy, along, first)) for o in part.inputs]
         if None in inputs:
             return []
-        parts.append(replace(part, inputs=tuple(inputs)))
+        parts.append(replace(part, inputs=tuple(filter(None, inputs))))
     return parts
 
 
@@ -82,4 +82,4 @@ def _in_source(operand: Operand, task: Task, join: Cut, piece: Share) -> Operand
     from_zero = replace(operand, offset=operand.offset - first * join.row)
     view = in_part(from_zero, join.axis or 0, 0, part).view(task.sizes)
     found = moved(view, Layout.dense(part.shape), copy.inputs[0].walk(copy.sizes))
-    return found and Operand(copy.inputs[0].tensor, found.offset, found.strides, operand.subscripts)
+    return Operand(copy.inputs[0].tensor, found.offset, found.strides, operand.subscripts) if found else None

@@ -82,7 +82,7 @@ class Schedules:
         """A band with large tiles, as a move whose variants are the schedules of its trip."""
         placed = move.placed(variant)[-1]
         band, step = placed.band, placed.step
-        trip = band and trip_of(band, step)
+        trip = trip_of(band, step) if band else None
         if band is None or trip is None or max(map(BYTES, trip.tiles.values())) < _WORTH_NESTING * least:
             return None
         base = move.cycles[variant] + self._made_again(band, step, trip)
