@@ -8,6 +8,7 @@ from ..dialect.bindings import constant_of, int_attribute
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Location, Type
 from ..dialect.plan import PINNED
+from ..dialect.polynomial import Size
 from ..dialect.semantics import READ, WRITE
 from ..dialect.types import TYPICAL_SIZE, element_bytes, round_up, space_name, typical_count
 from ..dialect.units import Bytes
@@ -16,7 +17,6 @@ from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
 from .plannable import obstacles, share_obstacles
 from .program import Function
-from .sizes import SizeExpressions
 from .snapshot import Op, ValueId
 from .userange import Userange, UserangeAnalysis
 
@@ -65,7 +65,7 @@ class Demands:
 
     def __post_init__(self) -> None:
         function, points_to = self.function, self.function.points_to
-        self.sizes = SizeExpressions(function)
+        self.sizes = function.sizes.algebra.expressions
         self.bytes = ByteCounts(self.sizes, self.pointer_width)
         self.bounds = self.sizes.bounds()
         self.skipped = obstacles(function, points_to, self.sizes)
@@ -140,6 +140,11 @@ class Demands:
         userange = ranges[0] if len(ranges) == 1 else Userange(piece for r in ranges for piece in r.pieces)
         spans = [(a, b + 1) for a, b in userange.intervals or [(first.point, first.point)]]
         return Demand(sites, first.location, type_, Bytes(size), alignment, spans, pin, dynamic)
+
+    def exact_bytes(self, buffer: ValueId) -> Size:
+        """0 if the size of its elements is unknown."""
+        element = element_bytes(self.function.snapshot.types[buffer].element_type, self.pointer_width) or 0
+        return element * self.function.sizes.count(buffer)
 
     def _pin(self, alloc: Op) -> int:
         pin = getattr(alloc.handle.attributes[PINNED], "value", None)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from ..dialect.bindings import int_attribute, ir_of
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Type
-from ..dialect.types import element_alignment, is_identity, static_bytes
+from ..dialect.polynomial import Size, typical, unit_of
+from ..dialect.types import element_alignment, is_identity
+from ..dialect.units import Bytes
 from ..planning.packing.greedy import first_fit
 from ..planning.packing.model import Buffer, PackingError, peak, validate
 from ..planning.packing.solver import solve
@@ -55,30 +57,61 @@ def _may_lend(function: Function, buffer: ValueId) -> bool:
     return is_certain and is_identity(function.snapshot.types[buffer])
 
 
-def _lodge(guests: list[Demand], size: int) -> dict[Demand, int | Expr]:
+def _in_units(problem: Demands, demand: Demand, unit: Size) -> Demand | None:
+    """The demand with its size as a multiple of a result's unit. None if it does not grow as that does."""
+    if demand.pin is not None or demand.pool is not None or (unit == 1 and demand.dynamic):
+        return None
+    if unit == 1:
+        return demand
+    size = problem.exact_bytes(demand.sites[0])
+    is_plain = not problem.guard and demand.sites[0] not in problem.function.points_to.observed
+    return replace(demand, size=Bytes(typical(size // unit))) if is_plain and unit_of(size) == unit else None
+
+
+def _lodge(guests: list[Demand], size: int) -> dict[Demand, int]:
     offsets = first_fit([guest.buffer(1) for guest in guests], range(len(guests)), size)
     return {guests[i]: offset for i, offset in offsets.items()}
 
 
+def _lend(problem: Demands, host: ValueId, demands: list[Demand]) -> Placement | None:
+    """Takes the guests out of `demands`. A dynamic result is a static one whose offsets all count in its unit."""
+    function, width, type_ = problem.function, problem.pointer_width, problem.function.snapshot.types[host]
+    # A caller of compiled code may pass a result that is aligned for its own elements and no more.
+    promised, unit = element_alignment(type_.element_type, width), unit_of(problem.exact_bytes(host))
+    alignment = max(problem.alignment, promised, int_attribute(function.allocs[host].handle, "alignment"))
+    spans, size = (
+        [(a, b + 1) for a, b in problem.useranges.of(host).intervals],
+        typical(problem.exact_bytes(host) // unit),
+    )
+    own = Demand([host], function.allocs[host].location, type_, Bytes(size), alignment, spans, pin=0)
+    early = (d for d in demands if spans and d.spans[-1][1] <= spans[0][0] and d.space == own.space)
+    scaled = {guest: d for d in early if d.alignment <= alignment and (guest := _in_units(problem, d, unit))}
+    guests = [d for d in scaled if d.size <= size and suffices(function, d.sites[0], promised, width)]
+
+    def left(chosen: dict[Demand, int]) -> list[Demand]:
+        gone = {scaled[guest] for guest in chosen}
+        return [demand for demand in demands if demand not in gone]
+
+    choices = [_lodge(sorted(guests, key=order), size) for order in _GUEST_ORDERS]
+    if not (taken := min(choices, key=lambda chosen: peak([demand.buffer(1) for demand in left(chosen)])[0])):
+        return None
+    demands[:] = left(taken)
+    if unit == 1:
+        return Placement(type_, size, alignment, {own: 0, **taken}, host)
+    count = problem.sizes.make("maxsi", problem.function.sizes.algebra.expression(unit), 0)
+    for demand in (own, *taken):
+        demand.dynamic = problem.bytes.product([count, demand.size])
+    offsets = {guest: problem.bytes.product([count, offset]) if offset else 0 for guest, offset in taken.items()}
+    return Placement(type_, own.dynamic or 0, alignment, {own: 0, **offsets}, host)
+
+
 def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
     """Moves demands, out of the list, into results that are written only after those are dead."""
-    function, types, width = problem.function, problem.function.snapshot.types, problem.pointer_width
-    hosts = {b: size for b in function.allocs if _may_lend(function, b) and (size := static_bytes(types[b], width))}
-    placements = []
-    for host, size in sorted(hosts.items(), key=lambda item: -item[1]):
-        # A caller of compiled code may pass a result that is aligned for its own elements and no more.
-        promised = element_alignment(types[host].element_type, width)
-        alignment = max(problem.alignment, promised, int_attribute(function.allocs[host].handle, "alignment"))
-        spans = [(a, b + 1) for a, b in problem.useranges.of(host).intervals]
-        own = Demand([host], function.allocs[host].location, types[host], size, alignment, spans, pin=0)
-        early = (d for d in demands if spans and d.spans[-1][1] <= spans[0][0] and _movable(d) and d.space == own.space)
-        fitting = (d for d in early if d.size <= size and d.alignment <= alignment)
-        guests = [d for d in fitting if suffices(function, d.sites[0], promised, width)]
-        choices = [_lodge(sorted(guests, key=order), size) for order in _GUEST_ORDERS]
-        if taken := min(choices, key=lambda chosen: peak([d.buffer(1) for d in demands if d not in chosen])[0]):
-            demands[:] = [demand for demand in demands if demand not in taken]
-            placements.append(Placement(types[host], size, alignment, {own: 0, **taken}, host))
-    return placements
+    function, sizes = problem.function, problem.function.sizes
+    hosts = {buffer: problem.exact_bytes(buffer) for buffer in function.allocs if _may_lend(function, buffer)}
+    known = (b for b, size in hosts.items() if isinstance(size, int) or sizes.algebra.known_at_entry(size))
+    largest_first = sorted((buffer for buffer in known if hosts[buffer] != 0), key=lambda b: -typical(hosts[b]))
+    return [placement for host in largest_first if (placement := _lend(problem, host, demands))]
 
 
 def fill_fast_space(problem: Demands, fast: str, slow: str, capacity: int) -> Placement | None:

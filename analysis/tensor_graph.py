@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from ..dialect.bindings import body_of, has_uses
 from ..dialect.layout import Layout
-from ..dialect.polynomial import Size, is_natural
+from ..dialect.polynomial import Size, is_natural, terms_of
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes
-from ..planning.schedule.graph import Graph, Node, Operand, Task, Tensor
+from ..planning.schedule.graph import LONGER, Graph, Node, Operand, Task, Tensor
 from .dependences import is_tensor_barrier
 from .program import Function
 from .snapshot import Block, Op, ValueId
@@ -55,15 +55,18 @@ class TensorGraph:
             for value in op.operands:
                 self._take_from_outside(value)
         nodes = [node for op in block.ops if (node := self._read(op))]
-        self._weigh_for_short_calls()
+        self._weigh_for_other_lengths()
         self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent else nodes)
 
-    def _weigh_for_short_calls(self) -> None:
-        """What does not grow with the arguments is all that a short call needs, so it counts as much as what does."""
+    def _weigh_for_other_lengths(self) -> None:
+        """What does not grow with the arguments is all that a short call needs; what grows fastest, all of a long one."""
         temporaries = [tensor for tensor in self.roots if tensor.bytes]
         growing = {
             t for t in temporaries if not isinstance(t.count, int) and not self._sizes.algebra.is_bounded(t.count)
         }
+        for tensor in growing:
+            tensor.degree = len(terms_of(tensor.count)[0][0])
+            tensor.bytes *= LONGER ** (tensor.degree - 1)
         if growing and (fixed := [tensor for tensor in temporaries if tensor not in growing]):
             weight = 1 + _SHRINKS * max(t.bytes for t in growing) // max(t.bytes for t in fixed)
             for tensor in fixed:

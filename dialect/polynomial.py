@@ -180,6 +180,11 @@ def floor_quotient(a: Size, b: Size) -> int | None:
     return quotient if isinstance(quotient, int) and at_most(0, remainder, b) else None
 
 
+def unit_of(size: Size) -> Size:
+    """What is left of it without its largest constant factor: 1 of an int, and `n + 1` of `64 * n + 64`."""
+    return 1 if isinstance(size, int) else size // math.gcd(*(coefficient for _, coefficient in size.terms))
+
+
 def common_factor(a: Size, b: Size) -> Size:
     """One that divides both. Of two ints or two products, it is the largest."""
     if isinstance(a, int) and isinstance(b, int):

@@ -16,7 +16,7 @@ from ..dialect.builder import Builder, Index
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Value
 from ..dialect.plan import declare_arena_argument
-from ..dialect.types import element_alignment, element_bytes, is_identity, is_memref, round_up, static_bytes
+from ..dialect.types import element_alignment, element_bytes, is_identity, is_memref, round_up
 from ..kernels.vector_memory import advance
 from ..passes.rewrite.signatures import lift_alloc, returned_alloc
 from ..passes.rewrite.size_emitter import SizeEmitter
@@ -55,11 +55,10 @@ def _in_place_alloc(function: Function, result: int, width: int) -> ValueId | No
     value = snapshot.named("func.return")[0].operands[result]
     if buffer is None or base_of(snapshot.values[value]) != (snapshot.values[buffer], 0):
         return None
-    if (size := static_bytes(snapshot.types[buffer], width)) is not None:
-        return buffer if size == static_bytes(snapshot.types[value], width) else None
-    while (op := snapshot.defining_op(value)) and op.traits.reshapes:
-        value = op.operands[0]
-    return buffer if value == buffer else None
+    whole, own = (
+        (element_bytes(snapshot.types[v].element_type, width) or 0) * function.sizes.count(v) for v in (buffer, value)
+    )
+    return buffer if whole == own else None
 
 
 class _Rewriter:

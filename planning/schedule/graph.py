@@ -10,7 +10,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ...dialect.layout import Layout
-from ...dialect.polynomial import Size, typical
+from ...dialect.polynomial import Size, typical, unit_of
+
+LONGER = 4
+"""A long call is this many times longer than a typical one."""
 
 Subscript = tuple[tuple[int, int], ...]
 """A sum of loop indices, as (loop, coefficient)."""
@@ -32,11 +35,20 @@ class Tensor:
     bytes: int
     """What it usually takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
     weight: int = 1
-    """How many times `bytes` counts each real byte."""
+    """How many times `bytes` counts each real byte, if it is there in the shortest call."""
+    degree: int = 0
+    """How many lengths without a bound are multiplied in it. For each but one, `bytes` is `LONGER` times as much."""
 
     def part(self, axis: int, rows: Size) -> Tensor:
         shape = tuple(rows if d == axis else size for d, size in enumerate(self.shape))
-        return replace(self, shape=shape, bytes=self.bytes // usual(self.shape[axis]) * usual(rows))
+        return replace(self, shape=shape, bytes=self.row_bytes(axis) * usual(rows), degree=self._degree_of_row(axis))
+
+    def _degree_of_row(self, axis: int) -> int:
+        return self.degree - (self.degree > 1 and not isinstance(self.shape[axis], int))
+
+    def row_bytes(self, axis: int) -> int:
+        """In all periods."""
+        return self.bytes // usual(self.shape[axis]) // LONGER ** (self.degree - self._degree_of_row(axis))
 
     @cached_property
     def count(self) -> Size:
@@ -45,6 +57,11 @@ class Tensor:
     @cached_property
     def strides(self) -> tuple[Size, ...]:
         return tuple(math.prod(self.shape[d + 1 :]) for d in range(len(self.shape)))
+
+    @cached_property
+    def unit(self) -> Size:
+        """Its bytes are a fixed multiple of this."""
+        return unit_of(self.count)
 
     def period(self, axis: int) -> Size:
         """The elements of all the rows along an axis, for one outer index."""

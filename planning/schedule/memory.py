@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...dialect.polynomial import Size
 from .graph import Graph, Node, Tensor
 
 BYTES = attrgetter("bytes")
@@ -19,6 +20,8 @@ class Loan(NamedTuple):
     """The buffer of a result, which is lent as scratch until it is first written."""
 
     bytes: int
+    unit: Size
+    """It holds only what grows as it does."""
     owners: frozenset[Tensor] = frozenset()
     """The result, or what becomes it in place. Before there are any, the buffer is free."""
     barred: frozenset[Tensor] = frozenset()
@@ -65,9 +68,9 @@ class Memory:
         lent = results[-_MOST_LOANS:] if lends else []
         self._results = frozenset(results)
         self.reserved = frozenset() if lends else self._results
-        loans = tuple(Loan(result.bytes, frozenset([result])) for result in lent)
+        loans = tuple(Loan(result.bytes, result.unit, frozenset([result])) for result in lent)
         self.end = State((1 << len(graph.nodes) - 1) - 1, self._results, loans)
-        self.start = State(0, frozenset(), tuple(Loan(result.bytes) for result in lent))
+        self.start = State(0, frozenset(), tuple(Loan(result.bytes, result.unit) for result in lent))
 
     def takes_of(self, node: Node, state: State) -> list[Takes]:
         """What the passes on memrefs may make of a whole node: an update in place, or copies that are not needed."""
@@ -92,7 +95,7 @@ class Memory:
         waiting = sorted(live, key=BYTES, reverse=True)
         for loan in (loan for loan in state.loans if not loan.owners):
             waiting, room = _lodge(waiting, loan)
-            most_room = max(most_room, room)
+            most_room = max(most_room, room if loan.unit == 1 else 0)
         total, largest = tiles
         if most_room:
             total = np.where(total <= most_room, 0, total - most_room // largest * largest)
@@ -111,7 +114,7 @@ class Memory:
             if loan.owners.isdisjoint(outputs) and loan.barred.isdisjoint(outputs):
                 return loan
             owners = inherited(loan.owners)
-            return Loan(loan.bytes, owners, later if loan.owners and not owners else inherited(loan.barred))
+            return Loan(loan.bytes, loan.unit, owners, later if loan.owners and not owners else inherited(loan.barred))
 
         smaller = (tensor for output in takes for tensor in takes[output] if tensor.bytes < output.bytes)
         return State(ahead, later, tuple(map(earlier, state.loans)), inherited(state.parts).union(smaller))
@@ -121,7 +124,7 @@ def _lodge(tensors: list[Tensor], loan: Loan) -> tuple[list[Tensor], int]:
     """Puts tensors into a free buffer, in their order. Returns the others, and the room that is left."""
     others, room = [], loan.bytes
     for tensor in tensors:
-        if tensor.bytes <= room and tensor not in loan.barred:
+        if tensor.bytes <= room and tensor not in loan.barred and tensor.unit == loan.unit:
             room -= tensor.bytes
         else:
             others.append(tensor)

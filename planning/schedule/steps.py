@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ...dialect.polynomial import Size, product_of, terms_of
+from ...dialect.polynomial import Size, product_of, terms_of, unit_of
 from .graph import usual
 
 _REMEMBERED = 1024  # Sizes. The layers of a model repeat a few.
@@ -26,10 +26,9 @@ def _counts(rows: Size) -> list[int]:
 @lru_cache(_REMEMBERED)
 def steps_of(rows: Size) -> list[Size]:
     """The last is all the rows. Where those are a product, as of samples and tokens, a step may be whole samples."""
-    terms = terms_of(rows)
-    symbols, primitive = terms[0][0], rows // math.gcd(*(coefficient for _, coefficient in terms))
+    symbols = terms_of(rows)[0][0]
     products = (product_of(some) for count in range(len(symbols)) for some in combinations(symbols, count))
-    units = [unit for unit in (*products, primitive) if not rows % unit]
+    units = [unit for unit in (*products, unit_of(rows)) if not rows % unit]
     steps = dict.fromkeys(count * unit for unit in units for count in _counts(rows // unit))
     return [*sorted((step for step in steps if step != rows), key=usual), rows]
 
@@ -42,6 +41,7 @@ def rows_at_steps(span: Size, whole: Size) -> tuple[int, ...]:
 
 @lru_cache(_REMEMBERED)
 def barred_steps(rows: Size, granule: Size, is_level: bool) -> np.ndarray:
-    """For each step, infinity if a band cannot take it, and else zero."""
-    allowed = [not step % granule and (is_level or isinstance(step, int)) for step in steps_of(rows)]
+    """For each step, infinity if a band cannot take it, and else zero. No window has a length without an end."""
+    steps = steps_of(rows)
+    allowed = [not step % granule and (isinstance(step, int) or (is_level and step != rows)) for step in steps]
     return np.where(allowed, 0, np.inf)

@@ -92,8 +92,7 @@ class Cut:
         """None if it accumulates. The tasks without a share then run ahead of the loop."""
         self.row = node.output.strides[axis or 0] if node.output.shape else 1
         """Elements of a row in one period."""
-        self.row_bytes = node.output.bytes // usual(rows)
-        """In all periods."""
+        self.row_bytes = 0 if axis is None else node.output.row_bytes(axis)
         self.places: dict[tuple[Tensor, ...], Hosting | None] = {}
         """What bands have found out about hosting this node's tiles."""
         cut = {share.task for share in shares}
