@@ -59,7 +59,7 @@ class TensorGraph:
         self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent else nodes)
 
     def _weigh_for_other_lengths(self) -> None:
-        """What does not grow with the arguments is all that a short call needs; what grows fastest, all of a long one."""
+        """What does not grow with the arguments fills a short call, and what grows fastest a long one."""
         temporaries = [tensor for tensor in self.roots if tensor.bytes]
         growing = {
             t for t in temporaries if not isinstance(t.count, int) and not self._sizes.algebra.is_bounded(t.count)

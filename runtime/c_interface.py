@@ -28,7 +28,8 @@ RUN, ARENA_QUERY, RESULT_QUERY = "run", "arena_bytes", "result_bytes"
 
 
 def symbol_of(entry: str, kind: str) -> str:
-    return f"__bufplan_{kind}_{entry}"
+    """An identifier, whatever the entry's name."""
+    return f"__bufplan_{kind}_{entry.encode().hex()}"
 
 
 @dataclass(frozen=True)

@@ -86,3 +86,19 @@ define double @roundeven(double %x) {
   %y = call double @llvm.nearbyint.f64(double %x)
   ret double %y
 }
+
+; LLVM calls this on x86 even to move a `bf16` between registers. A NaN keeps its sign, and stays one.
+define bfloat @__truncsfbf2(float %x) {
+  %bits = bitcast float %x to i32
+  %high = lshr i32 %bits, 16
+  %odd = and i32 %high, 1
+  %almost_half = add i32 %bits, 32767
+  %sum = add i32 %almost_half, %odd
+  %rounded = lshr i32 %sum, 16
+  %quiet = or i32 %high, 64
+  %is_nan = fcmp uno float %x, %x
+  %chosen = select i1 %is_nan, i32 %quiet, i32 %rounded
+  %narrow = trunc i32 %chosen to i16
+  %result = bitcast i16 %narrow to bfloat
+  ret bfloat %result
+}

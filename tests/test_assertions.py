@@ -54,7 +54,7 @@ def fails(text, pipeline, *arguments):
 @pytest.mark.parametrize("checked", ["%number", "%sum"])
 @pytest.mark.parametrize(("shape", "columns"), [("57", 7), ("50", 0), ("5?", 0), ("??", 7)])
 def test_assertions_fail_when_they_did(checked, shape, columns):
-    text, moves = SOURCE.format(rows=shape[0], columns=shape[1], checked=checked), shape == "57"
+    text, moves = SOURCE.format(rows=shape[0], columns=shape[1], checked=checked), shape != "50"
     split = transform(text, "split-peak")
     assert (split.index("cf.assert") < split.index("linalg.generic")) == moves
     for last in (4, 5, 9):

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bufplan.dialect.layout import Layout
-from bufplan.dialect.polynomial import at_most, symbol
+from bufplan.dialect.layout import Layout, moved, reshaped
+from bufplan.dialect.polynomial import at_most, common_factor, divide, floor_quotient, symbol
 
-N, M = symbol("n"), symbol("m")
+N, M = symbol("n", least=0), symbol("m", least=0)
 SIZES = st.sampled_from([1, 2, 3, N, M])
 STEPS = st.sampled_from([0, 1, 2, 3, 6, N, M, N * M, 2 * N, 3 * M, N + 1])
 CALLS = [{"n": n, "m": m} for n in (0, 1, 2, 3) for m in (1, 2, 5)]
@@ -26,7 +26,11 @@ def layouts(draw):
 
 
 def value(size, call):
-    return size if isinstance(size, int) else sum(c * math.prod(call[s] for s in symbols) for symbols, c in size.terms)
+    return (
+        size
+        if isinstance(size, int)
+        else sum(c * math.prod(call[s.name] for s in symbols) for symbols, c in size.terms)
+    )
 
 
 def elements(layout, call):
@@ -57,3 +61,33 @@ def test_what_is_not_known_is_neither_less_nor_apart():
     assert at_most(N + 1, N + 2) and not at_most(N, M) and not at_most(M, N)
     assert not Layout.dense((4,), N).meets(Layout.dense((4,), N + 4))
     assert Layout.dense((4,), N).meets(Layout.dense((4,), M + 4))
+
+
+SIGNED = symbol("s")
+NUMBERS = st.builds(
+    lambda a, b, c: a * b + c, STEPS, STEPS | st.just(SIGNED), st.sampled_from([0, 0, 1, -1, -2, N, -M])
+)
+
+
+@settings(max_examples=400)
+@given(NUMBERS, NUMBERS.filter(bool))
+def test_arithmetic_against_the_numbers(a, b):
+    (quotient, remainder), floor, common = divide(a, b), floor_quotient(a, b), common_factor(a or 1, b)
+    assert quotient * b + remainder == a and (a or 1) % common == b % common == 0
+    for call in ({**call, "s": s} for call in CALLS for s in (-2, 0, 3)):
+        x, y = value(a, call), value(b, call)
+        assert not at_most(a, b) or x <= y
+        assert not at_most(a, b, nonzero=b) or x <= y or y == 0
+        assert floor is None or y <= 0 or floor * y <= x
+
+
+@settings(max_examples=400)
+@given(st.lists(SIZES, min_size=1, max_size=3), st.data())
+def test_a_moved_or_reshaped_view_has_the_same_elements(sizes, data):
+    source, view = Layout.dense(tuple(sizes)), data.draw(layouts())
+    target = Layout(data.draw(STEPS), source.sizes, tuple(data.draw(STEPS) for _ in sizes))
+    new, flat = moved(view, source, target), reshaped(view, data.draw(st.permutations(view.sizes).map(tuple)))
+    for call in CALLS:
+        places, own = elements(target, call), elements(view, call)
+        assert not new or max(own, default=0) >= len(places) or elements(new, call) == [places[i] for i in own]
+        assert not flat or elements(flat, call) == own

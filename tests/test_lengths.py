@@ -70,7 +70,9 @@ def test_a_fixed_shape_is_as_good_as_a_static_one():
         main(*inputs(41))
 
 
-@pytest.mark.parametrize("text", [attention(), f"func.func @main(%x: {X}, %w: {W}) {{\nreturn\n}}"], ids=["arena", "none"])
+@pytest.mark.parametrize(
+    "text", [attention(), f"func.func @main(%x: {X}, %w: {W}) {{\nreturn\n}}"], ids=["arena", "none"]
+)
 def test_a_call_past_its_bound_fails(text):
     main = jit(text, max_shapes={0: (8, 16)})
     assert main.arena_bytes is not None
@@ -97,7 +99,9 @@ def test_a_shape_that_does_not_fit(option, problem):
 def test_shapes_on_the_command_line(tmp_path):
     assert "float32[5, 16]" in tool("run", "--shape", "x=1=5x16", "--random-inputs", stdin=attention()).stdout
     assert "as in 0=1x128" in tool("run", "--shape", "5x16", stdin=attention(), status=2).stderr
-    assert "dynamic size" not in tool("report", "-", "--max-shape", "0=64x16", stdin=attention()).stdout.split("after")[1]
+    assert (
+        "dynamic size" not in tool("report", "-", "--max-shape", "0=64x16", stdin=attention()).stdout.split("after")[1]
+    )
     tool("compile", "-", "--shape", "0=5x16", "--out-dir", tmp_path, stdin=attention())
     assert "result 0: memref<5x16xf32>" in (tmp_path / "net.h").read_text()
     bounded = Native(attention(), "host", tmp_path, "--max-shape", "0=64x16")
@@ -108,7 +112,9 @@ def test_shapes_on_the_command_line(tmp_path):
 def test_a_dynamic_result_is_lent_in_c_too(tmp_path):
     text = attention().replace(
         f"return %r : {X}",
-        "".join(f"%r{i + 1} = linalg.matmul ins(%r{i or ''}, %w : {X}, {W}) outs(%rows : {X}) -> {X}\n" for i in range(2))
+        "".join(
+            f"%r{i + 1} = linalg.matmul ins(%r{i or ''}, %w : {X}, {W}) outs(%rows : {X}) -> {X}\n" for i in range(2)
+        )
         + f"return %r2 : {X}",
     )
     assert re.search(r'"bufplan.arena"\(%\w+\) \{[^}]*result', transform(text, "bufplan-plan{split=false}"))
@@ -170,8 +176,12 @@ def test_bf16(platform, tmp_path):
     a, w = (rng.integers(-20, 20, shape).astype(bf16) for shape in ((5, 37), (37, 29)))
     product = a.astype(np.float32) @ w.astype(np.float32)
     wanted = [product, product.astype(bf16) * bf16(0.3) + bf16(1.5)]
-    got = jit(BF16)(a, w, 0.3) if platform == "jit" else Native(BF16, platform, tmp_path)([a, w, bf16(0.3)], wanted, [5])
-    assert [(result.dtype, result.tobytes()) for result in got] == [(result.dtype, result.tobytes()) for result in wanted]
+    got = (
+        jit(BF16)(a, w, 0.3) if platform == "jit" else Native(BF16, platform, tmp_path)([a, w, bf16(0.3)], wanted, [5])
+    )
+    assert [(result.dtype, result.tobytes()) for result in got] == [
+        (result.dtype, result.tobytes()) for result in wanted
+    ]
 
 
 def test_bf16_kernels_are_vectors():

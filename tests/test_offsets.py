@@ -3,7 +3,6 @@
 import pytest
 
 from bufplan.analysis.offsets import reach_of
-from bufplan.analysis.overlap import common_frame
 from bufplan.dialect.bindings import collect
 from bufplan.pipelines.source import load
 
@@ -54,9 +53,3 @@ def test_reach(loop, body, elements):
     _module, (view,) = views(loop, body)
     reach = reach_of(view)
     assert (reach and (reach.offset, reach.end)) == elements
-
-
-def test_views_share_a_frame_only_if_they_move_together():
-    _module, (first, same, other) = views(TEN_TRIPS, f"%j = arith.addi %i, %1 : index\n{AT_I}\n{AT_I}\n{AT_J}")
-    assert common_frame(first, same)
-    assert common_frame(first, other) is None

@@ -349,7 +349,8 @@ class _Moves:
             old, ready = self.snapshot.values[view.value], self.function.sizes.ready_at(view.layout, self.block) or 0
             if (ready := ready if ready > earliest else 0) not in emitters:
                 emitters[ready] = PolynomialEmitter(self.function, Builder.after(self.block.ops[ready - 1].handle))
-            new = emitters[ready].view(root, view.layout, old.type if view.rigid else None)
+            is_the_root = old.type == root.type and view.layout == self.function.sizes.layout(home.root)
+            new = root if is_the_root else emitters[ready].view(root, view.layout, old.type if view.rigid else None)
             for user, operand in [(use.owner.operation, use.operand_number) for use in old.uses]:
                 if view.rigid or not traits_of(user.name).view:
                     user.operands[operand] = new

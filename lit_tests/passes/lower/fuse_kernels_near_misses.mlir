@@ -175,15 +175,6 @@ func.func @sum_asks_for_an_index(%x: memref<12x7xi32>, %old: memref<12xi32>, %bi
   return %y : memref<12xi32>
 }
 
-func.func @sizes_are_dynamic(%x: memref<?x19xi32>, %w: !m, %value: i32) -> memref<?x19xi32> {
-  %c0 = arith.constant 0 : index
-  %rows = memref.dim %x, %c0 : memref<?x19xi32>
-  %y = memref.alloc(%rows) : memref<?x19xi32>
-  linalg.fill ins(%value : i32) outs(%y : memref<?x19xi32>)
-  linalg.matmul ins(%x, %w : memref<?x19xi32>, !m) outs(%y : memref<?x19xi32>)
-  return %y : memref<?x19xi32>
-}
-
 func.func @finish_is_a_reduction(%x: !m, %w: !m, %old: memref<19xi32>) -> (!m, memref<19xi32>) {
   %y = memref.alloc() : !m
   %sums = memref.alloc() : memref<19xi32>
@@ -221,4 +212,16 @@ func.func @branch_in_between(%x: !m, %w: !m, %value: i32, %flag: i1) -> !m {
   }
   linalg.matmul ins(%x, %w : !m, !m) outs(%y : !m)
   return %y : !m
+}
+
+func.func @dynamic_sizes_may_differ(%x: memref<?x19xi32>, %w: !m, %value: i32) -> memref<?x19xi32> {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %rows = memref.dim %x, %c0 : memref<?x19xi32>
+  %more = arith.addi %rows, %c2 : index
+  %y = memref.alloc(%more) : memref<?x19xi32>
+  %part = memref.subview %y[0, 0] [%rows, 19] [1, 1] : memref<?x19xi32> to memref<?x19xi32, strided<[19, 1]>>
+  linalg.fill ins(%value : i32) outs(%y : memref<?x19xi32>)
+  linalg.matmul ins(%x, %w : memref<?x19xi32>, !m) outs(%part : memref<?x19xi32, strided<[19, 1]>>)
+  return %y : memref<?x19xi32>
 }

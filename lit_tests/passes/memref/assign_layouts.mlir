@@ -45,9 +45,10 @@ func.func @reshape_conflicts(%in: !wide) -> memref<6xf32> {
   return %out : memref<6xf32>
 }
 
-// CHECK-LABEL: @dynamic_square_keeps_its_transpose
-// CHECK: linalg.transpose
-func.func @dynamic_square_keeps_its_transpose(%io: memref<?x?xf32>) {
+// CHECK-LABEL: @dynamic_square
+// CHECK: linalg.square {{.*}} outs({{.*}} strided<[1, ?]>>)
+// CHECK-NOT: linalg.transpose
+func.func @dynamic_square(%io: memref<?x?xf32>) {
   %c0 = arith.constant 0 : index
   %n = memref.dim %io, %c0 : memref<?x?xf32>
   %a = memref.alloc(%n, %n) : memref<?x?xf32>

@@ -88,18 +88,6 @@ func.func @a_call_needs_the_layout(%in: !buf) -> (!padded, f32) {
   return %p, %v : !padded, f32
 }
 
-func.func @a_reinterpretation_of_unknown_layout(%in: !buf, %i: index) -> (!padded, f32) {
-  %a = memref.alloc() : !buf
-  linalg.square ins(%in : !buf) outs(%a : !buf)
-  %loose = memref.cast %a : !buf to memref<?xf32>
-  %again = memref.reinterpret_cast %loose to offset: [0], sizes: [16], strides: [1] : memref<?xf32> to !buf
-  %v = memref.load %again[%i] : !buf
-  %p = memref.alloc() : !padded
-  %inner = memref.subview %p[1] [16] [1] : !padded to !inner
-  memref.copy %a, %inner : !buf to !inner
-  return %p, %v : !padded, f32
-}
-
 func.func @the_padding_is_computed_too_late(%in: !buf, %i: index) -> !padded {
   %a = memref.alloc() : !buf
   %p = memref.alloc() : !padded
@@ -212,13 +200,55 @@ func.func @destination_is_sized_after_the_source_is_written(%io: memref<4xf32>, 
   return %b : memref<?xf32>
 }
 
-func.func @fill_goes_through_a_late_view(%io: memref<4xf32>, %x: f32, %n: index) -> memref<6xf32> {
+func.func @the_size_of_the_home_is_loaded_too_late(%in: memref<4xf32>, %sizes: memref<index>) -> f32 {
+  %c4 = arith.constant 4 : index
   %a = memref.alloc() : memref<4xf32>
-  %b = memref.alloc() : memref<6xf32>
-  linalg.square ins(%io : memref<4xf32>) outs(%a : memref<4xf32>)
-  %some = memref.subview %b[0] [%n] [1] : memref<6xf32> to memref<?xf32, strided<[1]>>
-  linalg.fill ins(%x : f32) outs(%some : memref<?xf32, strided<[1]>>)
-  %inner = memref.subview %b[1] [4] [1] : memref<6xf32> to memref<4xf32, strided<[1], offset: 1>>
-  memref.copy %a, %inner : memref<4xf32> to memref<4xf32, strided<[1], offset: 1>>
-  return %b : memref<6xf32>
+  linalg.square ins(%in : memref<4xf32>) outs(%a : memref<4xf32>)
+  %more = memref.load %sizes[] : memref<index>
+  %n = arith.addi %more, %c4 : index
+  %home = memref.alloc(%n) : memref<?xf32>
+  %part = memref.subview %home[1] [4] [1] : memref<?xf32> to memref<4xf32, strided<[1], offset: 1>>
+  memref.copy %a, %part : memref<4xf32> to memref<4xf32, strided<[1], offset: 1>>
+  %v = memref.load %home[%c4] : memref<?xf32>
+  return %v : f32
+}
+
+func.func @an_assertion_guards_the_place(%in: memref<4xf32>, %at: index) -> f32 {
+  %c5 = arith.constant 5 : index
+  %home = memref.alloc() : memref<8xf32>
+  %a = memref.alloc() : memref<4xf32>
+  linalg.square ins(%in : memref<4xf32>) outs(%a : memref<4xf32>)
+  %ok = arith.cmpi ult, %at, %c5 : index
+  cf.assert %ok, "too far"
+  %part = memref.subview %home[%at] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: ?>>
+  memref.copy %a, %part : memref<4xf32> to memref<4xf32, strided<[1], offset: ?>>
+  %v = memref.load %home[%at] : memref<8xf32>
+  return %v : f32
+}
+
+func.func @a_loop_reads_its_state_across_its_writes(%in: memref<4x4xf32>, %n: index) -> memref<4x4xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %first = memref.alloc() : memref<4x4xf32>
+  linalg.square ins(%in : memref<4x4xf32>) outs(%first : memref<4x4xf32>)
+  %last = scf.for %i = %c0 to %n step %c1 iter_args(%state = %first) -> memref<4x4xf32> {
+    %new = memref.alloc() : memref<4x4xf32>
+    linalg.transpose ins(%state : memref<4x4xf32>) outs(%new : memref<4x4xf32>) permutation = [1, 0]
+    scf.yield %new : memref<4x4xf32>
+  }
+  return %last : memref<4x4xf32>
+}
+
+func.func @the_first_state_is_read_after_the_loop(%in: memref<4xf32>, %n: index) -> memref<4xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %first = memref.alloc() : memref<4xf32>
+  linalg.square ins(%in : memref<4xf32>) outs(%first : memref<4xf32>)
+  %last = scf.for %i = %c0 to %n step %c1 iter_args(%state = %first) -> memref<4xf32> {
+    %new = memref.alloc() : memref<4xf32>
+    linalg.add ins(%state, %in : memref<4xf32>, memref<4xf32>) outs(%new : memref<4xf32>)
+    scf.yield %new : memref<4xf32>
+  }
+  linalg.sub ins(%last, %first : memref<4xf32>, memref<4xf32>) outs(%in : memref<4xf32>)
+  return %in : memref<4xf32>
 }

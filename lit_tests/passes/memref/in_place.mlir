@@ -114,8 +114,7 @@ func.func @dynamic_chain_takes_the_larger_alignment(%in: !dyn) {
 }
 
 // CHECK-LABEL: @dynamic_through_a_reshape
-// CHECK: memref.alloc
-// CHECK: %[[FLAT:.*]] = memref.collapse_shape %alloc
+// CHECK: %[[FLAT:.*]] = memref.alloc
 // CHECK: linalg.mul ins(%[[FLAT]], %[[FLAT]] : {{.*}}) outs(%[[FLAT]] :
 func.func @dynamic_through_a_reshape(%in: memref<?x4xf32>) {
   %c0 = arith.constant 0 : index
@@ -129,4 +128,17 @@ func.func @dynamic_through_a_reshape(%in: memref<?x4xf32>) {
   linalg.mul ins(%flat, %flat : !dyn, !dyn) outs(%b : !dyn)
   memref.copy %b, %out : !dyn to !dyn
   return
+}
+
+// CHECK-LABEL: @dynamic_output_is_returned
+// CHECK: %[[A:.*]] = memref.alloc
+// CHECK: linalg.square ins(%[[A]] : {{.*}}) outs(%[[A]] :
+func.func @dynamic_output_is_returned(%in: !dyn) -> !dyn {
+  %c0 = arith.constant 0 : index
+  %n = memref.dim %in, %c0 : !dyn
+  %a = memref.alloc(%n) : !dyn
+  %b = memref.alloc(%n) : !dyn
+  linalg.negf ins(%in : !dyn) outs(%a : !dyn)
+  linalg.square ins(%a : !dyn) outs(%b : !dyn)
+  return %b : !dyn
 }

@@ -143,13 +143,6 @@ func.func @dynamic_output_is_used_before(%io: !dyn, %n: index) {
   return
 }
 
-func.func @dynamic_output_is_returned(%n: index) -> !dyn {
-  %a = memref.alloc(%n) : !dyn
-  %b = memref.alloc(%n) : !dyn
-  linalg.square ins(%a : !dyn) outs(%b : !dyn)
-  return %b : !dyn
-}
-
 func.func @dynamic_input_is_needed_by_the_next_trip(%n: index) {
   %a = memref.alloc(%n) : !dyn
   scf.for %i = %n to %n step %n {
@@ -180,22 +173,6 @@ func.func @dynamic_input_is_also_read_backwards(%n: index, %last: index) {
   %b = memref.alloc(%n) : !dyn
   %flipped = memref.subview %a[%last] [%n] [-1] : !dyn to !flipped
   linalg.sub ins(%a, %flipped : !dyn, !flipped) outs(%b : !dyn)
-  return
-}
-
-func.func @dynamic_output_is_measured_before_the_input_exists(%n: index) -> index {
-  %c0 = arith.constant 0 : index
-  %b = memref.alloc(%n) : !dyn
-  %size = memref.dim %b, %c0 : !dyn
-  %a = memref.alloc(%size) : !dyn
-  linalg.square ins(%a : !dyn) outs(%b : !dyn)
-  return %size : index
-}
-
-func.func @dynamic_types_differ(%n: index) {
-  %a = memref.alloc(%n) : memref<?x4xf32>
-  %b = memref.alloc(%n, %n) : memref<?x?xf32>
-  linalg.square ins(%a : memref<?x4xf32>) outs(%b : memref<?x?xf32>)
   return
 }
 

@@ -1,4 +1,4 @@
-// RUN: bufplan-opt %s --split-peak='slack=4 target=1' | FileCheck %s
+// RUN: bufplan-opt %s --split-peak='slack=4 target=2750' | FileCheck %s
 // RUN: %check_results 'split-peak{slack=4 target=1},bufplan-optimize{split=false}'
 !in = tensor<258x130xf32>
 !out = tensor<256x128xf32>
