@@ -88,7 +88,8 @@ define double @roundeven(double %x) {
 }
 
 ; LLVM calls this on x86 even to move a `bf16` between registers. A NaN keeps its sign, and stays one.
-define bfloat @__truncsfbf2(float %x) {
+; Its callers look for the bits where a `half` is returned, and without SSE2 a `bfloat` is not returned there.
+define half @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
   %high = lshr i32 %bits, 16
   %odd = and i32 %high, 1
@@ -99,6 +100,6 @@ define bfloat @__truncsfbf2(float %x) {
   %is_nan = fcmp uno float %x, %x
   %chosen = select i1 %is_nan, i32 %quiet, i32 %rounded
   %narrow = trunc i32 %chosen to i16
-  %result = bitcast i16 %narrow to bfloat
-  ret bfloat %result
+  %result = bitcast i16 %narrow to half
+  ret half %result
 }

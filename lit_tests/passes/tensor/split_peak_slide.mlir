@@ -1,15 +1,15 @@
-// RUN: bufplan-opt %s --split-peak='slack=4 target=2750' | FileCheck %s
+// RUN: bufplan-opt %s --split-peak='slack=4 target=4000' | FileCheck %s
 // RUN: %check_results 'split-peak{slack=4 target=1},bufplan-optimize{split=false}'
 !in = tensor<258x130xf32>
 !out = tensor<256x128xf32>
 
-// Each row of the square is computed once. Two are kept for the next trip, which makes one more.
+// Each row of the square is computed once. Two are kept for the next trip, which makes three more.
 // CHECK-LABEL: @slides
 // CHECK: %[[KEPT:.*]] = memref.alloc() {{.*}} memref<1x260xf32>
 // CHECK: scf.for
-// CHECK: memref.alloc() {{.*}} memref<1x390xf32>
+// CHECK: memref.alloc() {{.*}} memref<1x650xf32>
 // CHECK: memref.copy %[[KEPT]],
-// CHECK: outs({{.*}} memref<1x130xf32
+// CHECK: outs({{.*}} memref<3x130xf32
 // CHECK: memref.copy %{{.*}}, %[[KEPT]]
 func.func @slides(%x: !in, %w: tensor<3x3xf32>) -> !out {
   %zero = arith.constant 0.0 : f32
