@@ -52,7 +52,9 @@ class BufferLiveness:
         useranges, points_to = self._function.useranges, self._function.points_to
         if a == b:
             return useranges.interferes_with_itself(a)
-        if self.color(a) != self.color(b) or not (points_to.is_local(a) and points_to.is_local(b)):
+        if self.color(a) != self.color(b) or not all(
+            points_to.is_local(x) and x not in points_to.donated for x in (a, b)
+        ):
             return True
         if useranges.of(a).interferes(useranges.of(b)):
             return True

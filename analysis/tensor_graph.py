@@ -12,7 +12,7 @@ from ..planning.schedule.graph import LONGER, Graph, Node, Operand, Task, Tensor
 from .dependences import is_tensor_barrier
 from .program import Function
 from .snapshot import Block, Op, ValueId
-from .updates import donated_chains, updates_in
+from .updates import donated_chains, in_contested_buffers, updates_in
 
 _LONG_TO_SHORT = 32  # A short call is this many times shorter than a typical one.
 _SHRINKS = 8  # About how much less of its largest tensor a schedule keeps at once.
@@ -49,6 +49,7 @@ class TensorGraph:
         self._in_arguments = {op for chain in chains.values() for op, _ in chain}
         """The updates of donated arguments. They stay as they are, for bufferization to run in place."""
         self._free = {*chains, *(operand for chain in chains.values() for _, operand in chain)}
+        self._contested = in_contested_buffers(function, block)
         is_loop = block.parent is not None and block.parent.name == "scf.for"
         arguments = tuple(self._define(argument, is_temporary=is_loop) for argument in block.arguments)
         for op in self._snapshot.within(block.ops[0], block.ops[-1]) if block.parent else ():
@@ -106,6 +107,7 @@ class TensorGraph:
         size = self._sizes.typical_bytes(value) if takes_room else 0
         element = type_ if shape is None else type_.element_type
         tensor = self.tensors[value] = Tensor(shape or (), element, element_bytes(element) or 1, size)
+        tensor.is_contested = value in self._contested
         self.roots[tensor] = value
         if shape is not None:
             self.views[value] = View(tensor, Layout(0, shape, tensor.strides))
@@ -220,6 +222,8 @@ class TensorGraph:
         task = Task(trips, tuple(operands[:-1]), operands[-1], Body(structured), names, updates)
         scalars = [value for value in op.operands[: structured.inputs] if value not in self.views]
         wholes = [*scalars, *op.operands[len(structured.maps) :]]
+        if not updates and init not in self.starts:  # It is not read, but the op may still write in its buffer.
+            self.tensors[init].is_contested = True
         if updates and init in self._fills:
             tasks, used = self._nest(self._fills[init], output)
             return [*tasks, task], [*used, *wholes]

@@ -112,3 +112,33 @@ def readers_of(function: Function, tensor: ValueId, block: Block) -> Iterator[Op
                 pending.append(user.results[0])
             elif not user.traits.measures and (top := user.ancestor_in(block)):
                 yield top
+
+
+def _takers(function: Function, value: ValueId) -> int:
+    """How many uses of a tensor, or of its views, may give its buffer to another tensor."""
+    count = 0
+    for user in function.snapshot.users[value]:
+        hands_on = user.regions or (user is user.block.ops[-1] and user.block.parent)
+        if user.traits.view:
+            count += _takers(function, user.results[0])
+        else:
+            count += bool(hands_on) or sum(user.destination(i) == value for i in range(len(user.results)))
+    return count
+
+
+def in_contested_buffers(function: Function, block: Block) -> set[ValueId]:
+    """The tensors of a block whose buffer bufferization may give to a second one, once it sees no more reads of it."""
+    snapshot, found = function.snapshot, set[ValueId]()
+
+    def is_contested(value: ValueId) -> bool:
+        while (maker := snapshot.defining_op(value)) and maker.traits.view:
+            value = maker.operands[0]
+        return value in found or (snapshot.is_tensor[value] and _takers(function, value) > 1)
+
+    for op in block.ops:
+        inside = [value for inner in snapshot.within(op) for value in inner.operands] if op.regions else []
+        for position, result in enumerate(op.results):
+            sources = inside or [value for value in [op.destination(position)] if value is not None]
+            if snapshot.is_tensor[result] and any(map(is_contested, sources)):
+                found.add(result)
+    return found

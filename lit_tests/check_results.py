@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from bufplan.dialect.bindings import is_private
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 
 path, pipeline = Path(sys.argv[1]), sys.argv[2]
 module = load(path)
-functions = [op for op in module.body if op.operation.name == "func.func" and "sym_visibility" not in op.attributes]
+functions = [op for op in module.body if op.operation.name == "func.func" and not is_private(op)]
 assert functions
 for function in functions:
     name, frees = function.name.value, "memref.alloc" not in str(function) or "memref.dealloc" in str(function)

@@ -89,6 +89,15 @@ class ResultsOverInputs:
         t = p.temporary(6)
         return p.einsum("i,j->ij", p.opaque(p.mix(p.mix(t))), t)
 
+    def input_is_the_unread_init_of_a_later_op(p):
+        t = p.temporary(6)
+        return p.mix(p.opaque(p.mix(p.mix(t))), p.mix(p.input(6), into=t))
+
+    def input_shares_its_init_with_a_later_op(p):
+        empty = p.op([6], "tensor.empty() : $")
+        a = p.mix(p.mix(p.mix(p.input(6), into=empty)))
+        return p.mix(p.opaque(a), p.mix(p.input(6), into=empty))
+
     def input_is_the_callers_buffer(p):
         return p.mix(p.mix(p.tensor_of(p.input(6, kind="memref"))))
 

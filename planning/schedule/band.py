@@ -213,7 +213,12 @@ class Band:
 
     def trails(self, writer: Stage, tensor: Tensor) -> bool:
         """Whether a stage may write in the place of an input: all its readers are done with each row by then."""
-        if writer.cut.axis is None or tensor in self.wholes or tensor.element != writer.tensor.element:
+        if (
+            writer.cut.axis is None
+            or tensor in self.wholes
+            or tensor.is_contested
+            or tensor.element != writer.tensor.element
+        ):
             return False
         for reader, need in self.needs[tensor]:
             same_period = tensor.period(need.axis) == writer.cut.rows * writer.cut.row

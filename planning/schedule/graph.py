@@ -34,6 +34,8 @@ class Tensor:
     """Bytes of an element."""
     bytes: int
     """What it usually takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
+    is_contested: bool = False
+    """Whether a later op may take its buffer over, so that no result of a band can lie there."""
     weight: int = 1
     """How many times `bytes` counts each real byte, if it is there in the shortest call."""
     degree: int = 0
