@@ -24,6 +24,7 @@ from .dominance import Dominance
 from .points_to import PointsTo, Summary
 from .snapshot import Op, Snapshot, ValueId
 from .symbolic import SymbolicSizes
+from .updates import Chain, donated_chains
 from .userange import UserangeAnalysis
 
 _MAX_CALL_DEPTH = 50  # Summaries recurse, some ten Python frames a call.
@@ -56,6 +57,10 @@ class Function:
     @cached_property
     def sizes(self) -> SymbolicSizes:
         return SymbolicSizes(self)
+
+    @cached_property
+    def donated_chains(self) -> dict[ValueId, Chain]:
+        return donated_chains(self)
 
     @cached_property
     def summary(self) -> Summary:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from ..dialect.semantics import FREE
-from .bitsets import Ranks
+from ..planning.bitsets import Ranks
 from .program import Function
 from .snapshot import Block, ValueId
 

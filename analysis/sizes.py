@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
-from ..dialect.bindings import argument_attribute, attribute, ir_of, reassociation
+from ..dialect.bindings import argument_attribute, attribute, ir_of, permutation, reassociation
 from ..dialect.builder import PREDICATES
 from ..dialect.errors import BufplanError
 from ..dialect.handles import AffineExpr, Type
@@ -174,8 +174,7 @@ class SizeExpressions:
         if op.name == "memref.reinterpret_cast":  # Its type may leave open a size that it lists as static.
             return self.mixed(op, "static_sizes", 2)
         if op.name == "memref.transpose":
-            order = op.handle.attributes["permutation"].value.results
-            return [self.extent(op.operands[0], result.maybe_downcast().position) for result in order]
+            return [self.extent(op.operands[0], d) for d in permutation(op.handle)]
         first = 1 + op.handle.attributes["operandSegmentSizes"][1] if op.traits.sliced == 0 else op.traits.first_size
         if first is not None:
             sizes = iter(op.operands[first:])

@@ -79,6 +79,10 @@ class Op:
             first = len(self.handle.operands) - len(self.results)
         return None if first is None else self.operands[first + result]
 
+    def initial_value(self, result: int) -> ValueId:
+        """Of a counted loop: what the result is before the first trip."""
+        return self.operands[len(self.operands) - len(self.results) + result]
+
     @property
     def side_effects(self) -> bool:
         return self.semantics.side_effects or self.body_asserts

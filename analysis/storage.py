@@ -17,7 +17,7 @@ from ..dialect.units import Bytes
 from .alignment import suffices
 from .plannable import is_simple
 from .program import Function
-from .snapshot import Block, Op, Position, ValueId
+from .snapshot import Block, Op, Position, Snapshot, ValueId
 
 
 class Phase(IntEnum):
@@ -104,6 +104,13 @@ class Storage:
         """The accesses from `start` up to `stop`; with a `place`, only those that may touch it."""
         first, end = (bisect_left(self.accesses, time, key=_TIME) for time in (start, stop))
         return (access for access in self.accesses[first:end] if place is None or access.view.meets(place))
+
+
+def made_at(snapshot: Snapshot, value: ValueId, block: Block) -> int:
+    """The position of the op of a block that defines a value, or holds its definition. Zero for one from outside."""
+    maker = snapshot.defining_op(value)
+    top = maker and maker.ancestor_in(block)
+    return top.position if top else 0
 
 
 def known_layout(function: Function, value: ValueId, block: Block) -> Layout[Size] | None:

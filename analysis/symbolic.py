@@ -14,6 +14,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from ..dialect.bindings import permutation
 from ..dialect.builder import SLICE_LISTS
 from ..dialect.layout import Layout, layout_of, reshaped, sliced
 from ..dialect.polynomial import Size, typical
@@ -75,9 +76,8 @@ class SymbolicSizes:
         for op in _leading_assertions(snapshot) if self._trusts_prologue else ():
             algebra.learn(expressions.number(op.operands[0]))
         carried = self._carried_extents(expressions)
-        while (
-            True
-        ):  # What goes round a loop is taken to keep its size, unless some way round is then seen to change it.
+        # What goes round a loop is taken to keep its size, unless some way round is then seen to change it.
+        while True:
             algebra.forget()
             for value in self.dynamic_values:
                 for extent in (extent for extent in expressions.extents(value) if extent in carried):
@@ -196,7 +196,7 @@ class SymbolicSizes:
             return Layout(offset, tuple(sizes), tuple(strides))
         source = self.layout(op.operands[0])
         if source and op.name == "memref.transpose":
-            order = [result.maybe_downcast().position for result in op.handle.attributes["permutation"].value.results]
+            order = permutation(op.handle)
             return Layout(source.offset, *(tuple(row[d] for d in order) for row in (source.sizes, source.strides)))
         return source and self.view_of(source, op)
 

@@ -12,7 +12,7 @@ from ..planning.schedule.graph import LONGER, Graph, Node, Operand, Task, Tensor
 from .dependences import is_tensor_barrier
 from .program import Function
 from .snapshot import Block, Op, ValueId
-from .updates import donated_chains, in_contested_buffers, updates_in
+from .updates import in_contested_buffers, updates_in
 
 _LONG_TO_SHORT = 32  # A short call is this many times shorter than a typical one.
 _SHRINKS = 8  # About how much less of its largest tensor a schedule keeps at once.
@@ -45,7 +45,7 @@ class TensorGraph:
         """The empty tensors, and the fills that are part of the one node whose output they start."""
         self._fills: dict[ValueId, Op] = {}
         self._has_buffers = bool(self._snapshot.named("bufferization.to_tensor"))
-        self._updates, chains = updates_in(function, block), donated_chains(function)
+        self._updates, chains = updates_in(function, block), function.donated_chains
         self._in_arguments = {op for chain in chains.values() for op, _ in chain}
         """The updates of donated arguments. They stay as they are, for bufferization to run in place."""
         self._free = {*chains, *(operand for chain in chains.values() for _, operand in chain)}

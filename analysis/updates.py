@@ -1,11 +1,17 @@
 """The ops on tensors that should run in the buffer of an operand, and so after all its other readers."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
 from ..dialect.plan import donations
-from .program import Function
 from .snapshot import Block, Op, ValueId
+
+if TYPE_CHECKING:
+    from .program import Function
 
 Chain = list[tuple[Op, ValueId]]
 """Ops that each update what the one before has made, each with that operand."""
@@ -14,7 +20,7 @@ Chain = list[tuple[Op, ValueId]]
 def _kept_operand(function: Function, op: Op, result: int) -> ValueId | None:
     """The tensor of which a result keeps some elements, or on which it goes on."""
     if op.name == "scf.for":
-        return op.operands[len(op.operands) - len(op.results) + result]
+        return op.initial_value(result)
     structured, destination = function.structured.get(op), op.destination(result)
     position = structured.inputs + result if structured else 0
     return None if structured and structured.spans(position) and not structured.reads(position) else destination
@@ -23,7 +29,8 @@ def _kept_operand(function: Function, op: Op, result: int) -> ValueId | None:
 def _updated(function: Function, op: Op, result: int) -> Iterator[ValueId]:
     """The tensors whose buffer a result could have."""
     snapshot, structured = function.snapshot, function.structured.get(op)
-    yield from (value for value in [_kept_operand(function, op, result)] if value is not None)
+    if (kept := _kept_operand(function, op, result)) is not None:
+        yield kept
     if op.traits.reshapes:
         yield op.operands[0]
     elif structured and structured.is_elementwise:
@@ -86,7 +93,7 @@ def donated_chains(function: Function) -> dict[ValueId, Chain]:
 def updates_in(function: Function, block: Block) -> dict[Op, set[ValueId]]:
     """Each with the tensors that it would overwrite."""
     snapshot, found = function.snapshot, defaultdict(set)
-    chains = list(donated_chains(function).values())
+    chains = list(function.donated_chains.values())
     if block.parent and block.parent.name == "scf.for":
         carried = zip(block.arguments[1:], block.ops[-1].operands)
         chains += (chain_between(function, state, new) or [] for state, new in carried if snapshot.is_tensor[state])
@@ -130,10 +137,14 @@ def in_contested_buffers(function: Function, block: Block) -> set[ValueId]:
     """The tensors of a block whose buffer bufferization may give to a second one, once it sees no more reads of it."""
     snapshot, found = function.snapshot, set[ValueId]()
 
+    @cache
+    def has_rivals(value: ValueId) -> bool:
+        return snapshot.is_tensor[value] and _takers(function, value) > 1
+
     def is_contested(value: ValueId) -> bool:
         while (maker := snapshot.defining_op(value)) and maker.traits.view:
             value = maker.operands[0]
-        return value in found or (snapshot.is_tensor[value] and _takers(function, value) > 1)
+        return value in found or has_rivals(value)
 
     for op in block.ops:
         inside = [value for inner in snapshot.within(op) for value in inner.operands] if op.regions else []

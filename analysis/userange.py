@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..dialect.semantics import FREE, POINTER
-from .bitsets import bits, with_bit
+from ..planning.bitsets import bits, with_bit
 from .points_to import PointsTo
 from .snapshot import Op, Point, ValueId
 

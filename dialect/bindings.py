@@ -136,6 +136,11 @@ def reassociation(reshape: Operation) -> list[list[int]]:
     return [[d.value for d in group] for group in reshape.attributes["reassociation"]]
 
 
+def permutation(transpose: Operation) -> list[int]:
+    """For each dimension of a `memref.transpose`, that of its source."""
+    return [result.maybe_downcast().position for result in transpose.attributes["permutation"].value.results]
+
+
 def mark_arguments(function: Operation, name: str, values: Mapping[int, Attribute | None]) -> None:
     """Sets an attribute on the arguments at some positions, or with None removes it."""
     ir, old = ir_of(function), attribute(function, "arg_attrs")

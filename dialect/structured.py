@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from .bindings import attribute, body_of, has_uses, ir_of, listed
+from .bindings import attribute, attributes_of, body_of, has_uses, ir_of, listed
 from .handles import AffineExpr, Attribute, Operation, Value
 from .layout import Layout
 from .polynomial import Size
@@ -111,6 +111,13 @@ def input_count(op: Operation) -> int:
     if (segments := attribute(op, "operandSegmentSizes")) is not None:
         return segments[0]
     return len(op.operands) // 2 if op.name == "linalg.reduce" else len(op.operands) - 1
+
+
+def pass_on_attributes(old: Operation, new: Operation) -> None:
+    """Those that a user has put on a linalg op."""
+    for name, value in attributes_of(old).items():
+        if "." in name and not name.startswith("linalg."):
+            new.attributes[name] = value
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from typing import NoReturn
 from ...dialect.errors import BufplanError, place_of
 from ...dialect.plan import ARENA, SLOT, Arena
 from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, POINTER, READ, WRITE
-from ..bitsets import bits, with_bit
+from ...planning.bitsets import bits, with_bit
 from ..program import Function, Program
 from ..snapshot import Op, Segment, Snapshot, ValueId
 from .slot_geometry import ArenaMap, Doubts, Geometry, Place

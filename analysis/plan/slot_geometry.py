@@ -14,7 +14,7 @@ import numpy as np
 from ...dialect.errors import BufplanError, place_of
 from ...dialect.plan import ARENA, SLOT, Arena, Slot, arena_argument
 from ...dialect.types import element_alignment, element_bytes
-from ..bitsets import Ranks
+from ...planning.bitsets import Ranks
 from ..snapshot import Op, Snapshot, ValueId
 from .prover import Prover
 from .term_reader import TermReader, asserted_margin, feasible_samples

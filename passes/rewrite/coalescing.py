@@ -3,11 +3,10 @@
 Copy elimination, layout assignment and updates in place are all this one move. Either the op's source
 buffer moves *forward* into the place that the op writes, so that its producers write there at once; or the
 destination moves *back* onto the place that the op reads. Moves are decided on the storage of one block, and
-the IR is rewritten once at the end: each view of a moved buffer becomes a `memref.reinterpret_cast`.
+`move_writer.py` changes the IR once, at the end.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,14 +14,12 @@ import numpy as np
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op, ValueId
-from ...analysis.storage import Access, Storage, Time, View, known_layout, read_storage, states_of
-from ...dialect.builder import Builder
+from ...analysis.storage import Access, Storage, Time, View, known_layout, made_at, read_storage, states_of
 from ...dialect.layout import Layout, moved
 from ...dialect.polynomial import Size, at_most, is_natural, typical
 from ...dialect.semantics import READ
-from ...dialect.traits import traits_of
-from .erasing import erase_unused, keep_alignment
-from .size_emitter import PolynomialEmitter
+from .erasing import erase_unused
+from .move_writer import makers_of, write_moves
 
 _MOST_OF_ITS_HOME = 0.5
 """A dying buffer that fills this share of its home moves even if that raises the bytes in use: it saves a copy, and its
@@ -64,7 +61,7 @@ def coalesce(function: Function, copies: bool, transposing: bool) -> int:
         for op, inputs in by_block[model.block]:
             model.try_op(op, inputs, forward=False)
     for model in models:
-        model.rewrite()
+        model.stale |= write_moves(function, model.block, model.storages, model.hoisted.values())
     erase_unused(op for model in models for op in model.stale)
     if moves := sum(model.count for model in models):
         function.changed()
@@ -103,11 +100,6 @@ def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
     reads = {i: _walk(function, op, i, layouts[i]) for i in alike}
     injective = {i: read for i, read in reads.items() if read and read.is_injective()}
     return [i for i, read in injective.items() if (_loop_order(read) != _loop_order(written)) == transposing]
-
-
-def _move_to_top(op: Op) -> None:
-    if (top := next(iter(op.handle.block.operations)).operation) != op.handle:
-        op.handle.move_before(top)
 
 
 class _Moves:
@@ -265,17 +257,14 @@ class _Moves:
         ready = self.function.sizes.ready_at(layout, self.block)
         return ready is not None and ready <= position
 
-    def _position(self, value: ValueId) -> int:
-        maker = self.snapshot.defining_op(value)
-        top = maker and maker.ancestor_in(self.block)
-        return top.position if top else 0
-
     def _is_computed_in_time(self, guest: Storage, home: Storage, layouts: _Layouts) -> bool:
         """A new view takes the place of the old one, and the home's alloc that of the first guest's."""
         first = min(alloc.position for alloc in (guest.alloc, *guest.guests) if alloc)
         if home.alloc and home.alloc.position > first and not self._is_ready(home.views[0].layout, first):
             return False
-        return all(self._is_ready(new.layout, self._position(view.value)) for view, new in layouts.items())
+        return all(
+            self._is_ready(new.layout, made_at(self.snapshot, view.value, self.block)) for view, new in layouts.items()
+        )
 
     def _move(self, op: Op, guest: _Side, host: _Side, layouts: _Layouts) -> bool:
         moving, home = guest.storage, host.storage
@@ -289,16 +278,13 @@ class _Moves:
             home.add(access)
         home.views += layouts
         home.guests += filter(None, [moving.alloc, *moving.guests])
-        self._mark_stale(moving.views)
+        self.stale |= makers_of(self.snapshot, moving.views)
         moving.guests, moving.views = [], []
         if self.function.structured[op].is_copy:
             self.stale[op] = None
             guest.access.writes = host.access.writes = False
         self.count += 1
         return True
-
-    def _mark_stale(self, views: Iterable[View]) -> None:
-        self.stale.update((maker, None) for view in views if (maker := self.snapshot.defining_op(view.value)))
 
     def _pays(self, op: Op, guest: Storage, home: Storage) -> bool:
         """Updates the bytes in use, unless that would raise their local maximum."""
@@ -311,47 +297,3 @@ class _Moves:
             return False
         self.live[span] = after
         return True
-
-    def rewrite(self) -> None:
-        for fill in sorted(self.hoisted.values(), key=lambda fill: fill.time):
-            anchor = next(op for op in self.block.ops[fill.time.position :] if op not in self.hoisted)
-            fill.op.handle.move_before(anchor.handle)
-            for maker in filter(None, map(self.snapshot.defining_op, fill.op.operands)):
-                if maker.name == "arith.constant" and maker.block is self.block:
-                    _move_to_top(maker)
-        for home in (storage for storage in self.storages if storage.guests):
-            if home.alloc:
-                keep_alignment(home.alloc, home.guests)
-                self._put_first(home.alloc, min(home.guests, key=lambda guest: guest.position))
-            self._make_views(home)
-
-    def _put_first(self, alloc: Op, guest: Op) -> None:
-        if guest.position < alloc.position:
-            alloc.handle.move_before(guest.handle)
-            emit, buffer = PolynomialEmitter(self.function, Builder.before(alloc.handle)), alloc.results[0]
-            sizes = zip(self.function.sizes.shape(buffer), self.snapshot.types[buffer].shape)
-            for position, size in enumerate(size for size, declared in sizes if declared < 0):
-                alloc.handle.operands[position] = emit.value(size)
-
-    def _make_views(self, home: Storage) -> None:
-        """As early as may be: they must dominate the old ones' users, and those of a fill that has moved."""
-        first = min(filter(None, [home.alloc, *home.guests]), key=lambda alloc: alloc.position)
-        views = [
-            view for view in home.views if view.value != home.root and self._position(view.value) >= first.position
-        ]
-        root = self.snapshot.values[home.root]
-        start = Builder.after(home.alloc.handle) if home.alloc else Builder.before(first.handle)
-        if not home.is_writable and self._position(home.root) >= first.position:
-            start = Builder.after_value(root, first.location)
-        emitters = {0: PolynomialEmitter(self.function, start)}
-        earliest = first.position if home.is_writable else max(first.position, self._position(home.root) + 1)
-        for view in views:
-            old, ready = self.snapshot.values[view.value], self.function.sizes.ready_at(view.layout, self.block) or 0
-            if (ready := ready if ready > earliest else 0) not in emitters:
-                emitters[ready] = PolynomialEmitter(self.function, Builder.after(self.block.ops[ready - 1].handle))
-            is_the_root = old.type == root.type and view.layout == self.function.sizes.layout(home.root)
-            new = root if is_the_root else emitters[ready].view(root, view.layout, old.type if view.rigid else None)
-            for user, operand in [(use.owner.operation, use.operand_number) for use in old.uses]:
-                if view.rigid or not traits_of(user.name).view:
-                    user.operands[operand] = new
-        self._mark_stale(views)

@@ -2,11 +2,11 @@
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
-from ...dialect.bindings import attributes_of, constant_of, defining_op
+from ...dialect.bindings import constant_of, defining_op
 from ...dialect.builder import PREDICATES, Builder, replace_op
 from ...dialect.handles import Operation, Value
 from ...dialect.polynomial import Size
-from ...dialect.structured import Linear, Map
+from ...dialect.structured import Linear, Map, pass_on_attributes
 
 
 def _loop_of(function: Function, index: Value, trips: tuple[Size, ...]) -> int | None:
@@ -17,8 +17,8 @@ def _loop_of(function: Function, index: Value, trips: tuple[Size, ...]) -> int |
     test, loop = defining_op(op.operands[0]), _loop_of(function, op.operands[2], trips)
     if loop is None or test is None or test.name != "arith.cmpi" or constant_of(op.operands[1]) != 0:
         return None
-    size, is_equality = function.snapshot.ids.get(test.operands[0]), test.attributes["predicate"].value
-    asks_for_one = PREDICATES[is_equality] == "eq" and constant_of(test.operands[1]) == 1
+    size, predicate = function.snapshot.ids.get(test.operands[0]), PREDICATES[test.attributes["predicate"].value]
+    asks_for_one = predicate == "eq" and constant_of(test.operands[1]) == 1
     return loop if asks_for_one and size is not None and function.sizes.number(size) == trips[loop] else None
 
 
@@ -54,9 +54,7 @@ def _with_inputs(function: Function, op: Op) -> Operation | None:
     mapping = dict(zip([*(extract.result for extract in maps), *structured.arguments], elements))
     for inner in (inner for inner in structured.body if inner not in maps):
         body.clone(inner, mapping)
-    for name, value in attributes_of(op.handle).items():
-        if "." in name and not name.startswith("linalg."):
-            new.attributes[name] = value
+    pass_on_attributes(op.handle, new)
     return new
 
 

@@ -6,10 +6,10 @@ from ...analysis.fusion import Fusion, Group, Member, Read
 from ...analysis.loop_space import Subscript, Subscripts
 from ...analysis.program import Function
 from ...analysis.snapshot import ValueId
-from ...dialect.bindings import attribute, attributes_of
+from ...dialect.bindings import attribute
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Attribute, Operation, Type, Value
-from ...dialect.structured import Linear
+from ...dialect.structured import Linear, pass_on_attributes
 from .size_emitter import PolynomialEmitter
 
 
@@ -56,9 +56,7 @@ class GroupWriter:
         op, inner, arguments = self._generic(inputs, outputs, self._loops)
         self._emit_size.move_to(Builder.before(op))  # The body may need sizes too.
         inner.op("linalg.yield", self._body(inner, arguments[: len(self._leaves)], arguments[len(inputs) :]))
-        for name, value in attributes_of(self._group.root.handle).items():
-            if "." in name and not name.startswith("linalg."):
-                op.attributes[name] = value
+        pass_on_attributes(self._group.root.handle, op)
         return list(op.results)
 
     def _only_forwards(self) -> bool:

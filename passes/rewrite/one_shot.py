@@ -69,7 +69,7 @@ def _sharing(function: Function, op: Op, position: int) -> list[ValueId] | None:
     if (destination := op.destination(position)) is not None:
         return [destination]
     if op.semantics.regions == "repeat":
-        return [op.operands[len(op.operands) - len(op.results) + position]]
+        return [op.initial_value(position)]
     if op.semantics.regions == "while":
         return [value for value in op.operands[position : position + 1] if function.snapshot.is_tensor[value]]
     return [region[0].ops[-1].operands[position] for region in op.regions] if op.traits.chooses else None

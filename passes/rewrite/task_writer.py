@@ -11,6 +11,7 @@ from ...dialect.builder import Builder, Index
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
 from ...dialect.polynomial import Size, Symbol, is_natural, substituted
+from ...dialect.structured import Linear
 from ...planning.schedule.choices import Rows
 from ...planning.schedule.graph import Operand, Task, usual
 from ...planning.schedule.windows import in_window
@@ -48,11 +49,6 @@ class Scope:
     """For each symbol that the schedule has made up, its value in this trip."""
     largest: Mapping[Symbol, Size] = field(default_factory=dict)
     """And its largest value in any trip, for which buffers are made."""
-
-
-def _subscripts(operand: Operand) -> list[str]:
-    sums = ((f"d{loop}" if c == 1 else f"d{loop} * {c}" for loop, c in terms) for terms in operand.subscripts)
-    return [" + ".join(terms) or "0" for terms in sums]
 
 
 class TaskWriter:
@@ -126,7 +122,7 @@ class TaskWriter:
         ops = body.op.body if body.op else []
         loops = {op: op.attributes["dim"].value for op in ops if op.name == "linalg.index"}
         starts = {op: self.number(self._start(task, loop)) for op, loop in loops.items()}
-        subscripts = [_subscripts(operand) for operand in (*task.inputs, task.output)]
+        subscripts = [[str(Linear(0, terms)) for terms in o.subscripts] for o in (*task.inputs, task.output)]
         _, inner, elements = b.generic(views[:-1], views[-1:], subscripts, [f"d{d}" for d in range(len(task.sizes))])
         if body.op is None:
             inner.op("linalg.yield", [self.scope.function.snapshot.values[cast(int, body.scalar)]])

@@ -18,12 +18,12 @@ _WRITE_BACK = "bufplan.write_back"
 
 def _is_new(function: Function, value: ValueId, end: Op) -> bool:
     """Whether a trip makes the buffer under a value, and hands it on in no other way."""
-    points_to = function.points_to
-    alloc = function.allocs.get(points_to.root[value])
-    others = (points_to.buffers(other) for other in end.operands)
-    return bool(alloc and alloc.block is end.block) and sum(points_to.root[value] in b for b in others) <= (
-        value in end.operands
-    )
+    root = function.points_to.root[value]
+    alloc, others = function.allocs.get(root), list(end.operands)
+    if value in others:
+        others.remove(value)
+    is_shared = any(root in function.points_to.buffers(other) for other in others)
+    return alloc is not None and alloc.block is end.block and not is_shared
 
 
 def _write_back(function: Function) -> bool:

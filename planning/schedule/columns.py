@@ -16,7 +16,7 @@ def part_columns(graph: Graph) -> Graph:
     for number, node in reversed(list(enumerate(graph.nodes))):
         if not node.tasks or node.asserts:
             continue
-        places = graph.numbers_of(graph.users[node.output])
+        places = graph.users_of(node.output)
         users = [user for place in places for user in pieces[place]]
         if any(node.output in user.wholes for user in users):
             continue

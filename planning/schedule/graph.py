@@ -11,6 +11,7 @@ from functools import cached_property
 
 from ...dialect.layout import Layout
 from ...dialect.polynomial import Size, typical, unit_of
+from ..bitsets import bits
 
 LONGER = 4
 """A long call is this many times longer than a typical one."""
@@ -198,8 +199,6 @@ class Graph:
             for tensor in node.inputs:
                 self.users[tensor] = self.users.get(tensor, 0) | 1 << number
 
-    @staticmethod
-    def numbers_of(nodes: int) -> list[int]:
-        """Those in a bitset, in order."""
-        first = max((nodes & -nodes).bit_length() - 1, 0)
-        return [number for number in range(first, nodes.bit_length()) if nodes >> number & 1]
+    def users_of(self, tensor: Tensor) -> list[int]:
+        """Their numbers, in order."""
+        return sorted(bits(self.users[tensor]))

@@ -20,7 +20,7 @@ def read_through_joins(graph: Graph) -> Graph:
     for number, node in reversed(list(enumerate(graph.nodes))):
         if nodes[number] is not node or (cut := _second_copy(graph, node)) is None:
             continue
-        places = graph.numbers_of(graph.users[node.output])
+        places = graph.users_of(node.output)
         users = [_reading_pieces(user, cut) for place in places if (user := nodes[place])]
         if places and barriers[places[-1]] == barriers[number] and None not in users and len(users) == len(places):
             nodes[number] = None
