@@ -16,7 +16,7 @@ from ..dialect.handles import Value
 from .kernel import COMBINERS, Body, Kernel
 from .schedule import Schedule
 from .vector_body import emit_body
-from .vector_memory import VectorMemory, advance, shuffle
+from .vector_memory import VectorMemory, advance, first_lanes, lane_numbers, shuffle
 
 _UNREAD = cast(Value, None)
 
@@ -28,6 +28,8 @@ class _Cursor(NamedTuple):
     pointers: list[Value]
     indices: dict[int, Index]
     spans: dict[int, int]
+    filled: Value | None = None
+    """In the rest of a vector loop whose size only the run tells: the lanes that hold elements."""
 
 
 _Trip = Callable[[_Cursor, list[Value]], list[Value]]
@@ -61,29 +63,33 @@ class KernelEmitter:
         b = at.b
         steps = zip(at.pointers, self.strides[loop], self.memory)
         moved = [advance(b, pointer, b.mul(index, stride), memory.stored) for pointer, stride, memory in steps]
-        return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span})
+        return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span}, at.filled)
 
     def _sweep(self, at: _Cursor, loop: int, body: _Trip, carried: list[Value]) -> list[Value]:
-        """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes vectors, then scalars."""
+        """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes small steps."""
         b, size, schedule = at.b, self.sizes[loop], self.schedule
         tile = schedule.span(loop)
         rest = size % tile if isinstance(size, int) else dict(schedule.rests).get(loop)
 
-        def trip(step: int, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
-            return body(self._move(at._replace(b=inner), loop, i, step), values)
+        def trip(step: int, start: _Cursor, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
+            return body(self._move(start._replace(b=inner), loop, i, step), values)
+
+        def masked_trip(inner: Builder, i: Value, values: list[Value]) -> list[Value]:
+            filled = inner.binary("minui", schedule.lanes, inner.binary("subi", size, i))
+            return trip(schedule.lanes, at._replace(filled=filled), inner, i, values)
 
         if rest is None:
-            done: Index = 0
-            for step in sorted({tile, schedule.lanes if loop == schedule.vector else 1, 1}, reverse=True):
-                end = b.binary("subi", size, b.binary("remui", b.binary("subi", size, done), step))
-                carried, done = b.loop(done, end, step, partial(trip, step), carried), end
-            return carried
+            end = b.binary("subi", size, b.binary("remui", size, tile))
+            carried = b.loop(0, end, tile, partial(trip, tile, at), carried)
+            if loop == schedule.vector and schedule.lanes > 1 and not self.kernel.body.may_trap:
+                return b.loop(end, size, schedule.lanes, masked_trip, carried)
+            return b.loop(end, size, 1, partial(trip, 1, at), carried)
         whole = b.add(size, -rest)
         if isinstance(size, int) and not schedule.rolls(self.kernel, loop):
             for index in range(0, size - rest, tile):
                 carried = body(self._move(at, loop, index, tile), carried)
         else:
-            carried = b.loop(0, whole, tile, partial(trip, tile), carried)
+            carried = b.loop(0, whole, tile, partial(trip, tile, at), carried)
         return body(self._move(at, loop, whole, rest), carried) if rest else carried
 
     def _parallel(self, at: _Cursor, depth: int) -> list[Value]:
@@ -99,9 +105,11 @@ class KernelEmitter:
         axes = [range(0, at.spans[d], lanes if d == self.schedule.vector else 1) for d in order]
         return [dict(zip(order, point)) for point in itertools.product(*axes)]
 
-    def _shape(self, at: _Cursor, point: dict[int, int]) -> tuple[int, int]:
+    def _shape(self, at: _Cursor, point: dict[int, int]) -> tuple[Index, int]:
         """How many elements a vector holds, and how many lanes it has."""
         vector, lanes = self.schedule.vector, self.schedule.lanes
+        if at.filled is not None:
+            return at.filled, lanes
         count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
         pad = not self.across and self.kernel.reductions and count & (count - 1) and not self.kernel.body.may_trap
         return count, lanes if pad else count
@@ -183,6 +191,8 @@ class KernelEmitter:
                 full = self.schedule.lanes
                 wide = shuffle(b, new[0], new[0], [i % lanes for i in range(full)])
                 new = [shuffle(b, wide, old[0], [i if i < lanes else full + i for i in range(full)])]
+            elif self.across and at.filled is not None:
+                new = [b.select(first_lanes(b, at.filled, lanes), new[0], old[0])]
             slots[number] = new
         return [value for number in range(len(points)) for value in slots[number]]
 
@@ -195,9 +205,7 @@ class KernelEmitter:
             same = b.value("vector.broadcast", [b.materialize(start)], type_)
             if loop is None or loop != self.schedule.vector:
                 return same
-            numbers = [b.ir.IntegerAttr.get(b.index, lane) for lane in range(lanes)]
-            steps = b.ir.DenseElementsAttr.get(numbers, type=type_)
-            return b.binary("addi", same, b.value("arith.constant", [], type_, value=steps))
+            return b.binary("addi", same, lane_numbers(b, lanes, b.index))
 
         return index
 

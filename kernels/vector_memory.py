@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..dialect.builder import Builder, Index
+from ..dialect.builder import PREDICATES, Builder, Index
 from ..dialect.handles import Type, Value
 
 _DYNAMIC_INDEX, _INLINE_LIMIT = -(1 << 31), 1 << 28  # `llvm.getelementptr` keeps 29 bits of a constant index.
@@ -23,26 +23,44 @@ def shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value
     return b.value("vector.shuffle", [left, right], type_, mask=list(mask))
 
 
+def lane_numbers(b: Builder, lanes: int, element: Type) -> Value:
+    type_ = b.ir.VectorType.get([lanes], element)
+    numbers = b.ir.DenseElementsAttr.get([b.ir.IntegerAttr.get(element, lane) for lane in range(lanes)], type=type_)
+    return b.value("arith.constant", [], type_, value=numbers)
+
+
+def first_lanes(b: Builder, count: Index, lanes: int) -> Value:
+    """The mask that is true in the first `count` lanes."""
+    numbers = lane_numbers(b, lanes, b.integer(32))
+    limit = b.value("vector.broadcast", [b.cast_index(b.materialize(count), b.integer(32))], numbers.type)
+    type_ = b.ir.VectorType.get([lanes], b.integer(1))
+    return b.value("arith.cmpi", [numbers, limit], type_, predicate=PREDICATES.index("ult"))
+
+
 class VectorMemory:
-    """Memory of one element type. An `i1` is stored as a byte, and a `bf16` moves as an integer."""
+    """Memory of one element type. An `i1` is stored as a byte, and a `bf16` moves as an integer.
+
+    A `count` of elements is at least one, and may be known only at run time.
+    """
 
     def __init__(self, b: Builder, element: Type, size: int) -> None:
         self.element, self._size = element, size
         self.stored = b.integer(8 * size) if str(element) in ("i1", "bf16") else element
+        self._mask_alignment = b.ir.IntegerAttr.get(b.integer(32), size)
         self._conversions = ("arith.trunci", "arith.extui") if size == 1 else ("arith.bitcast", "arith.bitcast")
 
     def _read(self, b: Builder, pointer: Value, type_: Type) -> Value:
         return b.value("llvm.load", [pointer], type_, alignment=self._size)
 
-    def load(self, b: Builder, pointer: Value, stride: Index, count: int, lanes: int) -> Value:
+    def load(self, b: Builder, pointer: Value, stride: Index, count: Index, lanes: int) -> Value:
         """`count` elements, in a vector of `lanes` whose other lanes hold anything."""
         vector = b.ir.VectorType.get
         type_, step = vector([lanes], self.stored), stride if isinstance(stride, int) else None
-        if step == 0 or count == 1:
+        if step == 0 or (isinstance(count, int) and count == 1):
             value = b.value("vector.broadcast", [self._read(b, pointer, self.stored)], type_)
         elif step == 1:
             value = self._run(b, pointer, count, lanes)
-        elif step == 2:
+        elif step == 2 and isinstance(count, int):
             # Two runs: the second ends at the last element, and so stays inside.
             span = 2 * count - 1
             second = max(0, span - lanes)
@@ -51,35 +69,39 @@ class VectorMemory:
             mask = [2 * i if 2 * i < lanes else lanes + 2 * i - second for i in range(count)]
             value = shuffle(b, low, high, mask + [-1] * (lanes - count))
         else:
-            places = (advance(b, pointer, b.mul(stride, i), self.stored) for i in range(count))
-            parts = [self._read(b, place, self.stored) for place in places]
-            value = b.value("vector.from_elements", parts + parts[:1] * (lanes - count), type_)
-        return (
-            value
-            if self.stored == self.element
-            else b.value(self._conversions[0], [value], vector([lanes], self.element))
-        )
+            parts = [self._read(b, place, self.stored) for place in self._places(b, pointer, stride, count, lanes)]
+            value = b.value("vector.from_elements", parts + parts[:1] * (lanes - len(parts)), type_)
+        if self.stored == self.element:
+            return value
+        return b.value(self._conversions[0], [value], vector([lanes], self.element))
 
-    def _run(self, b: Builder, pointer: Value, count: int, lanes: int) -> Value:
+    def _places(self, b: Builder, pointer: Value, stride: Index, count: Index, lanes: int) -> list[Value]:
+        """One for each element. Where the run tells how many there are, the spare lanes repeat the last."""
+        numbers: list[Index] = [*range(count if isinstance(count, int) else lanes)]
+        if not isinstance(count, int):
+            numbers = [b.binary("minui", number, b.add(count, -1)) for number in numbers]
+        return [advance(b, pointer, b.mul(stride, number), self.stored) for number in numbers]
+
+    def _run(self, b: Builder, pointer: Value, count: Index, lanes: int) -> Value:
         type_ = b.ir.VectorType.get([lanes], self.stored)
-        if count == lanes:
+        if isinstance(count, int) and count == lanes:
             return self._read(b, pointer, type_)
-        flags = [b.ir.BoolAttr.get(i < count) for i in range(lanes)]
-        mask = b.ir.DenseElementsAttr.get(flags, type=b.ir.VectorType.get([lanes], b.integer(1)))
-        operands = [pointer, b.value("arith.constant", [], mask.type, value=mask), b.constant(0, type_)]
-        alignment = b.ir.IntegerAttr.get(b.integer(32), self._size)
-        return b.value("llvm.intr.masked.load", operands, type_, alignment=alignment)
+        operands = [pointer, first_lanes(b, count, lanes), b.constant(0, type_)]
+        return b.value("llvm.intr.masked.load", operands, type_, alignment=self._mask_alignment)
 
-    def store(self, b: Builder, value: Value, pointer: Value, stride: Index, count: int) -> None:
+    def store(self, b: Builder, value: Value, pointer: Value, stride: Index, count: Index) -> None:
         """The first `count` lanes."""
         lanes = value.type.shape[0]
         if self.stored != self.element:
             value = b.value(self._conversions[1], [value], b.ir.VectorType.get([lanes], self.stored))
-        if isinstance(stride, int) and stride == 1:
+        if not (isinstance(stride, int) and stride == 1):
+            # The last lane goes first, so that the last element is written after the spare lanes that repeat it.
+            for i, place in reversed([*enumerate(self._places(b, pointer, stride, count, lanes))]):
+                lane = b.value("vector.extract", [value], self.stored, static_position=[i])
+                b.op("llvm.store", [lane, place], attributes={"alignment": self._size})
+        elif isinstance(count, int):
             run = shuffle(b, value, value, range(count)) if count < lanes else value
             b.op("llvm.store", [run, pointer], attributes={"alignment": self._size})
-            return
-        for i in range(count):
-            lane = b.value("vector.extract", [value], self.stored, static_position=[i])
-            place = advance(b, pointer, b.mul(stride, i), self.stored)
-            b.op("llvm.store", [lane, place], attributes={"alignment": self._size})
+        else:
+            operands = [value, pointer, first_lanes(b, count, lanes)]
+            b.op("llvm.intr.masked.store", operands, attributes={"alignment": self._mask_alignment})

@@ -1,6 +1,8 @@
 """Vector kernels and the loop emitter, against NumPy."""
 
+import ctypes
 import math
+import mmap
 
 import numpy as np
 import pytest
@@ -81,6 +83,31 @@ def test_reductions(op, element, ufunc, axis, style):
     a, init = random((11, 45), element), random(((45, 11)[axis],), element, seed=1)
     expected = ufunc(init, ufunc.reduce(a, axis))
     np.testing.assert_array_equal(run(f"reduce {{ arith.{op} }}", [a, init], style, f"dimensions = [{axis}]"), expected)
+
+
+@pytest.mark.parametrize("layout", ["rows", "every-other"])
+def test_the_rest_of_any_length_touches_nothing_beyond_it(layout):
+    """The rows end at a page that cannot be read or written."""
+    step = {"rows": 1, "every-other": 2}[layout]
+    row = f"memref<?xi32, strided<[{step}]>>"
+    main = jit(f"""func.func @main(%a: {row}, %b: {row}, %least: memref<i32>) {{
+      linalg.add ins(%a, %a : {row}, {row}) outs(%b : {row})
+      linalg.reduce {{ arith.minsi }} ins(%b : {row}) outs(%least : memref<i32>) dimensions = [0]
+      linalg.div ins(%b, %a : {row}, {row}) outs(%a : {row})
+      return
+    }}""")
+    pages = [before_a_guard_page(), before_a_guard_page()]
+    for length in range(1, 70):
+        a, b = (page[-1 - (length - 1) * step :: step] for page in pages)
+        a[:], least = np.arange(length) + 5, np.array(99, np.int32)
+        main(a, b, least)
+        assert (a.tolist(), b.tolist(), least) == ([2] * length, [*range(10, 10 + 2 * length, 2)], 10)
+
+
+def before_a_guard_page():
+    words = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.int32)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(words.ctypes.data + mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
+    return words[: len(words) // 2]
 
 
 def test_strict_sums_in_order():
