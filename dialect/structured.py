@@ -28,8 +28,8 @@ class Linear(NamedTuple):
 
     def __str__(self) -> str:
         """As an affine expression."""
-        terms = [f"d{loop} * {coefficient}" for loop, coefficient in self.terms]
-        return " + ".join([*terms, str(self.constant)])
+        terms = [f"d{loop}" if coefficient == 1 else f"d{loop} * {coefficient}" for loop, coefficient in self.terms]
+        return " + ".join([*terms, str(self.constant)] if self.constant or not terms else terms)
 
 
 Map = tuple[Linear, ...]

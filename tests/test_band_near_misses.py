@@ -142,10 +142,54 @@ class Nests:
         first = p.mix(a)
         return first, p.einsum("bi,bj->bij", a, first)
 
+    def result_has_a_halo(p):
+        a = p.mix(p.input(7, 2))
+        return a, p.mix(a[:6, :], a[1:, :])
+
+    def assertion_has_a_halo(p):
+        return p.mix(p.nonzero(p.input(9, ends_in_zero=True))[:6])
+
+    def halos_add_up(p):
+        a = p.mix(p.temporary(8))
+        b = p.mix(a[:7], a[1:])
+        return p.mix(p.pad(p.mix(b[:6], b[1:]), 2))
+
+    def input_is_overwritten_under_a_halo(p):
+        a = p.pad(p.mix(p.temporary(6)), 1)
+        return p.mix(a[:6], a[1:])
+
+
+class Joins:
+    def user_needs_it_whole(p):
+        return p.opaque(p.concat(p.input(7), p.input(1)))
+
+    def user_reads_it_along_two_loops(p):
+        joined = p.concat(p.input(3), p.input(1))
+        return p.einsum("i,j->ij", joined, joined)
+
+    def user_reads_rows_ahead(p):
+        joined = p.concat(p.input(3, 4), p.input(1, 4))
+        return p.mix(joined.reshape(16)[1:13].reshape(4, 3))
+
+    def user_reads_columns_as_rows(p):
+        return p.mix(p.concat(p.input(3, 2), p.input(1, 2)).reshape(2, 4))
+
+    def order_of_terms_matters(p):
+        return p.einsum("ij,j->", p.input(3, 4), p.concat(p.input(3), p.input(1)), sums="in order")
+
+    def piece_changes_before_its_user(p):
+        joined = p.concat(p.tensor_of(buffer := p.input(7, kind="memref")), p.input(1))
+        p.clear(buffer)
+        return p.mix(joined)
+
+    def pieces_are_read_in_place(p):
+        joined = p.concat(p.input(7, 3)[::2, :], p.input(1, 3))
+        return p.einsum("ij->j", joined), p.mix(joined)
+
 
 NEAR_MISSES = {
     name: build
-    for group in (Stages, TilesInPlace, ResultsOverInputs, Effects, Nests)
+    for group in (Stages, TilesInPlace, ResultsOverInputs, Effects, Nests, Joins)
     for name, build in vars(group).items()
     if not name.startswith("_")
 }

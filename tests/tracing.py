@@ -79,6 +79,8 @@ class Program:
         maps = ", ".join(f"affine_map<({', '.join(sizes)}) -> ({', '.join(loops)})>" for loops in (*given, result))
         kinds = ", ".join('"parallel"' if loop in result else '"reduction"' for loop in sizes)
         body, total = [*first, f"%start = arith.constant 1 : {element}"], "%out" if reduces else "%start"
+        if sums == "in order":
+            body, total = [*body, f"%square = arith.muli %out, %out : {element}"], "%square"
         for n, x in enumerate(operands):
             cast = "bitcast" if x.element == element else "trunci" if x.element == "i32" else "extsi"
             body += [

@@ -59,7 +59,7 @@ func.func @sizes_that_agree_only_in_a_branch(%c: i1, %a: !dyn, %b: !dyn) -> !dyn
 }
 
 // CHECK-LABEL: @a_broadcast_that_is_none
-// CHECK: linalg.generic {{.*}} ins(%arg0 :
+// CHECK: linalg.generic {{.*}} ["parallel"]} ins(%arg0 :
 // CHECK-NOT: tensor.extract
 func.func @a_broadcast_that_is_none(%a: !dyn) -> !dyn {
   %c0 = arith.constant 0 : index
