@@ -1,13 +1,22 @@
-"""Each model NAME_dynamic beside its static twin NAME, at the same length: without a bound, and with one."""
+"""Each model NAME_dynamic beside its static twin NAME, without a bound and with one; and a step of each NAME_decode."""
 
 import argparse
 import time
 
 import models
+import numpy as np
 
 from bufplan.runtime import jit
 
 ROOM = 1.024  # Of the bound over the length, as 1,024 tokens are over 1,000.
+
+
+def decode_step(folder):
+    step, arguments = jit(folder / "model.mlir", donate=True), models.inputs(folder)
+    results = step(*arguments)
+    assert models.error(folder, results) <= 1e-4
+    new = sum(result.nbytes for result in results if not any(np.shares_memory(result, a) for a in arguments))
+    print(f"\n{folder.name}: {step.last_call.peak_bytes:,} bytes of arena, and {new:,} of new results")
 
 
 def main():
@@ -33,6 +42,9 @@ def main():
         for kind, size, run, build in zip(variants, sizes, times, seconds):
             cells = f"{size:,}", f"{size / sizes[0]:.2f}", f"{1000 * run:.0f}", f"{run / times[0]:.2f}", f"{build:.1f}"
             models.row(static.name, kind, *cells)
+    for folder in models.folders(options.models, options.names):
+        if folder.name.endswith("_decode"):
+            decode_step(folder)
 
 
 if __name__ == "__main__":

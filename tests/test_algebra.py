@@ -11,9 +11,9 @@ from bufplan.dialect.builder import PREDICATES
 from bufplan.dialect.polynomial import is_natural
 from bufplan.pipelines.source import load
 
-CALLS = list(itertools.product((0, 1, 2, 3, 7), (0, 1, 2, 6), (-(1 << 62), -3, -1, 0, 1, 2, (1 << 62) + 1)))
+CALLS = list(itertools.product((0, 1, 2, 3, 7, 1 << 60), (0, 1, 2, 6), (-(1 << 62), -3, -1, 0, 1, 2, (1 << 62) + 1)))
 """The length of each of two tensors, and an index."""
-CONSTANTS = (-2, -1, 0, 0, 1, 1, 2, 3, (1 << 31) - 1, 1 << 62)
+CONSTANTS = (-2, -1, 0, 0, 1, 1, 2, 3, 9, (1 << 31) - 1, 1 << 62)
 
 
 def signed(n):

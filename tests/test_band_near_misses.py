@@ -149,6 +149,10 @@ class Nests:
     def assertion_has_a_halo(p):
         return p.mix(p.nonzero(p.input(9, ends_in_zero=True))[:6])
 
+    def result_has_a_halo_before_it(p):
+        a = p.mix(p.input(7))
+        return a, p.mix(a, p.pad(a, 1)[:7])
+
     def halos_add_up(p):
         a = p.mix(p.temporary(8))
         b = p.mix(a[:7], a[1:])

@@ -78,17 +78,18 @@ def spans_any_output(self, operand, spans=Structured.spans):
 
 
 OLD_FAULTS = {
-    "all of canonicalize": (folds, "fold_upstream", canonicalize, ("dynamic", "loops")),
-    "a partial write loses its init": (one_shot, "_protect_partial_writes", lambda op: None, ("partial",)),
-    "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",)),
-    "a fill is cloned anywhere": (cloning, "_open_place", lambda user, producer: user, ("forall",)),
-    "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",)),
-    "a loop writes into what it yields": (one_shot, "_pass_a_copy", lambda *_: None, ("loops",)),
+    "all of canonicalize": (folds, "fold_upstream", canonicalize, ("dynamic", "loops"), 13),
+    "a partial write loses its init": (one_shot, "_protect_partial_writes", lambda op: None, ("partial",), 1),
+    "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",), 1),
+    "a fill is cloned anywhere": (cloning, "_open_place", lambda user, producer: user, ("forall",), 2),
+    "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",), 16),
+    "a loop writes into what it yields": (one_shot, "_pass_a_copy", lambda *_: None, ("loops",), 72),
 }
+"""Each ends with the seed to try first, which only saves time."""
 
 
-@pytest.mark.parametrize(("owner", "name", "fault", "features"), OLD_FAULTS.values(), ids=OLD_FAULTS)
-def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, features):
+@pytest.mark.parametrize(("owner", "name", "fault", "features", "likely"), OLD_FAULTS.values(), ids=OLD_FAULTS)
+def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, features, likely):
     def check(seed, faulty):
         with mock.patch.object(owner, name, fault) if faulty else contextlib.nullcontext():
             fuzz.check_tensors(tensor_programs.generate(seed, features), ["bufferize", "bufplan-optimize"])
@@ -100,5 +101,5 @@ def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, featur
         process.join()
         return process.exitcode != 0
 
-    found = next((seed for seed in range(100) if fails(seed, faulty=True)), None)
+    found = next((seed for seed in (likely, *range(100)) if fails(seed, faulty=True)), None)
     assert found is not None and not fails(found, faulty=False)

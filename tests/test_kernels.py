@@ -85,20 +85,19 @@ def test_reductions(op, element, ufunc, axis, style):
     np.testing.assert_array_equal(run(f"reduce {{ arith.{op} }}", [a, init], style, f"dimensions = [{axis}]"), expected)
 
 
-@pytest.mark.parametrize("layout", ["rows", "every-other"])
-def test_the_rest_of_any_length_touches_nothing_beyond_it(layout):
+@pytest.mark.parametrize("steps", [(1, 1), (2, 2), (1, 2)])
+def test_the_rest_of_any_length_touches_nothing_beyond_it(steps):
     """The rows end at a page that cannot be read or written."""
-    step = {"rows": 1, "every-other": 2}[layout]
-    row = f"memref<?xi32, strided<[{step}]>>"
-    main = jit(f"""func.func @main(%a: {row}, %b: {row}, %least: memref<i32>) {{
-      linalg.add ins(%a, %a : {row}, {row}) outs(%b : {row})
-      linalg.reduce {{ arith.minsi }} ins(%b : {row}) outs(%least : memref<i32>) dimensions = [0]
-      linalg.div ins(%b, %a : {row}, {row}) outs(%a : {row})
+    first, second = (f"memref<?xi32, strided<[{step}]>>" for step in steps)
+    main = jit(f"""func.func @main(%a: {first}, %b: {second}, %least: memref<i32>) {{
+      linalg.add ins(%a, %a : {first}, {first}) outs(%b : {second})
+      linalg.reduce {{ arith.minsi }} ins(%b : {second}) outs(%least : memref<i32>) dimensions = [0]
+      linalg.div ins(%b, %a : {second}, {first}) outs(%a : {first})
       return
     }}""")
     pages = [before_a_guard_page(), before_a_guard_page()]
     for length in range(1, 70):
-        a, b = (page[-1 - (length - 1) * step :: step] for page in pages)
+        a, b = (page[-1 - (length - 1) * step :: step] for page, step in zip(pages, steps))
         a[:], least = np.arange(length) + 5, np.array(99, np.int32)
         main(a, b, least)
         assert (a.tolist(), b.tolist(), least) == ([2] * length, [*range(10, 10 + 2 * length, 2)], 10)

@@ -213,6 +213,17 @@ func.func @the_size_of_the_home_is_loaded_too_late(%in: memref<4xf32>, %sizes: m
   return %v : f32
 }
 
+func.func @the_place_is_loaded_too_late(%in: memref<4xf32>, %places: memref<index>) -> f32 {
+  %home = memref.alloc() : memref<8xf32>
+  %a = memref.alloc() : memref<4xf32>
+  linalg.square ins(%in : memref<4xf32>) outs(%a : memref<4xf32>)
+  %at = memref.load %places[] : memref<index>
+  %part = memref.subview %home[%at] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: ?>>
+  memref.copy %a, %part : memref<4xf32> to memref<4xf32, strided<[1], offset: ?>>
+  %v = memref.load %home[%at] : memref<8xf32>
+  return %v : f32
+}
+
 func.func @an_assertion_guards_the_place(%in: memref<4xf32>, %at: index) -> f32 {
   %c5 = arith.constant 5 : index
   %home = memref.alloc() : memref<8xf32>

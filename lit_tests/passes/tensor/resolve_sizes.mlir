@@ -58,6 +58,19 @@ func.func @sizes_that_agree_only_in_a_branch(%c: i1, %a: !dyn, %b: !dyn) -> !dyn
   return %r : !dyn
 }
 
+// CHECK-LABEL: @a_write_comes_before_the_assertion
+// CHECK: memref.store
+// CHECK: cf.assert
+func.func @a_write_comes_before_the_assertion(%a: !dyn, %log: memref<f32>, %x: f32) -> !dyn {
+  %c0 = arith.constant 0 : index
+  memref.store %x, %log[] : memref<f32>
+  %n = tensor.dim %a, %c0 : !dyn
+  %some = arith.cmpi sgt, %n, %c0 : index
+  cf.assert %some, "empty"
+  %r = tensor.splat %x[%n] : !dyn
+  return %r : !dyn
+}
+
 // CHECK-LABEL: @a_broadcast_that_is_none
 // CHECK: linalg.generic {{.*}} ["parallel"]} ins(%arg0 :
 // CHECK-NOT: tensor.extract
@@ -103,8 +116,7 @@ func.func @a_product_that_may_wrap(%a: !dyn, %x: f32) -> !dyn {
   %n = tensor.dim %a, %c0 : !dyn
   %once = arith.muli %n, %large : index
   %square = arith.muli %once, %n : index
-  %twice = arith.muli %square, %large : index
-  %natural = arith.cmpi sge, %twice, %c0 : index
+  %natural = arith.cmpi sge, %square, %c0 : index
   %size = arith.select %natural, %n, %c1 : index
   %r = tensor.splat %x[%size] : !dyn
   return %r : !dyn
