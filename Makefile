@@ -1,7 +1,7 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
-PACKAGES := analysis dialect kernels passes pipelines planning runtime tools
+PACKAGES := analysis dialect importers kernels passes pipelines planning runtime tools
 
 .PHONY: demo test lint fuzz bench clean
 

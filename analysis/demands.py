@@ -1,13 +1,14 @@
 """What a function's temporaries ask of an arena: bytes over time, as a packing problem."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial, reduce
 
 from ..dialect.bindings import constant_of, int_attribute
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Location, Type
-from ..dialect.plan import PINNED
+from ..dialect.plan import MOVE, PINNED
 from ..dialect.polynomial import Size
 from ..dialect.semantics import READ, WRITE
 from ..dialect.types import TYPICAL_SIZE, element_bytes, round_up, space_name, typical_count
@@ -16,11 +17,18 @@ from ..planning.packing.model import Buffer
 from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
 from .plannable import obstacles, share_obstacles
+from .points_to import PointsTo
 from .program import Function
 from .snapshot import Op, ValueId
 from .userange import Userange, UserangeAnalysis
 
 _HEADROOM = 8  # Bits. A guess at a size leaves room for hundreds like it in the address space.
+
+
+def occupied(points_to: PointsTo, buffer: ValueId, intervals: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Half-open. What a move brings to life takes its bytes only after that, so it may lie on top of its source."""
+    moves = {op.point for op, _, mode in points_to.uses[buffer] if op.name == MOVE and mode & WRITE}
+    return [(a + (a < b and a in moves), b + 1) for a, b in intervals]
 
 
 @dataclass(eq=False)
@@ -138,7 +146,7 @@ class Demands:
             raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.location)
         ranges = [self.useranges.of(site) for site in sites]
         userange = ranges[0] if len(ranges) == 1 else Userange(piece for r in ranges for piece in r.pieces)
-        spans = [(a, b + 1) for a, b in userange.intervals or [(first.point, first.point)]]
+        spans = occupied(self.function.points_to, sites[0], userange.intervals or [(first.point, first.point)])
         return Demand(sites, first.location, type_, Bytes(size), alignment, spans, pin, dynamic)
 
     def exact_bytes(self, buffer: ValueId) -> Size:

@@ -2,14 +2,14 @@
 
 A *group* is one op, its *root*, with the producers that it takes in. It grows backwards from the root's inputs,
 through reshapes and casts. A producer is taken in if that repeats no work: each element is computed once, and for
-this group alone. A copy computes nothing, so all its users take it in.
+this group alone. A copy computes nothing, so all its users take it in. An integer sum brings its reductions with it.
 """
 
 from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -51,6 +51,8 @@ class Member:
     """For each tensor operand that it reads, by position. The root's outputs are not among them."""
     body: list[Operation]
     """The ops that are needed, without the yield."""
+    is_sum: bool = False
+    """Whether it is a producer whose reductions have become the group's. It then reads its init too."""
 
 
 @dataclass
@@ -73,7 +75,9 @@ class Group:
 
 
 class Fusion:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, sums: Mapping[Op, Op] | None = None) -> None:
+        """`sums` has the integer sums that may be taken in, each with its root. There are then no other roots."""
+        self._sums = sums or {}
         self._snapshot = snapshot = function.snapshot
         self._sizes = function.sizes
         self._ops = {op: found for op, found in function.structured.items() if self._is_plain(op, found)}
@@ -93,7 +97,8 @@ class Fusion:
 
     def groups(self) -> Iterator[Group]:
         """One for each op that is still needed, last op first."""
-        for op in reversed(self._ops):
+        roots = set(self._sums.values() or self._ops)
+        for op in filter(roots.__contains__, reversed(self._ops)):
             if not all(self._is_spent(result) for result in op.results) or op.side_effects:
                 group = self._grow(op)
                 if self._sizes_agree(group):
@@ -117,7 +122,7 @@ class Fusion:
         return isinstance(read.origin, Member)
 
     def _reads_as_input(self, user: Op, value: ValueId) -> bool:
-        return user in self._ops and value not in user.operands[self._ops[user].inputs :]
+        return user in self._ops and (user in self._sums or value not in user.operands[self._ops[user].inputs :])
 
     def _grow(self, root: Op) -> Group:
         structured = self._ops[root]
@@ -192,7 +197,7 @@ class Fusion:
             if (subscripts := space.substitute(structured.maps[i], structured.shapes[i], loops)) is None:
                 return None
             reads[i] = Read(op.operands[i], subscripts)
-        return Member(op, loops, reads, body)
+        return Member(op, loops, reads, body, op in self._sums)
 
     def _look_into(self, group: Group, read: Read, maker: Op, alone: bool) -> Read | Member | None:
         if maker.traits.reshapes:
@@ -211,7 +216,12 @@ class Fusion:
         for linear, subscript in zip(structured.maps[-1], read.subscripts):
             if linear.loop is not None:
                 loops[linear.loop] = subscript
-        operands = filter(structured.reads, range(len(structured.maps)))
+        operands = [*filter(structured.reads, range(len(structured.maps)))]
+        member = self._member(maker, loops, group.space, operands, structured.body[:-1])
+        if member is None or not member.is_sum:
+            return member
+        for loop in sorted(set(range(structured.loops)) - {linear.loop for linear in structured.maps[-1]}):
+            loops[loop] = group.space.add(structured.sizes[loop])
         return self._member(maker, loops, group.space, operands, structured.body[:-1])
 
     def _worth_reaching(self, group: Group, read: Read, value: ValueId, alone: bool) -> bool:
@@ -242,7 +252,9 @@ class Fusion:
 
     def _may_take_in(self, group: Group, read: Read, producer: Op, alone: bool) -> bool:
         structured, root = self._ops.get(producer), group.root
-        if not structured or len(producer.results) != 1 or not structured.is_elementwise or not structured.is_pure:
+        if not structured or len(producer.results) != 1 or not structured.is_pure:
+            return False
+        if not structured.is_elementwise and self._sums.get(producer) is not root:
             return False
         if structured.is_fill:
             return True
@@ -254,6 +266,8 @@ class Fusion:
         # Work would be repeated by a loop around the root, and stay scalar in a root that gathers.
         if not same_block or not self._ops[root].is_pure or not group.space.spans(read.subscripts):
             return False
+        if producer in self._sums:
+            return alone and not any(member.is_sum for member in group.members)
         return alone or (self._widens(producer) and self._all_users_take(producer.results[0], once=True))
 
     def _widens(self, op: Op) -> bool:

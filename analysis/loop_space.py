@@ -27,6 +27,12 @@ class LoopSpace:
     def loops(self) -> Sweep:
         return self.flat(loop for sweep in self.original for loop in sweep)
 
+    def add(self, size: Size) -> Sweep:
+        """A new innermost loop."""
+        self.sizes.append(size)
+        self.original.append(() if size == 1 else (len(self.sizes) - 1,))
+        return self.original[-1]
+
     def flat(self, loops: Iterable[int]) -> Sweep:
         sweeps = (self.flat(self._parts[loop]) if loop in self._parts else [loop] for loop in loops)
         return tuple(part for sweep in sweeps for part in sweep)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from ..dialect.errors import place_of
+from ..dialect.plan import has_io_in_arena
 from ..dialect.types import element_bytes, is_identity
 from .points_to import PointsTo
 from .program import Function
@@ -26,7 +27,7 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -
         elsewhere = [free for free in points_to.frees.get(buffer, ()) if free.name != "memref.dealloc"]
         if buffer in points_to.captured:
             reasons[buffer] = f"{_at(points_to.captured[buffer])} may keep a pointer to it"
-        elif buffer in points_to.returned:
+        elif buffer in points_to.returned and not has_io_in_arena(function.handle):
             reasons[buffer] = "it is returned"
         elif elsewhere:
             reasons[buffer] = f"{_at(elsewhere[0])} frees it"

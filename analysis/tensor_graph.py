@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..dialect.bindings import body_of, has_uses
 from ..dialect.layout import Layout
+from ..dialect.plan import SUM, has_io_in_arena
 from ..dialect.polynomial import Size, is_natural, terms_of
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes
@@ -31,7 +32,7 @@ class View(NamedTuple):
 
 
 class TensorGraph:
-    """Of one block. What it takes from outside costs it nothing, but the tensors that a loop carries are its own."""
+    """Of one block. What it takes from outside costs it nothing, but for what a loop carries or the arena holds."""
 
     def __init__(self, function: Function, block: Block, peaks: Mapping[Block, int]) -> None:
         """`peaks` has the bytes of the blocks inside it."""
@@ -51,13 +52,14 @@ class TensorGraph:
         self._free = {*chains, *(operand for chain in chains.values() for _, operand in chain)}
         self._contested = in_contested_buffers(function, block)
         is_loop = block.parent is not None and block.parent.name == "scf.for"
-        arguments = tuple(self._define(argument, is_temporary=is_loop) for argument in block.arguments)
+        in_arena = block.parent is None and has_io_in_arena(function.handle)
+        arguments = tuple(self._define(argument, is_temporary=is_loop or in_arena) for argument in block.arguments)
         for op in self._snapshot.within(block.ops[0], block.ops[-1]) if block.parent else ():
             for value in op.operands:
                 self._take_from_outside(value)
         nodes = [node for op in block.ops if (node := self._read(op))]
         self._weigh_for_other_lengths()
-        self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent else nodes)
+        self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent or in_arena else nodes)
 
     def _weigh_for_other_lengths(self) -> None:
         """What does not grow with the arguments fills a short call, and what grows fastest a long one."""
@@ -218,8 +220,10 @@ class TensorGraph:
         operands[-1] = Operand(output, 0, output.strides, operands[-1].subscripts)
         updates = structured.reads(structured.inputs)
         names = tuple(inner.name for inner in structured.body[:-1])
+        last = names.index(SUM) + 1 if SUM in names else len(names)
+        finish = names[last - 1 :] if SUM in names else ()
         trips = self._sizes.trips(op.operands, structured)
-        task = Task(trips, tuple(operands[:-1]), operands[-1], Body(structured), names, updates)
+        task = Task(trips, tuple(operands[:-1]), operands[-1], Body(structured), names[:last], updates, finish=finish)
         scalars = [value for value in op.operands[: structured.inputs] if value not in self.views]
         wholes = [*scalars, *op.operands[len(structured.maps) :]]
         if not updates and init not in self.starts:  # It is not read, but the op may still write in its buffer.

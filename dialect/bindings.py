@@ -141,11 +141,13 @@ def permutation(transpose: Operation) -> list[int]:
     return [result.maybe_downcast().position for result in transpose.attributes["permutation"].value.results]
 
 
-def mark_arguments(function: Operation, name: str, values: Mapping[int, Attribute | None]) -> None:
-    """Sets an attribute on the arguments at some positions, or with None removes it."""
-    ir, old = ir_of(function), attribute(function, "arg_attrs")
-    entries = [{e.name: e.attr for e in entry} for entry in old or [()] * len(signature_of(function)[0])]
+def mark_arguments(
+    function: Operation, name: str, values: Mapping[int, Attribute | None], table: str = "arg_attrs"
+) -> None:
+    """Sets an attribute on the arguments at some positions, or with None removes it. `res_attrs` is for results."""
+    ir, old, types = ir_of(function), attribute(function, table), signature_of(function)[table == "res_attrs"]
+    entries = [{e.name: e.attr for e in entry} for entry in old or [()] * len(types)]
     for position, value in values.items():
         entries[position][name] = value
     kept = [{key: value for key, value in entry.items() if value is not None} for entry in entries]
-    function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in kept])
+    function.attributes[table] = ir.ArrayAttr.get([ir.DictAttr.get(entry) for entry in kept])

@@ -15,6 +15,14 @@ from .units import Bytes
 FORMAT_VERSION = 1
 
 ARENA, SLOT, KEEP = "bufplan.arena", "bufplan.slot", "bufplan.keep"
+SUM = "bufplan.sum"
+"""In the body of a linalg op: its first operand, plus its second for each iteration of the op's reductions."""
+MOVE = "bufplan.move"
+"""Copies one run of elements to another, which may lie on top of it."""
+IO_IN_ARENA = "bufplan.io_in_arena"
+"""On a function whose arguments and results lie in its arena."""
+IN_ARENA = "bufplan.arena_offset"
+"""On those, after `lower-plan`: where."""
 SKIPPED = "bufplan.skipped"
 """On an alloc: why it is not in an arena."""
 PINNED = "bufplan.offset"
@@ -31,6 +39,8 @@ DONATED = "bufplan.donated"
 """On a function argument that overlaps no other, and may be overwritten: the result that it becomes, or else a unit."""
 MAX_SHAPE, MAX_VALUE = "bufplan.max_shape", "bufplan.max"
 """On a function argument: upper bounds of its dimensions, or of its value."""
+NAME, SCALE, ZERO_POINT = "bufplan.name", "bufplan.scale", "bufplan.zero_point"
+"""On an argument or a result: what the header says of it."""
 
 _IRDL = """
 irdl.dialect @bufplan {
@@ -52,6 +62,16 @@ irdl.dialect @bufplan {
     irdl.operands(arena: %bytes, run_time: variadic %index)
     irdl.results(buffer: %buffer)
     irdl.attributes {"offset" = %offset}
+  }
+  irdl.operation @sum {
+    %integer = irdl.base "!builtin.integer"
+    irdl.operands(start: %integer, term: %integer)
+    irdl.results(sum: %integer)
+  }
+  irdl.operation @move {
+    %source = irdl.base "!builtin.memref"
+    %target = irdl.base "!builtin.memref"
+    irdl.operands(source: %source, target: %target)
   }
   irdl.operation @keep {
     %any = irdl.any
@@ -171,6 +191,10 @@ def declare_arena_argument(function: Operation, alignment: int, pointer_width: i
     builder = Builder.at_start(function)
     facts = {"alignment": builder.attr(alignment), "pointer_width": builder.attr(pointer_width)}
     mark_arguments(function, ARENA_ARGUMENT, {-1: builder.ir.DictAttr.get(facts)})
+
+
+def has_io_in_arena(function: Operation) -> bool:
+    return attribute(function, IO_IN_ARENA) is not None
 
 
 def donations(function: Operation) -> dict[int, int | None]:

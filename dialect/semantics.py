@@ -119,6 +119,8 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("linalg", "yield index", PURE),
     "bufplan.arena": PURE,
     "bufplan.slot": PURE,
+    "bufplan.move": OpSemantics(reads=(0,), overwrites=(1,)),
+    "bufplan.keep": replace(_READ, side_effects=True),
 }
 _BUILT_IN = frozenset(_TABLE)
 _ON_VALUES = ("arith", "math", "index", "complex", "tensor", "vector", "ub")

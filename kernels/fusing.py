@@ -38,7 +38,7 @@ def with_finish(reduction: Call, edge: Call, are_apart: AreApart) -> Call | None
 
 def _is_plain(kernel: Kernel) -> bool:
     """Whether it has one output that overlaps nothing, and cannot fail."""
-    return len(kernel.body.outputs) == 1 and not kernel.suspects and not kernel.body.may_trap
+    return len(kernel.body.outputs) == 1 and kernel.stores_sums and not kernel.suspects and not kernel.body.may_trap
 
 
 def _is_edge(kernel: Kernel) -> bool:

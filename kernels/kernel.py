@@ -12,11 +12,12 @@ from ..analysis.program import Function
 from ..dialect.bindings import attributes_of, defining_op, types_of
 from ..dialect.builder import Index
 from ..dialect.handles import Attribute, Operation, Type, Value
+from ..dialect.plan import SUM
 from ..dialect.polynomial import Size, symbol
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes
-from ..planning.schedule.nest import Loop, coalesced
+from ..planning.schedule.nest import DOT_STEPS, Loop, coalesced
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"}
 _COMPUTABLE = _STORABLE | {"index"}
@@ -62,6 +63,8 @@ class Kernel:
     """Gives each element of a reduction's output its first value."""
     finish: Body | None = None
     """Runs on each element of that output once it is complete."""
+    stores_sums: bool = True
+    """If not, that output is only ever in registers, and its pointer is not used."""
 
     def coalesced(self) -> Kernel:
         return replace(self, loops=coalesced(self.loops), suspects=())
@@ -112,6 +115,17 @@ class Kernel:
         name = steps[last].name.removeprefix("arith.")
         return name if name in COMBINERS and output in steps[last].operands else None
 
+    @cached_property
+    def is_dot(self) -> bool:
+        """Whether the body adds the product of two signed bytes to a sum of 32 bits, and does nothing else."""
+        steps, output = self.body.steps, self.body.outputs[0]
+        if [step.name for step in steps] != DOT_STEPS or self.combiner() != "addi" or len(self.inputs) != 2:
+            return False
+        left, right, product, total = (set(step.operands) for step in steps)
+        first, types = self.first_step, [str(self.elements[memref]) for memref in (*self.inputs, output)]
+        is_wired = (left | right, product, total) == ({*self.inputs}, {first, first + 1}, {output, first + 2})
+        return is_wired and types == ["i8", "i8", "i32"]
+
 
 class Argument(NamedTuple):
     memref: Value
@@ -128,7 +142,7 @@ class Call(NamedTuple):
 
 
 def _has_vector_form(op: Operation) -> bool:
-    is_known = op.name.startswith(("arith.", "math.", "linalg.index", "cf.assert"))
+    is_known = op.name.startswith(("arith.", "math.", "linalg.index", "cf.assert", SUM))
     return is_known and len(op.results) <= 1 and all(str(result.type) in _COMPUTABLE for result in op.results)
 
 

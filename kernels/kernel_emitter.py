@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
+from .dot import dot_of
 from .kernel import COMBINERS, Body, Kernel
 from .schedule import Schedule
 from .vector_body import emit_body
@@ -38,7 +39,7 @@ _Trip = Callable[[_Cursor, list[Value]], list[Value]]
 class KernelEmitter:
     def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool) -> None:
         self.kernel, self.schedule, self.strict = kernel, schedule, strict
-        self.across = schedule.vector in self.kernel.reductions
+        self.across = schedule.vector in self.kernel.reductions and not schedule.is_dot
         """Whether the lanes hold partial results, which are combined at the end."""
 
     def emit(self, b: Builder, arguments: Sequence[Value]) -> None:
@@ -108,6 +109,8 @@ class KernelEmitter:
     def _shape(self, at: _Cursor, point: dict[int, int]) -> tuple[Index, int]:
         """How many elements a vector holds, and how many lanes it has."""
         vector, lanes = self.schedule.vector, self.schedule.lanes
+        if self.schedule.is_dot:
+            return 1, 1
         if at.filled is not None:
             return at.filled, lanes
         count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
@@ -130,9 +133,9 @@ class KernelEmitter:
             if self.across:
                 first = self._first_value(at, point, output)
                 value = b.binary(kernel.combiner() or "", first, self._combine_lanes(b, value))
-            values_of = {output: value}
+            values_of = {output: value} if kernel.stores_sums else {}
             if kernel.finish:
-                values_of[kernel.finish.outputs[0]] = self._apply(at, kernel.finish, point, values_of)
+                values_of[kernel.finish.outputs[0]] = self._apply(at, kernel.finish, point, {output: value})
             for memref, final in values_of.items():
                 self.memory[memref].store(b, final, *self._access(at, memref, point), self._shape(at, point)[0])
 
@@ -159,7 +162,7 @@ class KernelEmitter:
 
     def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
         if depth == len(self.kernel.reductions):
-            return self._compute(at, values)
+            return self._add_dots(at, values) if self.schedule.is_dot else self._compute(at, values)
         loop = self.kernel.reductions[depth]
         return self._sweep(at, loop, lambda inner, carried: self._reduce(inner, depth + 1, carried), values)
 
@@ -171,17 +174,13 @@ class KernelEmitter:
             ahead = advance(b, at.pointers[memref], distance, self.memory[memref].stored)
             b.op("llvm.intr.prefetch", [ahead], [], hints)
         loaded: dict[Hashable, Value] = {}
-        points = self._points(at)
-        # The longer side of the tile varies slowest, so that only the shorter side's loads stay in registers.
-        sides = sorted(self.schedule.order, key=lambda d: -len({point[d] for point in points}))
         slots: dict[int, list[Value]] = {}
-        for number in sorted(range(len(points)), key=lambda n: [points[n][d] for d in sides]):
-            point, old = points[number], values[number * width : (number + 1) * width]
+        for number, point in self._points_in_turn(at):
+            old = values[number * width : (number + 1) * width]
             _, lanes = self._shape(at, point)
             elements = [_UNREAD] * kernel.body.outputs[0]
             for memref in kernel.inputs:
-                moves = tuple(offset for d, offset in point.items() if kernel.loops[d].strides[memref] != 0)
-                if (key := (memref, moves, lanes)) not in loaded:
+                if (key := (self._place(memref, point), lanes)) not in loaded:
                     loaded[key] = self._load(at, memref, point)
                 elements[memref] = loaded[key]
             narrow = self.across and lanes < self.schedule.lanes
@@ -194,7 +193,30 @@ class KernelEmitter:
             elif self.across and at.filled is not None:
                 new = [b.select(first_lanes(b, at.filled, lanes), new[0], old[0])]
             slots[number] = new
-        return [value for number in range(len(points)) for value in slots[number]]
+        return [value for number in sorted(slots) for value in slots[number]]
+
+    def _add_dots(self, at: _Cursor, values: list[Value]) -> list[Value]:
+        b, dot, sums = at.b, dot_of(self.schedule.lanes), list(values)
+        count = at.spans[cast(int, self.schedule.vector)]
+        loaded: dict[Hashable, list[Value]] = {}
+        for number, point in self._points_in_turn(at):
+            for memref in (memref for memref in self.kernel.inputs if self._place(memref, point) not in loaded):
+                pointer, _ = self._access(at, memref, point)
+                loaded[self._place(memref, point)] = dot.load(b, self.memory[memref], pointer, count)
+            left, right = (loaded[self._place(memref, point)] for memref in self.kernel.inputs)
+            total = b.value("vector.extract", [sums[number]], b.integer(32), static_position=[0])
+            sums[number] = b.value("vector.broadcast", [dot.add(b, total, left, right, count)], sums[number].type)
+        return sums
+
+    def _points_in_turn(self, at: _Cursor) -> list[tuple[int, dict[int, int]]]:
+        """The longer side of the tile varies slowest, so that only the shorter side's loads stay in registers."""
+        points = self._points(at)
+        sides = sorted(self.schedule.order, key=lambda d: -len({point[d] for point in points}))
+        return sorted(enumerate(points), key=lambda pair: [pair[1][d] for d in sides])
+
+    def _place(self, memref: int, point: dict[int, int]) -> Hashable:
+        """Equal for the points of a tile that read the same elements of a memref."""
+        return memref, *(offset for d, offset in point.items() if self.kernel.loops[d].strides[memref] != 0)
 
     def _indexer(self, at: _Cursor, point: dict[int, int], lanes: int) -> Callable[[int], Value]:
         def index(number: int) -> Value:

@@ -1,16 +1,15 @@
 """Chooses how a kernel runs: which loop is vectorized, the register tile, the loop order and the cache block."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..dialect.polynomial import constant, typical
 from ..planning.schedule.machine import Machine
-from ..planning.schedule.nest import Nest, Work, operations_of, tilings
+from ..planning.schedule.nest import Nest, Work, operations_of, tilings, unrolled
 from .kernel import Body, Kernel
 
 _FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
 _MOST_ROWS, _PANEL_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in panels.
-_UNROLLED = 3  # The innermost reduction has no loop up to this many trips, which is the usual width of a filter.
 _TILES_AHEAD = 2  # A prefetch from there arrives in time.
 
 
@@ -29,6 +28,10 @@ class Schedule:
     """A memref and a distance in elements."""
     rests: tuple[tuple[int, int], ...] = ()
     """Loops whose size is passed, each with the iterations that are known to be left after its whole tiles."""
+    is_dot: bool = False
+    """Whether the vector loop is a reduction whose lanes are added at once, to sums that are scalars."""
+    unrolled: int = 1
+    """The innermost reduction has no loop up to this many trips."""
     cycles: float = field(default=0, compare=False)
 
     def span(self, loop: int) -> int:
@@ -41,9 +44,8 @@ class Schedule:
 
     def rolls(self, kernel: Kernel, loop: int) -> bool:
         """Whether a loop may have more whole tiles than are written out one by one."""
-        is_innermost = kernel.reductions[-1:] == [loop] and self.vector not in kernel.reductions
         size = constant(kernel.loops[loop].size)
-        return size is None or size // self.span(loop) > (_UNROLLED if is_innermost else 1)
+        return size is None or size // self.span(loop) > (self.unrolled if kernel.reductions[-1:] == [loop] else 1)
 
 
 def _size(kernel: Kernel, loop: int) -> int:
@@ -67,12 +69,16 @@ def _nest(kernel: Kernel, reassociate: bool) -> Nest:
     width = max(map(kernel.element_size, range(len(kernel.elements))))
     may_cross = (combiner := kernel.combiner()) is not None and (reassociate or combiner != "addf")
     edges = tuple(_work(kernel, edge) for edge in (kernel.start, kernel.finish) if edge)
-    return Nest(kernel.loops, sizes, width, _work(kernel, kernel.body, bool(kernel.reductions)), may_cross, edges)
+    body, is_integral = _work(kernel, kernel.body, bool(kernel.reductions)), "f" not in str(kernel.elements[-1])
+    return Nest(kernel.loops, sizes, width, body, may_cross, edges, is_integral, kernel.is_dot)
 
 
 def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:
     loops = kernel.loops
-    cycles, (vector, lanes, tile) = tilings(machine, _nest(kernel, reassociate))[0]
+    nest = _nest(kernel, reassociate)
+    cycles, tiling = tilings(machine, nest)[0]
+    vector, lanes, tile, is_dot = tiling
+    plain = Schedule(vector, lanes, tile, is_dot=is_dot, unrolled=unrolled(machine, nest, tiling), cycles=cycles)
 
     def stride(memref: int, loop: int) -> int:
         return abs(typical(loops[loop].strides[memref]))
@@ -82,16 +88,16 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     )
     reductions, inputs = kernel.reductions, kernel.inputs
     if not reductions or len(inputs) < 2:
-        return Schedule(vector, lanes, tile, tuple(order), cycles=cycles)
+        return replace(plain, order=tuple(order))
     # The largest input is read once: a panel of it stays in the cache while the other loops run.
     large = max(inputs, key=lambda memref: _footprint(kernel, memref))
     order.sort(key=lambda d: (stride(large, d) == 0, -sum(stride(m, d) != 0 for m in inputs)))
     first, block, prefetch = reductions[0], None, None
-    if stride(large, first) * kernel.element_size(large) >= _FAR and first != vector:
+    if machine.has_cache and stride(large, first) * kernel.element_size(large) >= _FAR and first != vector:
         rows = math.prod(_size(kernel, d) for d in reductions[:-1] or reductions)
-        if rows > _MOST_ROWS and loops[first].number is None:
+        if rows > _MOST_ROWS and loops[first].number is None and kernel.stores_sums:
             pieces = -(-rows // _PANEL_ROWS)
             block = first, -(-_size(kernel, first) // pieces)
         if vector is not None and loops[vector].strides[large] == 1 and len(reductions) == 1:
             prefetch = large, _TILES_AHEAD * lanes * tile.get(vector, 1)
-    return Schedule(vector, lanes, tile, tuple(order), block, prefetch, cycles=cycles)
+    return replace(plain, order=tuple(order), block=block, prefetch=prefetch)

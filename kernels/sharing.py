@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..dialect.polynomial import constant, symbol
+from ..planning.schedule.machine import Machine
 from ..planning.schedule.nest import Loop
 from .kernel import Kernel
 from .schedule import Schedule
@@ -20,7 +21,7 @@ class Code(NamedTuple):
     schedule: Schedule
 
 
-def _shape(code: Code) -> Hashable:
+def _shape(code: Code, machine: Machine) -> Hashable:
     """What two kernels must have in common. One that tests its operands for overlap shares only with its equals."""
     kernel, schedule = code
     if kernel.suspects:
@@ -28,7 +29,9 @@ def _shape(code: Code) -> Hashable:
     loops = []
     for d, loop in enumerate(kernel.loops):
         size = ("rest", schedule.rest(kernel, d)) if schedule.rolls(kernel, d) else loop.size
-        strides = tuple(constant(stride) if d == schedule.vector else stride != 0 for stride in loop.strides)
+        is_inner = d in schedule.tile or not loop.parallel
+        is_built_in = d == schedule.vector or (is_inner and not machine.has_spare_registers)
+        strides = tuple(constant(stride) if is_built_in else stride != 0 for stride in loop.strides)
         loops.append((size, strides, loop.parallel, loop.number))
     return replace(kernel, loops=()), tuple(loops), schedule
 
@@ -48,9 +51,9 @@ def _common(family: Sequence[Code]) -> Code:
     return Code(replace(kernel, loops=loops), replace(schedule, rests=known))
 
 
-def shared_code(codes: Sequence[Code]) -> list[Code]:
+def shared_code(codes: Sequence[Code], machine: Machine) -> list[Code]:
     """For each, the code that it calls. A number stays a constant there if all its callers agree on it."""
-    shapes, families = [*map(_shape, codes)], defaultdict(list)
+    shapes, families = [_shape(code, machine) for code in codes], defaultdict(list)
     for shape, code in zip(shapes, codes):
         families[shape].append(code)
     common = {shape: _common(family) for shape, family in families.items()}

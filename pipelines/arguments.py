@@ -42,7 +42,7 @@ class Arguments:
         """To the public functions."""
         if not (self.shapes or self.max_shapes or self.donate):
             return
-        run_pipeline(root, "inline-calls")  # So that shapes reach the results, and updates can be followed.
+        run_pipeline(root, "lower-tosa,inline-calls")  # So that shapes reach the results, and updates can be followed.
         with root.context, root.location:
             program = Program(root)
             entries = [function for function in program.functions if not is_private(function.handle)]

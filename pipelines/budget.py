@@ -9,6 +9,7 @@ from ..dialect.errors import BufplanError
 from ..dialect.units import Bytes
 from ..passes._base import Pass, option, register_pass
 from ..planning.schedule.limits import MOST_SLOWDOWN
+from ..planning.schedule.machine import Core
 from .manager import run_pipeline
 from .trials import trial
 
@@ -36,6 +37,7 @@ class FitMemory(Pass):
     split: bool = option(True, "if false, only check the limit")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     vector_bits: int = option(256, "the width of the target's vector registers")
+    core: Core = option("application", "the kind of core")
 
     def run(self, program: Program) -> None:
         run_pipeline(program.root, self._choose(program))
@@ -59,7 +61,7 @@ class FitMemory(Pass):
         return fitting[0].passes
 
     def _split_peak(self, options: str) -> str:
-        return f"split-peak{{vector-bits={self.vector_bits} {options}}}"
+        return f"split-peak{{vector-bits={self.vector_bits} core={self.core} {options}}}"
 
     def _aimed_at(self, target: int) -> str:
         return self._split_peak(f"slack={MOST_SLOWDOWN} target={target}")

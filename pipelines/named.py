@@ -5,10 +5,11 @@ from typing import Literal
 
 from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
+from ..planning.schedule.machine import Core
 from .budget import SLACK
 from .manager import Pipeline
 
-ON_TENSORS = ("inline-calls", "resolve-sizes", "fuse-elementwise", "reorder{memrefs=false}")
+ON_TENSORS = ("inline-calls", "resolve-sizes", "fuse-sums", "fuse-elementwise", "reorder{memrefs=false}")
 ON_MEMREFS = (
     "bufferize{frees=false}",
     "lift-results",
@@ -37,19 +38,31 @@ class Plan(Pipeline):
     vector_bits: int = option(256, "the width of the target's vector registers")
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
+    core: Core = option("application", "the kind of core")
+    io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
 
     def expand(self) -> str:
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
         plan = f"plan-memory{{borrow-results {settings}}}"
-        finish, limit = ",".join([*ON_MEMREFS, plan]), f"limit={self.memory_limit} share-arena={self.share_arena}"
-        machine = f"vector-bits={self.vector_bits}"
+        on_memrefs = ",".join(ON_MEMREFS).replace("bufferize{", f"bufferize{{aligned={self.alignment >= 64} ")
+        finish, limit = f"{on_memrefs},{plan}", f"limit={self.memory_limit} share-arena={self.share_arena}"
+        machine = f"vector-bits={self.vector_bits} core={self.core}"
         if self.memory_limit is None:
             split = f"split-peak{{slack={SLACK} {machine}}}" if self.split else ""
         else:
             split = f"fit-memory{{{limit} split={self.split} {machine} then='{finish}'}}"
         positions = "" if self.donate == "true" else self.donate
         donate = "" if self.donate in (None, "false") else f"donate-arguments{{positions={positions}}}"
-        rewrites = [donate, *ON_TENSORS, split, *ON_MEMREFS, "explain-donations"]
+        rewrites = [
+            "lower-tosa",
+            donate,
+            "io-in-arena" if self.io_in_arena else "",
+            *ON_TENSORS,
+            f"lay-out-weights{{{machine}}}",
+            split,
+            on_memrefs,
+            "explain-donations",
+        ]
         return ",".join([*rewrites, plan, "verify-plan" if self.verify else ""])
 
 
@@ -73,9 +86,11 @@ class ToLLVM(Pipeline):
     vector_bits: int = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
+    core: Core = option("application", "the kind of core")
 
     def to_loops(self) -> str:
-        kernels = f"emit-kernels{{vector-bits={self.vector_bits} strict-fp={self.strict_fp}}}," if self.kernels else ""
+        settings = f"vector-bits={self.vector_bits} core={self.core} strict-fp={self.strict_fp}"
+        kernels = f"emit-kernels{{{settings}}}," if self.kernels else ""
         return (
             f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,legalize-views,convert-linalg-to-loops,"
             "scf-forall-to-for,lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,simplify,widen-sub-byte"

@@ -20,5 +20,5 @@ def trial(root: Operation, pipeline: str) -> Iterator[tuple[Program, Counter[str
 
 
 def unoptimized_temporaries(root: Operation) -> Temporaries:
-    with trial(root, "bufferize{frees=false}") as (program, _):
+    with trial(root, "lower-tosa,bufferize{frees=false}") as (program, _):
         return Temporaries.of(program)

@@ -20,9 +20,10 @@ from ..dialect.errors import BufplanError
 from ..dialect.handles import Module, Operation
 from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import FREE, WRITE
+from ..importers.formats import load
 from ..pipelines.arguments import Arguments, Key, Shapes
 from ..pipelines.manager import run_pipeline
-from ..pipelines.source import Source, load
+from ..pipelines.source import Source
 from . import heap, marshal
 from .boundary import Boundary
 from .codegen import Lowered, emit_object, lower, optimize
@@ -54,7 +55,7 @@ def jit(
     max_shapes: Shapes | None = None,
     donate: bool | Collection[Key] = False,
 ) -> Any:
-    """Compiles the function `entry` of `source`: MLIR text, a Path or an `ir.Module`, which is left unchanged.
+    """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an `ir.Module`, left unchanged.
 
     Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
     tensors it leaves are bufferized. `progress` is told of each stage.
@@ -145,7 +146,7 @@ def compile_entries(
     own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
     own |= {name: f"{own[name]} share-arena" for name in _SCHEDULING if name != "split-peak"}
     defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
-    run_pipeline(root, "symbol-dce")
+    run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
     run_pipeline(root, "check-shapes")
     has_bufferized = any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults))

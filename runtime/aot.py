@@ -105,15 +105,15 @@ def compile_module(
     root, width = module.operation, target.pointer_width
     progress("optimizing")
     export_only(root, entries)
-    run_pipeline(root, "symbol-dce")
+    run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
-    machine = f"pointer-width={width} vector-bits={target.vector_bits}"
+    machine = f"pointer-width={width} vector-bits={target.vector_bits} core={target.core} alignment={target.alignment}"
     run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} share-arena}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))
         run_pipeline(root, "lower-plan{arena=arg}")
-        interfaces = [add_c_interface(Program(root), entry, width) for entry in entries]
+        interfaces = [add_c_interface(Program(root), entry, target) for entry in entries]
         if not allow_heap:
             _refuse_heap(root, plan)
         stems = [f"{name}_{entry}" for entry in entries] if len(entries) > 1 else [name]

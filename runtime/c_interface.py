@@ -21,8 +21,8 @@ from ..kernels.vector_memory import advance
 from ..passes.rewrite.signatures import lift_alloc, returned_alloc
 from ..passes.rewrite.size_emitter import SizeEmitter
 from .boundary import Boundary
-from .buffer_info import ALIGNMENT
 from .signature import Signature
+from .target import Target
 
 RUN, ARENA_QUERY, RESULT_QUERY = "run", "arena_bytes", "result_bytes"
 
@@ -63,7 +63,7 @@ def _in_place_alloc(function: Function, result: int, width: int) -> ValueId | No
 
 
 class _Rewriter:
-    def __init__(self, function: Function, width: int) -> None:
+    def __init__(self, function: Function, width: int, alignment: int) -> None:
         self.function, self.width = function, width
         self.signature = Signature.of(function.handle, width)
         self.inputs, self.outputs = signature_of(function.handle)
@@ -75,7 +75,7 @@ class _Rewriter:
         self.returns = function.snapshot.named("func.return")
         self.staged: dict[ValueId, int | Expr] = {}
         """The size of each returned alloc that lies in the arena, and is copied out."""
-        self.alignment = max([ALIGNMENT, *(arena.alignment for arena in self.signature.arenas)])
+        self.alignment = max([alignment, *(arena.alignment for arena in self.signature.arenas)])
 
     def _bytes(self, value: ValueId) -> int | Expr:
         type_ = self.function.snapshot.types[value]
@@ -186,7 +186,7 @@ class _Rewriter:
             for size in sizes:
                 reported = boundary.at(boundary.entry(results, len(values)), next(seen), wide)
                 boundary.write(b.cast_index(size, wide), reported)
-            if position in self.signature.aliases:
+            if position in self.signature.aliases or self.signature.results[position].arena_offset is not None:
                 self._copy_if_elsewhere(b, value, boundary.dense_memref(target, value.type, sizes))
             elif position not in lifted.values():
                 b.op("memref.copy", [value, boundary.dense_memref(target, value.type, sizes)])
@@ -194,7 +194,7 @@ class _Rewriter:
 
     @staticmethod
     def _copy_if_elsewhere(b: Builder, value: Value, target: Value) -> None:
-        """A caller may ask for a copy of a result that lies in its argument."""
+        """A caller may ask for a copy of a result that lies in its argument, or in the arena."""
         wanted = (b.compare("ne", b.address(target), address) for address in (0, b.address(value)))
         b.when(b.binary("andi", *wanted), lambda inner: inner.op("memref.copy", [value, target]))
 
@@ -225,7 +225,7 @@ class _Rewriter:
                 boundary.write(b.materialize(size), boundary.at(boundary.arguments[1], position, boundary.word))
 
 
-def add_c_interface(program: Program, entry: str, pointer_width: int) -> Interface:
-    interface = _Rewriter(program[entry], pointer_width).rewrite()
+def add_c_interface(program: Program, entry: str, target: Target) -> Interface:
+    interface = _Rewriter(program[entry], target.pointer_width, target.alignment).rewrite()
     program.changed()
     return interface

@@ -53,7 +53,7 @@ def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: 
     """Code that runs `in_process` calls our allocator, and finds its large constants in our memory."""
     from mlir.dialects.llvm import translate_module_to_llvmir
 
-    options = ToLLVM(vector_bits=target.vector_bits, strict_fp=strict_fp, pointer_width=target.pointer_width)
+    options = ToLLVM(True, target.vector_bits, strict_fp, target.pointer_width, target.core)
     with root.context, root.location:
         _rename_definitions(root, entries)
         run_pipeline(root, f"symbol-dce,{options.to_loops()}")

@@ -1,9 +1,11 @@
 """The C and C++ header of a compiled function, and a test program for it."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from importlib import resources
 from string import Template
+
+import numpy as np
 
 from ..dialect.errors import BufplanError
 from .aot import Compiled, Entry
@@ -115,6 +117,27 @@ def _donations(entry: Entry) -> str:
     return _template("donations.h.in", NAME=upper, macros="\n".join(lines)) if lines else ""
 
 
+def _macros(entry: Entry, values: Callable[[Parameter], dict[str, object]]) -> str:
+    """For each argument and result, those of its `values` that are known."""
+    signature, upper = entry.interface.signature, entry.name.upper()
+    sides = (("ARG", signature.arguments), ("RESULT", signature.results))
+    named = ((f"{upper}_{kind}{i}", parameter) for kind, side in sides for i, parameter in enumerate(side))
+    known = ((stem, key, value) for stem, p in named for key, value in values(p).items() if value is not None)
+    return "\n".join(
+        f"#define {stem}_{key} {f'({value})' if '-' in str(value) else value}" for stem, key, value in known
+    )
+
+
+def _offsets(entry: Entry) -> str:
+    macros = _macros(entry, lambda p: {"OFFSET": p.arena_offset})
+    return macros and _template("offsets.h.in", name=entry.name, macros=macros)
+
+
+def _quantization(entry: Entry) -> str:
+    macros = _macros(entry, lambda p: {"SCALE": p.scale and f"{np.float32(p.scale)!s}f", "ZERO_POINT": p.zero_point})
+    return macros and f"\n/* An element q stands for the real number SCALE * (q - ZERO_POINT). */\n{macros}\n"
+
+
 def header_text(compiled: Compiled, name: str, class_name: str) -> str:
     if len(compiled.entries) == 1:
         return _entry_text(compiled, compiled.entries[0], class_name)
@@ -167,7 +190,7 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),
         queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
-        donations=_donations(entry),
+        macros=_donations(entry) + _offsets(entry) + _quantization(entry),
         cls=_class(entry, class_name),
         **_describe(name, "arg", signature.arguments),
         **_describe(name, "result", signature.results),

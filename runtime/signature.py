@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from ..dialect.bindings import argument_name, attribute, children, has_body, ir_of, signature_of, symbol_name
+from ..dialect.bindings import (
+    argument_attribute,
+    argument_name,
+    attribute,
+    children,
+    has_body,
+    ir_of,
+    signature_of,
+    symbol_name,
+)
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Operation, Type
 from ..dialect.layout import layout_of
-from ..dialect.plan import ARENA_BYTES, arena_argument, donations
+from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, ZERO_POINT, arena_argument, donations
 from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
 from .buffer_info import ALIGNMENT
@@ -37,9 +48,12 @@ class Parameter:
     strides: tuple[int | None, ...] | None = None
     """None for the identity layout."""
     name: str | None = None
+    arena_offset: int | None = None
+    scale: float | None = None
+    zero_point: int | None = None
 
     @classmethod
-    def of(cls, type_: Type, function: Operation, pointer_width: int, name: str | None = None) -> Parameter:
+    def of(cls, type_: Type, function: Operation, pointer_width: int) -> Parameter:
         ir, layout = ir_of(type_), layout_of(type_)
         element = str(type_.element_type if layout else type_)
         dtype = f"int{pointer_width}" if element == "index" else _DTYPES.get(element)
@@ -49,10 +63,22 @@ class Parameter:
             message = f"a value of type {type_} cannot be passed to or from @{symbol_name(function)}"
             raise BufplanError(message, function.location)
         if not layout:
-            return cls(element, np.dtype(dtype), None, name=name)
+            return cls(element, np.dtype(dtype), None)
         strides = tuple(map(constant, layout.strides)) if isinstance(type_.layout, ir.StridedLayoutAttr) else None
         shape = tuple(map(constant, layout.sizes))
-        return cls(str(type_), np.dtype(dtype), shape, constant(layout.offset), strides, name)
+        return cls(str(type_), np.dtype(dtype), shape, constant(layout.offset), strides)
+
+
+def _described(parameter: Parameter, function: Operation, position: int, table: str) -> Parameter:
+    """With what its attributes say."""
+
+    def number(name: str, kind: type) -> Any:
+        found = getattr(argument_attribute(function, position, name, table), "value", None)
+        return found if isinstance(found, kind) and math.isfinite(found) else None  # type: ignore[arg-type]
+
+    offset, scale, zero_point = number(IN_ARENA, int), number(SCALE, float), number(ZERO_POINT, int)
+    name = argument_name(function, position, table)
+    return replace(parameter, name=name, arena_offset=offset, scale=scale, zero_point=zero_point)
 
 
 @dataclass(frozen=True)
@@ -88,8 +114,8 @@ class Signature:
         arenas = [ArenaParameter(size.value, alignment) for size, (alignment, *_) in zip(sizes, facts)]
 
         def read(types: list[Type], table: str) -> list[Parameter]:
-            names = (argument_name(function, i, table) for i in range(len(types)))
-            return [Parameter.of(type_, function, pointer_width, name) for type_, name in zip(types, names)]
+            plain = (Parameter.of(type_, function, pointer_width) for type_ in types)
+            return [_described(parameter, function, position, table) for position, parameter in enumerate(plain)]
 
         arguments, results = read(inputs[:count], "arg_attrs"), read(outputs, "res_attrs")
         return cls(symbol_name(function), place_of(function.location), arguments, results, arenas, donations(function))

@@ -11,6 +11,8 @@ from functools import cache, cached_property
 import llvmlite.binding as llvm
 
 from ..dialect.errors import BufplanError
+from ..planning.schedule.machine import Core
+from .buffer_info import ALIGNMENT
 
 _WIDE_VECTOR = """
 define void @f(ptr %p) {
@@ -29,6 +31,17 @@ define void @f(ptr %p, ptr %q) {
   %w = fmul double %v, %v
   store double %w, ptr %q
   ret void
+}"""
+_BYTE_PRODUCTS = """
+define i32 @f(ptr %p, i16 %a, i16 %b, i32 %sum) {
+  %v = load <4 x i32>, ptr %p
+  %w = mul <4 x i32> %v, %v
+  store <4 x i32> %w, ptr %p
+  %x = sext i16 %a to i32
+  %y = sext i16 %b to i32
+  %product = mul i32 %x, %y
+  %more = add i32 %product, %sum
+  ret i32 %more
 }"""
 _LEAST_ARM_FPU = {
     "v7em": "+vfp4d16sp",
@@ -148,6 +161,21 @@ class Target:
     def pointer_width(self) -> int:
         match = re.search(r"-p0?:(\d+)", str(self.machine().target_data))
         return int(match[1]) if match else 64
+
+    @cached_property
+    def core(self) -> Core:
+        """A microcontroller is an Arm of the M profile, or a 32-bit RISC-V without a system."""
+        parts, assembly = llvm.get_triple_parts(self.triple), self._assembly(_BYTE_PRODUCTS)
+        if parts.Arch == "riscv32" and parts.OS == "unknown":
+            return "scalar"
+        if not re.search(r"\.eabi_attribute\s+7, 77\b", assembly):  # Tag_CPU_arch_profile is 'M'.
+            return "application"
+        return "helium" if "vmul.i32" in assembly else "dsp" if "smlabb" in assembly else "scalar"
+
+    @property
+    def alignment(self) -> int:
+        """Of the slots in an arena: a line of the cache, or on a microcontroller a register."""
+        return ALIGNMENT if self.core == "application" else self.vector_bits // 8
 
     @cached_property
     def vector_bits(self) -> int:

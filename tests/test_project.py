@@ -12,9 +12,9 @@ from support import ROOT, tool
 
 from bufplan.passes._base import registered_passes
 
-LAYERS = ["tools", "runtime", "pipelines", "passes", "kernels", "analysis", "planning", "dialect"]
+LAYERS = ["tools", "runtime", "importers", "pipelines", "passes", "kernels", "analysis", "planning", "dialect"]
 KINDS = ["tensor", "memref", "plan", "lower", "debug"]
-ROOMS = [*LAYERS[:3], *(f"passes.{kind}" for kind in KINDS), "passes.rewrite", *LAYERS[3:]]
+ROOMS = [*LAYERS[:4], *(f"passes.{kind}" for kind in KINDS), "passes.rewrite", *LAYERS[4:]]
 """Imports point only down this list."""
 SOURCES = {
     ".".join(p.relative_to(ROOT).with_suffix("").parts): p for layer in LAYERS for p in (ROOT / layer).rglob("*.py")

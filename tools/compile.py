@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 from ..dialect.errors import BufplanError
-from ..pipelines.source import new_context, parse
+from ..importers.formats import read_module
+from ..pipelines.source import new_context
 from ..runtime.aot import compile_module
 from ..runtime.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
 from ..runtime.target import Target
@@ -30,6 +31,7 @@ def _parser() -> Parser:
     parser.option("--class-name", "NAME", "the C++ class, as in app::models::Net; by default from --name")
     parser.switch("--test-program", "also write NAME_test.c, which runs and times the function")
     parser.switch("--allow-heap", "call malloc for what cannot be planned")
+    parser.switch("--io-in-arena", "arguments and results lie in the arena, and their bytes are reused")
     parser.switch("--strict-fp", "no reassociation, FMA or approximations")
     add_planning_options(parser)
     return parser
@@ -61,9 +63,10 @@ def main(arguments: list[str]) -> None:
         check_identifier(part, "the class name")
     load_extensions(options)
     target = Target.choose(options.target, options.cpu, options.features)
-    module = parse(*read_input(options.source), new_context(options.allow_unregistered_dialect))
+    module = read_module(*read_input(options.source), new_context(options.allow_unregistered_dialect))
     with progress() as show:
-        settings = planning_options(options), options.allow_heap, options.strict_fp
+        planning = f"{planning_options(options)} io-in-arena={options.io_in_arena}"
+        settings = planning, options.allow_heap, options.strict_fp
         compiled = compile_module(module, name, entries, arguments_of(options), target, *settings, show)
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
     size, staged = compiled.arena_bytes, [e.interface for e in compiled.entries if e.interface.stages_results]

@@ -10,9 +10,11 @@ import typing
 
 from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
 from ..dialect.errors import BufplanError, place_of
+from ..importers.formats import read_module
+from ..importers.tflite import is_tflite
 from ..passes._base import options_of, registered_passes, run_manager
 from ..pipelines.manager import Statistics, populate
-from ..pipelines.source import BYTECODE_MAGIC, new_context, parse
+from ..pipelines.source import BYTECODE_MAGIC, new_context
 from ._common import Parser, command, read_input, write_outputs
 from ._expectations import check_expectations
 from ._options import add_argument_options, add_extension_options, arguments_of, load_extensions
@@ -95,7 +97,7 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
     manager = PassManager("builtin.module", context)
     watched = options.mlir_timing or options.mlir_print_ir_after_all or options.mlir_print_ir_before_all
     statistics = populate(manager, pipeline, context, merge=not watched)
-    module = parse(data, name, context)
+    module = read_module(data, name, context)
     style = {"enable_debug_info": options.mlir_print_debuginfo, "print_generic_op_form": options.mlir_print_op_generic}
     if options.mlir_print_ir_after_all or options.mlir_print_ir_before_all:
         manager.enable_ir_printing(options.mlir_print_ir_before_all, options.mlir_print_ir_after_all, **style)
@@ -130,7 +132,7 @@ def main(arguments: list[str]) -> int:
         raise BufplanError("--pass-pipeline cannot be combined with pass flags")
     pipeline = ",".join(passes) or options.pass_pipeline or ""
     data, name = read_input(options.input)
-    split = options.split_input_file and not data.startswith(BYTECODE_MAGIC)
+    split = options.split_input_file and not data.startswith(BYTECODE_MAGIC) and not is_tflite(data)
     outputs, line = [], 0
     errors: list[BufplanError] = []
     for piece in re.split(rb"(?m)^[ \t]*" + _MARKER + rb"[ \t]*(?=\r?$)", data) if split else [data]:

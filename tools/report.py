@@ -12,8 +12,9 @@ from ..analysis.program import Program
 from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
 from ..dialect.plan import SLOT
+from ..importers.formats import read_module
 from ..pipelines.manager import run_pipeline
-from ..pipelines.source import new_context, parse
+from ..pipelines.source import new_context
 from ..pipelines.trials import unoptimized_temporaries
 from ..planning.packing.model import Buffer
 from ..planning.packing.table import Table
@@ -96,7 +97,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse(arguments)
     load_extensions(options)
     data, name = read_input(options.source)
-    module = parse(data, name, new_context(options.allow_unregistered_dialect))
+    module = read_module(data, name, new_context(options.allow_unregistered_dialect))
     root = module.operation
     with root.context, root.location, progress() as show:
         show("optimizing")

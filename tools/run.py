@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..dialect.errors import BufplanError
 from ..dialect.units import describe_allocations
-from ..pipelines.source import new_context, parse
+from ..importers.formats import read_module
+from ..pipelines.source import new_context
 from ..pipelines.trials import unoptimized_temporaries
 from ..runtime._jit import JitFunction, compile_entries
 from ._common import Parser, command, progress, read_input, write_outputs
@@ -67,7 +68,7 @@ def main(argv: list[str]) -> None:
         defaults |= {"plan-memory": f"guard={_GUARD}", "lower-plan": f"sanitize guard={_GUARD}"}
 
     def build(pipeline: str) -> JitFunction:
-        module = parse(data, name, new_context(options.allow_unregistered_dialect))
+        module = read_module(data, name, new_context(options.allow_unregistered_dialect))
         with progress() as show:
             settings = options.strict_fp, show, defaults, arguments_of(options)
             return compile_entries(module, [options.entry], pipeline, *settings)[options.entry]
@@ -85,7 +86,7 @@ def main(argv: list[str]) -> None:
 
     for position, result in enumerate(results):
         print(f"result {position}: {describe(result)}")
-    source = parse(data, name, new_context(options.allow_unregistered_dialect))
+    source = read_module(data, name, new_context(options.allow_unregistered_dialect))
     count, peak, leaked = function.last_call or (0, 0, 0)
     before = unoptimized_temporaries(source.operation)
     print(f"before: {before}; after: {describe_allocations(count, peak)}")

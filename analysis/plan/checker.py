@@ -17,7 +17,7 @@ from operator import or_
 from typing import NoReturn
 
 from ...dialect.errors import BufplanError, place_of
-from ...dialect.plan import ARENA, SLOT, Arena
+from ...dialect.plan import ARENA, MOVE, SLOT, Arena, has_io_in_arena
 from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, POINTER, READ, WRITE
 from ...planning.bitsets import bits, with_bit
 from ..program import Function, Program
@@ -249,6 +249,8 @@ class _Checker:
 
     def _outlives_the_call(self, slot: ValueId) -> bool:
         maker = self.snapshot.defining_op(self.places[slot].arena)
+        if has_io_in_arena(self.snapshot.handle):
+            return True
         return maker is None or (maker.name == ARENA and Arena.read(maker.handle).is_result)
 
     def _assign(self, state: _State, moves: list[tuple[list[ValueId], ValueId]]) -> _State:
@@ -264,7 +266,9 @@ class _Checker:
     def _run_segment(self, segment: Segment, state: _State) -> _State:
         written, clobbered, stale = state
         for op in self.snapshot.ops[segment.first : segment.last + 1]:
-            if accesses := self.accesses.get(op.point):
+            found = self.accesses.get(op.point, [])
+            # A move has read all its source before it writes.
+            for accesses in filter(None, ([access] for access in found) if op.name == MOVE else [found]):
                 writes = [(name, *self._victims(name)) for name, mode in accesses if mode & WRITE]
                 for name, mode in accesses:
                     if mode & OVERWRITE and not any(n == name and m & READ for n, m in accesses):

@@ -11,6 +11,7 @@ from ...dialect.semantics import WRITE
 from ...dialect.types import space_name, static_bytes
 from ...dialect.units import Bytes, describe_allocations
 from ...planning.packing.model import Buffer, live_at, peak
+from ..demands import occupied
 from ..program import Function, Program
 from ..snapshot import Op, ValueId
 from ..userange import Piece, Userange, UserangeAnalysis
@@ -93,7 +94,7 @@ def _arenas(function: Function) -> list[ArenaSummary]:
             buffer = PlacedBuffer(str(type_), place_of(writer.location), start, size, slot.alignment, [])
             shared = members.setdefault((base, slot.pool, offset), buffer) if is_member else buffer
             pieces = [Piece(a, b, 0) for a, b in (*intervals, *((a, b - 1) for a, b in shared.live))]
-            shared.live = [(a, b + 1) for a, b in Userange(pieces).intervals]
+            shared.live = occupied(points_to, value, Userange(pieces).intervals)
             if shared is buffer:
                 arenas[base].buffers.append(buffer)
     for arena in arenas.values():

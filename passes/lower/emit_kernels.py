@@ -8,10 +8,11 @@ from typing import Literal, cast
 
 from ...analysis.overlap import Overlaps, base_of, structured_ops
 from ...analysis.program import Function, Program
-from ...dialect.bindings import symbol_name, types_of
+from ...dialect.bindings import collect, symbol_name, types_of
 from ...dialect.builder import Builder, Index
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
+from ...dialect.plan import SUM
 from ...dialect.polynomial import symbols_of, terms_of
 from ...kernels.fusing import with_finish, with_start
 from ...kernels.guard import operands_are_apart
@@ -19,10 +20,12 @@ from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
 from ...kernels.schedule import Schedule, choose_schedule
 from ...kernels.sharing import Code, shared_code
+from ...kernels.sums import with_sum_in_registers
 from ...kernels.vector_memory import advance
-from ...planning.schedule.machine import Machine
+from ...planning.schedule.machine import Core, Machine
 from .._base import Pass, option, register_pass
 from ..rewrite.size_emitter import PolynomialEmitter
+from ..rewrite.sum_loops import contract_sums, expand_sums
 
 
 def _function_around(program: Program, op: Operation) -> Function | None:
@@ -78,20 +81,24 @@ class EmitKernels(Pass):
 
     vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
+    core: Core = option("application", "the kind of core")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
             raise BufplanError("emit-kernels adds functions, so it must run on a module", program.root.location)
+        if contract_sums(program.root):
+            program.changed()
         overlaps, following = Overlaps(program), _next_accesses(program)
         ops = {op: function for op in structured_ops(program.root) if (function := _function_around(program, op.op))}
         functions = {op.op: function for op, function in ops.items()}
         calls = {op.op: call for op in ops if (call := read_kernel(ops[op], op, overlaps.hazards(op)))}
+        calls |= {op: with_sum_in_registers(call) for op, call in calls.items() if collect(op, SUM)}
         absorbed = self._fuse(calls, following, overlaps)
         names: dict[Code, str] = {}
         pointers: dict[Value, Value] = {}
         kernels = _with_common_suspects([call.kernel for call in calls.values()])
         called = (kernel.anonymous() if kernel.suspects else kernel for kernel in kernels)
-        codes = shared_code([Code(kernel, self._schedule(kernel.coalesced())) for kernel in called])
+        codes = shared_code([Code(kernel, self._schedule(kernel.coalesced())) for kernel in called], self._machine)
         for (user, call), kernel, code in zip(calls.items(), kernels, codes):
             emit = PolynomialEmitter(functions[user], b := Builder.before(user))
             numbers = map(emit.value, kernel.passed_to(code.kernel))
@@ -103,6 +110,7 @@ class EmitKernels(Pass):
             b.call(names[code], arguments)
         for op in (*calls, *absorbed):
             op.erase()
+        expand_sums(program.root)
         program.statistics["ops fused"] += len(absorbed)
         program.statistics["calls"] += len(calls)
         program.statistics["kernels"] += len(names)
@@ -130,7 +138,7 @@ class EmitKernels(Pass):
 
     @property
     def _machine(self) -> Machine:
-        return Machine.with_vectors(self.vector_bits)
+        return Machine.of(self.core, self.vector_bits)
 
     def _cycles(self, call: Call) -> float:
         """A reduction that runs in panels leaves the registers after each, so it can have no start or finish."""
@@ -158,6 +166,7 @@ class EmitKernels(Pass):
         inside.op("func.return")
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
-        """With no reductions to keep in registers, each iteration loads, computes and stores before the next."""
-        plain = replace(kernel, loops=tuple(loop._replace(parallel=True) for loop in kernel.loops))
-        KernelEmitter(plain, Schedule(None, 1, order=tuple(range(len(plain.loops)))), self.strict_fp).emit(b, arguments)
+        """Each iteration loads, computes and stores before the next. Only sums that are never stored stay in registers."""
+        loops = tuple(loop._replace(parallel=loop.parallel or kernel.stores_sums) for loop in kernel.loops)
+        schedule = Schedule(None, 1, order=tuple(d for d, loop in enumerate(loops) if loop.parallel))
+        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp).emit(b, arguments)

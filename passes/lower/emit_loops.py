@@ -11,6 +11,7 @@ from ...dialect.structured import Linear, Structured
 from ...dialect.types import is_memref
 from ...kernels.loop_emitter import LoopEmitter, stride_keys
 from .._base import Pass, option, register_pass
+from ..rewrite.sum_loops import expand_sums
 
 
 def loop_order(op: Structured, hazards: Hazards) -> list[int]:
@@ -72,6 +73,8 @@ class EmitLoops(Pass):
     index_width: Literal[32, 64] = option(64, "bits in a loop counter")
 
     def run(self, program: Program) -> None:
+        if expand_sums(program.root):
+            program.changed()
         overlaps = Overlaps(program)
         for op, hazards in [(op, overlaps.hazards(op)) for op in structured_ops(program.root)]:
             emit_loops(op, hazards, self.index_width)

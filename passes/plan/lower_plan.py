@@ -5,7 +5,7 @@ from typing import Literal
 
 from ...analysis.program import Function, Program
 from ...analysis.sizes import SizeExpressions
-from ...dialect.bindings import attribute, mark_arguments, signature_of
+from ...dialect.bindings import attribute, collect, mark_arguments, signature_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Type, Value
@@ -13,18 +13,24 @@ from ...dialect.plan import (
     ARENA,
     ARENA_ARGUMENT,
     ARENA_BYTES,
+    KEEP,
+    MOVE,
     SKIPPED,
     SLOT,
     WAS_SLOT,
     Arena,
     Slot,
     declare_arena_argument,
+    has_io_in_arena,
 )
 from ...dialect.types import byte_buffer_type
 from .._base import Pass, option, register_pass
+from ..rewrite.arena_io import publish_offsets
+from ..rewrite.moves import lower_move
 from ..rewrite.sanitizer import sanitize
 from ..rewrite.signatures import append_argument
 from ..rewrite.size_emitter import SizeEmitter
+from ..rewrite.sum_loops import expand_sums
 
 
 class _Barriers:
@@ -126,10 +132,21 @@ class LowerPlan(Pass):
         if program.root.name == "func.func" and self.arena != "heap":
             raise BufplanError(f"lower-plan{{arena={self.arena}}} must run on a module", program.root.location)
         for function in program.functions:
+            if has_io_in_arena(function.handle) and function.snapshot.named(ARENA):
+                if self.arena == "heap":
+                    raise BufplanError(
+                        "results that lie in the arena need lower-plan{arena=arg}", function.handle.location
+                    )
+                publish_offsets(function)
             if self.sanitize:
                 sanitize(function, self.guard)
             self._lower(function, barriers)
             function.changed()
+        for op in collect(program.root, MOVE):
+            lower_move(op)
+        for op in collect(program.root, KEEP):
+            op.erase()
+        expand_sums(program.root)
         program.changed()
 
     def _lower(self, function: Function, barriers: _Barriers) -> None:

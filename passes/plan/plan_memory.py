@@ -11,10 +11,11 @@ from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Value
-from ...dialect.plan import SKIPPED, Slot, create_arena, declare_arena_argument
+from ...dialect.plan import SKIPPED, SLOT, Slot, create_arena, declare_arena_argument, has_io_in_arena
 from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
 from ...dialect.units import Bytes
 from .._base import Pass, option, register_pass
+from ..rewrite.arena_io import take_into_arena
 from ..rewrite.folds import keep_symbols_valid
 from ..rewrite.frees import normalize_frees, place_frees
 from ..rewrite.signatures import lift_alloc, take_from_callers
@@ -118,6 +119,8 @@ class PlanMemory(Pass):
 
     def run_on_function(self, function: Function) -> None:
         keep_symbols_valid(function)
+        if has_io_in_arena(function.handle) and not function.snapshot.named(SLOT):
+            take_into_arena(function)
         normalize_frees(function)
         if function.points_to.pinned and function.program.is_internal(function):
             _hand_pins_to_callers(function, self.pointer_width)
@@ -148,7 +151,7 @@ class PlanMemory(Pass):
             if fast:
                 placements.append(fast)
                 demands = [demand for demand in demands if demand not in fast.offsets]
-        if self.borrow_results:
+        if self.borrow_results and not has_io_in_arena(problem.function.handle):
             placements += lend_results(problem, demands)
         for space, own in by_space(demands).items():
             placements.append(pack(problem, own, self.capacity.get(space), self.effort))

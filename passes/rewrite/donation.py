@@ -86,8 +86,8 @@ def drop_impossible_aliases(function: Function) -> None:
             mark_arguments(function.handle, DONATED, {argument: ir_of(function.handle).UnitAttr.get()})
 
 
-def copy_of(b: Builder, source: Value) -> Value:
-    copy = b.alloc(source.type, b.dynamic_sizes(source), alignment=64)
+def copy_of(b: Builder, source: Value, aligned: bool = True) -> Value:
+    copy = b.alloc(source.type, b.dynamic_sizes(source), **({"alignment": 64} if aligned else {}))
     b.op("memref.copy", [source, copy])
     return copy
 

@@ -9,11 +9,26 @@ from ...analysis.snapshot import ValueId
 from ...dialect.bindings import attribute
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Attribute, Operation, Type, Value
+from ...dialect.plan import SUM
 from ...dialect.structured import Linear, pass_on_attributes
+from .erasing import erase_unused
 from .size_emitter import PolynomialEmitter
 
 
-class GroupWriter:
+def write_groups(function: Function, fusion: Fusion) -> None:
+    """The producers that nothing needs any more are left for `simplify` to erase."""
+    replaced = []
+    for group in fusion.groups():
+        if values := _GroupWriter(function, fusion, group).write():
+            for old, new in values.items():
+                old.replace_all_uses_with(new)
+            replaced.append(group.root)
+            function.program.statistics["producers fused"] += len(group.members) - 1
+    erase_unused(replaced)
+    function.changed()
+
+
+class _GroupWriter:
     """Each dimension of each operand gets one loop at most: operands are expanded, and results collapsed again."""
 
     def __init__(self, function: Function, fusion: Fusion, group: Group) -> None:
@@ -52,7 +67,7 @@ class GroupWriter:
         inputs = [(self._expanded(leaf), leaf.subscripts) for leaf in self._leaves]
         sized = {loop for _, subscripts in (*inputs, *outputs) for loop in self._swept(subscripts)}
         if unsized := tuple((loop,) for loop in self._loops if loop not in sized):
-            inputs.append((self._empty(unsized, self._b.integer(8)), unsized))  # Only its shape matters.
+            inputs.append((self._shaped_like(unsized), unsized))
         op, inner, arguments = self._generic(inputs, outputs, self._loops)
         self._emit_size.move_to(Builder.before(op))  # The body may need sizes too.
         inner.op("linalg.yield", self._body(inner, arguments[: len(self._leaves)], arguments[len(inputs) :]))
@@ -138,6 +153,15 @@ class GroupWriter:
         sweeps = (s for s in self._dimensions(subscripts) if not isinstance(s, Linear))  # An output has no others.
         return self._b.empty([self._trips(sweep[0]) if sweep else 1 for sweep in sweeps], element)
 
+    def _shaped_like(self, subscripts: Subscripts) -> Value:
+        """A tensor that nothing reads. A constant takes no room in the arena."""
+        b, sizes = self._b, [self._size(subscript, -1) for subscript in subscripts]
+        if min(sizes) < 0:
+            return self._empty(subscripts, b.integer(8))
+        type_ = self._tensor_type(sizes, b.integer(8))
+        zeros = b.ir.DenseElementsAttr.get_splat(type_, b.ir.IntegerAttr.get(b.integer(8), 0))
+        return b.value("arith.constant", [], type_, value=zeros)
+
     def _init(self, position: int, subscripts: Subscripts) -> Value:
         """An empty or filled init is made anew in its expanded shape, where later passes know it for what it is."""
         init = self._group.root.operands[position]
@@ -184,6 +208,9 @@ class GroupWriter:
         for op in member.body:
             if op.name == "linalg.index":
                 mapping[op.result] = b.materialize(self._index(b, member.loops[op.attributes["dim"].value]))
+            elif member.is_sum and structured.arguments[-1] in list(op.operands):
+                parts = sorted(op.operands, key=lambda operand: operand != structured.arguments[-1])
+                mapping[op.result] = b.value(SUM, [mapping.get(part, part) for part in parts])
             else:
                 b.clone(op, mapping)
         return [mapping.get(value, value) for value in structured.body[-1].operands]

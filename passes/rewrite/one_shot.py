@@ -13,9 +13,9 @@ from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import run_upstream
 
-_ONE_SHOT = (
-    "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map "
-    "allow-return-allocs-from-loops allow-unknown-ops}"
+_OPTIONS = (
+    "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map "
+    "allow-return-allocs-from-loops allow-unknown-ops"
 )
 
 
@@ -160,7 +160,7 @@ def _separate_edges(branch: Operation) -> None:
         seen.append(target)
 
 
-def one_shot_bufferize(program: Program) -> None:
+def one_shot_bufferize(program: Program, aligned: bool) -> None:
     root = program.root
     for op in collect(root, "cf.cond_br", "cf.switch"):
         _separate_edges(op)
@@ -177,7 +177,7 @@ def one_shot_bufferize(program: Program) -> None:
         _drop_all_unit_dims(op)
     for op in collect(root, lambda name: traits_of(name).structured and not traits_of(name).fixed_body):
         _protect_partial_writes(op)
-    run_upstream(program, _ONE_SHOT)
+    run_upstream(program, f"one-shot-bufferize{{{_OPTIONS} {'' if aligned else 'buffer-alignment=0'}}}")
     for keep in collect(root, KEEP):
         keep.erase()
     program.changed()

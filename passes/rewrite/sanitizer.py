@@ -1,4 +1,4 @@
-"""Poisons each slot when it dies, and asserts that no op writes past its end. Rotating slots are left alone."""
+"""Poisons each slot when it dies, and asserts that no op writes past its end. Slots that rotate or move are left alone."""
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
@@ -6,7 +6,7 @@ from ...analysis.userange import Userange, UserangeAnalysis
 from ...dialect.builder import Builder, Index
 from ...dialect.errors import place_of
 from ...dialect.handles import Value
-from ...dialect.plan import SLOT, Slot
+from ...dialect.plan import MOVE, SLOT, Slot
 from ...dialect.semantics import WRITE
 
 _POISON, _GUARD = -1, 0x5A  # All ones is a NaN in every float type.
@@ -36,7 +36,8 @@ def sanitize(function: Function, guard: int) -> None:
     useranges = UserangeAnalysis(points_to, accesses_only=True)
     for op in slots:
         slot, buffer, type_ = Slot.read(op.handle), op.results[0], op.handle.result.type
-        if slot.pool is not None or buffer in points_to.returned:
+        is_moved = any(user.name == MOVE for user, _, _ in points_to.uses_of(buffer))
+        if slot.pool is not None or buffer in points_to.returned or is_moved:
             continue
         b = Builder.before(op.handle)
         (start,) = slot.starts(b)

@@ -11,13 +11,16 @@ from ...analysis.tensor_graph import TensorGraph
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
 from ...dialect.layout import Layout
+from ...dialect.plan import MOVE
 from ...dialect.polynomial import Size, Symbol, symbols_of
 from ...planning.schedule.band import Band
 from ...planning.schedule.choices import Inner, Placed, Trip
-from ...planning.schedule.graph import Node, Tensor
+from ...planning.schedule.graph import Node, Tensor, usual
+from ...planning.schedule.overlays import Overlay
 from .band_writer import BandWriter
 from .cloning import Clones
 from .erasing import erase_unused
+from .moves import flat_view
 from .task_writer import Place, Scope, TaskWriter
 
 _Places = dict[Tensor, Place]
@@ -79,7 +82,7 @@ class _Writer:
         for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
             replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
         # The writes come first, so that bufferization sees it if one of the reads has the same buffer.
-        written = placed.overwritten().values()
+        written = [*placed.overwritten().values(), *([placed.overlay.old] if placed.overlay else [])]
         places = {tensor: self._to_buffer(b, tensor, writes=True) for tensor in written}
         made = {node.output for node in nodes}
         for tensor in (operand.tensor for node in nodes for task in node.tasks for operand in task.inputs):
@@ -106,9 +109,11 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
     """Writes a node or a band on memrefs. Returns its results, which it adds to `places` unless they are `reserved`."""
     node, band = placed.node, placed.band
     results = [stage.tensor for stage in band.results] if band else [node.output]
-    overwritten = placed.overwritten()
+    overwritten, overlay = placed.overwritten(), placed.overlay
     for tensor in results:
-        if old := overwritten.get(tensor):
+        if overlay and tensor is overlay.result:
+            _lay_over(tasks, overlay, places)
+        elif old := overwritten.get(tensor):
             places[tensor] = Place(tasks.view(places[old].buffer, Layout.dense(tensor.shape)))
         elif tensor not in reserved:
             places[tensor] = Place(tasks.buffer(tensor.shape, tensor.element))
@@ -121,7 +126,28 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
         tasks.loop(0, stop, partial(_nested_trip, tasks.scope, band, placed.step, placed.inner, places))
     elif band:
         BandWriter(tasks, band, placed.step, places).write()
+    if overlay:
+        places[overlay.result] = Place(_taken_off(tasks, overlay.result, places[overlay.result].buffer))
     return results
+
+
+def _lay_over(tasks: TaskWriter, overlay: Overlay, places: _Places) -> None:
+    """Gives the result and the input their places in a common buffer, which may be that of the input."""
+    b, (result, old, gap) = tasks.b, overlay
+    common = flat_view(b, places[old].buffer)
+    if overlay.count != old.count:
+        source, common = common, tasks.buffer((overlay.count,), old.element)
+        b.op(MOVE, [source, flat_view(b, common, gap, usual(old.count))])
+    places[result], places[old] = Place(common), Place(common, gap)
+
+
+def _taken_off(tasks: TaskWriter, result: Tensor, common: Value) -> Value:
+    """The result in a buffer of its own size, so that the rest of the common one is free again."""
+    if common.type.shape == [result.count]:
+        return tasks.view(common, Layout.dense(result.shape))
+    b, own = tasks.b, tasks.buffer(result.shape, result.element)
+    b.op(MOVE, [flat_view(b, common, 0, usual(result.count)), flat_view(b, own)])
+    return own
 
 
 def _trip_scope(tasks: TaskWriter, trip: Trip, number: Size) -> Scope:

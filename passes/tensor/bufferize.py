@@ -4,7 +4,7 @@ from ...analysis.program import Function, Program
 from ...dialect.bindings import attribute, children, collect, ir_of, mark_arguments, signature_of, symbol_name
 from ...dialect.builder import Builder
 from ...dialect.handles import Type
-from ...dialect.plan import OWNED, donations
+from ...dialect.plan import OWNED, donations, has_io_in_arena
 from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
@@ -74,12 +74,20 @@ def _own_results(function: Function, results: list[int]) -> None:
                 function.changed()
 
 
+def _drop_alignment(function: Function) -> None:
+    """Of the buffers that stand for tensors, but that upstream did not make."""
+    for alloc in collect(function.handle, "memref.alloc"):
+        if attribute(alloc, OWNED) is not None and attribute(alloc, "alignment") is not None:
+            del alloc.attributes["alignment"]
+
+
 @register_pass("bufferize")
 @dataclass(frozen=True)
 class Bufferize(Pass):
     """Turn tensors into identity-layout memrefs. Only donated arguments are written; results belong to the caller."""
 
     frees: bool = option(True, "free the new buffers; without this, `plan-memory` must follow")
+    aligned: bool = option(True, "align the new buffers and constants to 64 bytes, and not just for their elements")
 
     def run(self, program: Program) -> None:
         root = program.root
@@ -99,15 +107,18 @@ class Bufferize(Pass):
             mark_arguments(function.handle, _WRITABLE, {i: flag(i in donated) for i in arguments[function.name]})
         for op in collect(root, *_USERS_OPS):
             mark(op, marker=_USERS)
-        one_shot_bufferize(program)
+        one_shot_bufferize(program, self.aligned)
         fold_upstream(program)
         for function in program.functions:
             _take_ownership(function, arguments[function.name], results)
         for function in program.functions:
             mark_arguments(function.handle, _WRITABLE, dict.fromkeys(arguments[function.name]))
             aliased = set(donations(function.handle).values()).intersection(results[function.name])
-            _own_results(function, [result for result in results[function.name] if result not in aliased])
+            if not has_io_in_arena(function.handle):
+                _own_results(function, [result for result in results[function.name] if result not in aliased])
             if aliased:
                 return_in_arguments(function)
+            if not self.aligned:
+                _drop_alignment(function)
             if self.frees:
                 place_frees(function)

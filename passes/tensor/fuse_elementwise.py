@@ -5,9 +5,8 @@ from ...dialect.builder import Builder
 from .._base import Pass, register_pass, run_upstream
 from ..rewrite.cloning import unshare_fills
 from ..rewrite.decompose import decompose
-from ..rewrite.erasing import erase_unused
 from ..rewrite.folds import simplify
-from ..rewrite.group_writer import GroupWriter
+from ..rewrite.group_writer import write_groups
 from ..rewrite.size_emitter import SizeEmitter
 
 
@@ -30,16 +29,7 @@ def _detach_inits(function: Function) -> None:
 
 
 def _fuse(function: Function) -> None:
-    """The producers that nothing needs any more are left for `simplify` to erase."""
-    fusion, replaced = Fusion(function), []
-    for group in fusion.groups():
-        if values := GroupWriter(function, fusion, group).write():
-            for old, new in values.items():
-                old.replace_all_uses_with(new)
-            replaced.append(group.root)
-            function.program.statistics["producers fused"] += len(group.members) - 1
-    erase_unused(replaced)
-    function.changed()
+    write_groups(function, Fusion(function))
 
 
 @register_pass("fuse-elementwise")

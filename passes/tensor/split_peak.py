@@ -6,7 +6,7 @@ from ...analysis.tensor_graph import TensorGraph
 from ...dialect.units import Bytes
 from ...planning.schedule.columns import part_columns
 from ...planning.schedule.joins import read_through_joins
-from ...planning.schedule.machine import Machine
+from ...planning.schedule.machine import Core, Machine
 from ...planning.schedule.search import Point, Schedules
 from .._base import Pass, option, register_pass
 from ..rewrite.assertions import hoist_assertions
@@ -36,6 +36,7 @@ class SplitPeak(Pass):
         0, "take the fastest schedule whose estimated peak is no more than this, or else the smallest"
     )
     vector_bits: int = option(256, "the width of the target's vector registers")
+    core: Core = option("application", "the kind of core")
 
     def run(self, program: Program) -> None:
         if program.uses_tensors and self.slack > 0:
@@ -46,11 +47,8 @@ class SplitPeak(Pass):
             return
         forward_materializations(function)  # That is known to be safe only before there are bands.
         hoist_assertions(function)
-        snapshot, statistics, machine = (
-            function.snapshot,
-            function.program.statistics,
-            Machine.with_vectors(self.vector_bits),
-        )
+        snapshot, statistics = function.snapshot, function.program.statistics
+        machine = Machine.of(self.core, self.vector_bits)
         peaks: dict[Block, int] = {}
         chosen = []
         for block in reversed([*filter(_may_hold_bands, snapshot.all_blocks())]):  # Inner ones come first.

@@ -11,6 +11,7 @@ from ...dialect.polynomial import Size
 from .band import Band
 from .graph import Graph, Node, Tensor
 from .memory import State
+from .overlays import Overlay
 
 
 class Rows(NamedTuple):
@@ -61,6 +62,7 @@ class Placed(NamedTuple):
     is_repeat: bool = False
     """Whether the node runs here, just ahead of the next, and not (or not only) in its place in the graph."""
     inner: Inner | None = None
+    overlay: Overlay | None = None
 
     @property
     def nodes(self) -> list[Node]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .graph import Node, Operand, Task, usual
 from .machine import Machine
-from .nest import Count, Loop, Nest, Tiling, Work, coalesced, cycles, operations_of, tilings
+from .nest import DOT_STEPS, Count, Loop, Nest, Tiling, Work, coalesced, cycles, operations_of, tilings
 from .windows import Cut
 
 _REMEMBERED = 4096  # Nests. The layers of a model repeat a few.
@@ -42,9 +42,15 @@ def _nest(task: Task, cut: int | None = None) -> Nest:
             strides = tuple(operand.step(d) for operand in operands)
             loops.append(Loop(size, strides, d not in task.reductions, d if d == cut else None))
     joined = _joined_with_cut(coalesced(loops))
-    body = Work(len(task.steps), operations_of(task.steps, bool(task.reductions)), (*range(len(task.inputs)),), (-1,))
-    width = max(operand.tensor.width for operand in operands)
-    return Nest(joined, tuple(usual(loop.size) for loop in joined), width, body, may_cross=True)
+    # What no reduction moves through is read once for each sum, if that stays in registers.
+    inputs = range(len(task.inputs))
+    once = tuple(m for m in inputs if task.finish and not any(map(task.inputs[m].step, task.reductions)))
+    terms = tuple(m for m in inputs if m not in once)
+    body = Work(len(task.steps), operations_of(task.steps, bool(task.reductions)), terms, (-1,))
+    edges = (Work(len(task.finish), operations_of(task.finish, False), once, (-1,)),) if task.finish else ()
+    width, is_integral = max(operand.tensor.width for operand in operands), "f" not in str(task.output.tensor.element)
+    is_dot = [task.inputs[m].tensor.width for m in terms] == [1, 1] and [*task.steps[:-1]] == DOT_STEPS[:-1]
+    return Nest(joined, tuple(usual(loop.size) for loop in joined), width, body, True, edges, is_integral, is_dot)
 
 
 def _joined_with_cut(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:

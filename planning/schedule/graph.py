@@ -121,10 +121,17 @@ class Task:
     """The index at which each loop starts, for a body that asks. By default zero."""
     follows: tuple[int, Size] | None = None
     """In a trip of a band: the loop whose start moves on with the trips, and by how much."""
+    finish: tuple[str, ...] = ()
+    """The ops that narrow each sum once it is complete, which are not among the `steps`."""
 
     @cached_property
     def reductions(self) -> list[int]:
         return [loop for loop, size in enumerate(self.sizes) if size != 1 and not self.output.step(loop)]
+
+    @property
+    def whole_loops(self) -> list[int]:
+        """Those that cannot run in parts: the terms of a sum keep their order, and a narrowed sum cannot go on."""
+        return self.reductions[not self.finish :]
 
     def start(self, loop: int) -> Size:
         return self.starts[loop] if self.starts else 0

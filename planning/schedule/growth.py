@@ -12,6 +12,7 @@ from .choices import Move, Placed
 from .graph import usual
 from .limits import CHEAP, DEEPEST, LONG_CALLS, PATIENCE, SMALL, STAGE_PRICE
 from .memory import BYTES, State, Tiles
+from .overlays import Overlay, overlay_of
 from .problem import Problem
 from .steps import barred_steps, rows_at_steps, steps_of
 from .windows import Cut
@@ -73,10 +74,7 @@ class _Growth:
             if band.needed < least:
                 least, patience = band.needed, PATIENCE
                 if is_new and self._may_end(band) and not (stage and self._is_free(band, stage)):
-                    tiles = price.tiles()
-                    before, sizes = with_tiles(problem, self._state, band, tiles)
-                    cycles = price.cycles(tiles, band)
-                    yield Move(before, self._state, sizes, cycles, partial(self._placed, len(band.stages)))
+                    yield from self._ending_here(price)
             if stage is None:
                 self._is_cut_short = len(band.stages) == DEEPEST
                 return
@@ -85,17 +83,31 @@ class _Growth:
             price.add(stage)
             least, patience = (least, patience - 1) if stage.is_repeated else (math.inf, patience)
 
+    def _ending_here(self, price: "_Price") -> Iterator[Move]:
+        """The band as it is, and with a result on top of an input."""
+        problem, band, state, tiles = self._problem, self._band, self._state, price.tiles()
+        before, sizes = with_tiles(problem, state, band, tiles)
+        cycles, placed = price.cycles(tiles, band), partial(self._placed, len(band.stages))
+        yield Move(before, state, sizes, cycles, partial(placed, None))
+        taken = band.overwritten()
+        if (overlay := overlay_of(band, taken)) and overlay.saved * SMALL > sizes[0]:
+            takes = {result: [old] for result, old in taken.items()} | {overlay.result: [overlay.old, overlay.result]}
+            common = Tiles(tiles.total + overlay.bytes, np.maximum(tiles.largest, overlay.bytes))
+            sizes = problem.memory.size(state, filter(BYTES, band.inputs), takes, common)
+            moving = 2 * overlay.moved * problem.costs.machine.cycles_a_byte(overlay.moved)
+            yield Move(before, state, sizes, cycles + moving, partial(placed, overlay))
+
     def _seed(self) -> Band:
         return Band.of(
             self._problem.graph, self._state.ahead, self._state.later, self._cut, self._problem.memory.reserved
         )
 
-    def _placed(self, stages: int, variant: int) -> list[Placed]:
+    def _placed(self, stages: int, overlay: Overlay | None, variant: int) -> list[Placed]:
         """Grows the band again, since it has grown on."""
         band = self._seed()
         for stage in islice(self._offers(band), stages - 1):
             band.add(stage)
-        return [Placed(self._cut.node, band, steps_of(self._cut.rows)[variant])]
+        return [Placed(self._cut.node, band, steps_of(self._cut.rows)[variant], overlay=overlay)]
 
     def _offers(self, band: Band) -> Iterator[Stage]:
         """The stages that a band may take in next, as long as it takes each."""

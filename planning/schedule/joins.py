@@ -50,11 +50,10 @@ def _reading_pieces(user: Node, join: Cut) -> Node | None:
 
 
 def _parts(task: Task, join: Cut) -> list[Task]:
-    """A sum is parted only along its outermost reduction, so that its terms keep their order."""
     reads = [operand for operand in task.inputs if operand.tensor is join.node.output]
     if not reads:
         return [task]
-    loops = (loop for loop, size in enumerate(task.sizes) if size == join.rows and loop not in task.reductions[1:])
+    loops = (loop for loop, size in enumerate(task.sizes) if size == join.rows and loop not in task.whole_loops)
     loop = next((loop for loop in loops if all(_takes_a_row(task, loop, read, join) for read in reads)), None)
     if loop is None:
         return []

@@ -2,9 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
+
+Core = Literal["application", "scalar", "dsp", "helium"]
+"""The last three are microcontrollers: with nothing for bytes, with Arm's DSP extension, and with its vector extension."""
+
+
+class Dot(NamedTuple):
+    """Instructions that add the products of two runs of bytes to one sum."""
+
+    lanes: int
+    load: int
+    """Instructions to load a run."""
+    product: int
+    """And to add the products of two."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,11 @@ class Machine:
     """Cycles until a sum can take its next term."""
     accumulators: int = 12
     """The vector registers, of 16, that a short loop body leaves free."""
+    integer_accumulators: int = 12
+    """The same for integers. A microcontroller keeps those where it keeps its pointers."""
+    unrolled: int = 3
+    """The innermost reduction has no loop up to this many trips: the usual width of a filter."""
+    dot: Dot | None = None
     stream_bytes: int = 8
     """Read in a cycle from beyond the core's own caches, where weights and whole tensors lie."""
     cached_bytes: int = 32
@@ -29,8 +48,17 @@ class Machine:
     """Cycles to call a kernel, start its loops and mispredict their ends."""
 
     @classmethod
-    def with_vectors(cls, bits: int) -> Machine:
-        return cls(vector_bytes=bits // 8)
+    def of(cls, core: Core, vector_bits: int) -> Machine:
+        return replace(_CORES[core], vector_bytes=vector_bits // 8)
+
+    @property
+    def has_cache(self) -> bool:
+        return self.line > 0
+
+    @property
+    def has_spare_registers(self) -> bool:
+        """For strides that are passed. Without them, the inner loops need theirs as immediate offsets."""
+        return self.integer_accumulators == self.accumulators
 
     def lanes(self, width: int) -> int:
         """Bodies widen elements of under four bytes, and their vectors must still fit the registers."""
@@ -43,3 +71,15 @@ class Machine:
     def cycles_a_byte(self, working_set: float | np.ndarray) -> np.ndarray:
         """To go through this many bytes again."""
         return 1 / self.cached_bytes + self.missed(working_set) * (1 / self.stream_bytes - 1 / self.cached_bytes)
+
+
+_MICROCONTROLLER = Machine(
+    issue=1, latency=1, integer_accumulators=4, unrolled=7, stream_bytes=4, cached_bytes=4, line=0, call=50
+)
+"""An instruction takes a cycle, wherever its data lies."""
+_CORES: dict[Core, Machine] = {
+    "application": Machine(),
+    "scalar": _MICROCONTROLLER,
+    "dsp": replace(_MICROCONTROLLER, dot=Dot(lanes=4, load=3, product=2)),
+    "helium": replace(_MICROCONTROLLER, accumulators=6, dot=Dot(lanes=16, load=1, product=1)),
+}

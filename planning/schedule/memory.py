@@ -67,6 +67,8 @@ class Memory:
         results = sorted(filter(BYTES, graph.nodes[-1].inputs), key=BYTES)
         lent = results[-_MOST_LOANS:] if lends else []
         self._results = frozenset(results)
+        self._given = graph.nodes[0].outputs if graph.nodes[0].source is None else ()
+        """The arguments, which are in their places already."""
         self.reserved = frozenset() if lends else self._results
         loans = tuple(Loan(result.bytes, result.unit, frozenset([result])) for result in lent)
         self.end = State((1 << len(graph.nodes) - 1) - 1, self._results, loans)
@@ -84,7 +86,7 @@ class Memory:
         if in_place := [tensor for tensor in dying if is_in_place(node, tensor)]:
             return [{node.output: in_place[:1]}]
         is_returned = any(node.output in loan.owners for loan in state.loans)
-        copied = [tensor for tensor in dying if node.hosts[tensor][0].body is None]
+        copied = [tensor for tensor in dying if node.hosts[tensor][0].body is None and tensor not in self._given]
         moved = [tensor for tensor in copied if is_returned or 2 * tensor.bytes >= node.output.bytes]
         return [{node.output: moved}, {}] if moved else [{}]
 

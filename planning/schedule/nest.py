@@ -23,12 +23,15 @@ _SHORT_BODY, LONG_BODY = 4, 12  # Steps. A long body needs the registers itself,
 _SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
 _LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and divisors of common sizes.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
+_UNROLLED_DOTS = 3  # Each is a whole tile of several loads and products, so more would mostly add code.
 
-_WORK = {"arith.constant": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
+_WORK = {"arith.constant": 0, "arith.extsi": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
 _WORK |= {"math.exp": 16, "math.tanh": 30, "math.erf": 36}
 """In vector operations: the cycles of a divider, or the length of a polynomial."""
 _WORK |= dict.fromkeys(("math.sin", "math.cos", "math.log", "math.powf", "tensor.extract"), 100)
 """These have no vector form: each lane calls libm, or loads by itself."""
+
+DOT_STEPS = ["arith.extsi", "arith.extsi", "arith.muli", "arith.addi"]
 
 Count = int | np.ndarray
 """An array stands for several sizes, which are priced at once."""
@@ -76,6 +79,9 @@ class Nest:
     """Whether the lanes may run along a reduction."""
     edges: tuple[Work, ...] = ()
     """What runs once for each element of the output, before or after the reductions."""
+    is_integral: bool = False
+    is_dot: bool = False
+    """Whether the body adds the product of two bytes to a sum."""
 
     @cached_property
     def reductions(self) -> list[int]:
@@ -88,6 +94,7 @@ class Tiling(NamedTuple):
     lanes: int
     tile: dict[int, int]
     """For some parallel loops, how many iterations (or vectors) are computed side by side."""
+    is_dot: bool = False
 
 
 def coalesced(loops: Sequence[Loop]) -> tuple[Loop, ...]:
@@ -115,9 +122,15 @@ def _larger(a: float | np.ndarray, b: float | np.ndarray) -> float | np.ndarray:
     return (a + b + abs(a - b)) / 2
 
 
+def unrolled(machine: Machine, nest: Nest, tiling: Tiling) -> int:
+    """The most trips of the innermost reduction that are written out."""
+    return _UNROLLED_DOTS if tiling.is_dot else 1 if tiling.vector in nest.reductions else machine.unrolled
+
+
 def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count]) -> float | np.ndarray:
     """With all operands in the first cache."""
-    (vector, lanes, tile), loops, body = tiling, nest.loops, nest.body
+    (vector, lanes, tile, is_dot), loops, body = tiling, nest.loops, nest.body
+    dot = machine.dot if is_dot else None
     trips = _trips(sizes, vector, lanes)
     depth = math.prod(trips[d] for d in nest.reductions)
     untiled = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
@@ -126,7 +139,8 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
         return 1 if vector is None else _access(loops[vector].strides[operand], lanes)
 
     written = {output for work in (body, *nest.edges) for output in work.outputs}
-    finish = _LOAD_AND_STORE * sum(map(access, written)) + (math.log2(lanes) if vector in nest.reductions else 0)
+    finish = _LOAD_AND_STORE * sum(map(access, written))
+    finish += math.log2(lanes) if vector in nest.reductions and not dot else 0
     finish += sum(max(edge.operations, sum(map(access, edge.inputs))) for edge in nest.edges) / machine.issue
     latency, setup = (machine.latency * (depth > 1), _TILE) if nest.reductions else (0, 0)
     total: float | np.ndarray = 0
@@ -134,7 +148,10 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
         spans = {d: span for d, (_, span) in zip(tile, parts)}
         points = math.prod(spans.values())
         loads = sum(access(m) * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
-        step = _larger(_larger(points * body.operations, loads) / machine.issue, latency) + (loads + _TRIP) / _HIDDEN
+        work, loads = (points * dot.product, loads * dot.load) if dot else (points * body.operations, loads)
+        step = work + loads + _TRIP
+        if machine.issue > 1:
+            step = _larger(_larger(work, loads) / machine.issue, latency) + (loads + _TRIP) / _HIDDEN
         total = total + math.prod(count for count, _ in parts) * (depth * step + points * finish + setup)
     return total * untiled
 
@@ -142,11 +159,20 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
 def _register_tiles(machine: Machine, nest: Nest, vector: int | None, lanes: int) -> Iterator[dict[int, int]]:
     if not nest.reductions or nest.body.steps > LONG_BODY:
         return
-    most = machine.accumulators // len(nest.body.outputs) if nest.body.steps <= _SHORT_BODY else machine.latency
+    registers = machine.integer_accumulators if nest.is_integral else machine.accumulators
+    most = registers // len(nest.body.outputs) if nest.body.steps <= _SHORT_BODY else machine.latency
     trips = {d: int(n) for d, n in enumerate(_trips(nest.sizes, vector, lanes)) if nest.loops[d].parallel}
     yield from ({d: min(n, t)} for d, n in trips.items() for t in _LENGTHS if t <= most and n > 1)
     for a, b in itertools.permutations(trips, 2):
         yield from ({a: x, b: y} for x, y in _SHAPES if x * y <= most and x <= trips[a] and y <= trips[b])
+
+
+def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
+    """Along each reduction of known size in which both inputs are runs of bytes."""
+    for d in nest.reductions if nest.is_dot else ():
+        size, strides, _, _ = nest.loops[d]
+        if machine.dot and isinstance(size, int) and all(strides[m] == 1 for m in nest.body.inputs):
+            yield Tiling(d, machine.dot.lanes, {}, is_dot=True)
 
 
 def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
@@ -157,7 +183,7 @@ def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
     def priced(options: Iterable[Tiling]) -> list[tuple[float, Tiling]]:
         return [(float(cycles(machine, nest, tiling, nest.sizes)), tiling) for tiling in options]
 
-    found = priced([Tiling(None, 1, {}), *(Tiling(d, lanes, {}) for d in vectors)])
+    found = priced([Tiling(None, 1, {}), *(Tiling(d, lanes, {}) for d in vectors), *_dots(machine, nest)])
     reach = _WITHIN_REACH * min(price for price, _ in found)
     for plain in [tiling for price, tiling in found if price <= reach]:
         found += priced(plain._replace(tile=t) for t in _register_tiles(machine, nest, plain.vector, plain.lanes))

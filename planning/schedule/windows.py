@@ -109,7 +109,7 @@ def cuts_of(node: Node) -> dict[int | None, Cut]:
         shares = [share for task in node.tasks if rows != 1 and (share := _share(task, axis))]
         if len(shares) == len(node.tasks):
             cuts[axis] = Cut(node, axis, shares, rows)
-    if node.tasks and (last := node.tasks[-1]).reductions:
+    if node.tasks and (last := node.tasks[-1]).reductions != last.whole_loops:
         cuts[None] = Cut(node, None, [Share(last, last.reductions[0], 0)], last.sizes[last.reductions[0]])
     return cuts
 

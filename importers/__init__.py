@@ -1,0 +1,1 @@
+"""Other formats to MLIR, each by the converter that its makers ship."""

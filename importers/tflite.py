@@ -1,0 +1,72 @@
+"""A `.tflite` file to TOSA, by Arm's `tosa-converter-for-tflite`."""
+
+import re
+import struct
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..dialect.bindings import children, ir_of, mark_arguments
+from ..dialect.errors import BufplanError
+from ..dialect.handles import Context, Module, Operation
+from ..dialect.plan import SCALE, ZERO_POINT
+from ..pipelines.source import parse
+from .flatbuffer import Model, Quantization
+
+_IDENTIFIER = b"TFL3"
+_NEEDED = ("tosa_converter_for_tflite", "flatbuffers")
+_CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "model.tflite", "--text", "-o", "model.mlir"]
+_LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?tfl?\.(\w+)[^\n]*', re.MULTILINE)
+_CUSTOM_CODE = re.compile(rb'custom_code = "([^"]*)"')
+_CONSTANTS = re.compile("pseudo_.*|no_value")
+
+
+def is_tflite(data: bytes) -> bool:
+    return data[4:8] == _IDENTIFIER
+
+
+def _convert(data: bytes, name: str) -> bytes:
+    """In a process of its own: it has another MLIR inside, and a damaged file can abort it."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.tflite").write_bytes(data)
+        done = subprocess.run(_CONVERTER, cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise BufplanError(f"the converter to TOSA failed: {done.stderr.strip()[:2000]}", name)
+        return Path(folder, "model.mlir").read_bytes()
+
+
+def _refuse_left_over_ops(text: bytes, name: str) -> None:
+    """The converter leaves what it does not know in a dialect of its own, which we cannot parse."""
+    found = ((_CUSTOM_CODE.search(match[0]), match[1]) for match in _LEFT_OVER.finditer(text))
+    ops = dict.fromkeys((custom[1] if custom else op.upper()).decode(errors="replace") for custom, op in found)
+    if left := [op for op in ops if not _CONSTANTS.fullmatch(op.lower())]:
+        raise BufplanError(f"cannot convert these ops to TOSA: {', '.join(left)}", name)
+
+
+def _mark(function: Operation, side: list[Quantization | None], table: str) -> None:
+    ir, known = ir_of(function), {i: found for i, found in enumerate(side) if found}
+    scales = {i: ir.FloatAttr.get_f32(found.scale) for i, found in known.items()}
+    points = {i: ir.IntegerAttr.get(ir.IntegerType.get_signless(64), found.zero_point) for i, found in known.items()}
+    mark_arguments(function, SCALE, scales, table)
+    mark_arguments(function, ZERO_POINT, points, table)
+
+
+def import_tflite(data: bytes, name: str, context: Context) -> Module:
+    if not all(map(find_spec, _NEEDED)):
+        raise BufplanError("reading a .tflite file needs an extra: pip install 'bufplan[tflite]'", name)
+    try:
+        model = Model(data)
+        model.fix_shapes()
+        inputs, outputs = model.quantizations()
+    except (struct.error, ValueError, TypeError, IndexError):
+        raise BufplanError("the .tflite file is damaged or cut short", name) from None
+    text = _convert(bytes(model.data), name)
+    _refuse_left_over_ops(text, name)
+    module = parse(text, f"{name}.mlir", context)
+    with context, module.operation.location:
+        main = next(op for op in children(module.operation) if op.name == "func.func")
+        _mark(main, inputs, "arg_attrs")
+        _mark(main, outputs, "res_attrs")
+    return module

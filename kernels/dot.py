@@ -1,0 +1,52 @@
+"""Adds the products of two runs of bytes to one sum, by the instructions that a core has for that."""
+
+from ..dialect.builder import Builder
+from ..dialect.handles import Value
+from .vector_memory import VectorMemory, advance
+
+_WORD = 4
+
+
+class PairedDot:
+    """With Arm's DSP extension: a word holds four bytes, and `smlad` takes two of them at a time, as halves."""
+
+    def load(self, b: Builder, memory: VectorMemory, pointer: Value, count: int) -> list[Value]:
+        """The even bytes and the odd ones; or for less than a word, each by itself."""
+        word = b.integer(32)
+        if count < _WORD:
+            places = (advance(b, pointer, i, memory.stored) for i in range(count))
+            return [b.cast_index(b.value("llvm.load", [place], memory.stored), word) for place in places]
+        bytes_ = b.value("llvm.load", [pointer], word, alignment=1)
+        turned = b.value("llvm.intr.fshr", [bytes_, bytes_, b.constant(8, word)])
+        return [_intrinsic(b, "sxtb16", [value]) for value in (bytes_, turned)]
+
+    def add(self, b: Builder, total: Value, left: list[Value], right: list[Value], count: int) -> Value:
+        for x, y in zip(left, right):
+            is_paired = count == _WORD
+            total = (
+                _intrinsic(b, "smlad", [x, y, total]) if is_paired else b.binary("addi", total, b.binary("muli", x, y))
+            )
+        return total
+
+
+class VectorDot:
+    """A sum over the lanes of a product, which LLVM makes one `vmladava` on Helium."""
+
+    def load(self, b: Builder, memory: VectorMemory, pointer: Value, count: int) -> list[Value]:
+        """Spare lanes are zero."""
+        lanes = max(1 << (count - 1).bit_length(), _WORD) if count > 1 else 1
+        run = memory.load(b, pointer, 1, count, lanes)
+        return [b.value("arith.extsi", [run], b.ir.VectorType.get([lanes], b.integer(32)))]
+
+    def add(self, b: Builder, total: Value, left: list[Value], right: list[Value], count: int) -> Value:
+        kind, products = b.ir.Attribute.parse("#vector.kind<add>"), b.binary("muli", left[0], right[0])
+        return b.binary("addi", total, b.value("vector.reduction", [products], total.type, kind=kind))
+
+
+def _intrinsic(b: Builder, name: str, operands: list[Value]) -> Value:
+    attributes = {"intrin": f"llvm.arm.{name}", "op_bundle_sizes": b.ir.DenseI32ArrayAttr.get([])}
+    return b.op("llvm.call_intrinsic", operands, [b.integer(32)], attributes, [len(operands), 0]).result
+
+
+def dot_of(lanes: int) -> PairedDot | VectorDot:
+    return PairedDot() if lanes == _WORD else VectorDot()

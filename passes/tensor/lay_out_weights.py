@@ -1,0 +1,92 @@
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ...analysis.program import Function
+from ...analysis.snapshot import Block, Op
+from ...analysis.tensor_graph import TensorGraph
+from ...dialect.bindings import collect
+from ...dialect.builder import Builder, replace_op
+from ...dialect.constants import array_of, constant_tensor
+from ...dialect.layout import Layout
+from ...dialect.structured import Structured, pass_on_attributes
+from ...planning.schedule.cost import Costs
+from ...planning.schedule.graph import Node, Operand
+from ...planning.schedule.machine import Core, Machine
+from .._base import Pass, option, register_pass
+from ..rewrite.erasing import erase_unused
+
+_Order = tuple[int, ...]
+"""The loops that move through the weights, outermost first."""
+
+
+def _weights_of(function: Function, op: Op) -> int | None:
+    """The position of a constant of bytes that a reduction moves through, and that no other op needs as it is."""
+    structured, snapshot = function.structured[op], function.snapshot
+    parallel = {subscript.loop for subscript in structured.maps[-1]}
+    for position, value in enumerate(op.operands[: structured.inputs]):
+        is_summed = any(s.loop is not None and s.loop not in parallel for s in structured.maps[position])
+        if is_summed and structured.covers(position) and structured.reads(position) and snapshot.users[value] == [op]:
+            array = array_of(snapshot.values[value])
+            if array is not None and array.itemsize == 1:
+                return position
+    return None
+
+
+def _cycles(costs: Costs, node: Node, index: int, order: _Order) -> float:
+    *others, task = node.tasks
+    dense = Layout.dense(tuple(task.sizes[loop] for loop in order))
+    weights = Operand(task.inputs[index].tensor, 0, dense.strides, tuple(((loop, 1),) for loop in order))
+    inputs = (*task.inputs[:index], weights, *task.inputs[index + 1 :])
+    return costs.of_node(replace(node, tasks=(*others, replace(task, inputs=inputs)))).cached
+
+
+def _lay_out(op: Structured, position: int, order: _Order) -> None:
+    b, operands = Builder.before(op.op), list(op.op.operands)
+    loops, weights = [subscript.loop for subscript in op.maps[position]], array_of(operands[position])
+    assert weights is not None
+    moved = np.moveaxis(weights, [loops.index(loop) for loop in order], range(len(order)))
+    operands[position] = constant_tensor(b, moved.reshape(moved.shape[: len(order)]))
+    rows = [[*map(str, map_)] for map_ in op.maps]
+    rows[position] = [f"d{loop}" for loop in order]
+    new, body, elements = b.generic(operands[:-1], operands[-1:], rows, [f"d{loop}" for loop in range(op.loops)])
+    mapping = dict(zip(op.arguments, elements))
+    for inner in op.body:
+        body.clone(inner, mapping)
+    pass_on_attributes(op.op, new)
+    replace_op(op.op, new.results)
+
+
+@register_pass("lay-out-weights")
+@dataclass(frozen=True)
+class LayOutWeights(Pass):
+    """On tensors, store constant 8-bit weights in the order in which their kernel is fastest."""
+
+    vector_bits: int = option(256, "the width of the target's vector registers")
+    core: Core = option("application", "the kind of core")
+
+    def run_on_function(self, function: Function) -> None:
+        if not function.program.uses_tensors or not collect(function.handle, "arith.extsi", "arith.extui"):
+            return
+        found = {op: at for op in function.structured if op.results and (at := _weights_of(function, op)) is not None}
+        blocks: dict[Block, None] = dict.fromkeys(op.block for op in found)
+        nodes = {node.source: node for block in blocks for node in TensorGraph(function, block, {}).graph.nodes}
+        chosen = [(op, at, self._order(function, op, at, nodes[op])) for op, at in found.items() if nodes[op].tasks]
+        old = [function.snapshot.defining_op(op.operands[at]) for op, at, _ in chosen]
+        for op, at, order in chosen:
+            _lay_out(function.structured[op], at, order)
+        erase_unused(filter(None, old))
+        if chosen:
+            function.program.statistics["weights"] += len(chosen)
+            function.changed()
+
+    def _order(self, function: Function, op: Op, position: int, node: Node) -> _Order:
+        """The terms of each sum side by side, or else the sums side by side for each term."""
+        maps = function.structured[op].maps
+        own = {subscript.loop for subscript in maps[position]}
+        sums = [subscript.loop for subscript in maps[-1] if subscript.loop is not None and subscript.loop in own]
+        terms = sorted(loop for loop in own if loop is not None and loop not in sums)
+        index = sum(function.snapshot.is_tensor[value] for value in op.operands[:position])
+        price = partial(_cycles, Costs(Machine.of(self.core, self.vector_bits)), node, index)
+        return min((*sums, *terms), (*terms, *sums), key=price)

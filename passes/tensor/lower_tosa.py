@@ -1,0 +1,45 @@
+from ...analysis.program import Program
+from ...dialect.bindings import attribute, collect, ir_of, mark_arguments, signature_of
+from ...dialect.handles import Operation
+from ...dialect.plan import NAME
+from .._base import Pass, register_pass, run_upstream
+from ..rewrite.folds import fold_upstream
+from ..rewrite.rescales import expand_rescale
+from ..rewrite.zero_points import CONVOLUTIONS, fold_zero_point
+
+_DECOMPOSE = "tosa-optional-decompositions"
+_TO_LINALG = "tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor"
+_THE_REST = "tosa-to-arith{include-apply-rescale=true}"
+
+
+def _on_functions(program: Program, passes: str) -> None:
+    run_upstream(program, passes if program.root.name == "func.func" else f"func.func({passes})")
+
+
+def _keep_names(function: Operation) -> None:
+    """TensorFlow's converters list them in one attribute."""
+    listed, ir = attribute(function, "tf.entry_function"), ir_of(function)
+    for key, types, table in zip(("inputs", "outputs"), signature_of(function), ("arg_attrs", "res_attrs")):
+        names = listed[key].value_bytes.split(b",") if listed is not None and key in listed else []
+        if len(names) == len(types):
+            mark_arguments(function, NAME, {i: ir.StringAttr.get(name) for i, name in enumerate(names) if name}, table)
+
+
+@register_pass("lower-tosa")
+class LowerTosa(Pass):
+    """Turn TOSA into linalg on tensors, with zero points folded into biases, and rescales on 32-bit integers."""
+
+    def run(self, program: Program) -> None:
+        root = program.root
+        if not collect(root, lambda name: name.startswith("tosa.")):
+            return
+        for function in program.functions:
+            _keep_names(function.handle)
+        _on_functions(program, _DECOMPOSE)
+        program.statistics["zero points folded"] += sum(map(fold_zero_point, collect(root, *CONVOLUTIONS)))
+        _on_functions(program, _TO_LINALG)
+        fold_upstream(program)
+        for op in collect(root, "tosa.apply_scale"):
+            expand_rescale(op)
+        _on_functions(program, _THE_REST)
+        fold_upstream(program)
