@@ -13,7 +13,8 @@ from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
-from .dot import dot_of
+from ..planning.schedule.machine import Core
+from .cortex_m import DOTS
 from .kernel import COMBINERS, Body, Kernel
 from .schedule import Schedule
 from .vector_body import emit_body
@@ -37,8 +38,8 @@ _Trip = Callable[[_Cursor, list[Value]], list[Value]]
 
 
 class KernelEmitter:
-    def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool) -> None:
-        self.kernel, self.schedule, self.strict = kernel, schedule, strict
+    def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool, core: Core) -> None:
+        self.kernel, self.schedule, self.strict, self.core = kernel, schedule, strict, core
         self.across = schedule.vector in self.kernel.reductions and not schedule.is_dot
         """Whether the lanes hold partial results, which are combined at the end."""
 
@@ -129,6 +130,7 @@ class KernelEmitter:
         b, kernel = at.b, self.kernel
         places = [(point, output) for point in self._points(at) for output in kernel.body.outputs]
         values = [self._neutral(b) if self.across else self._first_value(at, *place) for place in places]
+        stores: list[tuple[dict[int, int], int, Value]] = []  # Last, so that finishes share their loads.
         for (point, output), value in zip(places, self._reduce(at, 0, values)):
             if self.across:
                 first = self._first_value(at, point, output)
@@ -136,8 +138,9 @@ class KernelEmitter:
             values_of = {output: value} if kernel.stores_sums else {}
             if kernel.finish:
                 values_of[kernel.finish.outputs[0]] = self._apply(at, kernel.finish, point, {output: value})
-            for memref, final in values_of.items():
-                self.memory[memref].store(b, final, *self._access(at, memref, point), self._shape(at, point)[0])
+            stores += ((point, memref, final) for memref, final in values_of.items())
+        for point, memref, final in stores:
+            self.memory[memref].store(b, final, *self._access(at, memref, point), self._shape(at, point)[0])
 
     def _first_value(self, at: _Cursor, point: dict[int, int], output: int) -> Value:
         kernel = self.kernel
@@ -158,7 +161,8 @@ class KernelEmitter:
     ) -> list[Value]:
         b, (_, lanes) = at.b, self._shape(at, point)
         scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
-        return emit_body(b, body, elements + scalars, lanes, self._indexer(at, point, lanes), self.strict, contract)
+        index = self._indexer(at, point, lanes)
+        return emit_body(b, body, elements + scalars, lanes, index, self.strict, contract, self.core)
 
     def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
         if depth == len(self.kernel.reductions):
@@ -196,7 +200,7 @@ class KernelEmitter:
         return [value for number in sorted(slots) for value in slots[number]]
 
     def _add_dots(self, at: _Cursor, values: list[Value]) -> list[Value]:
-        b, dot, sums = at.b, dot_of(self.schedule.lanes), list(values)
+        b, dot, sums = at.b, DOTS[self.core], list(values)
         count = at.spans[cast(int, self.schedule.vector)]
         loaded: dict[Hashable, list[Value]] = {}
         for number, point in self._points_in_turn(at):

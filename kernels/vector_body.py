@@ -2,21 +2,53 @@
 
 from collections.abc import Callable, Sequence
 
+from ..dialect.bindings import defining_op
 from ..dialect.builder import Builder
 from ..dialect.handles import Value
-from .kernel import Body
+from ..planning.schedule.machine import Core
+from .cortex_m import high_product
+from .kernel import Body, Step
 from .vector_math import VectorMath
 
 _APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math.erf": VectorMath.erf}
 _MULTIPLIED_OUT = (2, 3, 4)  # Higher powers would round too often.
 
 
+def _constant(body: Body, step: int) -> float | None:
+    """`step` counts from the first."""
+    is_constant = step >= 0 and body.steps[step].name == "arith.constant"
+    return dict(body.steps[step].attributes)["value"].value if is_constant else None
+
+
 def _small_power(body: Body, exponent: int) -> int | None:
-    """`exponent` counts from the first step."""
-    if exponent >= 0 and body.steps[exponent].name == "arith.constant":
-        value = dict(body.steps[exponent].attributes)["value"].value
-        return int(value) if value in _MULTIPLIED_OUT else None
-    return None
+    value = _constant(body, exponent)
+    return int(value) if value is not None and value in _MULTIPLIED_OUT else None
+
+
+def _high_factors(body: Body, first: int, step: Step) -> list[int] | None:
+    """The two words, if a step gives the high half of their signed product. `first` numbers the first step."""
+
+    def operands(value: int, name: str) -> tuple[int, ...]:
+        maker = body.steps[value - first] if value >= first else None
+        return maker.operands if maker and maker.name == name and str(maker.type) == "i64" else ()
+
+    shifted = operands(step.operands[0], "arith.shrsi") if step.name == "arith.trunci" else ()
+    if not shifted or str(step.type) != "i32" or _constant(body, shifted[1] - first) != 32:
+        return None
+    words = [word for factor in operands(shifted[0], "arith.muli") for word in operands(factor, "arith.extsi")]
+    return words if len(words) == 2 else None
+
+
+def _fill_registers(values: list[Value], words: list[int]) -> bool:
+    return all(str(values[word].type) == "vector<4xi32>" for word in words)
+
+
+def _widened_scalar(b: Builder, step: Step, vector: Value) -> Value | None:
+    """A scalar that fills a vector is widened first, which its load then does for nothing."""
+    maker = defining_op(vector)
+    if step.name not in ("arith.extsi", "arith.extui") or maker is None or maker.name != "vector.broadcast":
+        return None
+    return b.value(step.name, [maker.operands[0]], step.type)
 
 
 def emit_body(
@@ -27,6 +59,7 @@ def emit_body(
     index: Callable[[int], Value],
     strict: bool,
     contract: bool,
+    core: Core,
 ) -> list[Value]:
     """The yielded vectors, from a vector for each memref that is read and for each scalar.
 
@@ -46,6 +79,12 @@ def emit_body(
             result = index(attributes["dim"].value)
         elif step.name == "arith.constant":
             result = b.value(step.name, [], type_, value=b.ir.DenseElementsAttr.get_splat(type_, attributes["value"]))
+        elif (scalar := _widened_scalar(b, step, operands[0])) is not None:
+            result = b.value("vector.broadcast", [scalar], type_)
+        elif (
+            core == "helium" and (words := _high_factors(body, len(arguments), step)) and _fill_registers(values, words)
+        ):
+            result = high_product(b, *(values[word] for word in words))
         elif not strict and step.name in _APPROXIMATED and str(step.type) == "f32":
             result = _APPROXIMATED[step.name](VectorMath(b, operands[0]), operands[0])
         elif (

@@ -156,17 +156,17 @@ class EmitKernels(Pass):
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
             fast, passed = (
-                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp),
+                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self.core),
                 _coalesce(inside, kernel, arguments),
             )
             inside.when(apart, lambda b: fast.emit(b, passed))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:
-            KernelEmitter(kernel, schedule, self.strict_fp).emit(inside, arguments)
+            KernelEmitter(kernel, schedule, self.strict_fp, self.core).emit(inside, arguments)
         inside.op("func.return")
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         """Each iteration loads, computes and stores before the next. Only sums that are never stored stay in registers."""
         loops = tuple(loop._replace(parallel=loop.parallel or kernel.stores_sums) for loop in kernel.loops)
         schedule = Schedule(None, 1, order=tuple(d for d, loop in enumerate(loops) if loop.parallel))
-        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp).emit(b, arguments)
+        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self.core).emit(b, arguments)

@@ -65,9 +65,14 @@ class _Words:
         low = self("shrui", self("muli", value, multiplier), self("subi", shift, 1))
         return self("addi", high, self("shrsi", self("addi", low, halves), 1))
 
-    def rounded(self, value: Value, beyond_32: Value) -> Value:
-        """The rest of a shift of 32 or more, after its first 31 bits."""
-        return self("shrsi", self("addi", self("shrsi", value, beyond_32), 1), 1)
+    def high_with_carry(self, value: Value, multiplier: Value, quarters: Value | int) -> Value:
+        """The product shifted by 32. So many quarters of what that divides by are added first."""
+        low = self("shrui", self("muli", value, multiplier), 30)
+        return self("addi", self.high_half(value, multiplier), self("shrsi", self("addi", low, quarters), 2))
+
+    def rounded(self, value: Value, shift: Value) -> Value:
+        """Shifts by one more than `shift`, to the nearest."""
+        return self("shrsi", self("addi", self("shrsi", value, shift), 1), 1)
 
 
 def _exact_shift(multipliers: np.ndarray, shifts: np.ndarray) -> int | None:
@@ -89,15 +94,17 @@ def expand_rescale(op: Operation) -> None:
     if (left := _exact_shift(multipliers, shifts)) is not None:
         return replace_op(op, [words("shli", value, left)])
     shift = b.cast_index(narrow_shift, words.type)
-    halves: Value | int = int("DOUBLE" in mode)
-    if halves and not _is_rectified(op.result):
-        halves = words("ori", words("shrsi", value, 31), 1)
+    nudge: Value | int = int("DOUBLE" in mode)  # In units of 2**30.
+    if nudge and not _is_rectified(op.result):
+        nudge = words("ori", words("shrsi", value, 31), 1)
     if shifts.max() < 32:
         result = words.shifted_product(value, multiplier, shift, 1)
-    elif shifts.min() >= 32:
-        result = words.rounded(words.shifted_product(value, multiplier, 31, halves), words("subi", shift, 32))
+    elif shifts.min() > 32:
+        result = words.rounded(words.high_with_carry(value, multiplier, nudge), words("subi", shift, 33))
+    elif shifts.min() == 32:
+        result = words.rounded(words.shifted_product(value, multiplier, 31, nudge), words("subi", shift, 32))
     else:
         is_long = b.compare("sge", shift, words.value(32))
-        first = words.shifted_product(value, multiplier, words("minsi", shift, 31), words("select", is_long, halves, 1))
+        first = words.shifted_product(value, multiplier, words("minsi", shift, 31), words("select", is_long, nudge, 1))
         result = words("select", is_long, words.rounded(first, words("andi", shift, 31)), first)
     replace_op(op, [result])

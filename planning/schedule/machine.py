@@ -10,6 +10,8 @@ import numpy as np
 Core = Literal["application", "scalar", "dsp", "helium"]
 """The last three are microcontrollers: with nothing for bytes, with Arm's DSP extension, and with its vector extension."""
 
+_WORD = 4
+
 
 class Dot(NamedTuple):
     """Instructions that add the products of two runs of bytes to one sum."""
@@ -25,6 +27,7 @@ class Dot(NamedTuple):
 class Machine:
     """The defaults are those of a desktop or server core of the last ten years."""
 
+    core: Core = "application"
     vector_bytes: int = 32
     issue: int = 2
     """Loads, and also vector operations, that start in one cycle."""
@@ -49,7 +52,7 @@ class Machine:
 
     @classmethod
     def of(cls, core: Core, vector_bits: int) -> Machine:
-        return replace(_CORES[core], vector_bytes=vector_bits // 8)
+        return replace(_CORES[core], core=core, vector_bytes=vector_bits // 8)
 
     @property
     def has_cache(self) -> bool:
@@ -60,9 +63,10 @@ class Machine:
         """For strides that are passed. Without them, the inner loops need theirs as immediate offsets."""
         return self.integer_accumulators == self.accumulators
 
-    def lanes(self, width: int) -> int:
-        """Bodies widen elements of under four bytes, and their vectors must still fit the registers."""
-        return max(1, self.vector_bytes // max(4, width))
+    def lanes(self, width: int, computes: bool) -> int:
+        """A body that computes widens elements of under four bytes, and its vectors must still fit the registers."""
+        least = _WORD if computes or self.vector_bytes <= _WORD else 1
+        return max(1, self.vector_bytes // max(least, width))
 
     def missed(self, working_set: float | np.ndarray) -> np.ndarray:
         """The share that is not in the cache. Misses begin when it is half full, since its sets fill unevenly."""

@@ -22,7 +22,10 @@ _LOAD_AND_STORE = 1.5  # Cycles to finish an output vector. Combining its lanes 
 _SHORT_BODY, LONG_BODY = 4, 12  # Steps. A long body needs the registers itself, and hides the latency by itself.
 _SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
 _LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and divisors of common sizes.
+_SHORT_LENGTHS = (2, 3)  # Where there is none to hide.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
+_CODE_WEIGHT = 1 / 4  # On a microcontroller, one percent of a kernel's time is worth four of its flash.
+_LOOPS = 40  # Instructions around the tiles.
 _UNROLLED_DOTS = 3  # Each is a whole tile of several loads and products, so more would mostly add code.
 
 _WORK = {"arith.constant": 0, "arith.extsi": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
@@ -162,9 +165,20 @@ def _register_tiles(machine: Machine, nest: Nest, vector: int | None, lanes: int
     registers = machine.integer_accumulators if nest.is_integral else machine.accumulators
     most = registers // len(nest.body.outputs) if nest.body.steps <= _SHORT_BODY else machine.latency
     trips = {d: int(n) for d, n in enumerate(_trips(nest.sizes, vector, lanes)) if nest.loops[d].parallel}
-    yield from ({d: min(n, t)} for d, n in trips.items() for t in _LENGTHS if t <= most and n > 1)
+    lengths = _LENGTHS if machine.latency > 1 else (*_SHORT_LENGTHS, *_LENGTHS)
+    yield from ({d: min(n, t)} for d, n in trips.items() for t in lengths if t <= most and n > 1)
     for a, b in itertools.permutations(trips, 2):
         yield from ({a: x, b: y} for x, y in _SHAPES if x * y <= most and x <= trips[a] and y <= trips[b])
+
+
+def _code(machine: Machine, nest: Nest, tiling: Tiling) -> float:
+    """About how many instructions are written out: for the whole tiles, and for each kind of rest."""
+    trips = [int(count) for count in _trips(nest.sizes, tiling.vector, tiling.lanes)]
+    points = math.prod(span + trips[d] % span for d, span in tiling.tile.items())
+    innermost = trips[nest.reductions[-1]] if nest.reductions else 1
+    steps = innermost if innermost <= unrolled(machine, nest, tiling) else 1
+    step = nest.body.operations + len(nest.body.inputs)
+    return _LOOPS + points * (steps * step + sum(edge.operations for edge in nest.edges))
 
 
 def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
@@ -176,8 +190,10 @@ def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
 
 
 def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
-    """Those worth trying, with their cycles. The fastest is first."""
-    lanes = machine.lanes(nest.width)
+    """Those worth trying, with their cycles. The best is first."""
+    lanes = machine.lanes(
+        nest.width, computes=nest.body.steps > (not nest.body.inputs)
+    )  # A fill may have its constant.
     vectors = (d for d, loop in enumerate(nest.loops) if loop.parallel or nest.may_cross)
 
     def priced(options: Iterable[Tiling]) -> list[tuple[float, Tiling]]:
@@ -187,4 +203,6 @@ def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
     reach = _WITHIN_REACH * min(price for price, _ in found)
     for plain in [tiling for price, tiling in found if price <= reach]:
         found += priced(plain._replace(tile=t) for t in _register_tiles(machine, nest, plain.vector, plain.lanes))
+    if machine.core != "application":
+        return sorted(found, key=lambda pair: pair[0] * _code(machine, nest, pair[1]) ** _CODE_WEIGHT)
     return sorted(found, key=lambda pair: pair[0])

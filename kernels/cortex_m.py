@@ -1,7 +1,8 @@
-"""Adds the products of two runs of bytes to one sum, by the instructions that a core has for that."""
+"""The instructions of Cortex-M cores for quantized layers. A *dot* adds the products of two runs of bytes to one sum."""
 
 from ..dialect.builder import Builder
 from ..dialect.handles import Value
+from ..planning.schedule.machine import Core
 from .vector_memory import VectorMemory, advance
 
 _WORD = 4
@@ -44,9 +45,14 @@ class VectorDot:
 
 
 def _intrinsic(b: Builder, name: str, operands: list[Value]) -> Value:
+    """Its result has the type of its first operand."""
     attributes = {"intrin": f"llvm.arm.{name}", "op_bundle_sizes": b.ir.DenseI32ArrayAttr.get([])}
-    return b.op("llvm.call_intrinsic", operands, [b.integer(32)], attributes, [len(operands), 0]).result
+    return b.op("llvm.call_intrinsic", operands, [operands[0].type], attributes, [len(operands), 0]).result
 
 
-def dot_of(lanes: int) -> PairedDot | VectorDot:
-    return PairedDot() if lanes == _WORD else VectorDot()
+def high_product(b: Builder, left: Value, right: Value) -> Value:
+    """On Helium, of four signed words. LLVM finds this one itself only where no shift of the result is merged with it."""
+    return _intrinsic(b, "mve.vmulh", [left, right, b.constant(0, b.integer(32))])
+
+
+DOTS: dict[Core, PairedDot | VectorDot] = {"dsp": PairedDot(), "helium": VectorDot()}
