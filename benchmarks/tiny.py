@@ -31,7 +31,9 @@ def main():
     options = parser.parse_args()
     peers, has_failed = models.peers(options.models), False
     folders = [options.models / name for name in options.names or peers]
-    models.header("Core", "Model", "RAM", "Over best peer", "Instructions", "Over CMSIS-NN", "Code", "Stack", "Compile, s")
+    models.header(
+        "Core", "Model", "RAM", "Over best peer", "Instructions", "Over CMSIS-NN", "Code", "Stack", "Compile, s"
+    )
     for core in options.cores.split(","):
         ratios = defaultdict(list)
         for folder in folders:

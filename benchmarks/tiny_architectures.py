@@ -24,7 +24,9 @@ def mobilenet_v2(net):
     x = net.conv(net.depthwise(x, activation="relu6"), 8, activation=None)
     for channels, count, stride in ((8, 2, 2), (16, 3, 2), (24, 4, 2), (32, 3, 1), (56, 3, 2), (112, 1, 1)):
         for number in range(count):
-            y = net.depthwise(net.conv(x, 6 * x.shape[3], activation="relu6"), 3, 1 if number else stride, activation="relu6")
+            y = net.depthwise(
+                net.conv(x, 6 * x.shape[3], activation="relu6"), 3, 1 if number else stride, activation="relu6"
+            )
             y = net.conv(y, channels, activation=None)
             x = net.add(x, y) if number else y
     return _classes(net, net.conv(x, 1280, activation="relu6"), 10)

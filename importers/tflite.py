@@ -14,12 +14,13 @@ from ..dialect.handles import Context, Module, Operation
 from ..dialect.plan import SCALE, ZERO_POINT
 from ..pipelines.source import parse
 from .flatbuffer import Model, Quantization
+from .repairs import repair
 
 _IDENTIFIER = b"TFL3"
 _NEEDED = ("tosa_converter_for_tflite", "flatbuffers")
 _CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "model.tflite", "--text", "-o", "model.mlir"]
-_LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?tfl?\.(\w+)[^\n]*', re.MULTILINE)
-_CUSTOM_CODE = re.compile(rb'custom_code = "([^"]*)"')
+_LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?(?:tfl?\.|tosa\.(?=custom))(\w+)[^\n]*', re.MULTILINE)
+_CUSTOM_CODE = re.compile(rb'(?:custom_code|operator_name) = "([^"]*)"')
 _CONSTANTS = re.compile("pseudo_.*|no_value")
 
 
@@ -38,7 +39,7 @@ def _convert(data: bytes, name: str) -> bytes:
 
 
 def _refuse_left_over_ops(text: bytes, name: str) -> None:
-    """The converter leaves what it does not know in a dialect of its own, which we cannot parse."""
+    """The converter leaves what it does not know in a dialect of its own, or as a custom op."""
     found = ((_CUSTOM_CODE.search(match[0]), match[1]) for match in _LEFT_OVER.finditer(text))
     ops = dict.fromkeys((custom[1] if custom else op.upper()).decode(errors="replace") for custom, op in found)
     if left := [op for op in ops if not _CONSTANTS.fullmatch(op.lower())]:
@@ -67,6 +68,7 @@ def import_tflite(data: bytes, name: str, context: Context) -> Module:
     module = parse(text, f"{name}.mlir", context)
     with context, module.operation.location:
         main = next(op for op in children(module.operation) if op.name == "func.func")
+        repair(main)
         _mark(main, inputs, "arg_attrs")
         _mark(main, outputs, "res_attrs")
     return module

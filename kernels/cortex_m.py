@@ -50,9 +50,27 @@ def _intrinsic(b: Builder, name: str, operands: list[Value]) -> Value:
     return b.op("llvm.call_intrinsic", operands, [operands[0].type], attributes, [len(operands), 0]).result
 
 
-def high_product(b: Builder, left: Value, right: Value) -> Value:
-    """On Helium, of four signed words. LLVM finds this one itself only where no shift of the result is merged with it."""
-    return _intrinsic(b, "mve.vmulh", [left, right, b.constant(0, b.integer(32))])
+def high_product(b: Builder, core: Core, left: Value, right: Value) -> Value | None:
+    """The high half of a product of signed words. None where LLVM makes the best of that by itself."""
+    if {str(left.type), str(right.type)} == {"vector<4xi32>"} and core == "helium":
+        # LLVM finds this instruction only where it has merged no shift of the result into the product.
+        return _intrinsic(b, "mve.vmulh", [left, right, b.constant(0, b.integer(32))])
+    if {str(left.type), str(right.type)} == {"vector<1xi32>"} and core == "baseline":
+        return _from_halves(b, left, right)
+    return None
+
+
+def _from_halves(b: Builder, left: Value, right: Value) -> Value:
+    """Four short products take a third of the time of the library's product of 64 bits."""
+    half, mask = b.constant(16, left.type), b.constant(0xFFFF, left.type)
+    (left_high, left_low), (right_high, right_low) = (
+        (b.binary("shrsi", word, half), b.binary("andi", word, mask)) for word in (left, right)
+    )
+    lowest = b.binary("shrui", b.binary("muli", left_low, right_low), half)
+    first = b.binary("addi", b.binary("muli", left_high, right_low), lowest)
+    second = b.binary("addi", b.binary("muli", left_low, right_high), b.binary("andi", first, mask))
+    carries = b.binary("addi", b.binary("shrsi", first, half), b.binary("shrsi", second, half))
+    return b.binary("addi", b.binary("muli", left_high, right_high), carries)
 
 
 DOTS: dict[Core, PairedDot | VectorDot] = {"dsp": PairedDot(), "helium": VectorDot()}

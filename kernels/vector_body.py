@@ -25,8 +25,8 @@ def _small_power(body: Body, exponent: int) -> int | None:
     return int(value) if value is not None and value in _MULTIPLIED_OUT else None
 
 
-def _high_factors(body: Body, first: int, step: Step) -> list[int] | None:
-    """The two words, if a step gives the high half of their signed product. `first` numbers the first step."""
+def _high_product(b: Builder, core: Core, body: Body, first: int, step: Step, values: list[Value]) -> Value | None:
+    """If a step gives the high half of a product, and the core has a better way. `first` numbers the first step."""
 
     def operands(value: int, name: str) -> tuple[int, ...]:
         maker = body.steps[value - first] if value >= first else None
@@ -36,11 +36,7 @@ def _high_factors(body: Body, first: int, step: Step) -> list[int] | None:
     if not shifted or str(step.type) != "i32" or _constant(body, shifted[1] - first) != 32:
         return None
     words = [word for factor in operands(shifted[0], "arith.muli") for word in operands(factor, "arith.extsi")]
-    return words if len(words) == 2 else None
-
-
-def _fill_registers(values: list[Value], words: list[int]) -> bool:
-    return all(str(values[word].type) == "vector<4xi32>" for word in words)
+    return high_product(b, core, values[words[0]], values[words[1]]) if len(words) == 2 else None
 
 
 def _widened_scalar(b: Builder, step: Step, vector: Value) -> Value | None:
@@ -81,10 +77,8 @@ def emit_body(
             result = b.value(step.name, [], type_, value=b.ir.DenseElementsAttr.get_splat(type_, attributes["value"]))
         elif (scalar := _widened_scalar(b, step, operands[0])) is not None:
             result = b.value("vector.broadcast", [scalar], type_)
-        elif (
-            core == "helium" and (words := _high_factors(body, len(arguments), step)) and _fill_registers(values, words)
-        ):
-            result = high_product(b, *(values[word] for word in words))
+        elif (high := _high_product(b, core, body, len(arguments), step, values)) is not None:
+            result = high
         elif not strict and step.name in _APPROXIMATED and str(step.type) == "f32":
             result = _APPROXIMATED[step.name](VectorMath(b, operands[0]), operands[0])
         elif (

@@ -18,8 +18,11 @@ from ..pipelines.manager import run_pipeline
 from .buffer_info import BufferInfo, BufferKind, BufferTable
 from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, symbol_of
 from .codegen import emit_object, lower, optimize
+from .footprint import TELLS_ITS_FRAME, Footprint, footprint_of, frame_sizes
 from .signature import export_only
 from .target import Target
+
+_TELLS_ITS_FRAME = '"{}"="{}"'.format(*TELLS_ITS_FRAME)
 
 
 class Entry(NamedTuple):
@@ -37,6 +40,7 @@ class Compiled:
     target: Target
     module: llvm.ModuleRef
     code: bytes
+    footprint: Footprint
 
     @property
     def arena_bytes(self) -> int | None:
@@ -48,15 +52,17 @@ class Compiled:
         """`kind` is obj, asm or llvm."""
         if kind == "obj":
             return self.code
-        text = str(self.module) if kind == "llvm" else self.target.machine().emit_assembly(self.module.clone())
-        return text.encode()
+        if kind == "llvm":
+            return str(self.module).replace(f" {_TELLS_ITS_FRAME}", "").encode()
+        with frame_sizes():
+            return self.target.machine().emit_assembly(self.module.clone()).encode()
 
 
 def _exported(name: str, inner: str, count: int) -> str:
     """A C function of `count` pointers that returns the status of `inner`."""
     pointers = ", ".join(f"ptr %p{i}" for i in range(count))
     return f"""
-define i32 @{name}({pointers}) {{
+define i32 @{name}({pointers}) {_TELLS_ITS_FRAME} {{
   %status = alloca i32
   store i32 0, ptr %status
   call void @{inner}({pointers}, ptr %status)
@@ -131,4 +137,7 @@ def compile_module(
         text += _exported(exported, inner, count)
     progress("generating machine code")
     optimized = optimize(text, target, functions)
-    return Compiled(made, lowered.reasons, target, optimized, emit_object(optimized, target))
+    with frame_sizes() as frames:
+        code = emit_object(optimized, target)
+    footprint = footprint_of(optimized, code, frames, functions, target)
+    return Compiled(made, lowered.reasons, target, optimized, code, footprint)

@@ -16,6 +16,7 @@ from ..pipelines.named import ToLLVM
 from .constants import move_constants
 from .extrema import expand_extrema
 from .failures import Failures
+from .footprint import TELLS_ITS_FRAME
 from .target import Target
 from .x87 import round_each_result
 
@@ -49,6 +50,13 @@ def _rename_definitions(root: Operation, entries: Collection[str]) -> None:
             op.attributes[_REFERENCES[op.name]] = ir_of(op).FlatSymbolRefAttr.get(names[symbol.value])
 
 
+def _ask_for_frames(root: Operation) -> None:
+    ir = ir_of(root)
+    wanted = ir.ArrayAttr.get([*map(ir.StringAttr.get, TELLS_ITS_FRAME)])
+    for op in (op for op in children(root) if op.name == "llvm.func" and has_body(op)):
+        op.attributes["passthrough"] = ir.ArrayAttr.get([*(attribute(op, "passthrough") or ()), wanted])
+
+
 def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: bool, in_process: bool) -> Lowered:
     """Code that runs `in_process` calls our allocator, and finds its large constants in our memory."""
     from mlir.dialects.llvm import translate_module_to_llvmir
@@ -69,6 +77,8 @@ def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: 
             expand_extrema(root)
         if target.uses_x87:
             round_each_result(root)
+        if not in_process:
+            _ask_for_frames(root)
         data = move_constants(root, target.pointer_width, out_of_module=in_process)
     declarations = (op for op in children(root) if op.name == "llvm.func" and not has_body(op))
     externals = {symbol_name(op): place_of(op.location) for op in declarations}

@@ -170,7 +170,8 @@ class Target:
             return "scalar"
         if not re.search(r"\.eabi_attribute\s+7, 77\b", assembly):  # Tag_CPU_arch_profile is 'M'.
             return "application"
-        return "helium" if "vmul.i32" in assembly else "dsp" if "smlabb" in assembly else "scalar"
+        signs: dict[Core, str] = {"helium": "vmul.i32", "dsp": "smlabb", "scalar": "mla"}
+        return next((core for core, instruction in signs.items() if instruction in assembly), "baseline")
 
     @property
     def alignment(self) -> int:

@@ -74,11 +74,18 @@ class Net:
     def op(self, name, operands, result, options=None, **fields):
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         custom = name if code == schema.BuiltinOperator.CUSTOM else None
-        self.codes.append(_table("OperatorCode", deprecatedBuiltinCode=min(code, 127), builtinCode=code, customCode=custom))
+        self.codes.append(
+            _table("OperatorCode", deprecatedBuiltinCode=min(code, 127), builtinCode=code, customCode=custom)
+        )
         inputs = [getattr(operand, "index", operand) for operand in operands]
-        self.ops.append(op := _table("Operator", opcodeIndex=len(self.codes) - 1, inputs=inputs, outputs=[result.index]))
+        self.ops.append(
+            op := _table("Operator", opcodeIndex=len(self.codes) - 1, inputs=inputs, outputs=[result.index])
+        )
         if options:
-            op.builtinOptionsType, op.builtinOptions = getattr(schema.BuiltinOptions, options), _table(options, **fields)
+            op.builtinOptionsType, op.builtinOptions = (
+                getattr(schema.BuiltinOptions, options),
+                _table(options, **fields),
+            )
         return result
 
     def _parameters(self, x, shape, axis, per_channel=True):
@@ -123,7 +130,9 @@ class Net:
     def pool(self, x, kind, size, stride, padding="valid"):
         (height, width), extents, fields = self._window(x, size, stride, padding)
         result = self.like(x, [x.shape[0], *extents, x.shape[3]])
-        return self.op(f"{kind}_POOL_2D", [x], result, "Pool2DOptions", filterHeight=height, filterWidth=width, **fields)
+        return self.op(
+            f"{kind}_POOL_2D", [x], result, "Pool2DOptions", filterHeight=height, filterWidth=width, **fields
+        )
 
     def add(self, a, b, activation=None):
         kind = ACTIVATIONS[activation]

@@ -20,7 +20,7 @@ _SUFFIXES = {"obj": ".o", "asm": ".s", "llvm": ".ll", "shared": ".so"}
 
 def _parser() -> Parser:
     parser = Parser("bufplan-compile", __doc__)
-    parser.add_argument("source", help="MLIR text or bytecode, or - for standard input")
+    parser.add_argument("source", help="MLIR text or bytecode, a .tflite model, or - for standard input")
     parser.option("--name", None, "the stem of the files and of the C names", default="net")
     parser.option("--out-dir", "DIR", "where to write; it is made if need be", type=Path, default=Path())
     parser.repeated("-e --entry", "NAME", "a function to compile, by default main; several share one arena")
@@ -84,3 +84,4 @@ def main(arguments: list[str]) -> None:
         raise BufplanError(f"cannot make the folder: {error.strerror}", str(folder)) from None
     write_outputs({folder / file: data for file, data in files.items()})
     print(f"wrote {', '.join(files)} in {folder}; arena: {'dynamic' if size is None else f'{size:,} bytes'}{why}")
+    print(compiled.footprint)

@@ -1,5 +1,6 @@
 from ...analysis.program import Program
 from ...dialect.bindings import attribute, collect, ir_of, mark_arguments, signature_of
+from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation
 from ...dialect.plan import NAME
 from .._base import Pass, register_pass, run_upstream
@@ -9,6 +10,7 @@ from ..rewrite.zero_points import CONVOLUTIONS, fold_zero_point
 
 _DECOMPOSE = "tosa-optional-decompositions"
 _TO_LINALG = "tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor"
+_RESIZE = "resize"
 _THE_REST = "tosa-to-arith{include-apply-rescale=true}"
 
 
@@ -25,6 +27,18 @@ def _keep_names(function: Operation) -> None:
             mark_arguments(function, NAME, {i: ir.StringAttr.get(name) for i, name in enumerate(names) if name}, table)
 
 
+def _keep_concatenation(op: Operation) -> None:
+    """Upstream would make a chain of insertions, which no band can run in tiles."""
+    axis = op.attributes["axis"].value
+    replace_op(op, [Builder.before(op).value("tensor.concat", list(op.operands), op.result.type, dim=axis)])
+
+
+def _floor_in_resize(division: Operation) -> None:
+    """Upstream rounds a coordinate before the first pixel towards zero, and so extrapolates where TOSA repeats it."""
+    if f'fused<"{_RESIZE}">' in str(division.location):
+        replace_op(division, [Builder.before(division).binary("floordivsi", *division.operands)])
+
+
 @register_pass("lower-tosa")
 class LowerTosa(Pass):
     """Turn TOSA into linalg on tensors, with zero points folded into biases, and rescales on 32-bit integers."""
@@ -37,7 +51,13 @@ class LowerTosa(Pass):
             _keep_names(function.handle)
         _on_functions(program, _DECOMPOSE)
         program.statistics["zero points folded"] += sum(map(fold_zero_point, collect(root, *CONVOLUTIONS)))
+        for op in collect(root, "tosa.concat"):
+            _keep_concatenation(op)
+        for op in collect(root, "tosa.resize"):
+            op.location = op.location.fused([op.location], ir_of(op).StringAttr.get(_RESIZE))
         _on_functions(program, _TO_LINALG)
+        for op in collect(root, "arith.divsi"):
+            _floor_in_resize(op)
         fold_upstream(program)
         for op in collect(root, "tosa.apply_scale"):
             expand_rescale(op)

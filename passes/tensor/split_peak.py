@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import partial
 
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Block
@@ -14,9 +15,9 @@ from ..rewrite.one_shot import forward_materializations
 from ..rewrite.schedule_writer import write_schedule
 
 
-def _price(point: Point) -> float:
-    """One percent of time is worth two of memory."""
-    return point.bytes * (1 + point.slowdown) ** 2
+def _price(core: Core, point: Point) -> float:
+    """One percent of time is worth two of memory; or one on a microcontroller, where memory decides what can run."""
+    return point.bytes * (1 + point.slowdown) ** (2 if core == "application" else 1)
 
 
 def _may_hold_bands(block: Block) -> bool:
@@ -70,5 +71,5 @@ class SplitPeak(Pass):
 
     def _pick(self, front: list[Point]) -> Point:
         if not self.target:
-            return min(front, key=_price)
+            return min(front, key=partial(_price, self.core))
         return next((point for point in front if point.bytes <= self.target), front[-1])

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Core = Literal["application", "scalar", "dsp", "helium"]
-"""The last three are microcontrollers: with nothing for bytes, with Arm's DSP extension, and with its vector extension."""
+Core = Literal["application", "baseline", "scalar", "dsp", "helium"]
+"""All but the first are microcontrollers, like the Cortex-M0, M3, M4 and M55."""
 
 _WORD = 4
 
@@ -83,6 +83,7 @@ _MICROCONTROLLER = Machine(
 """An instruction takes a cycle, wherever its data lies."""
 _CORES: dict[Core, Machine] = {
     "application": Machine(),
+    "baseline": replace(_MICROCONTROLLER, integer_accumulators=2),
     "scalar": _MICROCONTROLLER,
     "dsp": replace(_MICROCONTROLLER, dot=Dot(lanes=4, load=3, product=2)),
     "helium": replace(_MICROCONTROLLER, accumulators=6, dot=Dot(lanes=16, load=1, product=1)),

@@ -1,0 +1,53 @@
+"""Where the converter's TOSA does not compute what the `.tflite` file says, we repair it."""
+
+import numpy as np
+
+from ..dialect.bindings import collect, defining_op
+from ..dialect.builder import Builder
+from ..dialect.constants import constant_tensor
+from ..dialect.handles import Operation, Value
+
+
+def _maker(value: Value, name: str) -> Operation | None:
+    op = defining_op(value)
+    return op if op is not None and op.name == name else None
+
+
+def _saturate(cast: Operation) -> None:
+    """QUANTIZE of floats ends in a cast that would wrap around, where it must clamp."""
+    wide, narrow = cast.operands[0], cast.result.type.element_type
+    shifted = _maker(wide, "tosa.add")
+    rounded = _maker(wide if shifted is None else shifted.operands[0], "tosa.cast")
+    if rounded is None or "f" not in str(rounded.operands[0].type.element_type):
+        return
+    if str(wide.type.element_type) != "i32" or str(narrow) not in ("i8", "i16", "ui8"):
+        return
+    b, limits = Builder.before(cast), np.iinfo(str(narrow).replace("i", "int"))
+    for name, limit in (("tosa.maximum", limits.min), ("tosa.minimum", limits.max)):
+        wide = b.value(name, [wide, constant_tensor(b, np.full([1] * wide.type.rank, limit, np.int32))], wide.type)
+    cast.operands[0] = wide
+
+
+def _numbers(shape: Value) -> list[int]:
+    maker = _maker(shape, "tosa.const_shape")
+    return [] if maker is None else np.array(maker.attributes["values"]).astype(np.int64).tolist()
+
+
+def _round_down(resize: Operation) -> None:
+    """RESIZE_NEAREST_NEIGHBOR with neither of its flags takes the pixel before, and TOSA's the nearest."""
+    source, (scale, offset, border) = resize.operands[0], map(_numbers, list(resize.operands)[1:])
+    if "NEAREST" not in str(resize.attributes["mode"]) or offset != [0, 0] or not scale or not border:
+        return
+    ratios = zip(scale[::2], scale[1::2], source.type.shape[1:3], resize.result.type.shape[1:3])
+    if all(numerator * old == denominator * new for numerator, denominator, old, new in ratios):
+        b, halves = Builder.before(resize), [numerator // 2 for numerator in scale[::2]]
+        for position, numbers in ((2, offset), (3, border)):
+            values = b.ir.Attribute.parse(f"dense<{[n - half for n, half in zip(numbers, halves)]}> : tensor<2xindex>")
+            resize.operands[position] = b.value("tosa.const_shape", [], resize.operands[position].type, values=values)
+
+
+def repair(root: Operation) -> None:
+    for op in collect(root, "tosa.cast"):
+        _saturate(op)
+    for op in collect(root, "tosa.resize"):
+        _round_down(op)
