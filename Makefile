@@ -29,6 +29,9 @@ bench: .venv/.installed-bench
 	for models in ../shared/long build/models/small build/models/large; do for run in memory.py releases.py; do \
 	  $(BIN)/python benchmarks/$$run --models $$models || exit; done; done
 	$(BIN)/python benchmarks/lengths.py --models build/models/decoders
+	$(BIN)/python benchmarks/tiny.py
+	$(BIN)/python benchmarks/tiny_architectures.py build/models/tiny
+	$(BIN)/python benchmarks/tiny.py --models build/models/tiny --cores m4,m55
 
 clean:
 	rm -rf .venv build *.egg-info

@@ -78,6 +78,7 @@ class Fusion:
     def __init__(self, function: Function, sums: Mapping[Op, Op] | None = None) -> None:
         """`sums` has the integer sums that may be taken in, each with its root. There are then no other roots."""
         self._sums = sums or {}
+        self._epilogues = set(self._sums.values())
         self._snapshot = snapshot = function.snapshot
         self._sizes = function.sizes
         self._ops = {op: found for op, found in function.structured.items() if self._is_plain(op, found)}
@@ -97,8 +98,7 @@ class Fusion:
 
     def groups(self) -> Iterator[Group]:
         """One for each op that is still needed, last op first."""
-        roots = set(self._sums.values() or self._ops)
-        for op in filter(roots.__contains__, reversed(self._ops)):
+        for op in (op for op in reversed(self._ops) if op in self._epilogues or not self._sums):
             if not all(self._is_spent(result) for result in op.results) or op.side_effects:
                 group = self._grow(op)
                 if self._sizes_agree(group):
@@ -252,7 +252,7 @@ class Fusion:
 
     def _may_take_in(self, group: Group, read: Read, producer: Op, alone: bool) -> bool:
         structured, root = self._ops.get(producer), group.root
-        if not structured or len(producer.results) != 1 or not structured.is_pure:
+        if not structured or len(producer.results) != 1 or not structured.is_pure or producer in self._epilogues:
             return False
         if not structured.is_elementwise and self._sums.get(producer) is not root:
             return False

@@ -15,6 +15,11 @@ def _at(op: Op) -> str:
     return f"'{op.name}' at {place_of(op.location)}"
 
 
+def is_handed_over(function: Function, buffer: ValueId) -> bool:
+    """Whether it is returned, and is then the caller's."""
+    return buffer in function.points_to.returned and not has_io_in_arena(function.handle)
+
+
 def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -> dict[ValueId, str]:
     """For each alloc that cannot live in an arena, the reason."""
     reasons = {}
@@ -27,7 +32,7 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -
         elsewhere = [free for free in points_to.frees.get(buffer, ()) if free.name != "memref.dealloc"]
         if buffer in points_to.captured:
             reasons[buffer] = f"{_at(points_to.captured[buffer])} may keep a pointer to it"
-        elif buffer in points_to.returned and not has_io_in_arena(function.handle):
+        elif is_handed_over(function, buffer):
             reasons[buffer] = "it is returned"
         elif elsewhere:
             reasons[buffer] = f"{_at(elsewhere[0])} frees it"

@@ -15,7 +15,7 @@ from ..dialect.semantics import WRITE
 from ..dialect.types import element_alignment, element_bytes, is_identity
 from ..dialect.units import Bytes
 from .alignment import suffices
-from .plannable import is_simple
+from .plannable import is_handed_over, is_simple
 from .program import Function
 from .snapshot import Block, Op, Position, Snapshot, ValueId
 
@@ -162,7 +162,7 @@ def read_storage(function: Function, root: ValueId, block: Block) -> Storage | N
         return None
     if alloc and not is_simple(function, root):
         return None
-    is_temporary = alloc is not None and root not in function.points_to.returned
+    is_temporary = alloc is not None and not is_handed_over(function, root)
     # In its new place it may be aligned for its elements and no more.
     movable = is_temporary and suffices(function, root, element_alignment(type_.element_type))
     size = function.sizes.typical_bytes(root) if is_temporary else Bytes(0)

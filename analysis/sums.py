@@ -26,15 +26,22 @@ def _width(function: Function, value: ValueId) -> int:
     return element_bytes(function.snapshot.types[value].element_type) or 0
 
 
+def _varying_inputs(function: Function, op: Op) -> list[ValueId]:
+    """The tensors, apart from constants and those that only give a shape."""
+    snapshot = function.snapshot
+    makers = {
+        v: snapshot.defining_op(v) for v in op.operands[: function.structured[op].inputs] if snapshot.is_tensor[v]
+    }
+    return [v for v, maker in makers.items() if not maker or not (maker.name == "arith.constant" or maker.traits.blank)]
+
+
 def _is_worth_fusing(function: Function, op: Op) -> bool:
-    structured, snapshot, size = function.structured[op], function.snapshot, function.sizes.typical_bytes
+    structured, size = function.structured[op], function.sizes.typical_bytes
     parallel = {subscript.loop for subscript in structured.maps[-1]}
     depths = [trips for loop, trips in enumerate(structured.sizes) if loop not in parallel]
     if len(op.results) != 1 or min(depths, default=0) < 1 or max(depths) == 1 or term_of(structured) is None:
         return False
-    makers = {v: snapshot.defining_op(v) for v in op.operands[: structured.inputs] if snapshot.is_tensor[v]}
-    made = (v for v, maker in makers.items() if not maker or not (maker.name == "arith.constant" or maker.traits.blank))
-    return all(size(v) // _width(function, v) < _FEW * size(op.results[0]) for v in made)
+    return all(size(v) // _width(function, v) < _FEW * size(op.results[0]) for v in _varying_inputs(function, op))
 
 
 def _only_user(function: Function, value: ValueId) -> Op | None:
@@ -56,7 +63,7 @@ def _last_of_epilogue(function: Function, op: Op) -> Op | None:
         last = _only_user(function, last.results[0])
     while last and (following := _only_user(function, last.results[0])):
         is_wider = _width(function, following.results[0]) > _width(function, last.results[0])
-        if is_wider or function.structured[following].inputs > 1:
+        if is_wider or len(_varying_inputs(function, following)) > 1:
             break
         last = following
     return last

@@ -145,6 +145,8 @@ def mark_arguments(
     function: Operation, name: str, values: Mapping[int, Attribute | None], table: str = "arg_attrs"
 ) -> None:
     """Sets an attribute on the arguments at some positions, or with None removes it. `res_attrs` is for results."""
+    if not values:  # Upstream aborts on an empty table.
+        return
     ir, old, types = ir_of(function), attribute(function, table), signature_of(function)[table == "res_attrs"]
     entries = [{e.name: e.attr for e in entry} for entry in old or [()] * len(types)]
     for position, value in values.items():

@@ -1,4 +1,4 @@
-"""The instructions of Cortex-M cores for quantized layers. A *dot* adds the products of two runs of bytes to one sum."""
+"""Instructions of Cortex-M cores for quantized layers. A *dot* adds the products of two runs of bytes to one sum."""
 
 from ..dialect.builder import Builder
 from ..dialect.handles import Value

@@ -1,7 +1,9 @@
 """A kernel whose body holds a `bufplan.sum` is a reduction into registers, between a start and a finish."""
 
 from dataclasses import replace
+from typing import cast
 
+from ..dialect.handles import Type
 from ..dialect.plan import SUM
 from .kernel import Body, Call, Step
 
@@ -31,6 +33,6 @@ def with_sum_in_registers(call: Call) -> Call:
     body = Body((*term.steps, addition), (first + 1 + len(term.steps),), (sums,))
     finish = _part(kernel.body, first, result, given | {first + position: sums}, output)
     loops = tuple(loop._replace(strides=(*loop.strides, loop.strides[output])) for loop in kernel.loops)
-    elements = (*kernel.elements, total.type)
+    elements = (*kernel.elements, cast(Type, total.type))
     parted = replace(kernel, loops=loops, elements=elements, body=body, start=start, finish=finish, stores_sums=False)
     return Call(parted, [*call.arguments, call.arguments[output]], call.scalars)

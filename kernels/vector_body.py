@@ -32,11 +32,17 @@ def _high_product(b: Builder, core: Core, body: Body, first: int, step: Step, va
         maker = body.steps[value - first] if value >= first else None
         return maker.operands if maker and maker.name == name and str(maker.type) == "i64" else ()
 
+    def word(factor: int) -> Value | None:
+        """What was widened to give it."""
+        if (number := _constant(body, factor - first)) is not None and abs(number) < 1 << 31:
+            return b.constant(number, b.ir.VectorType.get(values[factor].type.shape, step.type))
+        return next((values[narrow] for narrow in operands(factor, "arith.extsi")), None)
+
     shifted = operands(step.operands[0], "arith.shrsi") if step.name == "arith.trunci" else ()
     if not shifted or str(step.type) != "i32" or _constant(body, shifted[1] - first) != 32:
         return None
-    words = [word for factor in operands(shifted[0], "arith.muli") for word in operands(factor, "arith.extsi")]
-    return high_product(b, core, values[words[0]], values[words[1]]) if len(words) == 2 else None
+    words = [found for factor in operands(shifted[0], "arith.muli") if (found := word(factor)) is not None]
+    return high_product(b, core, *words) if len(words) == 2 else None
 
 
 def _widened_scalar(b: Builder, step: Step, vector: Value) -> Value | None:

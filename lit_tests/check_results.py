@@ -1,4 +1,4 @@
-"""`check_results.py FILE PIPELINE`: each public function keeps its results, and gains no leak."""
+"""`check_results.py FILE PIPELINE [REFERENCE]`: each public function keeps its results, and gains no leak."""
 
 import copy
 import sys
@@ -11,12 +11,13 @@ from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 
 path, pipeline = Path(sys.argv[1]), sys.argv[2]
+reference = Path(sys.argv[3]) if sys.argv[3:] else path
 module = load(path)
 functions = [op for op in module.body if op.operation.name == "func.func" and not is_private(op)]
 assert functions
 for function in functions:
     name, frees = function.name.value, "memref.alloc" not in str(function) or "memref.dealloc" in str(function)
-    before, after = (jit(path, name, passes) for passes in ("bufferize,convert-linalg-to-loops", pipeline))
+    before, after = jit(reference, name, "bufferize,convert-linalg-to-loops"), jit(path, name, pipeline)
     for number in range(4):
         rng = np.random.default_rng(number)
         arguments = [

@@ -97,6 +97,10 @@ def _class(entry: Entry, qualified: str) -> str:
     arguments, results = interface.signature.arguments, interface.signature.results
     counts = [sum((p.shape or ()).count(None) for p in side) for side in (arguments, results)]
     values = {"name": name, "NAME": name.upper(), "cls": cls, "arg_dims": counts[0] + 1, "result_dims": counts[1] + 1}
+    for kind, side in (("arg", arguments), ("result", results)):
+        values[f"{kind}_offsets"] = (
+            "".join(f"{-1 if p.arena_offset is None else p.arena_offset}, " for p in side) + "-1"
+        )
     taken = set(re.findall(r"\w+", _template("class.h.in", accessors="", **values)))
     accessors = _accessors("arg", arguments, taken) + _accessors("result", results, taken)
     text = _template("class.h.in", accessors=accessors, **values)

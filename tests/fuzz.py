@@ -1,4 +1,4 @@
-"""Differential testing on generated programs of four kinds, on all cores."""
+"""Differential testing on generated programs of several kinds, on all cores."""
 
 import argparse
 import sys
@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import programs
 import tensor_programs
+import test_arena_io
 import test_bands
 from support import INPUTS, STOCK, outcomes, transform, without_llvm_optimization
 
@@ -32,6 +33,7 @@ ON_TENSORS = [
     "bufferize",
     "simplify",
     "fuse-elementwise",
+    "fuse-sums,lay-out-weights",
     "reorder",
     "rematerialize",
     "split-peak{slack=3}",
@@ -105,6 +107,7 @@ CHECKS = {
     "donation": check_donation_seed,
     "memref": check_memref_seed,
     "band": test_bands.check_any_schedule,
+    "io": test_arena_io.check_chain,
 }
 
 
@@ -135,6 +138,7 @@ def main():
     parser.add_argument("--donation", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
+    parser.add_argument("--io", type=int, default=500, metavar="COUNT")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()

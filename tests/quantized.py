@@ -185,3 +185,11 @@ def reference(file, inputs, count=1):
         interpreter.set_input(array, position)
     interpreter.invoke()
     return [interpreter.get_output(position) for position in range(count)]
+
+
+def keyword_spotter(net):
+    """The model of examples/cortex_m."""
+    x = net.conv(net.input(1, 49, 10, 1), 24, (10, 4), 2)
+    for _ in range(2):
+        x = net.conv(net.depthwise(x), 24)
+    return net.softmax(net.dense(net.pool(x, "AVERAGE", x.shape[1:3], 1), 8))

@@ -102,6 +102,45 @@ class ResultsOverInputs:
         return p.mix(p.mix(p.tensor_of(p.input(6, kind="memref"))))
 
 
+class ResultsOverInputsOfOtherSizes:
+    def result_is_larger(p):
+        return p.einsum("i,ij->ij", p.mix(p.temporary(8)), p.input(8, 3))
+
+    def result_is_smaller(p):
+        return p.einsum("ij->i", p.mix(p.temporary(8, 3)))
+
+    def reads_start_late(p):
+        return p.einsum("ij->i", p.mix(p.pad(p.temporary(10), 6)).reshape(8, 2))
+
+    def reads_end_early(p):
+        return p.einsum("i,ij->ij", p.mix(p.temporary(12)[:6]), p.input(6, 4))
+
+    def a_second_reader_is_behind(p):
+        t = p.temporary(9)
+        return p.einsum("i,ij->ij", p.mix(t[3:], t[:6]), p.input(6, 2))
+
+    def writer_reads_it_too(p):
+        t = p.temporary(6)
+        return p.einsum("i,i,ij->ij", p.mix(p.input(6)), t, p.input(6, 3))
+
+    def it_is_also_needed_whole(p):
+        t = p.temporary(6)
+        return p.einsum("i,ij->ij", p.einsum("i,j->i", t, t), p.input(6, 3))
+
+    def it_has_another_type(p):
+        return p.einsum("i,ij->ij", p.mix(p.temporary(8)), p.input(8, 3), element="i8")
+
+    def it_is_read_by_columns(p):
+        return p.einsum("j,jk->jk", p.einsum("ij->j", p.temporary(3, 6)), p.input(6, 2))
+
+    def result_is_written_by_columns(p):
+        return p.einsum("j,ij->ij", p.mix(p.temporary(6)), p.input(3, 6))
+
+    def it_is_the_init_of_a_later_op(p):
+        t = p.temporary(6)
+        return p.opaque(p.einsum("i,ij->ij", p.mix(t), p.input(6, 2))), p.mix(p.input(6), into=t)
+
+
 class Effects:
     def unused_rows_are_checked(p):
         return p.mix(p.nonzero(p.input(9, ends_in_zero=True))[:6])
@@ -193,7 +232,7 @@ class Joins:
 
 NEAR_MISSES = {
     name: build
-    for group in (Stages, TilesInPlace, ResultsOverInputs, Effects, Nests, Joins)
+    for group in (Stages, TilesInPlace, ResultsOverInputs, ResultsOverInputsOfOtherSizes, Effects, Nests, Joins)
     for name, build in vars(group).items()
     if not name.startswith("_")
 }
@@ -210,7 +249,7 @@ def schedules_with_one_move(problem, may_nest):
                 yield move.before, [*late, last]
                 if may_nest and last.band and (trip := trip_of(last.band, last.step)):
                     for inner in schedules_with_one_move(Schedules(trip.graph, Machine(), is_trip=True).problem, False):
-                        yield move.before, [*late, last._replace(inner=inner_of(last.band, trip, inner))]
+                        yield move.before, [*late, last.with_inner(inner_of(last.band, trip, inner))]
 
     def whole(state):
         before, placed = next(options(state)) if state.ahead else (None, None)

@@ -28,7 +28,7 @@ def any_schedule(rng):
             *late, last = move.placed(rng.choice(np.flatnonzero(np.isfinite(move.cycles))))
             if last.band and may_nest and rng.random() < 0.6 and (trip := trip_of(last.band, last.step)):
                 inner, _ = schedule(Schedules(trip.graph, Machine(), is_trip=True), None, may_nest=False)
-                last = last._replace(inner=inner_of(last.band, trip, inner))
+                last = last.with_inner(inner_of(last.band, trip, inner))
             placed[:0] = [*late, last]
             state = move.before
         return placed, 0

@@ -66,8 +66,11 @@ def arguments_of(options: argparse.Namespace) -> Arguments:
     return Arguments(dict(options.shape), dict(options.max_shape), donate)
 
 
-def add_planning_options(parser: Parser) -> None:
+def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
     add_argument_options(parser)
+    parser.set_defaults(io_in_arena=False)
+    if io_in_arena:
+        parser.switch("--io-in-arena", "arguments and results lie in the arena, and their bytes are reused")
     parser.option("--memory-limit", "SIZE", "fit the arena in this size, such as 2MiB, or fail", type=size)
     parser.switch("--no-split", "do not split or recompute at the peak")
     parser.option("--effort", None, "how long to search for a tight packing", choices=list(EFFORTS), default="default")
@@ -77,4 +80,4 @@ def add_planning_options(parser: Parser) -> None:
 def planning_options(options: argparse.Namespace) -> str:
     """Those flags as options of `bufplan-plan`."""
     limit = "" if options.memory_limit is None else f" memory-limit={options.memory_limit}"
-    return f"split={not options.no_split} effort={options.effort}{limit}"
+    return f"split={not options.no_split} effort={options.effort} io-in-arena={options.io_in_arena}{limit}"

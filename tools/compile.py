@@ -31,9 +31,8 @@ def _parser() -> Parser:
     parser.option("--class-name", "NAME", "the C++ class, as in app::models::Net; by default from --name")
     parser.switch("--test-program", "also write NAME_test.c, which runs and times the function")
     parser.switch("--allow-heap", "call malloc for what cannot be planned")
-    parser.switch("--io-in-arena", "arguments and results lie in the arena, and their bytes are reused")
     parser.switch("--strict-fp", "no reassociation, FMA or approximations")
-    add_planning_options(parser)
+    add_planning_options(parser, io_in_arena=True)
     return parser
 
 
@@ -65,8 +64,7 @@ def main(arguments: list[str]) -> None:
     target = Target.choose(options.target, options.cpu, options.features)
     module = read_module(*read_input(options.source), new_context(options.allow_unregistered_dialect))
     with progress() as show:
-        planning = f"{planning_options(options)} io-in-arena={options.io_in_arena}"
-        settings = planning, options.allow_heap, options.strict_fp
+        settings = planning_options(options), options.allow_heap, options.strict_fp
         compiled = compile_module(module, name, entries, arguments_of(options), target, *settings, show)
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
     size, staged = compiled.arena_bytes, [e.interface for e in compiled.entries if e.interface.stages_results]

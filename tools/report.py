@@ -93,7 +93,7 @@ def main(arguments: list[str]) -> None:
     for form, text in _FORMS.items():
         parser.option(f"--{form}", "FILE", f"write {text}; to standard output without FILE", nargs="?", const="-")
     parser.option("--pipeline", "TEXT", "passes that make the plan, in place of bufplan-plan")
-    add_planning_options(parser)
+    add_planning_options(parser, io_in_arena=True)
     options = parser.parse(arguments)
     load_extensions(options)
     data, name = read_input(options.source)

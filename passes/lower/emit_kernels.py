@@ -166,7 +166,7 @@ class EmitKernels(Pass):
         inside.op("func.return")
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
-        """Each iteration loads, computes and stores before the next. Only sums that are never stored stay in registers."""
+        """Each iteration loads, computes and stores before the next. Only a narrowed sum stays in a register."""
         loops = tuple(loop._replace(parallel=loop.parallel or kernel.stores_sums) for loop in kernel.loops)
         schedule = Schedule(None, 1, order=tuple(d for d, loop in enumerate(loops) if loop.parallel))
         KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self.core).emit(b, arguments)

@@ -5,12 +5,14 @@ shifts by more than 31, it first adds 2**30 to the product, or takes that away f
 the same for every value.
 """
 
+from typing import cast
+
 import numpy as np
 
 from ...dialect.bindings import constant_of, defining_op
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import array_of
-from ...dialect.handles import Operation, Value
+from ...dialect.handles import BlockHandle, Operation, Value
 
 _LEAST_SHIFT, _MOST_SHIFT = 3, 62  # Below that, the rounding of the low half would overflow. TOSA allows no more.
 _NO_WRAP = 1 << 30  # A result that is rounded twice is no larger, so adding less than this does not wrap.
@@ -20,9 +22,10 @@ def _possible(value: Value) -> np.ndarray | None:
     """The numbers that a scalar may be: a constant, or an element of a constant input of the linalg op around it."""
     if (number := constant_of(value)) is not None:
         return np.array([number])
-    if defining_op(value) is not None or (owner := value.owner.owner.operation).name != "linalg.generic":
+    block = cast(BlockHandle, value.owner)
+    if defining_op(value) is not None or (owner := block.owner.operation).name != "linalg.generic":
         return None
-    position = list(value.owner.arguments).index(value)
+    position = list(block.arguments).index(value)
     return array_of(owner.operands[position]) if position < owner.attributes["operandSegmentSizes"][0] else None
 
 

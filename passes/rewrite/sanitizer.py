@@ -1,4 +1,4 @@
-"""Poisons each slot when it dies, and asserts that no op writes past its end. Slots that rotate or move are left alone."""
+"""Poisons each slot when it dies, and asserts that no op writes past its end, unless it rotates or moves."""
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Op

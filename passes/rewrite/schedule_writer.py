@@ -135,8 +135,8 @@ def _lay_over(tasks: TaskWriter, overlay: Overlay, places: _Places) -> None:
     """Gives the result and the input their places in a common buffer, which may be that of the input."""
     b, (result, old, gap) = tasks.b, overlay
     common = flat_view(b, places[old].buffer)
-    if overlay.count != old.count:
-        source, common = common, tasks.buffer((overlay.count,), old.element)
+    if overlay.length != old.count:
+        source, common = common, tasks.buffer((overlay.length,), old.element)
         b.op(MOVE, [source, flat_view(b, common, gap, usual(old.count))])
     places[result], places[old] = Place(common), Place(common, gap)
 

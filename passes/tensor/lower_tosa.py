@@ -54,7 +54,7 @@ class LowerTosa(Pass):
         for op in collect(root, "tosa.concat"):
             _keep_concatenation(op)
         for op in collect(root, "tosa.resize"):
-            op.location = op.location.fused([op.location], ir_of(op).StringAttr.get(_RESIZE))
+            op.location = ir_of(op).Location.fused([op.location], ir_of(op).StringAttr.get(_RESIZE))
         _on_functions(program, _TO_LINALG)
         for op in collect(root, "arith.divsi"):
             _floor_in_resize(op)

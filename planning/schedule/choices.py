@@ -68,6 +68,10 @@ class Placed(NamedTuple):
     def nodes(self) -> list[Node]:
         return [stage.cut.node for stage in self.band.stages.values()] if self.band else [self.node]
 
+    def with_inner(self, inner: Inner) -> Placed:
+        """Its trips then read in another order than the one that an overlay counts on."""
+        return self._replace(inner=inner, overlay=None)
+
     def overwritten(self) -> dict[Tensor, Tensor]:
         """For some results, the dying input whose buffer they take."""
         return self.band.overwritten() if self.band and (not self.inner or self.inner.trip.is_in_step) else {}

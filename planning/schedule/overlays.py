@@ -21,13 +21,13 @@ class Overlay(NamedTuple):
     """The element of the common buffer at which the input starts."""
 
     @property
-    def count(self) -> int:
+    def length(self) -> int:
         """The elements of the common buffer."""
         return max(self.gap + usual(self.old.count), usual(self.result.count))
 
     @property
     def bytes(self) -> int:
-        return self.count * self.result.width * self.result.weight
+        return self.length * self.result.width * self.result.weight
 
     @property
     def saved(self) -> int:
@@ -36,7 +36,7 @@ class Overlay(NamedTuple):
     @property
     def moved(self) -> int:
         """The bytes that are copied into and out of the common buffer."""
-        return sum(tensor.bytes for tensor in (self.old, self.result) if tensor.count != self.count)
+        return sum(tensor.bytes for tensor in (self.old, self.result) if tensor.count != self.length)
 
 
 def _lead(writer: Stage, reader: Stage, need: Need) -> int | None:
@@ -50,7 +50,8 @@ def _lead(writer: Stage, reader: Stage, need: Need) -> int | None:
     read, reading = step * reader.first + low, step * reader_span
     last = Fraction(inputs - read, reading)
     corners = (last, min(Fraction(-read, reading), last), min(Fraction(results - written, writing), last))
-    return math.ceil(max(min(written + writing * at, results) - max(read + reading * at, 0) for at in corners))
+    fronts = ((written + writing * share, read + reading * share) for share in corners)
+    return math.ceil(max(min(writes, Fraction(results)) - max(reads, Fraction(0)) for writes, reads in fronts))
 
 
 def _overlay(band: Band, writer: Stage, old: Tensor) -> Overlay | None:

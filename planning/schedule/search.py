@@ -96,7 +96,7 @@ class Schedules:
         before, sizes = with_tiles(self.problem, move.after, band, Tiles(tiles, tiles + 1), trip.is_in_step)
         all_trips = usual(band.sink.span) / usual(step) * inside.problem.total_cycles
         cycles = base + all_trips * np.array([point.slowdown for point in front])
-        return Move(before, move.after, sizes, cycles, lambda n: [placed._replace(inner=inners[n], overlay=None)])
+        return Move(before, move.after, sizes, cycles, lambda n: [placed.with_inner(inners[n])])
 
     def _made_again(self, band: Band, step: Size, trip: Trip) -> float:
         """The cycles for the rows that two trips both make."""

@@ -1,0 +1,82 @@
+"""Quantized models as firmware on emulated boards, built by examples/cortex_m."""
+
+import json
+import math
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from support import BIN, ROOT, require, tool
+
+quantized = pytest.importorskip("quantized", reason="needs the extra `micro`", exc_type=ImportError)
+
+EXAMPLE = ROOT / "examples" / "cortex_m"
+M4 = "--target", "thumbv7em-none-eabihf", "--cpu", "cortex-m4", "--io-in-arena"
+OWN_INSTRUCTIONS = {"m0": {"muls"}, "m4": {"smlad", "sxtb16"}, "m7": {"smlad"}, "m55": {"vmlava.s8", "vmulh.s32"}}
+
+
+def run_firmware(model, shape, core, folder):
+    """Asserts that it prints what tflite-micro gives. Returns all that `make` printed."""
+    require("make", "arm-none-eabi-gcc", "qemu-system-arm")
+    settings = f"MODEL={model}", f"CORE={core}", f"OUT={folder}", f"COMPILE={BIN / 'bufplan-compile'}"
+    done = subprocess.run(["make", "-s", "-C", EXAMPLE, *settings], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    sensor = (np.arange(math.prod(shape)) ** 2 // 7 % 101 - 50).astype(np.int8).reshape(shape)
+    (expected,) = quantized.reference(model.read_bytes(), [sensor])
+    assert [*map(int, re.search("output:(.*)", done.stdout)[1].split())] == expected.ravel().tolist()
+    assert len(np.unique(expected)) > 3
+    return done.stdout
+
+
+def test_the_example(tmp_path):
+    net = quantized.Net()
+    assert (EXAMPLE / "model.tflite").read_bytes() == net.file(quantized.keyword_spotter(net))
+    said = run_firmware(EXAMPLE / "model.tflite", net.inputs[0].shape, "m4", tmp_path)
+    printed = {name: int(size.replace(",", "")) for name, size in re.findall(r"(\w+): ([\d,]+) bytes", said)}
+    table = subprocess.check_output(["arm-none-eabi-size", "-A", tmp_path / "net.o"], text=True)
+    for name, section in (("code", "text"), ("constants", "rodata")):
+        assert printed[name] == sum(map(int, re.findall(rf"(?m)^\.{section}\S* +(\d+)", table)))
+    assert printed["arena"] < 25 * 5 * 24, "less than one layer's output"
+    assert re.search(r"class \d, with a score of \d+%", said) and 0 < printed["stack"] <= 1024
+    assert "#define NET_ARENA_ALIGNMENT 4\n" in (tmp_path / "net.h").read_text()
+
+
+def awkward(net):
+    """Each kind of kernel, with rests along every loop. Nothing averages its errors away."""
+    x = net.conv(net.input(1, 29, 23, 3), 11, 3, 2, activation="relu6")
+    y = net.conv(net.depthwise(net.conv(x, 37), 3), 11, activation=None)
+    x = net.pool(net.add(x, y), "MAX", 3, 1, "same")
+    x = net.conv(net.depthwise(x, 5, 2, multiplier=2, activation=None), 19, (2, 3), dilation=2)
+    x = net.conv(net.pool(x, "AVERAGE", 2, 1), 7, 3, activation=None)
+    return net.reshape(net.dense(net.reshape(x, 5, math.prod(x.shape) // 5), 51), 1, 255)
+
+
+@pytest.mark.parametrize("core", OWN_INSTRUCTIONS)
+def test_each_core_is_exact_with_its_own_instructions(core, tmp_path):
+    net = quantized.Net()
+    (model := tmp_path / "model.tflite").write_bytes(net.file(awkward(net)))
+    run_firmware(model, net.inputs[0].shape, core, tmp_path)
+    listing = subprocess.check_output(
+        ["arm-none-eabi-objdump", "-dr", "-m", "armv8.1-m.main", tmp_path / "net.o"], text=True
+    )
+    assert OWN_INSTRUCTIONS[core] <= set(listing.split()) and "__aeabi_lmul" not in listing
+
+
+@pytest.fixture(scope="module")
+def image_model(tmp_path_factory):
+    """Its input takes 12,288 bytes, and its result 4,096."""
+    net, path = quantized.Net(), tmp_path_factory.mktemp("model") / "model.tflite"
+    x = net.conv(net.input(1, 64, 64, 3), 12, 3, 2)
+    path.write_bytes(net.file(net.conv(net.depthwise(net.conv(net.depthwise(x), 24), 3, 2), 16)))
+    return path
+
+
+def test_only_bytes_are_stored(image_model):
+    (arena,) = json.loads(tool("report", image_model, "--io-in-arena", "--json").stdout)["arenas"]
+    assert {buffer["type"][-4:] for buffer in arena["buffers"]} == {"xi8>"}
+
+
+def test_the_limit_counts_the_input_whose_bytes_the_result_reuses(image_model, tmp_path):
+    refused = tool("compile", image_model, *M4, "--memory-limit", "12000", "--out-dir", tmp_path, status=1)
+    assert 12_288 < int(re.search(r"the least found is (\d+)", refused.stderr)[1]) < 12_288 + 4_096
