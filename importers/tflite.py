@@ -16,7 +16,7 @@ from ..pipelines.source import parse
 from .flatbuffer import Model, Quantization
 from .repairs import repair
 
-_IDENTIFIER = b"TFL3"
+_IDENTIFIER = b"\0TFL3"  # It follows the offset of the root table, whose last byte is in no text.
 _NEEDED = ("tosa_converter_for_tflite", "flatbuffers")
 _CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "model.tflite", "--text", "-o", "model.mlir"]
 _LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?(?:tfl?\.|tosa\.(?=custom))(\w+)[^\n]*', re.MULTILINE)
@@ -25,7 +25,7 @@ _CONSTANTS = re.compile("pseudo_.*|no_value")
 
 
 def is_tflite(data: bytes) -> bool:
-    return data[4:8] == _IDENTIFIER
+    return data[3:8] == _IDENTIFIER
 
 
 def _convert(data: bytes, name: str) -> bytes:

@@ -37,7 +37,7 @@ class FitMemory(Pass):
     split: bool = option(True, "if false, only check the limit")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def run(self, program: Program) -> None:
         run_pipeline(program.root, self._choose(program))

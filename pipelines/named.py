@@ -38,7 +38,7 @@ class Plan(Pipeline):
     vector_bits: int = option(256, "the width of the target's vector registers")
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
-    core: Core = option("application", "the kind of core")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
 
     def expand(self) -> str:
@@ -86,7 +86,7 @@ class ToLLVM(Pipeline):
     vector_bits: int = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
-    core: Core = option("application", "the kind of core")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def to_loops(self) -> str:
         settings = f"vector-bits={self.vector_bits} core={self.core} strict-fp={self.strict_fp}"

@@ -70,6 +70,7 @@ class Platform:
     index: type = np.int32
 
 
+STRICT = ["-Wall", "-Wextra", "-Werror"]
 BARE = "arm-none-eabi-gcc -nostartfiles --specs=nosys.specs"
 PLATFORMS = {
     "host": Platform("", "cc", "", np.int64),
@@ -114,3 +115,14 @@ class Native:
         assert done.returncode == 0 and len(done.stdout) == sum(array.nbytes for array in like), done.stderr
         starts = np.cumsum([0, *(array.nbytes for array in like)])
         return [np.frombuffer(done.stdout, a.dtype, a.size, at).reshape(a.shape) for a, at in zip(like, starts)]
+
+
+def build(folder, compiler, source, *rest):
+    path = folder / ("main.cc" if compiler == "c++" else "main.c")
+    path.write_text(source)
+    standard = ["-std=c++11"] if compiler == "c++" else ["-std=c99", "-pedantic", "-D_POSIX_C_SOURCE=200112L"]
+    subprocess.run(
+        [compiler, *standard, *STRICT, path, *sorted(folder.glob("*.o")), *rest, "-lm", "-o", folder / "main"],
+        check=True,
+    )
+    return folder / "main"

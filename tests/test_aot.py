@@ -3,12 +3,12 @@ import subprocess
 import models
 import numpy as np
 import pytest
+from native import build
 from support import ROOT, require, tool
 
 from bufplan.runtime import BufferInfo, BufferKind, BufferTable, BufplanError
 
 MLP, CASES = ROOT / "examples" / "mlp.mlir", ROOT / "tests" / "cases"
-STRICT = ["-Wall", "-Wextra", "-Werror"]
 STREAMING = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,17 +25,6 @@ int main(void) {
   return 0;
 }
 """
-
-
-def build(folder, compiler, source, *rest):
-    path = folder / ("main.cc" if compiler == "c++" else "main.c")
-    path.write_text(source)
-    standard = ["-std=c++11"] if compiler == "c++" else ["-std=c99", "-pedantic", "-D_POSIX_C_SOURCE=200112L"]
-    subprocess.run(
-        [compiler, *standard, *STRICT, path, *sorted(folder.glob("*.o")), *rest, "-lm", "-o", folder / "main"],
-        check=True,
-    )
-    return folder / "main"
 
 
 def run_mlp(command):

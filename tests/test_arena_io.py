@@ -6,9 +6,8 @@ import subprocess
 import chains
 import numpy as np
 import pytest
-from native import Native
+from native import Native, build
 from support import STOCK, tool, without_llvm_optimization
-from test_aot import build
 
 from bufplan.runtime import jit
 

@@ -8,9 +8,8 @@ import subprocess
 import ml_dtypes
 import numpy as np
 import pytest
-from native import PLATFORMS, Native
+from native import PLATFORMS, Native, build
 from support import ROOT, assert_close, tool, transform
-from test_aot import build
 
 from bufplan.runtime import BufplanError, jit
 

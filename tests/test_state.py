@@ -5,8 +5,8 @@ import subprocess
 
 import numpy as np
 import pytest
+from native import build
 from support import INPUTS, ROOT, tool
-from test_aot import build
 from test_cases import listed
 
 from bufplan.runtime import BufplanError, jit

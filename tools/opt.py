@@ -52,7 +52,9 @@ def describe_passes() -> str:
 def _parser() -> Parser:
     usage = "%(prog)s [options] [--pass[=options] ...] [input]"
     parser = Parser("bufplan-opt", __doc__, add_help=False, usage=usage)
-    parser.add_argument("input", nargs="?", default="-", help="text or bytecode; standard input by default")
+    parser.add_argument(
+        "input", nargs="?", default="-", help="text, bytecode or a .tflite model; standard input by default"
+    )
     parser.switch("-h --help", "show this text")
     parser.option("-o", "FILE", "the output file", default="-")
     parser.option("--pass-pipeline", "TEXT", "a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'")

@@ -22,7 +22,9 @@ _GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
 
 def _parser() -> Parser:
     parser = Parser("bufplan-run", __doc__)
-    parser.add_argument("source", nargs="?", default="-", help="MLIR text or bytecode; standard input by default")
+    parser.add_argument(
+        "source", nargs="?", default="-", help="MLIR text or bytecode, or a .tflite model; standard input by default"
+    )
     parser.option("-e --entry", None, "the function to run", default="main")
     forms = "a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several"
     parser.repeated("--input", "VALUE", f"the next argument: {forms}")

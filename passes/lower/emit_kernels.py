@@ -81,7 +81,7 @@ class EmitKernels(Pass):
 
     vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
-    core: Core = option("application", "the kind of core")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":

@@ -64,7 +64,7 @@ class LayOutWeights(Pass):
     """On tensors, store constant 8-bit weights in the order in which their kernel is fastest."""
 
     vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def run_on_function(self, function: Function) -> None:
         if not function.program.uses_tensors or not collect(function.handle, "arith.extsi", "arith.extui"):

@@ -37,7 +37,7 @@ class SplitPeak(Pass):
         0, "take the fastest schedule whose estimated peak is no more than this, or else the smallest"
     )
     vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def run(self, program: Program) -> None:
         if program.uses_tensors and self.slack > 0:

@@ -90,7 +90,7 @@ class _Growth:
         cycles, placed = price.cycles(tiles, band), partial(self._placed, len(band.stages))
         yield Move(before, state, sizes, cycles, partial(placed, None))
         taken = band.overwritten()
-        if (overlay := overlay_of(band, taken)) and overlay.saved * SMALL > sizes[0]:
+        if overlay := overlay_of(band, taken, sizes[0] / SMALL):
             takes = {result: [old] for result, old in taken.items()} | {overlay.result: [overlay.old, overlay.result]}
             common = Tiles(tiles.total + overlay.bytes, np.maximum(tiles.largest, overlay.bytes))
             sizes = problem.memory.size(state, filter(BYTES, band.inputs), takes, common)

@@ -6,12 +6,14 @@ never reach those still to be read. Before and after, each has a buffer of its o
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
-from ...dialect.polynomial import constant
 from .band import Band, Stage
 from .graph import Tensor, usual
 from .windows import Need
+
+_REMEMBERED = 1024  # Pairs of fronts. Each longer band has those of the one before.
 
 
 class Overlay(NamedTuple):
@@ -39,19 +41,33 @@ class Overlay(NamedTuple):
         return sum(tensor.bytes for tensor in (self.old, self.result) if tensor.count != self.length)
 
 
+class _Front(NamedTuple):
+    """How far through a tensor a band has come: at `start + share * length` when a share of it is done."""
+
+    start: int
+    length: int
+    end: int
+
+
+@lru_cache(_REMEMBERED)
+def _most_ahead(writes: _Front, reads: _Front) -> int:
+    """While there is more to read. Each front is a line until it meets an end of its tensor, so the most is at one."""
+    last = Fraction(reads.end - reads.start, reads.length)
+    corners = last, Fraction(-reads.start, reads.length), Fraction(writes.end - writes.start, writes.length)
+    shares = [min(corner, last) for corner in corners]
+    written = (min(writes.start + share * writes.length, Fraction(writes.end)) for share in shares)
+    read = (max(reads.start + share * reads.length, Fraction(0)) for share in shares)
+    return math.ceil(max(a - b for a, b in zip(written, read)))
+
+
 def _lead(writer: Stage, reader: Stage, need: Need) -> int | None:
     """The most elements by which the writes are ahead of the reads at the end of a trip, whatever the step."""
-    numbers = (writer.span, writer.cut.row, writer.tensor.count, reader.span, need.step, need.low, need.tensor.count)
-    if None in map(constant, numbers) or need.tensor.period(need.axis) != need.tensor.count:
+    writes = writer.first * writer.cut.row, writer.span * writer.cut.row, writer.tensor.count
+    reads = need.step * reader.first + need.low, need.step * reader.span, need.tensor.count
+    numbers = [number for number in (*writes, *reads) if isinstance(number, int)]
+    if len(numbers) < len(writes + reads) or need.tensor.period(need.axis) != need.tensor.count:
         return None
-    span, row, results, reader_span, step, low, inputs = (constant(number) or 0 for number in numbers)
-    # Each is a line, in the share of the band that is done.
-    written, writing = writer.first * row, span * row
-    read, reading = step * reader.first + low, step * reader_span
-    last = Fraction(inputs - read, reading)
-    corners = (last, min(Fraction(-read, reading), last), min(Fraction(results - written, writing), last))
-    fronts = ((written + writing * share, read + reading * share) for share in corners)
-    return math.ceil(max(min(writes, Fraction(results)) - max(reads, Fraction(0)) for writes, reads in fronts))
+    return _most_ahead(_Front(*numbers[:3]), _Front(*numbers[3:]))
 
 
 def _overlay(band: Band, writer: Stage, old: Tensor) -> Overlay | None:
@@ -64,9 +80,11 @@ def _overlay(band: Band, writer: Stage, old: Tensor) -> Overlay | None:
     return None if None in leads else Overlay(writer.tensor, old, max(0, *(lead or 0 for lead in leads)))
 
 
-def overlay_of(band: Band, taken: dict[Tensor, Tensor]) -> Overlay | None:
-    """The one that saves most, beside the inputs that results have simply `taken`."""
-    writers = [stage for stage in band.results if stage.tensor not in taken and stage.tensor not in band.reserved]
-    dying = [t for t in band.inputs if t.bytes and t not in band.later and t not in taken.values()] if writers else []
-    overlays = filter(None, (_overlay(band, writer, old) for writer in writers for old in dying))
-    return max(overlays, key=lambda overlay: overlay.saved, default=None)
+def overlay_of(band: Band, taken: dict[Tensor, Tensor], least: float) -> Overlay | None:
+    """The one that saves most, if that is more than `least` bytes. Some results have simply `taken` an input."""
+    free = (stage for stage in band.results if stage.tensor not in taken and stage.tensor not in band.reserved)
+    if not (writers := [stage for stage in free if stage.tensor.bytes > least]):
+        return None
+    dying = [t for t in band.inputs if t.bytes > least and t not in band.later and t not in taken.values()]
+    overlays = (_overlay(band, writer, old) for writer in writers for old in dying)
+    return max((o for o in overlays if o and o.saved > least), key=lambda overlay: overlay.saved, default=None)

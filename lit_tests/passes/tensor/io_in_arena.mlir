@@ -13,7 +13,8 @@
 // PLAN-COUNT-2: "bufplan.keep"
 // PLAN-NEXT: linalg.generic
 
-// CHECK: @main(%arg0: memref<64xf32> {bufplan.arena_offset = [[#FIRST:]] : i64}, %arg1: memref<64xf32> {bufplan.arena_offset = [[#256 - FIRST]] : i64}
+// CHECK: @main(%arg0: memref<64xf32> {bufplan.arena_offset = [[#FIRST:]] : i64},
+// CHECK-SAME: %arg1: memref<64xf32> {bufplan.arena_offset = [[#256 - FIRST]] : i64}
 // CHECK-SAME: -> (memref<64xf32> {bufplan.arena_offset = {{0|256}} : i64})
 // CHECK-NOT: "bufplan.
 
