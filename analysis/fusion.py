@@ -263,11 +263,9 @@ class Fusion:
             return False
         if structured.is_copy:
             return alone or self._all_users_take(producer.results[0], once=False)
-        # Work would be repeated by a loop around the root, and stay scalar in a root that gathers.
+        # Work would be repeated by a loop around the root or by a sum's, and stay scalar in a root that gathers.
         if not same_block or not self._ops[root].is_pure or not group.space.spans(read.subscripts):
             return False
-        if producer in self._sums:
-            return alone and not any(member.is_sum for member in group.members)
         return alone or (self._widens(producer) and self._all_users_take(producer.results[0], once=True))
 
     def _widens(self, op: Op) -> bool:

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import STOCK, transform, without_llvm_optimization
+from support import transform, without_llvm_optimization
 from tracing import Program
 
 from bufplan.planning.schedule.machine import Machine
@@ -30,6 +30,9 @@ class Stages:
     def users_move_at_two_speeds(p):
         a = p.mix(p.input(16))
         return p.mix(a[:8], a[::2])
+
+    def user_is_a_narrowed_sum(p):
+        return p.einsum("ij->i", p.mix(p.input(4, 6)), sums="narrowed", element="i8")
 
     def user_runs_across_periods(p):
         return p.mix(p.mix(p.input(4, 6)).reshape(24)[2:22].reshape(5, 4))
@@ -120,8 +123,7 @@ class ResultsOverInputsOfOtherSizes:
         return p.einsum("i,ij->ij", p.mix(t[3:], t[:6]), p.input(6, 2))
 
     def writer_reads_it_too(p):
-        t = p.temporary(6)
-        return p.einsum("i,i,ij->ij", p.mix(p.input(6)), t, p.input(6, 3))
+        return p.einsum("i,ik,ij->ij", p.mix(p.input(6)), p.temporary(6, 3), p.input(6, 2))
 
     def it_is_also_needed_whole(p):
         t = p.temporary(6)
@@ -134,11 +136,12 @@ class ResultsOverInputsOfOtherSizes:
         return p.einsum("j,jk->jk", p.einsum("ij->j", p.temporary(3, 6)), p.input(6, 2))
 
     def result_is_written_by_columns(p):
-        return p.einsum("j,ij->ij", p.mix(p.temporary(6)), p.input(3, 6))
+        return p.einsum("j,ij->ij", p.einsum("ij->i", p.temporary(6, 4)), p.input(3, 6))
 
     def it_is_the_init_of_a_later_op(p):
-        t = p.temporary(6)
-        return p.opaque(p.einsum("i,ij->ij", p.mix(t), p.input(6, 2))), p.mix(p.input(6), into=t)
+        t = p.temporary(6, 2)
+        sums = p.opaque(p.einsum("ij->i", p.mix(t)))
+        return p.einsum("i,ij->ij", sums, p.mix(p.input(6, 2), into=t))
 
 
 class Effects:
@@ -220,6 +223,9 @@ class Joins:
     def order_of_terms_matters(p):
         return p.einsum("ij,j->", p.input(3, 4), p.concat(p.input(3), p.input(1)), sums="in order")
 
+    def sum_over_the_pieces_is_narrowed(p):
+        return p.einsum("ij->j", p.concat(p.input(7, 3), p.input(1, 3)), sums="narrowed", element="i8")
+
     def piece_changes_before_its_user(p):
         joined = p.concat(p.tensor_of(buffer := p.input(7, kind="memref")), p.input(1))
         p.clear(buffer)
@@ -286,7 +292,7 @@ def outcome(text, inputs):
     """The results and the arguments after a call, or that an assertion failed."""
     arguments = copy.deepcopy(inputs)
     with without_llvm_optimization():
-        main = jit(text, pipeline=STOCK)
+        main = jit(text, pipeline="bufferize,lower-plan,convert-linalg-to-loops")
     try:
         results = main(*arguments)
     except BufplanError as error:

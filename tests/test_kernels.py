@@ -168,3 +168,80 @@ def test_loop_emitter_with_loops_of_ones_own():
 
     jit(module)(np.array([1, 2, 3]), np.array([0, 5]), trace := np.zeros((), np.int64))
     assert trace == 123678
+
+
+def narrowed_product(rows, depth, columns):
+    x, w, wide, narrow = (
+        f"tensor<{a}x{b}x{t}>"
+        for a, b, t in ((rows, depth, "i8"), (depth, columns, "i8"), (rows, columns, "i32"), (rows, columns, "i8"))
+    )
+    return f"""func.func @main(%x: {x}, %w: {w}, %start: {wide}) -> {narrow} {{
+      %sums = linalg.matmul ins(%x, %w : {x}, {w}) outs(%start : {wide}) -> {wide}
+      %five = arith.constant dense<5> : {wide}
+      %less = arith.shrsi %sums, %five : {wide}
+      %y = arith.trunci %less : {wide} to {narrow}
+      return %y : {narrow}
+    }}"""
+
+
+def test_a_long_narrowed_sum_is_not_taken_in_panels():
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-128, 128, shape, np.int8) for shape in ((7, 300), (300, 400)))
+    start = rng.integers(-999, 999, (7, 400), np.int32)
+    np.testing.assert_array_equal(
+        jit(narrowed_product(7, 300, 400))(x, w, start), (start + x.astype(int) @ w >> 5).astype(np.int8)
+    )
+
+
+ROW_SUMS = """
+      %zero = arith.constant 0 : i32
+      linalg.generic {indexing_maps = [affine_map<(i, k) -> (i, k)>, affine_map<(i, k) -> (i)>], iterator_types = ["parallel", "reduction"]}
+          ins(%x : memref<9x5xi8>) outs(%y : memref<9xi8>) {
+      ^bb0(%in: i8, %out: i8):
+        %term = arith.extsi %in : i8 to i32
+        %sum = "bufplan.sum"(%zero, %term) : (i32, i32) -> i32
+        %byte = arith.trunci %sum : i32 to i8
+        linalg.yield %byte : i8
+      }
+"""
+
+
+def test_a_narrowed_sum_does_not_start_from_what_its_output_held():
+    text = f"""func.func @main(%x: memref<9x5xi8>) -> memref<9xi8> {{
+      %y = memref.alloc() : memref<9xi8>
+      %nine = arith.constant 9 : i8
+      linalg.fill ins(%nine : i8) outs(%y : memref<9xi8>)
+      {ROW_SUMS}
+      return %y : memref<9xi8>
+    }}"""
+    assert jit(text, pipeline="")(np.ones((9, 5), np.int8)).tolist() == [5] * 9
+
+
+def test_a_narrowed_sum_whose_output_is_its_input():
+    """Each element is then complete before the next begins."""
+    main = jit(f"func.func @main(%x: memref<9x5xi8>, %y: memref<9xi8>) {{ {ROW_SUMS} return }}")
+    data, expected = np.arange(45, dtype=np.int8), np.arange(45)
+    for i in range(9):
+        expected[20 + i] = expected[5 * i : 5 * i + 5].sum()
+    main(data.reshape(9, 5), data[20:29])
+    np.testing.assert_array_equal(data, expected.astype(np.int8))
+
+
+@pytest.mark.parametrize(
+    ("element", "factors", "has_dots"), [("i8", "%a, %b", True), ("i16", "%a, %b", False), ("i8", "%a, %a", False)]
+)
+def test_no_dot_unless_it_is_of_two_runs_of_bytes(element, factors, has_dots):
+    run = f"memref<64x{element}>"
+    text = f"""func.func @main(%x: {run}, %y: {run}, %total: memref<i32>) {{
+      linalg.generic {{indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>], iterator_types = ["reduction"]}}
+          ins(%x, %y : {run}, {run}) outs(%total : memref<i32>) {{
+      ^bb0(%left: {element}, %right: {element}, %out: i32):
+        %a = arith.extsi %left : {element} to i32
+        %b = arith.extsi %right : {element} to i32
+        %product = arith.muli {factors} : i32
+        %sum = arith.addi %out, %product : i32
+        linalg.yield %sum : i32
+      }}
+      return
+    }}"""
+    assert ("llvm.arm.smlad" in transform(text, "emit-kernels{core=dsp vector-bits=32}")) == has_dots

@@ -49,7 +49,7 @@ def hard_values(rng, multipliers, shifts):
 
 def case(kind):
     rng, (least, most) = np.random.default_rng(len(kind)), SHIFTS[kind]
-    multipliers = np.array([(1 << 31) - 1, 1 << 30, *rng.integers(1 << 30, 1 << 31, CHANNELS - 3), 0])
+    multipliers = np.array([(1 << 31) - 1, 1 << 30, *rng.integers(1 << 30, 1 << 31, CHANNELS - 4), 0, 1])
     shifts = np.array([least, least + 1, least + 2, most, (least + most) // 2, least])
     return multipliers, shifts, hard_values(rng, multipliers, shifts)
 

@@ -72,7 +72,7 @@ class Program:
         """A weighted sum of the operands, and not their product. The body starts with the lines `first`."""
         *given, result = formula.replace("->", ",").split(",")
         sizes = {loop: n for loops, x in zip(given, operands) for loop, n in zip(loops, x.shape, strict=True)}
-        shape, reduces = [sizes[loop] for loop in result], len(result) < len(sizes) and sums
+        shape, reduces = [sizes[loop] for loop in result], len(result) < len(sizes) and sums and sums != "narrowed"
         init = into or self.op(shape, "tensor.empty() : $", element)
         if reduces:
             init = self.op(shape, f"linalg.fill ins(%zero : i32) outs({init}) -> $", element)
@@ -90,6 +90,11 @@ class Program:
                 f"%sum{n} = arith.addi {total}, %term{n} : {element}",
             ]
             total = f"%sum{n}"
+        if sums == "narrowed":
+            body, total = (
+                [*body, f'%all = "bufplan.sum"(%start, {total}) : ({element}, {element}) -> {element}'],
+                "%all",
+            )
         ins = f"{', '.join(x.name for x in operands)} : {', '.join(x.type for x in operands)}"
         elements = "".join(f"%in{n}: {x.element}, " for n, x in enumerate(operands))
         head = f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} ins({ins}) outs({init}) {{"

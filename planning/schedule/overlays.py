@@ -61,11 +61,14 @@ def _most_ahead(writes: _Front, reads: _Front) -> int:
 
 
 def _lead(writer: Stage, reader: Stage, need: Need) -> int | None:
-    """The most elements by which the writes are ahead of the reads at the end of a trip, whatever the step."""
+    """The most elements by which the writes are ahead of the reads at the end of a trip, whatever the step.
+
+    Of an input with several periods, the first is met first.
+    """
     writes = writer.first * writer.cut.row, writer.span * writer.cut.row, writer.tensor.count
     reads = need.step * reader.first + need.low, need.step * reader.span, need.tensor.count
     numbers = [number for number in (*writes, *reads) if isinstance(number, int)]
-    if len(numbers) < len(writes + reads) or need.tensor.period(need.axis) != need.tensor.count:
+    if len(numbers) < len(writes + reads):
         return None
     return _most_ahead(_Front(*numbers[:3]), _Front(*numbers[3:]))
 

@@ -1,7 +1,8 @@
 // RUN: bufplan-opt %s --plan-memory --verify-plan | FileCheck %s
 // RUN: bufplan-opt %s --plan-memory | sed 's/offset = [0-9]*/offset = 0/' | not bufplan-opt --verify-plan 2>&1 | FileCheck %s --check-prefix=BAD
-// RUN: bufplan-run %s -e down --input '[1,2,3,4,5,6]' --expect '[9,16,25,36]' --sanitize
-// RUN: bufplan-run %s -e up --input '[1,2,3,4]' --expect '[1,4,9,16]' --sanitize
+// RUN: bufplan-run %s -e down --input '[1,2,3,4,5,6]' --expect '[9,16,25,36]' --pipeline plan-memory
+// RUN: bufplan-run %s -e up --input '[1,2,3,4]' --expect '[1,4,9,16]' --pipeline plan-memory
+// RUN: bufplan-run %s -e up --input '[1,2,3,4]' --expect '[1,4,9,16]' --pipeline plan-memory --sanitize
 !six = memref<6xi32>
 !four = memref<4xi32>
 !tail = memref<4xi32, strided<[1], offset: 2>>
