@@ -14,6 +14,7 @@ from ..dialect.semantics import READ, WRITE
 from ..dialect.types import TYPICAL_SIZE, element_bytes, round_up, space_name, typical_count
 from ..dialect.units import Bytes
 from ..planning.packing.model import Buffer
+from .alternatives import Presence, pair_alternatives
 from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
 from .plannable import obstacles, share_obstacles
@@ -47,6 +48,12 @@ class Demand:
     dynamic: Expr | None = None
     """The size in bytes, where only the arguments tell."""
     pool: int | None = None
+    presence: Presence | None = None
+    """Only if it may have alternatives."""
+
+    def excludes(self, other: "Demand") -> bool:
+        """Whether the two may share bytes even where their spans meet."""
+        return bool(self.presence and other.presence and self.presence.excludes(other.presence))
 
     @property
     def space(self) -> str:
@@ -77,20 +84,42 @@ class Demands:
         self.bytes = ByteCounts(self.sizes, self.pointer_width)
         self.bounds = self.sizes.bounds()
         self.skipped = obstacles(function, points_to, self.sizes)
-        self.useranges = UserangeAnalysis(points_to, accesses_only=True)
-        pools = self._find_pools()
-        if pools:
-            self.useranges = UserangeAnalysis(points_to, True, eager={site for pool in pools for site in pool})
-        for number, pool in enumerate(pools):
-            self._add_pool(number, pool)
-        for buffer in function.allocs:
-            if buffer not in self.skipped and buffer not in self.held:
-                self.demands.append(self._demand([buffer], [buffer]))
+        if pools := self._find_pools():
+            pointers = UserangeAnalysis(points_to, True, eager={site for pool in pools for site in pool})
+            for number, pool in enumerate(pools):
+                self._add_pool(number, pool, pointers)
+        single = (buffer for buffer in function.allocs if buffer not in self.skipped and buffer not in self.held)
+        self.demands += self._join_alternatives([self._demand([b], [b], function.contents) for b in single])
+
+    def _join_alternatives(self, demands: list[Demand]) -> list[Demand]:
+        """Makes one demand of those of one size."""
+        for demand in demands:
+            demand.presence = self._presence(demand.sites[0])
+        presences = {i: ((d.size, d.dynamic, d.space), d.presence) for i, d in enumerate(demands) if d.presence}
+        joined = pair_alternatives(presences)
+        for guest, host in joined.items():
+            demands[host].sites += demands[guest].sites
+            demands[host].alignment = max(demands[host].alignment, demands[guest].alignment)
+        for host in set(joined.values()):
+            demands[host].spans = [(first, last + 1) for first, last in presences[host][1].userange.intervals]
+        return [demand for i, demand in enumerate(demands) if i not in joined]
+
+    def _presence(self, buffer: ValueId) -> Presence | None:
+        function, points_to = self.function, self.function.points_to
+        guard, userange = function.guards.of(buffer), function.contents.of(buffer)
+        is_optional = guard or any(len(points_to.buffers(carrier)) > 1 for carrier in points_to.carriers[buffer])
+        if not is_optional or not userange.pieces or buffer in points_to.pinned or buffer in points_to.observed:
+            return None
+        return Presence(userange, [(userange, guard)])
 
     def _find_pools(self) -> list[list[ValueId]]:
         """Groups each alloc that has several live instances with the allocs that its carriers may also be."""
         function, points_to = self.function, self.function.points_to
-        rotating = [b for b in function.allocs if b not in self.skipped and self.useranges.interferes_with_itself(b)]
+        carried = [buffer for buffer in function.allocs if buffer not in self.skipped and points_to.carriers[buffer]]
+        if not carried:
+            return []
+        pointers = UserangeAnalysis(points_to, accesses_only=True)
+        rotating = [buffer for buffer in carried if pointers.interferes_with_itself(buffer)]
         for buffer in rotating:
             if buffer in points_to.pinned:
                 message = "a buffer with several live instances cannot be pinned"
@@ -100,7 +129,7 @@ class Demands:
         share_obstacles(function, points_to, self.skipped)
         groups: dict[ValueId, set[ValueId]] = {}
         for buffer in (b for b in rotating if b not in self.skipped):
-            holders = self.useranges.holders(buffer, function.allocs[buffer].point)
+            holders = pointers.holders(buffer, function.allocs[buffer].point)
             group = {buffer}.union(*map(points_to.buffers, holders))
             group = {b for b in group if b == buffer or self._may_join(b, buffer)}
             group = group.union(*(groups.get(b, ()) for b in group))
@@ -114,17 +143,17 @@ class Demands:
         computed_with = not function.points_to.addresses.isdisjoint(function.points_to.carriers[buffer])
         return not computed_with and buffer not in function.points_to.pinned
 
-    def _add_pool(self, number: int, pool: list[ValueId]) -> None:
+    def _add_pool(self, number: int, pool: list[ValueId], pointers: UserangeAnalysis) -> None:
         """An alloc that runs while k values hold members takes one of the first k + 1."""
         roots = sorted({root for site in pool for root in (site, *self.function.points_to.carriers[site])})
         for site in pool:
             point = self.function.allocs[site].point
-            self.held[site] = [root for root in roots if root != site and self.useranges.holds(root, point)]
+            self.held[site] = [root for root in roots if root != site and pointers.holds(root, point)]
         for member in range(1 + max(len(self.held[site]) for site in pool)):
-            self.demands.append(self._demand([site for site in pool if len(self.held[site]) >= member], pool))
+            self.demands.append(self._demand([site for site in pool if len(self.held[site]) >= member], pool, pointers))
             self.demands[-1].pool = number
 
-    def _demand(self, sites: list[ValueId], sized_like: list[ValueId]) -> Demand:
+    def _demand(self, sites: list[ValueId], sized_like: list[ValueId], useranges: UserangeAnalysis) -> Demand:
         allocs, type_ = self.function.allocs, self.function.snapshot.types[sites[0]]
         first = allocs[sites[0]]
         element = element_bytes(type_.element_type, self.pointer_width) or 1
@@ -144,7 +173,7 @@ class Demands:
         if pin is not None and (pin % alignment or dynamic):
             problem = "its size is not known" if dynamic else f"it needs an alignment of {alignment}"
             raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.location)
-        ranges = [self.useranges.of(site) for site in sites]
+        ranges = [useranges.of(site) for site in sites]
         userange = ranges[0] if len(ranges) == 1 else Userange(piece for r in ranges for piece in r.pieces)
         spans = occupied(self.function.points_to, sites[0], userange.intervals or [(first.point, first.point)])
         return Demand(sites, first.location, type_, Bytes(size), alignment, spans, pin, dynamic)

@@ -8,7 +8,7 @@ Queries take constant time. A point that never runs neither dominates nor is dom
 
 from collections.abc import Iterable
 
-from .snapshot import Op, Point, Segment, Snapshot
+from .snapshot import Block, Op, Point, Segment, Snapshot
 
 
 class Dominance:
@@ -42,9 +42,14 @@ class Dominance:
 
     def visible(self, definition: Op, users: Iterable[Op]) -> bool:
         """Whether all `users` may use the results of `definition`: it dominates them, and they are in scope."""
-        region = definition.block.region
-        scope = range(region[0].ops[0].point, region[-1].ops[-1].end + 1)
+        scope = scope_of(definition)
         return all(self.dominates(definition.point, user.point) and user.point in scope for user in users)
+
+
+def scope_of(definer: Op | Block) -> range:
+    """The points of the region in which a value is defined."""
+    region = (definer.block if isinstance(definer, Op) else definer).region
+    return range(region[0].ops[0].point, region[-1].ops[-1].end + 1)
 
 
 def _reverse_postorder(entry: Segment) -> list[Segment]:

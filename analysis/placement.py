@@ -10,8 +10,8 @@ from ..dialect.handles import Type
 from ..dialect.polynomial import Size, typical, unit_of
 from ..dialect.types import element_alignment, is_identity
 from ..dialect.units import Bytes
-from ..planning.packing.greedy import first_fit
-from ..planning.packing.model import Buffer, PackingError, peak, validate
+from ..planning.packing.greedy import first_fit, orders
+from ..planning.packing.model import Buffer, PackingError, Solution, height_of, peak, validate
 from ..planning.packing.solver import solve
 from .alignment import suffices
 from .demands import Demand, Demands
@@ -28,6 +28,7 @@ _GUEST_ORDERS: list[Callable[[Demand], tuple[int, int]]] = [
 ]
 """Among guests of one size: the longest lives first, the last to die, or the first to be born."""
 _LISTED = 8
+_MOST_WITH_ALTERNATIVES = 1000  # Demands. First fit may compare each pair.
 _CLOSE_ENOUGH = 0.01  # Above the lower bound. The last percent takes an exact search, and seconds.
 
 
@@ -65,6 +66,7 @@ def _in_units(problem: Demands, demand: Demand, unit: Size) -> Demand | None:
         return demand
     size = problem.exact_bytes(demand.sites[0])
     is_plain = not problem.guard and demand.sites[0] not in problem.function.points_to.observed
+    is_plain = is_plain and all(problem.exact_bytes(site) == size for site in demand.sites)
     return replace(demand, size=Bytes(typical(size // unit))) if is_plain and unit_of(size) == unit else None
 
 
@@ -80,13 +82,13 @@ def _lend(problem: Demands, host: ValueId, demands: list[Demand]) -> Placement |
     promised, unit = element_alignment(type_.element_type, width), unit_of(problem.exact_bytes(host))
     alignment = max(problem.alignment, promised, int_attribute(function.allocs[host].handle, "alignment"))
     spans, size = (
-        [(a, b + 1) for a, b in problem.useranges.of(host).intervals],
+        [(a, b + 1) for a, b in function.contents.of(host).intervals],
         typical(problem.exact_bytes(host) // unit),
     )
     own = Demand([host], function.allocs[host].location, type_, Bytes(size), alignment, spans, pin=0)
     early = (d for d in demands if spans and d.spans[-1][1] <= spans[0][0] and d.space == own.space)
     scaled = {guest: d for d in early if d.alignment <= alignment and (guest := _in_units(problem, d, unit))}
-    guests = [d for d in scaled if d.size <= size and suffices(function, d.sites[0], promised, width)]
+    guests = [d for d in scaled if d.size <= size and all(suffices(function, s, promised, width) for s in d.sites)]
 
     def left(chosen: dict[Demand, int]) -> list[Demand]:
         gone = {scaled[guest] for guest in chosen}
@@ -152,17 +154,28 @@ def _validate(problem: Demands, demands: list[Demand], buffers: list[Buffer], of
         raise _failure(problem, demands, error) from None
 
 
+def _solve(demands: list[Demand], granule: int, effort: str) -> Solution:
+    """The solver keeps apart whatever meets in time. First fit can let alternatives of different sizes share bytes."""
+    buffers = [demand.buffer(granule) for demand in demands]
+    solution = solve(buffers, effort=effort, tolerance=0 if effort == "high" else _CLOSE_ENOUGH)
+    optional = [demand for demand in demands if demand.presence]
+    has_several_sizes = len({demand.size for demand in optional}) > 1
+    for order in orders(buffers) if has_several_sizes and len(demands) <= _MOST_WITH_ALTERNATIVES else ():
+        placed = first_fit(buffers, order, may_share=lambda i, j: demands[i].excludes(demands[j]))
+        offsets = [placed[i] for i in range(len(buffers))]
+        if (height := height_of(buffers, offsets)) < solution.height:
+            solution = Solution(offsets, height, min(height, solution.lower_bound))
+    return solution
+
+
 def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: str) -> Placement:
     """One arena for demands of one memory space."""
     dynamic = next((demand for demand in demands if demand.dynamic), None)
     if dynamic and capacity is not None:
         message = "this size has no declared bound, so no capacity can be promised; see 'bufplan.max_shape'"
         raise BufplanError(message, dynamic.location)
-    rounded = [demand.buffer(problem.alignment) for demand in demands]
     try:
-        solution = solve(
-            rounded, effort="low" if dynamic else effort, tolerance=0 if effort == "high" else _CLOSE_ENOUGH
-        )
+        solution = _solve(demands, problem.alignment, "low" if dynamic else effort)
         offsets = solution.offsets
         problem.function.program.statistics["lower bound"] += 0 if dynamic else solution.lower_bound
         size = max(offset + demand.size for demand, offset in zip(demands, offsets))

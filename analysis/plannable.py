@@ -20,8 +20,8 @@ def is_handed_over(function: Function, buffer: ValueId) -> bool:
     return buffer in function.points_to.returned and not has_io_in_arena(function.handle)
 
 
-def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -> dict[ValueId, str]:
-    """For each alloc that cannot live in an arena, the reason."""
+def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions | None) -> dict[ValueId, str]:
+    """For each alloc that cannot live in an arena, the reason. Without `sizes`, for each that we may not even free."""
     reasons = {}
     odd_types: dict[int, str | None] = {}
     for buffer, op in function.allocs.items():
@@ -36,6 +36,8 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions) -
             reasons[buffer] = "it is returned"
         elif elsewhere:
             reasons[buffer] = f"{_at(elsewhere[0])} frees it"
+        elif sizes is None:
+            continue
         elif op.block.concurrent:
             reasons[buffer] = f"{_at(op.block.concurrent)} may run its alloc several times at once"
         elif odd := odd_types[id(type_)]:
@@ -65,9 +67,17 @@ def frees_of(points_to: PointsTo, buffers: Iterable[ValueId]) -> Collection[Op]:
 
 def is_simple(function: Function, buffer: ValueId) -> bool:
     """Whether an alloc is reached through plain views alone, so that a rewrite can see and change all its uses."""
+    return is_movable(function, buffer) and not function.points_to.carriers[buffer]
+
+
+def is_movable(function: Function, buffer: ValueId) -> bool:
+    """Whether nothing relies on which bytes an alloc has."""
     points_to = function.points_to
-    if buffer not in function.allocs or points_to.carriers[buffer]:
-        return False
-    if buffer in points_to.captured or buffer in points_to.frees or buffer in points_to.observed:
+    if (
+        buffer not in function.allocs
+        or buffer in points_to.captured
+        or buffer in points_to.frees
+        or buffer in points_to.observed
+    ):
         return False
     return buffer not in points_to.pinned

@@ -42,6 +42,11 @@ class Summary:
 Summaries = Callable[[str], Summary | None]
 
 
+def only_looks(op: Op) -> bool:
+    """Whether an op that does not access its operand just measures it or makes a view, and does not hand it on."""
+    return op.name != POINTER and (op.traits.measures or len(op.semantics.aliases.get(0, ())) == 1)
+
+
 class PointsTo:
     def __init__(self, snapshot: Snapshot, summaries: Summaries, ignored: Collection[Point] = ()) -> None:
         """`summaries` gives None for a callee that may do anything. The `ignored` points are taken as erased."""
@@ -49,7 +54,8 @@ class PointsTo:
         self._ignored = ignored
         self._calls = {op.point: summaries(op.callee) for op in snapshot.named("func.call")}
         self._view_of: dict[ValueId, ValueId] = {}
-        self._sources: dict[ValueId, list[ValueId]] = defaultdict(list)
+        self.sources: dict[ValueId, list[ValueId]] = defaultdict(list)
+        """For each carrier, the values that it may be, or be a view of."""
         self._foreign: set[ValueId] = set()
         self._leaked: dict[ValueId, Op] = {}
         self._read_aliases()
@@ -127,8 +133,17 @@ class PointsTo:
                 carriers[buffer].append(root)
         return carriers
 
+    @cached_property
+    def takers(self) -> dict[ValueId, list[ValueId]]:
+        """For each value, the carriers that it is handed to."""
+        takers: dict[ValueId, list[ValueId]] = {}
+        for carrier, sources in self.sources.items():
+            for source in sources:
+                takers.setdefault(source, []).append(carrier)
+        return takers
+
     def is_carrier(self, root: ValueId) -> bool:
-        return root in self._sources
+        return root in self.sources
 
     def _where(self, wanted: Callable[[Op, int, int], object]) -> dict[ValueId, list[Op]]:
         found: dict[ValueId, list[Op]] = {}
@@ -215,13 +230,13 @@ class PointsTo:
                     if len(sources) == 1 and not summary:
                         self._view_of[result] = sources[0]
                     elif sources:
-                        self._sources[result] += sources
+                        self.sources[result] += sources
                         if summary and summary.foreign[position]:
                             self._foreign.add(result)
         for at, _, flows in self.snapshot.edges:
             for source, target in flows:
                 if is_memref[target]:
-                    self._sources[target].append(source)
+                    self.sources[target].append(source)
             if not flows and self.snapshot.ops[at].semantics is UNKNOWN:
                 # A branch that we do not know may pass anything to a block that known branches also reach.
                 self._foreign.update(a for b in self.snapshot.all_blocks() for a in b.arguments if is_memref[a])
@@ -246,7 +261,7 @@ class PointsTo:
                     self._leaked[value] = user
                 for target in targets:
                     if not snapshot.is_memref[target]:
-                        self._sources[target].append(value)
+                        self.sources[target].append(value)
                         pending += {target} - addresses
                         addresses.add(target)
         return addresses
@@ -262,17 +277,16 @@ class PointsTo:
         return roots
 
     def _flatten(self) -> dict[ValueId, frozenset[ValueId]]:
-        carriers = self._sources.keys() - self._foreign
+        carriers = self.sources.keys() - self._foreign
         buffers = {root: _NOTHING if root in carriers else frozenset((root,)) for root in self.root.values()}
         feeds: dict[ValueId, list[ValueId]] = defaultdict(list)
-        for carrier, sources in self._sources.items():
-            for source in sources:
-                feeds[self.root.get(source, _NO_ROOT)].append(carrier)
-        pending = set(self._sources)
+        for source, takers in self.takers.items():
+            feeds[self.root.get(source, _NO_ROOT)] += takers
+        pending = set(self.sources)
         while pending:
             for carrier in sorted(pending):
                 pending.discard(carrier)
-                roots = (self.root.get(source, _NO_ROOT) for source in self._sources[carrier])
+                roots = (self.root.get(source, _NO_ROOT) for source in self.sources[carrier])
                 reached = buffers[carrier].union(*(buffers.get(root, ()) for root in roots))
                 if len(reached) > len(buffers[carrier]):
                     buffers[carrier] = reached

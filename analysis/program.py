@@ -18,16 +18,34 @@ from ..dialect.bindings import (
     symbol_name,
 )
 from ..dialect.handles import Operation
+from ..dialect.plan import ARENA
 from ..dialect.structured import Structured
 from ..dialect.types import is_tensor
+from .contents import content_ranges, renewed_arguments
 from .dominance import Dominance
+from .forwarding import forwarded_values
+from .guards import Guards
+from .overwrites import find_overwrites
+from .ownership import fresh_results
 from .points_to import PointsTo, Summary
-from .snapshot import Op, Snapshot, ValueId
+from .snapshot import Op, Point, Snapshot, ValueId
 from .symbolic import SymbolicSizes
 from .updates import Chain, donated_chains
 from .userange import UserangeAnalysis
 
 _MAX_CALL_DEPTH = 50  # Summaries recurse, some ten Python frames a call.
+_RESTING_ON_CALLEES = (
+    "points_to",
+    "useranges",
+    "summary",
+    "overwrites",
+    "contents",
+    "renewed_arguments",
+    "guards",
+    "forwarded",
+    "fresh_results",
+    "allocates",
+)
 
 
 class Function:
@@ -55,6 +73,31 @@ class Function:
         return UserangeAnalysis(self.points_to)
 
     @cached_property
+    def overwrites(self) -> dict[ValueId, set[Point]]:
+        return find_overwrites(self)
+
+    @cached_property
+    def contents(self) -> UserangeAnalysis:
+        return content_ranges(self)
+
+    @cached_property
+    def renewed_arguments(self) -> set[int]:
+        return renewed_arguments(self)
+
+    @cached_property
+    def forwarded(self) -> dict[ValueId, ValueId]:
+        return forwarded_values(self)
+
+    @cached_property
+    def fresh_results(self) -> list[int]:
+        """The results that are always buffers of their own, to which nothing else keeps a pointer."""
+        return fresh_results(self)
+
+    @cached_property
+    def guards(self) -> Guards:
+        return Guards(self)
+
+    @cached_property
     def sizes(self) -> SymbolicSizes:
         return SymbolicSizes(self)
 
@@ -70,6 +113,10 @@ class Function:
     def allocs(self) -> dict[ValueId, Op]:
         """Each `memref.alloc` by its buffer, in program order."""
         return {op.results[0]: op for op in self.snapshot.named("memref.alloc")}
+
+    @cached_property
+    def allocates(self) -> bool:
+        return bool(self.snapshot.named("memref.alloc", ARENA)) or any(map(self.program.may_allocate, self.calls))
 
     @cached_property
     def calls(self) -> dict[str, list[Operation]]:
@@ -94,7 +141,7 @@ class Function:
         """Forgets the analyses. Call it after any change to the function."""
         self.__dict__ = {"program": self.program, "handle": self.handle, "name": self.name}
         for caller in self.program.callers(self):
-            for name in ("points_to", "useranges", "summary"):
+            for name in _RESTING_ON_CALLEES:
                 caller.__dict__.pop(name, None)
 
 
@@ -155,6 +202,11 @@ class Program:
         """None for a callee that is external or recursive, or so high in the call graph that asking would overflow."""
         depth = self._depths.get(name)
         return None if depth is None or depth > _MAX_CALL_DEPTH else self._functions[name].summary
+
+    def may_allocate(self, name: str) -> bool:
+        """Whether a call of one of our functions may take memory that its caller does not pass it."""
+        function = self._functions.get(name)
+        return function is not None and (self._depths[name] is None or function.allocates)
 
     def is_internal(self, function: Function) -> bool:
         """Whether only plain calls in this program reach the function, so that its signature is ours to change."""

@@ -194,7 +194,7 @@ class SizeExpressions:
         if op.name == "tensor.reshape":
             listed = self._snapshot.defining_op(op.operands[1])
             if listed and listed.name == "tensor.from_elements":
-                return [self._as_index(self.number(size)) for size in listed.operands]
+                return [self.as_index(self.number(size)) for size in listed.operands]
         return []
 
     def _shaped_like(self, op: Op, position: int) -> ValueId | None:
@@ -206,7 +206,7 @@ class SizeExpressions:
             return op.operands[-1] if op.operands else None
         return op.destination(position)
 
-    def _as_index(self, number: Expr) -> Expr:
+    def as_index(self, number: Expr) -> Expr:
         if number.type == self._index:
             return number
         if number.constant is not None:
@@ -244,7 +244,7 @@ class SizeExpressions:
             map_ = op.handle.attributes["map"].value
             return self.affine(map_.results[0], operands[: map_.n_dims], operands[map_.n_dims :])
         if name == "index_cast" and type_ == self._index:
-            return self._as_index(operands[0])
+            return self.as_index(operands[0])
         predicate = attribute(op.handle, "predicate")
         return self.make(name, *operands, type_=type_, detail=None if predicate is None else predicate.value)
 

@@ -15,9 +15,9 @@ from ..dialect.semantics import WRITE
 from ..dialect.types import element_alignment, element_bytes, is_identity
 from ..dialect.units import Bytes
 from .alignment import suffices
-from .plannable import is_handed_over, is_simple
+from .plannable import is_handed_over, is_movable
 from .program import Function
-from .snapshot import Block, Op, Position, Snapshot, ValueId
+from .snapshot import Block, Op, Point, Position, Snapshot, ValueId
 
 
 class Phase(IntEnum):
@@ -143,6 +143,33 @@ def states_of(function: Function, block: Block) -> list[ValueId]:
     return [value for value in carried if function.snapshot.is_memref[value] and _is_alone(function, value, block)]
 
 
+def forwarded_in(function: Function, block: Block) -> list[ValueId]:
+    """The results of a block's ops that are one of several temporaries, which stay where they are."""
+    points_to, snapshot = function.points_to, function.snapshot
+
+    def ends_in(op: Op, buffer: ValueId) -> bool:
+        """A later carrier might be storage too, blind to the guests of this one."""
+        makers = (snapshot.maker(carrier) for carrier in reversed(points_to.carriers[buffer]))
+        return buffer in function.allocs and all(maker and maker.point <= op.end for maker in makers)
+
+    results = ((op, v) for op in block.ops for v in op.results if points_to.is_carrier(v) and snapshot.is_memref[v])
+    return [v for op, v in results if all(ends_in(op, b) and _is_followed(function, b) for b in points_to.buffers(v))]
+
+
+def _is_only_holder(function: Function, result: ValueId, maker: Op) -> bool:
+    """Whether no other value reaches the buffer under a result from then on."""
+    points_to = function.points_to
+    others = {root for buffer in points_to.buffers(result) for root in (buffer, *points_to.carriers[buffer])} - {result}
+    return not any(function.useranges.holds(root, Point(maker.end + 1)) for root in others)
+
+
+def _bytes_under(function: Function, result: ValueId, maker: Op) -> Bytes:
+    """Of the buffers that its own arms make, only one is there. The others are all kept for it."""
+    sizes = {buffer: function.sizes.typical_bytes(buffer) for buffer in function.points_to.buffers(result)}
+    inner = [size for buffer, size in sizes.items() if maker.encloses(function.allocs[buffer])]
+    return Bytes(sum(sizes.values()) - sum(inner) + max(inner, default=0))
+
+
 def _is_alone(function: Function, argument: ValueId, block: Block) -> bool:
     points_to, buffers = function.points_to, function.points_to.buffers(argument)
     if not all(_is_followed(function, buffer) for buffer in buffers):
@@ -155,18 +182,20 @@ def _is_alone(function: Function, argument: ValueId, block: Block) -> bool:
 
 
 def read_storage(function: Function, root: ValueId, block: Block) -> Storage | None:
-    """Of an alloc or a state of a block. None unless it is dense, and all its uses can be followed inside the block."""
+    """Of an alloc, a state or a forwarded result. None unless it is dense, and we can follow it in the block."""
     snapshot, alloc = function.snapshot, function.allocs.get(root)
     layout, type_ = known_layout(function, root, block), snapshot.types[root]
     if not layout or not is_identity(type_) or not element_bytes(type_.element_type):
         return None
-    if alloc and not is_simple(function, root):
+    if alloc and not is_movable(function, root):
         return None
     is_temporary = alloc is not None and not is_handed_over(function, root)
     # In its new place it may be aligned for its elements and no more.
     movable = is_temporary and suffices(function, root, element_alignment(type_.element_type))
     size = function.sizes.typical_bytes(root) if is_temporary else Bytes(0)
     storage = Storage(root, alloc, layout.count, size, movable, is_writable=True)
+    if not alloc and (maker := snapshot.defining_op(root)):
+        storage.bytes, storage.is_writable = _bytes_under(function, root, maker), _is_only_holder(function, root, maker)
     storage.views.append(View(root, layout, layout, storage))
     nearest = {root: storage.views[0]}  # For each value, the view that it is, or else lies in.
     for op, position, mode in function.points_to.uses[root]:
@@ -189,4 +218,18 @@ def read_storage(function: Function, root: ValueId, block: Block) -> Storage | N
             view.rigid = nearest[root].rigid = True
         else:
             return None
-    return storage if storage.accesses else None
+    return storage if storage.accesses and (not alloc or _follow_carriers(function, storage, block)) else None
+
+
+def _follow_carriers(function: Function, storage: Storage, block: Block) -> bool:
+    """Adds the accesses through an alloc's carriers, as to any part of it. False if one leaves the block."""
+    points_to, whole = function.points_to, storage.views[0]
+    for carrier in points_to.carriers[storage.root]:
+        maker, uses = function.snapshot.maker(carrier), points_to.uses[carrier]
+        tops = [op.ancestor_in(block) for op, _, _ in uses]
+        if maker is None or maker.ancestor_in(block) is None or None in tops:
+            return False
+        whole.rigid |= bool(uses)
+        for top, (op, position, mode) in zip(filter(None, tops), uses):
+            storage.add(Access(Time(top.position), op, position, whole, bool(mode & WRITE), exact=False))
+    return True

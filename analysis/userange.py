@@ -13,13 +13,16 @@ from __future__ import annotations
 import heapq
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
-from ..dialect.semantics import FREE, POINTER
+from ..dialect.semantics import FREE
 from ..planning.bitsets import bits, with_bit
-from .points_to import PointsTo
+from .points_to import PointsTo, only_looks
 from .snapshot import Op, Point, ValueId
 
 SEVERAL = -1
@@ -94,30 +97,72 @@ def _disjoint(pieces: list[Piece]) -> list[Piece]:
     return result
 
 
+class Touch(IntEnum):
+    """What an op does to the contents under a root, the weakest first."""
+
+    HAND_ON_UNREAD = 0
+    """To carriers through which the present contents are never read."""
+    WRITE = 1
+    OVERWRITE = 2
+    HAND_ON = 3
+    """Like a read, but it needs no bytes if there are no contents yet."""
+    READ = 4
+
+
+Touches = list[tuple[Point, Touch]]
+"""In program order."""
+
+
 @dataclass(slots=True)
 class _Events:
     """What one segment does to one root."""
 
-    first_use: int | None = None
-    last_use: int = -1
+    touches: Touches = field(default_factory=list)
     start: int | None = None
     """The first point at which a value that is defined here exists."""
 
+    def live_before(self, live: bool) -> bool:
+        """Whether the contents may yet be read, ahead of the first touch, from that after the last."""
+        return next((touch > Touch.OVERWRITE for _, touch in self.touches if touch >= Touch.OVERWRITE), live)
+
+    def stretches(self, first: int | None, last: int | None) -> Iterator[tuple[int, int]]:
+        """Latest first. There are contents from `first`, or else from the first touch; they are live up to `last`."""
+        for point, touch in reversed(self.touches):
+            if touch > Touch.OVERWRITE:
+                last = point if last is None else last
+            elif touch is Touch.OVERWRITE or (touch is Touch.WRITE and last is None):
+                yield point, point if last is None else last
+                last = None
+        if last is not None and first is not None:
+            yield first, last
+        elif last is not None and self.touches and self.touches[0] != (last, Touch.HAND_ON):
+            yield self.touches[0][0], last
+
 
 class UserangeAnalysis:
-    def __init__(self, points_to: PointsTo, accesses_only: bool = False, eager: Collection[ValueId] = ()) -> None:
-        """With `accesses_only`, making a view or asking for a size is no use. `eager` buffers start at their alloc."""
+    def __init__(
+        self,
+        points_to: PointsTo,
+        accesses_only: bool = False,
+        eager: Collection[ValueId] = (),
+        touches: Mapping[ValueId, Touches] | None = None,
+    ) -> None:
+        """With `accesses_only`, making a view or asking for a size is no use. `eager` buffers start at their alloc.
+
+        Each use counts as a read, unless `touches` tells better.
+        """
         self.points_to = points_to
         self._snapshot = snapshot = points_to.snapshot
-        self._roots = list(points_to.uses)
+        touches = _as_reads(points_to, accesses_only) if touches is None else touches
+        self._roots = list(touches)
         self._starts_used = [points_to.is_carrier(root) or root in eager for root in self._roots]
-        self._events = self._read_events(accesses_only)
+        self._events = self._read_events(touches)
         successors = [[s.index for s, _ in segment.successors] for segment in snapshot.segments]
         predecessors = [[p.index for p in segment.predecessors] for segment in snapshot.segments]
-        live_out = _dataflow(predecessors, self._live_before, backward=True)
+        self._live_out = _dataflow(predecessors, self._live_before, backward=True)
         used_in = _dataflow(successors, self._used_after, backward=False)
         self._pieces: dict[ValueId, list[Piece]] = {root: [] for root in self._roots}
-        for bit, first, last in self._stretches(live_out, used_in):
+        for bit, first, last in self._stretches(used_in):
             own = self._pieces[root := self._roots[bit]]
             if first <= last:
                 own.append(Piece(own.pop().first if own and own[-1].last + 1 >= first else first, last, root))
@@ -142,17 +187,41 @@ class UserangeAnalysis:
         op = self._snapshot.defining_op(buffer)
         return op is not None and bool(op.block.concurrent or self.holders(buffer, op.point))
 
-    def _read_events(self, accesses_only: bool) -> list[dict[int, _Events]]:
+    @cached_property
+    def born_live(self) -> set[ValueId]:
+        """The roots through which the contents that they have at their definition may be read."""
+        return {
+            self._roots[bit]
+            for live, events in zip(self._live_out, self._events)
+            for bit, own in events.items()
+            if own.start is not None and own.live_before(bool(live >> bit & 1))
+        }
+
+    def deaths(self) -> Iterator[tuple[ValueId, Point, Point]]:
+        """Each root with each step, from one op to the next, after which its value is no longer needed."""
+        live_in = [self._live_before(index, live) for index, live in enumerate(self._live_out)]
+        for segment, live, events in zip(self._snapshot.segments, self._live_out, self._events):
+            following = [successor.first for successor, _ in segment.successors]
+            for bit, own in events.items():
+                if not live >> bit & 1:
+                    last = own.touches[-1][0] if own.touches else Point((own.start or 0) - 1)
+                    nexts = [Point(last + 1)] if last < segment.last else following
+                    # A value that arrives, and is never used, dies on each way in.
+                    lasts = [last] if last >= segment.first else [before.last for before in segment.predecessors]
+                    yield from ((self._roots[bit], *step) for step in product(lasts, nexts))
+            for successor, _ in segment.successors:
+                dying = bits(live & ~live_in[successor.index])
+                yield from ((self._roots[bit], segment.last, successor.first) for bit in dying)
+
+    def _read_events(self, touches: Mapping[ValueId, Touches]) -> list[dict[int, _Events]]:
         """For each segment, by the bit of each root that it uses or defines."""
         snapshot = self._snapshot
         firsts = [segment.first for segment in snapshot.segments]
         arrivals = {target: to for _, to, flows in snapshot.edges for _, target in flows}
         events: list[dict[int, _Events]] = [defaultdict(_Events) for _ in firsts]
         for bit, root in enumerate(self._roots):
-            for op, _, mode in self.points_to.uses[root]:
-                if mode != FREE and (mode or not accesses_only or _hands_on(op)):
-                    own = events[bisect_right(firsts, op.point) - 1][bit]
-                    own.first_use, own.last_use = op.point if own.first_use is None else own.first_use, op.point
+            for touch in touches[root]:
+                events[bisect_right(firsts, touch[0]) - 1][bit].touches.append(touch)
             definer = snapshot.definer[root]
             if root in arrivals:
                 events[bisect_right(firsts, arrivals[root]) - 1][bit].start = arrivals[root]
@@ -163,22 +232,22 @@ class UserangeAnalysis:
         return events
 
     def _live_before(self, segment: int, live: int) -> int:
-        """The roots that may yet be used, before a segment, from those after it."""
+        """The roots that may yet be read, before a segment, from those after it."""
         for bit, own in self._events[segment].items():
-            live = with_bit(live, bit, own.start is None or (own.first_use is not None and own.first_use < own.start))
+            live = with_bit(live, bit, own.start is None and own.live_before(bool(live >> bit & 1)))
         return live
 
     def _used_after(self, segment: int, used: int) -> int:
         """The roots that may have been used since their definition, after a segment, from those before it."""
         for bit, own in self._events[segment].items():
-            used = with_bit(used, bit, own.last_use >= (own.start or 0) or self._starts_used[bit])
+            used = with_bit(used, bit, bool(own.touches) or self._starts_used[bit])
         return used
 
-    def _stretches(self, live_out: list[int], used_in: list[int]) -> Iterator[tuple[int, int, int]]:
+    def _stretches(self, used_in: list[int]) -> Iterator[tuple[int, int, int]]:
         """Each (bit, first point, last point) in which a root has been used and may be again, in program order."""
         opened: dict[int, int] = {}
         passing = 0
-        for segment, live, used, events in zip(self._snapshot.segments, live_out, used_in, self._events):
+        for segment, live, used, events in zip(self._snapshot.segments, self._live_out, used_in, self._events):
             through = live & used
             for bit in events:
                 through = with_bit(through, bit, False)
@@ -190,17 +259,20 @@ class UserangeAnalysis:
             passing = through
             for bit, own in events.items():
                 if own.start is None:
-                    first = segment.first if used >> bit & 1 else own.first_use
+                    first: int | None = segment.first if used >> bit & 1 else None
                 else:
-                    first = own.start if self._starts_used[bit] else own.first_use
-                if first is not None:
-                    yield bit, first, segment.last if live >> bit & 1 else own.last_use
+                    first = own.start if self._starts_used[bit] else None
+                stretches = list(own.stretches(first, segment.last if live >> bit & 1 else None))
+                yield from ((bit, *stretch) for stretch in reversed(stretches))
         yield from ((bit, first, segment.last) for bit, first in opened.items())
 
 
-def _hands_on(op: Op) -> bool:
-    """Whether an op that does not access its operand does more than look at its shape or make a view."""
-    return op.name == POINTER or not (op.traits.measures or len(op.semantics.aliases.get(0, ())) == 1)
+def _as_reads(points_to: PointsTo, accesses_only: bool) -> dict[ValueId, Touches]:
+    def counts(op: Op, mode: int) -> bool:
+        return mode != FREE and bool(mode or not accesses_only or not only_looks(op))
+
+    uses = points_to.uses.items()
+    return {root: [(op.point, Touch.READ) for op, _, mode in own if counts(op, mode)] for root, own in uses}
 
 
 def _dataflow(feeds: list[list[int]], transfer: Callable[[int, int], int], backward: bool) -> list[int]:

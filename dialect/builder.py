@@ -174,6 +174,11 @@ class Builder:
         body(inner)
         inner.op("scf.yield")
 
+    def jump(self, target: BlockHandle, operands: Sequence[Value]) -> None:
+        self.ir.Operation.create(
+            "cf.br", operands=list(operands), successors=[target], loc=self.location, ip=self.point
+        )
+
     def block(self, op: Operation, types: Sequence[Type]) -> BlockHandle:
         return self.ir.Block.create_at_start(op.regions[0], list(types), [self.location] * len(types))
 

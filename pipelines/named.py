@@ -9,7 +9,14 @@ from ..planning.schedule.machine import Core
 from .budget import SLACK
 from .manager import Pipeline
 
-ON_TENSORS = ("inline-calls", "resolve-sizes", "fuse-sums", "fuse-elementwise", "reorder{memrefs=false}")
+ON_TENSORS = (
+    "remove-unreachable",
+    "inline-calls",
+    "resolve-sizes",
+    "fuse-sums",
+    "fuse-elementwise",
+    "reorder{memrefs=false}",
+)
 ON_MEMREFS = (
     "bufferize{frees=false}",
     "lift-results",
@@ -40,10 +47,11 @@ class Plan(Pipeline):
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
+    heap: bool = option(True, "use no arena where it would lie idle beside buffers that must stay on the heap")
 
     def expand(self) -> str:
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
-        plan = f"plan-memory{{borrow-results {settings}}}"
+        plan = f"plan-memory{{borrow-results heap={self.heap and self.memory_limit is None} {settings}}}"
         on_memrefs = ",".join(ON_MEMREFS).replace("bufferize{", f"bufferize{{aligned={self.alignment >= 64} ")
         finish, limit = f"{on_memrefs},{plan}", f"limit={self.memory_limit} share-arena={self.share_arena}"
         machine = f"vector-bits={self.vector_bits} core={self.core}"
@@ -75,6 +83,20 @@ class Optimize(Plan):
 
     def expand(self) -> str:
         return f"{super().expand()},lower-plan{{{f'arena={self.arena}' if self.arena else ''}}}"
+
+
+@register_pass("bufplan-reuse")
+@dataclass(frozen=True)
+class Reuse(Pipeline):
+    """Tensors or memrefs to ordinary allocs and frees, merged by `buffer-reuse`. There is no arena."""
+
+    split: bool = option(True, "split and recompute at the peak")
+    vector_bits: int = option(256, "the width of the target's vector registers")
+
+    def expand(self) -> str:
+        split = f"split-peak{{slack={SLACK} vector-bits={self.vector_bits}}}" if self.split else ""
+        merge = "buffer-reuse{keep-peak}"
+        return ",".join(["lower-tosa", *ON_TENSORS, split, *ON_MEMREFS, merge, "place-frees", "lower-plan"])
 
 
 @register_pass("bufplan-to-llvm")

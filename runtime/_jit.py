@@ -41,7 +41,8 @@ class MemoryUse(NamedTuple):
     leaked_bytes: int
 
 
-_SCHEDULING = ("bufplan-optimize", "bufplan-plan", "fit-memory", "split-peak")
+_PLANNING = ("bufplan-optimize", "bufplan-plan", "fit-memory")
+_SCHEDULING = (*_PLANNING, "bufplan-reuse", "split-peak")
 
 
 def jit(
@@ -144,7 +145,7 @@ def compile_entries(
     progress("optimizing")
     export_only(root, entries)
     own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
-    own |= {name: f"{own[name]} share-arena" for name in _SCHEDULING if name != "split-peak"}
+    own |= {name: f"{own[name]} share-arena" for name in _PLANNING}
     defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
     run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)

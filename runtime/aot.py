@@ -114,7 +114,7 @@ def compile_module(
     run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
     machine = f"pointer-width={width} vector-bits={target.vector_bits} core={target.core} alignment={target.alignment}"
-    run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} share-arena}}")
+    run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} share-arena heap={allow_heap}}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))

@@ -25,6 +25,9 @@ ALONE = [
     "in-place",
     "reorder",
     "lift-results",
+    "remove-unreachable,inline-calls",
+    "place-frees",
+    "bufplan-reuse",
     "emit-loops{index-width=32}",
     "plan-memory{guard=8},lower-plan{sanitize guard=8}",
     "bufplan-optimize{arena=heap},bufplan-optimize",
@@ -40,6 +43,7 @@ ON_TENSORS = [
     "fuse-elementwise,split-peak{slack=3},bufplan-optimize{split=false}",
     "bufferize,buffer-reuse",
     "bufferize,bufplan-optimize",
+    "bufplan-reuse",
     "bufplan-plan,lower-plan{sanitize}",
     "bufplan-optimize{arena=heap},bufplan-optimize",
 ]
@@ -63,6 +67,15 @@ def check_memref_seed(seed):
     if seed % 3 == 2 and "cf." not in text.replace("scf.", ""):  # On `cf` graphs upstream refuses, or aborts.
         text = transform(text, "buffer-deallocation-pipeline")
     check(text, [ALONE[seed % len(ALONE)], "bufplan-optimize"])
+
+
+def peaks_of_seed(seed):
+    """The highest peak as written and as optimized. Every other program frees each buffer as early as can be."""
+    text = programs.generate(seed, frees=True)
+    text = transform(text, "place-frees") if seed % 2 else text
+    (expected, before), (results, after) = outcomes(text, STOCK), outcomes(text, "bufplan-optimize{alignment=8}")
+    assert results == expected
+    return max(use.peak_bytes for use in before), max(use.peak_bytes for use in after)
 
 
 def check_tensors(program, pipelines):

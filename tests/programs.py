@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
 
-FEATURES = ("branches", "loops", "graphs", "views", "calls", "dynamic", "parallel", "pointers", "globals")
+FEATURES = (
+    *("branches", "loops", "graphs", "views", "calls", "dynamic", "parallel", "pointers", "globals"),
+    *("stores", "data", "tables"),
+)
 SHAPES = [
     ((16,), "i64"),
     ((16,), "i64"),
@@ -64,12 +67,21 @@ class Generator:
 
     def condition(self):
         if self.rng.random() < 0.3:
-            return "%c"
+            return (
+                "%c"
+                if self.rng.random() < 0.6
+                else self.value(f"arith.cmpi eq, %c, {self.value('arith.constant false')} : i1")
+            )
         shift = self.value(f"arith.constant {self.rng.randrange(20, 40)} : i64")
         return self.cast(self.value(f"arith.shrui {self.hash}, {shift} : i64"), "i1")
 
     def alloc(self, shape, element):
         size = self.value(f"arith.addi %n, {self.index(self.rng.choice((6, 6, 9)))} : index") if None in shape else ""
+        if size and "data" in self.features and self.rng.random() < 0.5:
+            found = self.value(f"arith.index_cast {self.hash} : i64 to index")
+            size = self.value(
+                f"arith.addi {size}, {self.value(f'arith.remui {found}, {self.index(30)} : index')} : index"
+            )
         buffer = Buffer(name := self.name(), shape, element, frozenset({name}))
         self.emit(f"{name} = memref.alloc({size}) : {buffer.type}")
         self.own.append(buffer)
@@ -100,7 +112,36 @@ class Generator:
             f"linalg.fill ins({self.cast(number, buffer.element)} : {buffer.element}) outs({buffer.name} : {buffer.type})"
         )
 
+    def store_loops(self, buffer, shortfall=0, indices=()):
+        """Forwards or backwards. With a `shortfall`, they miss the last elements of each row."""
+        if len(indices) == len(buffer.shape):
+            number = self.value(f"arith.index_cast {indices[-1]} : index to i64")
+            stored = self.cast(self.value(f"arith.addi {number}, {self.hash} : i64"), buffer.element)
+            return self.emit(f"memref.store {stored}, {buffer.name}[{', '.join(indices)}] : {buffer.type}")
+        size = self.value(f"memref.dim {buffer.name}, {self.index(len(indices))} : {buffer.type}")
+        stop = self.value(
+            f"arith.subi {size}, {self.index(shortfall * (len(indices) + 1 == len(buffer.shape)))} : index"
+        )
+        self.emit(f"scf.for {(i := self.name())} = %c0 to {stop} step %c1 {{")
+        if self.rng.random() < 0.3:
+            i = self.value(f"arith.subi {self.value(f'arith.subi {stop}, %c1 : index')}, {i} : index")
+        self.store_loops(buffer, shortfall, (*indices, i))
+        self.emit("}")
+
+    def table(self):
+        """Two buffers go through a table, and one comes back."""
+        a = self.plain()
+        b, type_ = self.like(a), f"memref<2x{a.type}>"
+        table = self.value(f"memref.alloc() : {type_}")
+        self.emit(f"memref.store {a.name}, {table}[%c0] : {type_}\nmemref.store {b.name}, {table}[%c1] : {type_}")
+        row = self.value(f"arith.index_castui {self.condition()} : i1 to index")
+        self.read(replace(a, name=self.value(f"memref.load {table}[{row}] : {type_}")))
+        self.emit(f"memref.dealloc {table} : {type_}" * self.frees)
+
     def overwrite(self, buffer):
+        if "stores" in self.features and self.rng.random() < 0.5:
+            return self.store_loops(buffer)
+
         def body(_):
             total = self.index(self.rng.randrange(1000))
             for d in range(len(buffer.shape)):
@@ -393,6 +434,8 @@ class Generator:
             "parallel": [self.parallel] * (self.rng.random() < 0.3),
             "globals": [self.global_handle],
             "pointers": [self.compare_pointers],
+            "stores": [lambda: self.store_loops(self.pick(), self.rng.randrange(2))],
+            "tables": [self.table] * (self.rng.random() < 0.3),
         }
         choices += [choice for feature in self.features if self.fuel > 0 for choice in optional.get(feature, ())]
         self.rng.choice(choices)()

@@ -1,6 +1,7 @@
 """Checks a plan by following what each slot's bytes hold, forwards through the function.
 
-It reads the snapshot and the op table, and none of the planner's analyses: it follows pointers and reads sizes itself.
+It follows pointers and reads sizes itself, and knows no lifetimes. With the planner it shares the snapshot, the op
+table, and two facts about the program: which ops overwrite a whole buffer, and which branches a buffer depends on.
 `slot_geometry.py` says which slots share bytes, also where their offsets are known only at run time.
 For each *name* (a slot, or a value that may be one of several) the state says whether it has been
 written, whether other data has landed on it since (clobbered), and whether its slot has begun a new life
@@ -11,6 +12,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import reduce
 from itertools import combinations
 from operator import or_
@@ -20,8 +22,9 @@ from ...dialect.errors import BufplanError, place_of
 from ...dialect.plan import ARENA, MOVE, SLOT, Arena, has_io_in_arena
 from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, POINTER, READ, WRITE
 from ...planning.bitsets import bits, with_bit
+from ..guards import contradict
 from ..program import Function, Program
-from ..snapshot import Op, Segment, Snapshot, ValueId
+from ..snapshot import Op, Point, Segment, Snapshot, ValueId
 from .slot_geometry import ArenaMap, Doubts, Geometry, Place
 from .term_reader import TermReader
 from .terms import Term
@@ -94,7 +97,7 @@ def check_plan(program: Program) -> Doubts:
             _check_room(function, geometry, readers)
             arenas = ArenaMap(geometry)
             _check_pools(arenas)
-            _check_contents(pointers, arenas)
+            _check_contents(function, pointers, arenas)
     return list(dict(reversed(doubts)).items())[::-1]
 
 
@@ -138,10 +141,10 @@ def _check_pools(arenas: ArenaMap) -> None:
                 arenas.doubts.append((high.op, "we can neither prove nor refute that the members of its pool overlap"))
 
 
-def _check_contents(pointers: _Pointers, arenas: ArenaMap) -> None:
+def _check_contents(function: Function, pointers: _Pointers, arenas: ArenaMap) -> None:
     """A read is safe if it is so when all doubts go against it, and a fault if it is one when none does."""
-    if suspect := _Checker(pointers, arenas, doubtful=True).clobbered_reads():
-        checker = _Checker(pointers, arenas, doubtful=False)
+    if suspect := _Checker(function, pointers, arenas, doubtful=True).clobbered_reads():
+        checker = _Checker(function, pointers, arenas, doubtful=False)
         for reader, name in checker.clobbered_reads():
             checker.fail(reader, name)
         for reader, name in suspect:
@@ -151,7 +154,7 @@ def _check_contents(pointers: _Pointers, arenas: ArenaMap) -> None:
 
 
 class _Checker:
-    def __init__(self, pointers: _Pointers, arenas: ArenaMap, doubtful: bool) -> None:
+    def __init__(self, function: Function, pointers: _Pointers, arenas: ArenaMap, doubtful: bool) -> None:
         self.pointers, self.arenas, self.doubts, self.doubtful = pointers, arenas, arenas.doubts, doubtful
         self.snapshot, self.places = pointers.snapshot, arenas.places
         self.slots_of = {slot: [slot] for slot in self.places}
@@ -165,10 +168,16 @@ class _Checker:
         self.pools: dict[tuple[ValueId, int | None], int] = defaultdict(int)
         self.residents: dict[tuple[ValueId, int], int] = defaultdict(int)
         """For each arena and extent in it, the names that may lie there."""
-        self.neighbours: dict[tuple[ValueId, int], int] = {}
+        self.neighbours: dict[tuple[ValueId, int, frozenset[tuple[Hashable, int]]], int] = {}
+        self.guards = {slot: function.guards.of(slot) for slot in self.places}
+        self.sometimes: dict[Hashable, dict[int | None, int]] = defaultdict(lambda: defaultdict(int))
+        """For each condition and way, the names that may be a slot which depends on that. None is for no way."""
         for name, slots in self.slots_of.items():
+            conditions = {condition for slot in slots for condition in self.guards[slot]}
             for slot in slots:
                 place, flag = self.places[slot], 1 << self.bit[name]
+                for condition in conditions:
+                    self.sometimes[condition][self.guards[slot].get(condition)] |= flag
                 if name != slot:
                     self.choosers[slot] |= flag
                 if place.slot.pool is not None:
@@ -176,13 +185,31 @@ class _Checker:
                 for extent in arenas.numbers[place]:
                     self.residents[place.arena, extent] |= flag
         self.accesses = {op.point: found for op in self.snapshot.ops if (found := self._accesses(op))}
+        self.renewed: dict[Point, list[ValueId]] = defaultdict(list)
+        for name in self.names:
+            for point in function.overwrites.get(name, ()):
+                self.renewed[point].append(name)
         self.faults: dict[tuple[Op, ValueId], None] = {}
 
-    def _names_meeting(self, arena: ValueId, extent: int) -> int:
-        if (arena, extent) not in self.neighbours:
-            others = bits(self.arenas.meetings[arena].of(extent, self.doubtful))
-            self.neighbours[arena, extent] = reduce(or_, (self.residents[arena, other] for other in others), 0)
-        return self.neighbours[arena, extent]
+    def _names_meeting(self, slot: ValueId, extent: int) -> int:
+        """Those that may lie on one of a slot's extents, in a call that touches the slot."""
+        arena, guard = self.places[slot].arena, self.guards[slot]
+        if (key := (arena, extent, frozenset(guard.items()))) not in self.neighbours:
+            meeting = self.arenas.meetings[arena].of(extent, self.doubtful)
+            names, mixed = reduce(or_, (self.residents[arena, other] for other in bits(meeting)), 0), 0
+            for condition, way in guard.items():
+                ways = self.sometimes[condition]
+                opposed = reduce(or_, (mask for other, mask in ways.items() if other not in (way, None)), 0)
+                names &= ~opposed | ways[way] | ways[None]
+                mixed |= opposed
+            for bit in bits(names & mixed):
+                rivals = (
+                    self.places[s] for s in self.slots_of[self.names[bit]] if not contradict(guard, self.guards[s])
+                )
+                extents = (number for place in rivals if place.arena == arena for number in self.arenas.numbers[place])
+                names = with_bit(names, bit, any(meeting >> n & 1 for n in extents))
+            self.neighbours[key] = names
+        return self.neighbours[key]
 
     def _family(self, slot: ValueId) -> int:
         """The names that may be this slot, or any slot of its pool."""
@@ -196,7 +223,7 @@ class _Checker:
             place, own = self.places[slot], self._family(slot)
             family |= own
             for extent in self.arenas.numbers[place]:
-                landed |= self._names_meeting(place.arena, extent) & ~own
+                landed |= self._names_meeting(slot, extent) & ~own
         # A name that may be this slot may also be another one that lies on top of it.
         for other in bits(family & ~(1 << self.bit[name])) if len(self.slots_of) > len(self.places) else ():
             if any(self._collide(a, b) for a in self.slots_of[name] for b in self.slots_of[self.names[other]]):
@@ -207,7 +234,7 @@ class _Checker:
         x, y = self.places[a], self.places[b]
         if a == b or x.arena != y.arena or (x.slot.pool is not None and x.slot.pool == y.slot.pool):
             return False
-        return self.arenas.meeting(x, y, self.doubtful) is not None
+        return not contradict(self.guards[a], self.guards[b]) and self.arenas.meeting(x, y, self.doubtful) is not None
 
     def clobbered_reads(self) -> list[tuple[Op, ValueId]]:
         """Each with the name that it reads."""
@@ -267,6 +294,8 @@ class _Checker:
         written, clobbered, stale = state
         for op in self.snapshot.ops[segment.first : segment.last + 1]:
             found = self.accesses.get(op.point, [])
+            for name in self.renewed.get(op.point, ()):
+                clobbered &= ~(1 << self.bit[name])
             # A move has read all its source before it writes.
             for accesses in filter(None, ([access] for access in found) if op.name == MOVE else [found]):
                 writes = [(name, *self._victims(name)) for name, mode in accesses if mode & WRITE]

@@ -14,7 +14,7 @@ from ...planning.packing.model import Buffer, live_at, peak
 from ..demands import occupied
 from ..program import Function, Program
 from ..snapshot import Op, ValueId
-from ..userange import Piece, Userange, UserangeAnalysis
+from ..userange import Piece, Userange
 from .slot_geometry import arena_facts
 
 
@@ -76,7 +76,6 @@ class PlanSummary:
 def _arenas(function: Function) -> list[ArenaSummary]:
     snapshot, points_to = function.snapshot, function.points_to
     slots = snapshot.named(SLOT)
-    useranges = UserangeAnalysis(points_to, accesses_only=True)
     arenas: dict[ValueId, ArenaSummary] = {}
     members: dict[tuple[ValueId, int | None, int], PlacedBuffer] = {}
     for op in slots:
@@ -88,7 +87,7 @@ def _arenas(function: Function) -> list[ArenaSummary]:
             arenas[base] = ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base]))
         size = static_bytes(type_, arena_facts(snapshot, base)[1]) if slot.reserved is None else slot.reserved
         writer = next((user for user, _, mode in points_to.uses[value] if mode & WRITE), op)
-        intervals = useranges.of(value).intervals or [(op.point, op.point)]
+        intervals = function.contents.of(value).intervals or [(op.point, op.point)]
         for offset in slot.offsets:
             start, is_member = None if slot.shifts else offset, slot.pool is not None and not slot.shifts
             buffer = PlacedBuffer(str(type_), place_of(writer.location), start, size, slot.alignment, [])
@@ -100,6 +99,7 @@ def _arenas(function: Function) -> list[ArenaSummary]:
     for arena in arenas.values():
         problem = [Buffer.live(b.size or 0, *b.live) for b in arena.buffers]
         arena.lower_bound, arena.peak_time = peak(problem)
+        arena.lower_bound = min(arena.lower_bound, arena.size or arena.lower_bound)  # Alternatives were counted twice.
         arena.at_peak = live_at(problem, arena.peak_time)
     return list(arenas.values())
 

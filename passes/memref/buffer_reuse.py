@@ -10,12 +10,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 from ...analysis.program import Function
 from ...analysis.reuse_candidates import Candidates
+from ...analysis.reuse_peak import within_peak
 from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder
-from .._base import Pass, register_pass
+from .._base import Pass, option, register_pass
 from ..rewrite.erasing import keep_alignment
 
 
@@ -67,11 +69,16 @@ def merge(function: Function, keeper: ValueId, replaced: list[ValueId]) -> None:
 
 
 @register_pass("buffer-reuse")
+@dataclass(frozen=True)
 class BufferReuse(Pass):
     """Replace allocs by earlier ones of the same type whose useranges they do not meet."""
 
+    keep_peak: bool = option(False, "part merged buffers again where holding them between uses would raise the peak")
+
     def run_on_function(self, function: Function) -> None:
         reuses = [reuse for buffers in compatible_classes(function) for reuse in find_reuses(function, buffers).items()]
+        if self.keep_peak and reuses:
+            reuses = within_peak(function, reuses)
         for keeper, replaced in reuses:
             merge(function, keeper, replaced)
             function.program.statistics["allocs replaced"] += len(replaced)

@@ -1,12 +1,12 @@
 from ...analysis.program import Function
 from .._base import register_pass
 from ..rewrite.coalescing import coalesce
-from ..rewrite.frees import BufferRewrite
+from ..rewrite.forwarding import MovingPass
 from ..rewrite.write_backs import write_backs
 
 
 @register_pass("eliminate-copies")
-class EliminateCopies(BufferRewrite):
+class EliminateCopies(MovingPass):
     """Let producers write straight into the pad, concatenation, result or state that they are copied to."""
 
     def rewrite(self, function: Function) -> None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from ...analysis.demands import Demand, Demands
 from ...analysis.expressions import Expr
+from ...analysis.idle_arena import why_no_arena
 from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack
 from ...analysis.program import Function
 from ...analysis.sizes import SizeExpressions
@@ -17,7 +18,7 @@ from ...dialect.units import Bytes
 from .._base import Pass, option, register_pass
 from ..rewrite.arena_io import take_into_arena
 from ..rewrite.folds import keep_symbols_valid
-from ..rewrite.frees import normalize_frees, place_frees
+from ..rewrite.frees import normalize_frees, place_frees, tighten_heap
 from ..rewrite.signatures import lift_alloc, take_from_callers
 from ..rewrite.size_emitter import SizeEmitter
 
@@ -45,6 +46,16 @@ def _hand_pins_to_callers(function: Function, pointer_width: int) -> None:
         alloc.attributes["alignment"] = Builder.before(alloc).attr(demand.alignment)
         lift_alloc(function, alloc, [])
     function.changed()
+
+
+def _without_idle(problem: Demands, demands: list[Demand], lent: list[Placement]) -> list[Demand]:
+    """Leaves the default memory space to the heap, if that lowers the peak and no pin asks for an arena."""
+    own = by_space(demands)["0"]
+    is_pinned = any(demand.pin is not None for demand in own)
+    if is_pinned or not (reason := why_no_arena(problem, own, {placement.result for placement in lent})):
+        return demands
+    problem.skipped |= {site: reason for demand in own for site in demand.sites}
+    return [demand for demand in demands if demand.space != "0"]
 
 
 def _check_bounds(bounds: dict[Expr, int], emit: SizeEmitter) -> None:
@@ -76,18 +87,17 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
             for site in demand.sites:
                 members[site].append(demand)
         for site, demands in members.items():
-            alloc, first = function.allocs[site].handle, demands[0]
+            alloc, first, wanted = function.allocs[site].handle, demands[0], snapshot.types[site]
             builder = Builder.before(alloc)
             offsets = [placement.offsets[demand] for demand in demands]
             shifted = first.dynamic is not None or any(isinstance(offset, Expr) for offset in offsets)
-            exact = first.dynamic is not None or first.size == static_bytes(first.type, problem.pointer_width)
+            exact = first.dynamic is not None or first.size == static_bytes(wanted, problem.pointer_width)
             fixed = [offset if isinstance(offset, int) else 0 for offset in offsets]
             shifts = [entry.constant(0) if isinstance(at, int) else emit(at) for at in offsets if shifted]
             held = [builder.address(snapshot.values[root]) for root in problem.held.get(site, ())]
             reserved = None if exact else first.size
             place = Slot(arena, fixed, first.alignment, list(alloc.operands), shifts, held, first.pool, reserved)
-            slot = place.create(builder, in_space_of(placement.like, first.type))
-            wanted = snapshot.types[site]
+            slot = place.create(builder, in_space_of(placement.like, wanted))
             slots[alloc] = slot if slot.type == wanted else builder.value("memref.memory_space_cast", [slot], wanted)
     for alloc, slot in slots.items():
         replace_op(alloc, [slot])
@@ -107,6 +117,7 @@ class PlanMemory(Pass):
     fast_space: str = option("", "fill this space to its capacity with the buffers that are accessed most")
     slow_space: str = option("0", "where the others go, given `fast-space`")
     borrow_results: bool = option(False, "use results as scratch before their first write")
+    heap: bool = option(False, "use no arena where it would lie idle beside buffers that must stay on the heap")
     guard: int = option(0, "spare bytes after each slot, for `lower-plan{sanitize}`")
 
     def __post_init__(self) -> None:
@@ -121,7 +132,7 @@ class PlanMemory(Pass):
         keep_symbols_valid(function)
         if has_io_in_arena(function.handle) and not function.snapshot.named(SLOT):
             take_into_arena(function)
-        normalize_frees(function)
+        normalize_frees(function, on_heap_too=self.heap)
         if function.points_to.pinned and function.program.is_internal(function):
             _hand_pins_to_callers(function, self.pointer_width)
         if function.allocs:
@@ -142,7 +153,7 @@ class PlanMemory(Pass):
         elif bounds := SizeExpressions(function).bounds():
             _check_bounds(bounds, SizeEmitter.inside(function.snapshot, Builder.at_start(function.handle)))
             function.changed()
-        place_frees(function)
+        tighten_heap(function) if self.heap else place_frees(function)
 
     def _place(self, problem: Demands) -> list[Placement]:
         placements, demands = [], list(problem.demands)
@@ -153,6 +164,8 @@ class PlanMemory(Pass):
                 demands = [demand for demand in demands if demand not in fast.offsets]
         if self.borrow_results and not has_io_in_arena(problem.function.handle):
             placements += lend_results(problem, demands)
+        if self.heap and not self.capacity and not has_io_in_arena(problem.function.handle):
+            demands = _without_idle(problem, demands, placements)
         for space, own in by_space(demands).items():
             placements.append(pack(problem, own, self.capacity.get(space), self.effort))
         return placements

@@ -14,7 +14,17 @@ import numpy as np
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op, ValueId
-from ...analysis.storage import Access, Storage, Time, View, known_layout, made_at, read_storage, states_of
+from ...analysis.storage import (
+    Access,
+    Storage,
+    Time,
+    View,
+    forwarded_in,
+    known_layout,
+    made_at,
+    read_storage,
+    states_of,
+)
 from ...dialect.layout import Layout, moved
 from ...dialect.polynomial import Size, at_most, is_natural, typical
 from ...dialect.semantics import READ
@@ -47,6 +57,21 @@ _Layouts = dict[View, _Moved]
 
 def coalesce(function: Function, copies: bool, transposing: bool) -> int:
     """Makes and counts the safe moves that pay, across copies or other elementwise ops, transposing or not."""
+    count = _coalesce(function, copies, transposing, carried=False)
+    if any(function.points_to.carriers[buffer] for buffer in function.allocs):
+        count += _coalesce(function, copies, transposing, carried=True)
+    return count
+
+
+def _roots(function: Function, block: Block, allocs: list[ValueId], carried: bool) -> list[ValueId]:
+    """Either a carrier is storage or the buffers that it may be are. Each would be blind to the other's guests."""
+    if carried:
+        return allocs
+    plain = [buffer for buffer in allocs if not function.points_to.carriers[buffer]]
+    return [*plain, *states_of(function, block), *forwarded_in(function, block)]
+
+
+def _coalesce(function: Function, copies: bool, transposing: bool, carried: bool) -> int:
     by_block: dict[Block, list[tuple[Op, list[int]]]] = defaultdict(list)
     for op, structured in function.structured.items():
         if structured.is_copy == copies and (inputs := _candidates(function, op, transposing)):
@@ -54,7 +79,11 @@ def coalesce(function: Function, copies: bool, transposing: bool) -> int:
     allocs: dict[Block, list[ValueId]] = defaultdict(list)
     for buffer, alloc in function.allocs.items():
         allocs[alloc.block].append(buffer)
-    models = [_Moves(function, block, allocs[block]) for block in by_block if block in allocs]
+    models = [
+        _Moves(function, block, _roots(function, block, allocs[block], carried))
+        for block in by_block
+        if block in allocs
+    ]
     for model in models:
         for op, inputs in reversed(by_block[model.block]):
             model.try_op(op, inputs, forward=True)
@@ -105,11 +134,9 @@ def _candidates(function: Function, op: Op, transposing: bool) -> list[int]:
 class _Moves:
     """Those of one block."""
 
-    def __init__(self, function: Function, block: Block, allocs: list[ValueId]) -> None:
+    def __init__(self, function: Function, block: Block, roots: list[ValueId]) -> None:
         self.function, self.block, self.snapshot = function, block, function.snapshot
-        self.storages = [
-            s for root in (*allocs, *states_of(function, block)) if (s := read_storage(function, root, block))
-        ]
+        self.storages = [storage for root in roots if (storage := read_storage(function, root, block))]
         self.accesses = {(a.op, a.operand): a for storage in self.storages for a in storage.accesses}
         self.hoisted: dict[Op, Access] = {}
         self.stale: dict[Op, None] = {}
@@ -229,9 +256,8 @@ class _Moves:
         changes = not is_copy or any(access.writes for access in guest.storage.between(now.after, death))
         if not home.is_writable:
             meanwhile = self.snapshot.within(op, self.block.ops[death.position])[1:]
-            # The users that would not get a new view may stand ahead of the outside value.
-            is_pinned = any(view.rigid or self._is_measured(view) for view in guest.storage.views)
-            blocked = changes or is_pinned or self.function.points_to.may_change(home.root, meanwhile)
+            is_result = guest.storage.accesses[-1].op.name == "func.return"  # It has to lie in the arena.
+            blocked = changes or is_result or self.function.points_to.may_change(home.root, meanwhile)
         elif changes:
             blocked = any(home.between(now.after, home.death, host.walk))
         else:
@@ -262,6 +288,11 @@ class _Moves:
         first = min(alloc.position for alloc in (guest.alloc, *guest.guests) if alloc)
         if home.alloc and home.alloc.position > first and not self._is_ready(home.views[0].layout, first):
             return False
+        made = 0 if home.alloc else made_at(self.snapshot, home.root, self.block)
+        # The users that would not get a new view may stand ahead of the home.
+        keeps_views = (view.rigid or self._is_measured(view) for view in guest.views)
+        if made > first and (guest.birth.position <= made or any(keeps_views)):
+            return False
         return all(
             self._is_ready(new.layout, made_at(self.snapshot, view.value, self.block)) for view, new in layouts.items()
         )
@@ -272,7 +303,7 @@ class _Moves:
             return False
         for view, (layout, hull) in layouts.items():
             view.layout, view.hull, view.home = layout, hull, home
-        if not home.is_writable and not home.guests:
+        if not home.accesses:
             self.storages.append(home)
         for access in moving.accesses:
             home.add(access)

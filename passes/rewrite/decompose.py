@@ -105,6 +105,14 @@ def _elementwise(op: Operation) -> None:
     replace_op(op, generic.results)
 
 
+def _splat(op: Operation) -> None:
+    b, (scalar, *sizes) = Builder.before(op), op.operands
+    loops = [f"d{d}" for d in range(op.result.type.rank)]
+    fill, body, _ = b.generic([], [b.value("tensor.empty", sizes, op.result.type)], [loops], loops)
+    body.op("linalg.yield", [scalar])
+    replace_op(op, fill.results)
+
+
 def _generalize(op: Operation) -> None:
     """These ops want a dimension static in all operands or in none, and folding a cast into one breaks that."""
     structured = Structured.of(op)
@@ -121,7 +129,7 @@ def _generalize(op: Operation) -> None:
 
 
 _DECOMPOSITIONS = {
-    **{"linalg.softmax": _softmax, "linalg.pack": _pack, "linalg.unpack": _unpack},
+    **{"linalg.softmax": _softmax, "linalg.pack": _pack, "linalg.unpack": _unpack, "tensor.splat": _splat},
     **dict.fromkeys(("linalg.broadcast", "linalg.transpose", "linalg.reduce", "linalg.map"), _generalize),
 }
 

@@ -8,6 +8,7 @@ from ...analysis.sizes import SizeExpressions
 from ...dialect.bindings import collect, constant_of
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ...dialect.handles import Operation
+from ...dialect.traits import traits_of
 from .._base import run_upstream
 from .size_emitter import SizeEmitter
 
@@ -26,6 +27,17 @@ _LABELS = ",".join(f'{{anonymous}}::{name},"(anonymous namespace)::{name}"' for 
 def fold_upstream(program: Program) -> None:
     """Runs the trusted patterns and each op's own folder, and erases dead ops and unreachable blocks."""
     run_upstream(program, f"canonicalize{{region-simplify=normal enable-patterns={_LABELS}}}")
+
+
+def _has_unreachable_ops(function: Function) -> bool:
+    holders = collect(function.handle, lambda name: not (traits_of(name).structured or traits_of(name).pure))
+    has_branches = any(len(region.blocks) > 1 for op in holders if len(op.regions) for region in op.regions)
+    return has_branches and not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
+
+
+def erase_unreachable_blocks(program: Program) -> None:
+    if any(map(_has_unreachable_ops, program.functions)):
+        fold_upstream(program)
 
 
 def fold_dims(function: Function, name: str) -> None:

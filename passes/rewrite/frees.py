@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 
 from ...analysis.needed import needed_points
+from ...analysis.ownership import Ownership, heap_buffers
 from ...analysis.plannable import frees_of, obstacles
 from ...analysis.points_to import PointsTo
 from ...analysis.program import Function
 from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import Block, Op, ValueId
+from ...analysis.snapshot import Op, ValueId
 from ...dialect.bindings import attribute, ir_of
 from ...dialect.builder import Builder
-from ...dialect.handles import Operation, Value
+from ...dialect.handles import Operation
 from ...dialect.plan import OWNED
 from ...dialect.semantics import POINTER
 from .._base import Pass
 from .erasing import erase_all_but
 from .folds import keep_symbols_valid
+from .free_tables import free_at_run_time
+from .sinking import sink_allocs
 
 _SUSPENDED = "bufplan.free_suspended"
 
@@ -29,76 +32,41 @@ def place_frees(function: Function, marker: str = OWNED) -> None:
     """Frees each marked buffer that is not returned, on every path, and removes the marks."""
     makers = function.snapshot.named("memref.alloc", "func.call")
     marked = [(op, results) for op in makers if (results := attribute(op.handle, marker)) is not None]
-    buffers = [(op, op.results[i]) for op, results in marked for i in results]
-    buffers = [(op, buffer) for op, buffer in buffers if buffer not in function.points_to.returned]
-    for op, buffer in buffers:
-        if last := _last_use_in_block(function, op, buffer):
-            Builder.after(last.handle).op("memref.dealloc", [function.snapshot.values[buffer]])
-        else:
-            _free_at_run_time(function, op, buffer)
+    if owned := {op.results[i]: op for op, results in marked for i in results}:
+        _free_all(function, owned)
     for op, _ in marked:
         del op.handle.attributes[marker]
-    if buffers:
+    if owned:
         function.changed()
 
 
-def _last_use_in_block(function: Function, op: Op, buffer: ValueId) -> Op | None:
-    """The op after which the buffer is dead, if its whole life is in the block of its alloc."""
-    last = op
-    for user, _, _ in function.points_to.uses_of(buffer):
-        top = user.ancestor_in(op.block)
-        if top is None or top is op.block.ops[-1] or top.point < op.point:
-            return None
-        last = top if top.point > last.point else last
-    return last
+def _free_all(function: Function, owned: dict[ValueId, Op]) -> None:
+    """In the plainest way that is not late: after one op, wherever a holder dies, or through a table."""
+    ownership, values = Ownership(function, owned), function.snapshot.values
+    is_linear: dict[ValueId, bool] = {}
+    for buffer, maker in owned.items():
+        last = ownership.last_use_in_block(maker, buffer)
+        if buffer not in is_linear and (last is None or ownership.may_die_sooner(buffer, last)):
+            frees = ownership.linear_frees(family := ownership.family(buffer))
+            is_linear |= dict.fromkeys(family, frees is not None)
+            for root, place in frees or ():
+                Builder.before(place.handle).op("memref.dealloc", [values[root]])
+        if is_linear.get(buffer) or buffer in function.points_to.returned:
+            continue
+        if last:
+            Builder.after(last.handle).op("memref.dealloc", [values[buffer]])
+        else:
+            free_at_run_time(ownership.useranges, maker, buffer, ownership.sweeps(buffer))
 
 
-def _scope(op: Op) -> list[Block]:
-    """The region whose every run needs its own table: the innermost concurrent one, or the function's."""
-    while op.block.parent and op.block.parent is not op.block.concurrent:
-        op = op.block.parent
-    return op.block.region
-
-
-def _free_at_run_time(function: Function, op: Op, buffer: ValueId) -> None:
-    """Keeps the live instances in a table on the stack. Before each alloc, frees those that no value holds."""
-    snapshot = function.snapshot
-    held = [holder for holder in function.useranges.holders(buffer, op.point) if snapshot.is_memref[holder]]
-    value, count = snapshot.values[buffer], len(held) + 1
-    region = _scope(op)
-    start = Builder.before(region[0].ops[0].handle)
-    table, used, extents = (start.stack_array(count, type_) for type_ in (value.type, start.index, start.index))
-    start.loop(0, count, 1, lambda b, i, _: b.store(b.constant(0), used, [i]))
-
-    def sweep(builder: Builder, keep: Sequence[ValueId]) -> None:
-        def visit(b: Builder, i: Value, _: list[Value]) -> None:
-            def release(b: Builder) -> None:
-                b.op("memref.dealloc", [b.load(table, [i])])
-                b.store(b.constant(0), used, [i])
-
-            address = b.load(used, [i])
-            dead = b.compare("ne", address, 0)
-            for root in keep:  # It may point into the buffer.
-                distance = b.binary("subi", b.address(snapshot.values[root]), address)
-                dead = b.binary("andi", dead, b.compare("ugt", distance, b.load(extents, [i])))
-            b.when(dead, release)
-
-        builder.loop(0, count, 1, visit)
-
-    sweep(Builder.before(op.handle), held)
-    after = Builder.after(op.handle)
-
-    def vacant(b: Builder, i: Value, found: list[Value]) -> list[Value]:
-        return [b.select(b.compare("eq", b.load(used, [i]), 0), i, found[0])]
-
-    entry = after.loop(0, count, 1, vacant, [after.constant(0)])
-    after.store(value, table, entry)
-    after.store(after.address(value), used, entry)
-    size = after.byte_size(value.type, (after.dim(value, d) for d in range(value.type.rank)))
-    after.store(after.materialize(size), extents, entry)
-    for block in region:
-        if not len(block.ops[-1].handle.successors):
-            sweep(Builder.before(block.ops[-1].handle), ())
+def tighten_heap(function: Function) -> None:
+    """Takes over each heap buffer that nothing frees or keeps: it is made as late as may be, and freed as early."""
+    ours = heap_buffers(function) if function.allocates else {}
+    for maker in dict.fromkeys(ours.values()):
+        results = {i for i, result in enumerate(maker.results) if result in ours}
+        mark(maker.handle, sorted(results.union(attribute(maker.handle, OWNED) or ())))
+    sink_allocs(function, [buffer for buffer in ours if buffer in function.allocs])
+    place_frees(function)
 
 
 class BufferRewrite(Pass):
@@ -126,11 +94,12 @@ class BufferRewrite(Pass):
             place_frees(function, _SUSPENDED)
 
 
-def normalize_frees(function: Function) -> None:
+def normalize_frees(function: Function, on_heap_too: bool = False) -> None:
+    """Removes the frees of the buffers that can be planned; or of all that we can follow, to place them anew."""
     snapshot, points_to = function.snapshot, function.points_to
     if not points_to.frees:
         return
-    sizes = SizeExpressions(function)
+    sizes = None if on_heap_too else SizeExpressions(function)
     addresses = {op.point for op in snapshot.named(POINTER)}
     # Ownership tests store addresses, which looks like a capture. So assume that the tests all go, and
     # take back those that some buffer's free still needs.

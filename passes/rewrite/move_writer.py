@@ -60,7 +60,7 @@ def _first_place(function: Function, block: Block, home: Storage, first: Op) -> 
     """Where both the home and its first guest are there, and the position that this stands for."""
     if home.alloc:
         return Builder.after(home.alloc.handle), first.position
-    if home.is_writable:  # An argument of the block.
+    if function.snapshot.definer[home.root] is block:
         return Builder.before(first.handle), first.position
     if (position := made_at(function.snapshot, home.root, block)) < first.position:
         return Builder.before(first.handle), first.position

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Op, ValueId
-from ...dialect.bindings import body_of, collect, ir_of
+from ...dialect.bindings import body_of, collect
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ...dialect.handles import Operation
 from ...dialect.plan import KEEP
@@ -153,9 +153,7 @@ def _separate_edges(branch: Operation) -> None:
         types = [argument.type for argument in target.arguments]
         if target in seen and any(map(is_tensor, types)):
             between = target.create_before(*types, arg_locs=[branch.location] * len(types))
-            ir = ir_of(branch)
-            jump = {"operands": list(between.arguments), "successors": [target], "loc": branch.location}
-            ir.Operation.create("cf.br", **jump, ip=ir.InsertionPoint(between))
+            Builder.before(branch).inside(between).jump(target, list(between.arguments))
             branch.successors[position] = between
         seen.append(target)
 

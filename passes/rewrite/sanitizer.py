@@ -2,7 +2,7 @@
 
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
-from ...analysis.userange import Userange, UserangeAnalysis
+from ...analysis.userange import Userange
 from ...dialect.builder import Builder, Index
 from ...dialect.errors import place_of
 from ...dialect.handles import Value
@@ -19,21 +19,22 @@ def _fill(b: Builder, arena: Value, start: Index, stop: Index, byte: int) -> Non
 
 def _deaths(function: Function, slot: Op, userange: Userange) -> list[Op]:
     """The ops after which the slot is dead, whichever way control came."""
-    found = []
+    found, guard = [], function.guards.of(slot.results[0]).items()
     for first, last in userange.intervals:
         op = function.snapshot.ops[last]
         while op is op.block.ops[-1] and (loop := op.block.parent) and loop.semantics.regions != "once":
             if first > loop.point + 1 or loop.end != last:
                 break
             op = loop
-        if op is not op.block.ops[-1] and op.end == last and function.dominance.visible(slot, [op]):
+        # In a call that takes another way, the bytes may be those of an alternative.
+        is_ours = guard <= function.guards.of_block(op.block).items()
+        if op is not op.block.ops[-1] and op.end == last and is_ours and function.dominance.visible(slot, [op]):
             found.append(op)
     return found
 
 
 def sanitize(function: Function, guard: int) -> None:
     slots, points_to = function.snapshot.named(SLOT), function.points_to
-    useranges = UserangeAnalysis(points_to, accesses_only=True)
     for op in slots:
         slot, buffer, type_ = Slot.read(op.handle), op.results[0], op.handle.result.type
         is_moved = any(user.name == MOVE for user, _, _ in points_to.uses_of(buffer))
@@ -43,7 +44,7 @@ def sanitize(function: Function, guard: int) -> None:
         (start,) = slot.starts(b)
         end = b.add(start, b.byte_size(type_, [*(n for n in type_.shape if n >= 0), *slot.sizes]))
         limit = b.add(end, guard)
-        for death in _deaths(function, op, useranges.of(buffer)):
+        for death in _deaths(function, op, function.contents.of(buffer)):
             _fill(Builder.after(death.handle), slot.arena, start, end, _POISON)
         writers = dict.fromkeys(user for user, _, mode in points_to.uses[buffer] if mode & WRITE)
         for writer in writers if guard and (slot.shifts or slot.reserved) else ():

@@ -5,12 +5,11 @@ from ...dialect.bindings import attribute, children, collect, ir_of, mark_argume
 from ...dialect.builder import Builder
 from ...dialect.handles import Type
 from ...dialect.plan import OWNED, donations, has_io_in_arena
-from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
 from ..rewrite.decompose import decompose
 from ..rewrite.donation import copy_of, drop_impossible_aliases, return_in_arguments
-from ..rewrite.folds import fold_upstream
+from ..rewrite.folds import erase_unreachable_blocks, fold_upstream
 from ..rewrite.frees import mark, place_frees
 from ..rewrite.one_shot import one_shot_bufferize
 
@@ -21,12 +20,6 @@ _WRITABLE = "bufferization.writable"
 
 def _tensors(types: list[Type]) -> list[int]:
     return [position for position, type_ in enumerate(types) if is_tensor(type_)]
-
-
-def _has_unreachable_ops(function: Function) -> bool:
-    holders = collect(function.handle, lambda name: not (traits_of(name).structured or traits_of(name).pure))
-    has_branches = any(len(region.blocks) > 1 for op in holders if len(op.regions) for region in op.regions)
-    return has_branches and not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
 
 
 def _take_ownership(function: Function, tensor_arguments: list[int], tensor_results: dict[str, list[int]]) -> None:
@@ -95,8 +88,7 @@ class Bufferize(Pass):
             run_upstream(program, "convert-bufferization-to-memref")
         if not program.uses_tensors:
             return
-        if any(map(_has_unreachable_ops, program.functions)):
-            fold_upstream(program)  # Such an op may use its own result, which kills upstream's analysis.
+        erase_unreachable_blocks(program)  # An op there may use its own result, which kills upstream's analysis.
         decompose(program)
         functions = [op for op in children(root) if op.name == "func.func"]
         arguments = {symbol_name(op): _tensors(signature_of(op)[0]) for op in functions}

@@ -6,18 +6,25 @@ from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import remark
 from ...dialect.handles import Operation
 from ...dialect.traits import traits_of
-from ...dialect.types import is_tensor
+from ...dialect.types import is_memref, is_tensor
 from .._base import Pass, option, register_pass
 
 _STAYS_WHERE_IT_IS = ("affine.", "memref.alloca", "llvm.alloca")
 """The first are valid only on their function's own symbols. The others would take more stack on each trip of a loop."""
 
 
+def _makes_result_late(function: Function) -> bool:
+    """Whether it may be done with other buffers by then. A caller would have to hold the result for the whole call."""
+    makers = function.snapshot.named("memref.alloc", "func.call") if function.program.is_internal(function) else []
+    return any(result in function.points_to.returned for op in makers[1:] for result in op.results)
+
+
 def _is_inlined(function: Function) -> bool:
-    """Whether it is one block on tensors that nothing asks to keep apart, and that does not call itself."""
+    """Whether it is one block that nothing asks to keep apart, and that does not call itself."""
     handle, (inputs, results) = function.handle, signature_of(function.handle)
     declares = "bufplan." in str(attribute(handle, "arg_attrs")) or attribute(handle, "no_inline") is not None
-    if not any(map(is_tensor, (*inputs, *results))) or declares or function.program.is_recursive(function):
+    gains = any(map(is_tensor, (*inputs, *results))) or (any(map(is_memref, results)) and _makes_result_late(function))
+    if not gains or declares or function.program.is_recursive(function):
         return False
     is_one_block = len(handle.regions[0].blocks) == 1 and len(collect(handle, "func.return")) == 1
     return is_one_block and not collect(handle, lambda name: name.startswith(_STAYS_WHERE_IT_IS))
@@ -34,13 +41,14 @@ def _inline(call: Operation, callee: Operation) -> None:
 @register_pass("inline-calls")
 @dataclass(frozen=True)
 class InlineCalls(Pass):
-    """Inline the functions on tensors, so that their ops are fused and banded with those around the call."""
+    """Inline the functions on tensors, so that their ops are fused and banded with those around the call.
+
+    Also those on memrefs that make their result after other buffers, so that it can take the bytes of those.
+    """
 
     most_ops: int = option(50_000, "by how many ops the program may grow")
 
     def run(self, program: Program) -> None:
-        if not program.uses_tensors:
-            return
         room, unused = self.most_ops, []
         for function in [f for f in program.functions if program.callers(f, direct=True) and _is_inlined(f)]:
             calls = [call for caller in program.callers(function, direct=True) for call in caller.calls[function.name]]

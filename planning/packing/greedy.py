@@ -6,11 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from .model import Buffer
 
 
-def first_fit(buffers: Sequence[Buffer], order: Iterable[int], capacity: int | None = None) -> dict[int, int]:
-    """Gives each buffer in turn the lowest offset that is free. One that would pass `capacity` gets none."""
+def first_fit(
+    buffers: Sequence[Buffer],
+    order: Iterable[int],
+    capacity: int | None = None,
+    may_share: Callable[[int, int], bool] | None = None,
+) -> dict[int, int]:
+    """Gives each buffer in turn the lowest offset that is free. One that would pass `capacity` gets none.
+
+    `may_share` tells the pairs that need not keep apart, even where they are live at once.
+    """
     lengths = [piece.upper - piece.lower for buffer in buffers for piece in buffer.pieces]
     width = max(1, sum(lengths) // max(1, len(lengths)))
-    placed: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)  # By stretch of time.
+    placed: dict[int, list[tuple[int, int, int, int, int]]] = defaultdict(list)  # By stretch of time.
     offsets = {}
     for index in order:
         buffer = buffers[index]
@@ -22,8 +30,8 @@ def first_fit(buffers: Sequence[Buffer], order: Iterable[int], capacity: int | N
                 (low - stop, high - start)
                 for (lower, upper, start, stop), stretches in pieces
                 for stretch in stretches
-                for begin, end, low, high in placed[stretch]
-                if begin < upper and lower < end
+                for begin, end, low, high, other in placed[stretch]
+                if begin < upper and lower < end and not (may_share and may_share(index, other))
             }
             for low, high in sorted(barred):
                 if offset <= low:
@@ -34,7 +42,7 @@ def first_fit(buffers: Sequence[Buffer], order: Iterable[int], capacity: int | N
             offsets[index] = offset
             for (lower, upper, start, stop), stretches in pieces:
                 for stretch in stretches:
-                    placed[stretch].append((lower, upper, offset + start, offset + stop))
+                    placed[stretch].append((lower, upper, offset + start, offset + stop, index))
     return offsets
 
 

@@ -1,0 +1,64 @@
+"""The choices of branches that a buffer depends on. Two that depend on opposite choices never meet in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING
+
+from ..dialect.builder import PREDICATES
+from ..dialect.semantics import FREE
+from .points_to import only_looks
+from .snapshot import Block, Op, ValueId
+
+if TYPE_CHECKING:
+    from .program import Function
+
+Guard = Mapping[Hashable, int]
+"""For each condition, the way that it went. A condition has one value for the whole of a call."""
+
+_OPPOSITES = {"ne": "eq", "sge": "slt", "sgt": "sle", "uge": "ult", "ugt": "ule"}
+
+
+def contradict(a: Guard, b: Guard) -> bool:
+    return any(b.get(condition, way) != way for condition, way in a.items())
+
+
+class Guards:
+    def __init__(self, function: Function) -> None:
+        self._function, self._snapshot = function, function.snapshot
+        self._blocks: dict[Block, Guard] = {}
+        self._buffers: dict[ValueId, Guard] = {}
+
+    def of(self, buffer: ValueId) -> Guard:
+        """What holds in each call that touches a buffer."""
+        if buffer not in self._buffers:
+            uses = self._function.points_to.uses_of(buffer)
+            blocks = {op.block for op, _, mode in uses if mode != FREE and (mode or not only_looks(op))}
+            common = set.intersection(*(set(self.of_block(block).items()) for block in blocks)) if blocks else set()
+            maker = self._snapshot.defining_op(buffer)
+            self._buffers[buffer] = {**dict(common), **(self.of_block(maker.block) if maker else {})}
+        return self._buffers[buffer]
+
+    def of_block(self, block: Block) -> Guard:
+        if block not in self._blocks:
+            parent = block.parent
+            self._blocks[block] = {**self.of_block(parent.block), **self._choice(parent, block)} if parent else {}
+        return self._blocks[block]
+
+    def _choice(self, branch: Op, block: Block) -> Guard:
+        if branch.name not in ("scf.if", "scf.index_switch"):
+            return {}
+        region = next(number for number, blocks in enumerate(branch.regions) if blocks is block.region)
+        expressions, value = self._function.sizes.algebra.expressions, branch.operands[0]
+        condition, definer = expressions.number(value), self._snapshot.definer[value]
+        runs_once = (definer.block if isinstance(definer, Op) else definer) is self._snapshot.blocks[0]
+        if not runs_once and not condition.known_at_entry:
+            return {}
+        if branch.name == "scf.index_switch":  # Its first region is the default.
+            return {condition: branch.handle.attributes["cases"][region - 1]} if region else {}
+        while condition.name == "xori" and condition.operands[1].constant:
+            condition, region = condition.operands[0], 1 - region
+        if condition.name != "cmpi":
+            return {condition: region}
+        predicate = PREDICATES[condition.detail]
+        return {(_OPPOSITES.get(predicate, predicate), *condition.operands): region ^ (predicate in _OPPOSITES)}

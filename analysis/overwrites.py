@@ -1,0 +1,262 @@
+"""Where a buffer gets wholly new contents: from one op, a run of ops, a nest of loops or a call.
+
+Each write has a *footprint*, a layout among the elements of its root.
+A counted loop adds a dimension to those of its body.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..dialect.layout import Layout
+from ..dialect.plan import SLOT
+from ..dialect.polynomial import Size, exact_quotient, is_natural, substituted, symbols_of
+from ..dialect.semantics import FREE, OVERWRITE, READ, WRITE
+from ..dialect.types import is_identity
+from .points_to import only_looks
+from .snapshot import Block, Op, Point, ValueId
+
+if TYPE_CHECKING:
+    from .program import Function
+
+_MOST_PIECED_TOGETHER = 1 << 26  # Elements. Several footprints are added up on a map with a byte for each.
+
+Footprints = list[Layout[Size]]
+
+
+class _Counter(NamedTuple):
+    index: Size
+    lower: Size
+    upper: Size
+    step: Size
+
+
+def find_overwrites(function: Function) -> dict[ValueId, set[Point]]:
+    """For each root, the ops from which on all its elements are written before any is read through it."""
+    found = {root: _Scan(function, root).points for root in function.points_to.uses if _is_whole(function, root)}
+    return {root: points for root, points in found.items() if points}
+
+
+def _is_whole(function: Function, root: ValueId) -> bool:
+    """Whether a root has all the elements of its buffer, whose address does not matter."""
+    snapshot, points_to, sizes = function.snapshot, function.points_to, function.sizes
+    buffers = points_to.buffers(root)
+    if not snapshot.is_memref[root] or any(buffer in points_to.observed for buffer in buffers):
+        return False
+    if not points_to.is_carrier(root):
+        maker = snapshot.definer[root]
+        return maker.traits.fresh or maker.name == SLOT if isinstance(maker, Op) else maker is snapshot.blocks[0]
+    types = [snapshot.types[value] for value in (root, *buffers)]
+    if not all(
+        type_.has_rank and is_identity(type_) and type_.element_type == types[0].element_type for type_ in types
+    ):
+        return False
+    count = sizes.count(root)
+    is_fixed = isinstance(count, int) or sizes.algebra.known_at_entry(count)
+    return is_fixed and all(sizes.count(buffer) == count for buffer in buffers)
+
+
+class _Scan:
+    """Of the uses of one root, block by block and backwards."""
+
+    def __init__(self, function: Function, root: ValueId) -> None:
+        self._function, self._snapshot, self._sizes, self._root = function, function.snapshot, function.sizes, root
+        self.points: set[Point] = set()
+        self._accesses: dict[Op, list[tuple[int, int]]] = defaultdict(list)
+        for op, position, mode in function.points_to.uses[root]:
+            if mode != FREE and (mode or not only_looks(op)):
+                self._accesses[op].append((position, mode))
+        definer = self._snapshot.definer[root]
+        self._home = definer.block if isinstance(definer, Op) else definer
+        writes = [op for op, uses in self._accesses.items() if any(mode & WRITE for _, mode in uses)]
+        starts_empty = isinstance(definer, Op) and not function.points_to.is_carrier(root)
+        if starts_empty and writes and writes[0].block is self._home and writes[0] is next(iter(self._accesses)):
+            del writes[0]  # There are no old contents yet.
+        if writes:
+            self._users = self._users_by_block()
+            for block in [block for block in self._users if block.region is self._home.region]:
+                self._scan(block)
+
+    def _users_by_block(self) -> dict[Block, dict[Op, None]]:
+        """The ops that access the root, and those that they stand in."""
+        users: dict[Block, dict[Op, None]] = defaultdict(dict)
+        for op in self._accesses:
+            while op not in users[op.block]:
+                users[op.block][op] = None
+                if op.block.region is self._home.region or op.block.parent is None:
+                    break
+                op = op.block.parent
+        return users
+
+    def _scan(self, block: Block) -> Footprints | None:
+        """What a block surely writes. None if it may read."""
+        written: Footprints = []
+        reads, cover = False, _Cover(self._count)
+        for op in reversed(self._users.get(block, {})):
+            footprints = self._written_by(op)
+            written += footprints or ()
+            reads |= footprints is None
+            is_complete = footprints is not None and (self._replaces_all(op) or cover.add(footprints))
+            # Trips that run at once may meet in any order.
+            if is_complete and block.concurrent is self._home.concurrent:
+                self.points.add(op.point)
+            if is_complete or footprints is None:
+                cover = _Cover(self._count)
+        return None if reads else written
+
+    @cached_property
+    def _count(self) -> Size:
+        """Zero, which no footprint has, where we cannot number the elements."""
+        type_ = self._snapshot.types[self._root]
+        return self._sizes.count(self._root) if type_.has_rank and is_identity(type_) else 0
+
+    def _replaces_all(self, op: Op) -> bool:
+        return any(mode & OVERWRITE and op.operands[i] == self._root for i, mode in self._accesses.get(op, ()))
+
+    def _written_by(self, op: Op) -> Footprints | None:
+        inner = [[self._scan(block) for block in region] for region in op.regions]
+        own = [self._of_access(op, position, mode) for position, mode in self._accesses.get(op, ())]
+        if any(footprints is None for row in (own, *inner) for footprints in row):
+            return None
+        if not op.regions:
+            return [footprint for footprints in own for footprint in footprints or ()]
+        if any(len(region) != 1 for region in inner):
+            return []
+        first, *others = (region[0] or [] for region in inner)
+        if op.traits.chooses and op.name != "vector.mask":
+            return [footprint for footprint in first if all(footprint in other for other in others)]
+        swept = (self._swept(footprint, counters) for footprint in first if (counters := self._counters(op)))
+        return [footprint for footprint in swept if footprint]
+
+    def _of_access(self, op: Op, position: int, mode: int) -> Footprints | None:
+        layout = self._layout(op.operands[position])
+        if op.name == "func.call":
+            program = self._function.program
+            is_whole = layout is not None and layout.covers(self._count)
+            is_renewed = is_whole and program.summary(op.callee) and position in program[op.callee].renewed_arguments
+            return [layout] if layout and is_renewed else None
+        if mode & READ or not mode & WRITE:
+            return None
+        footprint = layout if layout is None or mode & OVERWRITE else self._of_store(op, layout)
+        return [_forwards(footprint)] if footprint else []
+
+    def _layout(self, value: ValueId) -> Layout[Size] | None:
+        view = value
+        while view != self._root:
+            maker = self._snapshot.defining_op(view)
+            if maker is None or not maker.traits.view or not self._function.dominance.reachable(maker.point):
+                return None
+            view = maker.operands[0]
+        is_alike = self._snapshot.types[value].element_type == self._snapshot.types[self._root].element_type
+        return self._sizes.layout(value) if is_alike and self._count != 0 else None
+
+    def _of_store(self, op: Op, layout: Layout[Size]) -> Layout[Size] | None:
+        if op.name == "affine.store":
+            indices = self._applied(op, "map", op.operands[2:])
+        elif op.name in ("memref.store", "vector.store"):
+            indices = [*map(self._index, op.operands[2:])]
+        else:
+            return None
+        offset = layout.offset + sum(index * stride for index, stride in zip(indices, layout.strides))
+        stored = self._snapshot.types[op.operands[0]]
+        if stored == self._snapshot.types[self._root].element_type:
+            return Layout(offset, (), ())
+        is_a_row = len(stored.shape) == 1 and not stored.scalable and layout.strides[-1:] == (1,)
+        return Layout(offset, tuple(stored.shape), (1,)) if is_a_row else None
+
+    def _index(self, value: ValueId) -> Size:
+        algebra = self._sizes.algebra
+        return algebra.size(algebra.expressions.as_index(algebra.expressions.number(value)))
+
+    def _applied(self, op: Op, name: str, operands: Sequence[ValueId]) -> list[Size]:
+        algebra, map_ = self._sizes.algebra, op.handle.attributes[name].value
+        numbers = [*map(algebra.expressions.number, operands)]
+        dimensions, symbols = numbers[: map_.n_dims], numbers[map_.n_dims :]
+        return [algebra.size(algebra.expressions.affine(result, dimensions, symbols)) for result in map_.results]
+
+    def _counters(self, loop: Op) -> list[_Counter]:
+        """None are found for an op that is no counted loop."""
+        bounds: Sequence[Sequence[Size]] = []
+        if loop.name in ("scf.for", "scf.parallel"):
+            rank = 1 if loop.name == "scf.for" else len(loop.regions[0][0].arguments)
+            bounds = [[*map(self._index, loop.operands[i * rank : (i + 1) * rank])] for i in range(3)]
+        elif loop.name == "scf.forall":
+            names = ("staticLowerBound", "staticUpperBound", "staticStep")
+            bounds = [self._sizes.numbers(loop, name, segment) for segment, name in enumerate(names)]
+        elif loop.name == "affine.for":
+            split, count, _ = loop.handle.attributes["operandSegmentSizes"]
+            lower = self._applied(loop, "lowerBoundMap", loop.operands[:split])
+            upper = self._applied(loop, "upperBoundMap", loop.operands[split : split + count])
+            bounds = [lower, upper, [loop.handle.attributes["step"].value]] if len(lower) == len(upper) == 1 else []
+        arguments = loop.regions[0][0].arguments
+        return [_Counter(self._index(index), *row) for index, row in zip(arguments, zip(*bounds))]
+
+    def _swept(self, footprint: Layout[Size], counters: list[_Counter]) -> Layout[Size] | None:
+        for index, lower, upper, step in counters:
+            (symbol,) = symbols_of(index)
+            start, weight = (substituted(footprint.offset, {symbol: n}) for n in (0, 1))
+            weight -= start
+            is_rigid = not any(symbol in symbols_of(n) for n in (*footprint.sizes, *footprint.strides))
+            trips = self._trips(lower, upper, step)
+            if trips is None or not is_rigid or footprint.offset != start + weight * index:
+                return None
+            if weight != 0:
+                sizes, strides = (trips, *footprint.sizes), (weight * step, *footprint.strides)
+                footprint = _forwards(Layout(start + weight * lower, sizes, strides))
+            elif not is_natural(trips - 1):
+                return None
+        return footprint
+
+    def _trips(self, lower: Size, upper: Size, step: Size) -> Size | None:
+        """None unless the count is shown not to be negative. A buffer's own sizes never are."""
+        if not isinstance(step, int) or step < 1 or not is_natural(lower):
+            return None
+        span = upper - lower
+        trips = -(-span // step) if isinstance(span, int) else exact_quotient(span, step)
+        return trips if trips is not None and (is_natural(trips) or trips in self._sizes.shape(self._root)) else None
+
+
+def _forwards(footprint: Layout[Size]) -> Layout[Size]:
+    """The same elements, with each dimension that runs backwards turned round."""
+    offset, strides = footprint.offset, list(footprint.strides)
+    for d, (size, stride) in enumerate(zip(footprint.sizes, footprint.strides)):
+        if stride != 0 and is_natural(-stride):
+            offset, strides[d] = offset + (size - 1) * stride, -stride
+    return Layout(offset, footprint.sizes, tuple(strides))
+
+
+class _Cover:
+    """Adds up footprints until they hold each of so many elements."""
+
+    def __init__(self, count: Size) -> None:
+        self._count, self._at_most = count, 0
+        self._pending: list[Layout[int]] = []
+        self._map: np.ndarray | None = None
+
+    def add(self, footprints: Footprints) -> bool:
+        if any(footprint.covers(self._count) for footprint in footprints):
+            return True
+        if not isinstance(self._count, int) or not 0 < self._count <= _MOST_PIECED_TOGETHER:
+            return False
+        for piece in self._inside(footprints, self._count):
+            self._pending.append(piece)
+            self._at_most += int(np.prod(piece.sizes))
+        if self._at_most < self._count:
+            return False
+        self._map = np.zeros(self._count, bool) if self._map is None else self._map
+        while self._pending:
+            piece = self._pending.pop()
+            np.lib.stride_tricks.as_strided(self._map[piece.offset :], piece.sizes, piece.strides)[...] = True
+        self._at_most = int(np.count_nonzero(self._map))
+        return self._at_most == self._count
+
+    @staticmethod
+    def _inside(footprints: Footprints, count: int) -> Iterator[Layout[int]]:
+        for piece in filter(None, (footprint.static for footprint in footprints)):
+            if piece.offset >= 0 and is_natural(count - piece.end) and piece.is_injective():
+                yield piece
