@@ -8,36 +8,36 @@ import numpy as np
 from ..dialect.errors import place_of
 from ..dialect.types import static_bytes
 from .demands import Demand, Demands
-from .program import Function
+from .points_to import only_looks
 from .snapshot import Op, ValueId
 
 
 class _HeapUse(NamedTuple):
     op: Op
     span: slice
+    """The points at which it surely holds the memory."""
     size: int | None
     """None if only the run tells."""
 
 
-def _span(function: Function, op: Op, buffers: Collection[ValueId]) -> slice:
-    """From the first use to the last use or free that we can see."""
-    points = [point for buffer in buffers for interval in function.useranges.of(buffer).intervals for point in interval]
-    points += [free.point for buffer in buffers for free in function.points_to.frees.get(buffer, ())]
-    points += [op.point] if op.name == "func.call" or not points else []
-    return slice(min(points), max(points) + 1)
+def _use_by(problem: Demands, alloc: Op) -> _HeapUse:
+    """What we cannot follow may be freed at any time, and where it is made again, have any number of instances."""
+    function, points_to, buffer = problem.function, problem.function.points_to, alloc.results[0]
+    points = [op.point for op, _, mode in points_to.uses[buffer] if mode or not only_looks(op)] or [alloc.point]
+    if alloc.block is not function.snapshot.blocks[0] and (buffer in points_to.captured or points_to.carriers[buffer]):
+        return _HeapUse(alloc, slice(min(points), min(points) + 1), None)
+    size = static_bytes(function.snapshot.types[buffer], problem.pointer_width)
+    return _HeapUse(alloc, slice(min(points), max(points) + 1), size)
 
 
 def _heap_uses(problem: Demands, lenders: Collection[ValueId | None]) -> Iterator[_HeapUse]:
     """What an entry returns is no temporary."""
-    function, points_to, program = problem.function, problem.function.points_to, problem.function.program
-    for buffer in problem.skipped:
-        if buffer not in lenders and not (buffer in points_to.returned and program.is_entry(function)):
-            alloc, size = function.allocs[buffer], static_bytes(function.snapshot.types[buffer], problem.pointer_width)
-            has_one_instance = not function.useranges.holders(buffer, alloc.point)
-            yield _HeapUse(alloc, _span(function, alloc, [buffer]), size if has_one_instance else None)
+    function, program = problem.function, problem.function.program
+    results = function.points_to.returned if program.is_entry(function) else ()
+    yield from (_use_by(problem, function.allocs[b]) for b in problem.skipped if b not in lenders and b not in results)
     for call in function.snapshot.named("func.call"):
         if program.may_allocate(call.callee):
-            yield _HeapUse(call, _span(function, call, [r for r in call.results if r in points_to.carriers]), None)
+            yield _HeapUse(call, slice(call.point, call.point + 1), None)
 
 
 def why_no_arena(problem: Demands, demands: list[Demand], lenders: Collection[ValueId | None]) -> str | None:

@@ -6,6 +6,8 @@ from collections import Counter
 from functools import cached_property
 from itertools import chain
 
+import numpy as np
+
 from ..dialect.bindings import (
     attribute,
     attributes_of,
@@ -28,24 +30,15 @@ from .guards import Guards
 from .overwrites import find_overwrites
 from .ownership import fresh_results
 from .points_to import PointsTo, Summary
+from .profile import bytes_in_use
 from .snapshot import Op, Point, Snapshot, ValueId
 from .symbolic import SymbolicSizes
 from .updates import Chain, donated_chains
 from .userange import UserangeAnalysis
 
 _MAX_CALL_DEPTH = 50  # Summaries recurse, some ten Python frames a call.
-_RESTING_ON_CALLEES = (
-    "points_to",
-    "useranges",
-    "summary",
-    "overwrites",
-    "contents",
-    "renewed_arguments",
-    "guards",
-    "forwarded",
-    "fresh_results",
-    "allocates",
-)
+_BLIND_TO_CALLEES = ("program", "handle", "name", "snapshot", "dominance", "sizes", "allocs", "calls", "structured")
+"""What a function keeps when a callee changes."""
 
 
 class Function:
@@ -85,6 +78,10 @@ class Function:
         return renewed_arguments(self)
 
     @cached_property
+    def bytes_in_use(self) -> np.ndarray:
+        return bytes_in_use(self)
+
+    @cached_property
     def forwarded(self) -> dict[ValueId, ValueId]:
         return forwarded_values(self)
 
@@ -116,7 +113,7 @@ class Function:
 
     @cached_property
     def allocates(self) -> bool:
-        return bool(self.snapshot.named("memref.alloc", ARENA)) or any(map(self.program.may_allocate, self.calls))
+        return bool(collect(self.handle, "memref.alloc", ARENA)) or any(map(self.program.may_allocate, self.calls))
 
     @cached_property
     def calls(self) -> dict[str, list[Operation]]:
@@ -141,8 +138,7 @@ class Function:
         """Forgets the analyses. Call it after any change to the function."""
         self.__dict__ = {"program": self.program, "handle": self.handle, "name": self.name}
         for caller in self.program.callers(self):
-            for name in _RESTING_ON_CALLEES:
-                caller.__dict__.pop(name, None)
+            caller.__dict__ = {name: caller.__dict__[name] for name in _BLIND_TO_CALLEES if name in caller.__dict__}
 
 
 class Program:

@@ -73,7 +73,9 @@ def find_lives(function: Function, buffer: ValueId) -> list[list[Op]]:
     rest = scan_blocks([block] if is_local else block.region, ops, dead_after=True, once=is_local)
     # One life keeps the alloc: the one that is returned, so that the caller frees what it did.
     movable = [life for life in lives if not any(op.name == "func.return" for op in life)]
-    return movable if rest or len(movable) < len(lives) else movable[:-1]
+    # Otherwise the first, unless that would hold its bytes through all of a loop or a branch.
+    all_move = rest or len(movable) < len(lives) or (len(lives) > 1 and lives[-1][0].block is not block)
+    return movable if all_move else movable[:-1]
 
 
 def _give_own_alloc(function: Function, buffer: ValueId, views: Collection[ValueId], life: list[Op]) -> None:

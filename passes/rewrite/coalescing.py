@@ -6,12 +6,12 @@ destination moves *back* onto the place that the op reads. Moves are decided on 
 `move_writer.py` changes the IR once, at the end.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
+from ...analysis.profile import bytes_beside
 from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op, ValueId
 from ...analysis.storage import (
@@ -26,6 +26,7 @@ from ...analysis.storage import (
     states_of,
 )
 from ...dialect.layout import Layout, moved
+from ...dialect.plan import WAS_FREED
 from ...dialect.polynomial import Size, at_most, is_natural, typical
 from ...dialect.semantics import READ
 from .erasing import erase_unused
@@ -142,9 +143,11 @@ class _Moves:
         self.stale: dict[Op, None] = {}
         """The copies that are not needed any more, and the ops that made the old views."""
         self.count = 0
-        self.live = np.zeros(len(block.ops) + 1, np.int64)
+        counted = (storage.root for storage in self.storages if storage.bytes or storage.alloc)
+        self.live = bytes_beside(function, block, [*{b for root in counted for b in function.points_to.buffers(root)}])
         for storage in self.storages:
             self.live[storage.span] += storage.bytes
+        self.ceiling = self.live.max() if WAS_FREED in function.handle.attributes else math.inf
 
     def _side(self, op: Op, operand: int) -> _Side | None:
         access = self.accesses.get((op, operand)) or self._outside_access(op, operand)
@@ -324,7 +327,7 @@ class _Moves:
         after[max(own.start, span.start) - span.start : max(0, min(own.stop, span.stop) - span.start)] -= home.bytes
         dies_into_it = span.start < own.start and guest.death == Time(op.position).after
         fills_it_early = dies_into_it and guest.bytes >= _MOST_OF_ITS_HOME * home.bytes
-        if after.max() > self.live[span].max() and not fills_it_early:
+        if after.max() > (self.ceiling if fills_it_early else self.live[span].max()):
             return False
         self.live[span] = after
         return True

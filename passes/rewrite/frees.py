@@ -12,11 +12,11 @@ from ...analysis.snapshot import Op, ValueId
 from ...dialect.bindings import attribute, ir_of
 from ...dialect.builder import Builder
 from ...dialect.handles import Operation
-from ...dialect.plan import OWNED
+from ...dialect.plan import OWNED, WAS_FREED
 from ...dialect.semantics import POINTER
 from .._base import Pass
 from .erasing import erase_all_but
-from .folds import keep_symbols_valid
+from .folds import fold_dims, keep_symbols_valid
 from .free_tables import free_at_run_time
 from .sinking import sink_allocs
 
@@ -36,6 +36,8 @@ def place_frees(function: Function, marker: str = OWNED) -> None:
         _free_all(function, owned)
     for op, _ in marked:
         del op.handle.attributes[marker]
+    if marker == OWNED and WAS_FREED in function.handle.attributes:
+        del function.handle.attributes[WAS_FREED]
     if owned:
         function.changed()
 
@@ -61,6 +63,8 @@ def _free_all(function: Function, owned: dict[ValueId, Op]) -> None:
 
 def tighten_heap(function: Function) -> None:
     """Takes over each heap buffer that nothing frees or keeps: it is made as late as may be, and freed as early."""
+    if function.allocates and heap_buffers(function).keys() - function.points_to.returned.keys():
+        fold_dims(function, "memref.dim")  # Asking for a size would keep a buffer.
     ours = heap_buffers(function) if function.allocates else {}
     for maker in dict.fromkeys(ours.values()):
         results = {i for i, result in enumerate(maker.results) if result in ours}
@@ -117,6 +121,7 @@ def normalize_frees(function: Function, on_heap_too: bool = False) -> None:
         return
     for buffer in plannable & points_to.frees.keys():
         mark(function.allocs[buffer].handle)
+    function.handle.attributes[WAS_FREED] = ir_of(function.handle).UnitAttr.get()
     function.program.statistics["frees removed"] += len(frees)
     if needed is not None:
         erase_all_but(function, needed)
