@@ -21,52 +21,71 @@ def is_tensor_barrier(points_to: PointsTo, op: Op) -> bool:
     """
     if points_to.has_hidden_effects(op):
         return op.name != "bufferization.to_tensor"
-    return not all(map(points_to.is_local, points_to.accessed(op, READ | WRITE | FREE)))
+    return bool(points_to.root) and not all(map(points_to.is_local, points_to.accessed(op, READ | WRITE | FREE)))
 
 
 def _relies_on_guards(snapshot: Snapshot, op: Op) -> bool:
     if op.body_may_trap or op.traits.may_trap:
         return True
-    shapes = [snapshot.shape(value) for value in (*op.operands, *op.results)]
+    shapes = [*map(snapshot.shape, op.operands + op.results)]
     dynamic_offset = (op.traits.view or op.traits.sliced) and () in shapes
-    return dynamic_offset or any(shape is None or min(shape, default=0) < 0 for shape in shapes)
+    return dynamic_offset or any(shape is None or (shape and min(shape) < 0) for shape in shapes)
 
 
-def dependences(points_to: PointsTo, block: Block) -> list[set[Position]]:
-    """For each op, the positions of the earlier ops that it needs through a value, memory or a side effect."""
-    snapshot = points_to.snapshot
-    writer: dict[ValueId, Position] = {}
-    readers: dict[ValueId, list[Position]] = defaultdict(list)
-    has_tensors = snapshot.has_tensors
-    result = []
-    for op in block.ops:
-        needs: set[Position] = set()
-        touched: dict[ValueId, int] = defaultdict(int)
-        for inner in snapshot.within(op):
-            for operand, mode in zip(inner.operands, points_to.modes(inner)):
-                definer = snapshot.definer[operand]
-                if isinstance(definer, Op) and definer.block is block:
-                    needs.add(definer.position)
-                for buffer in points_to.buffers(operand):
-                    precedes_free = READ if buffer in points_to.frees else 0  # Even a look at its shape must.
-                    touched[buffer if points_to.is_local(buffer) else _WORLD] |= mode or precedes_free
-            if points_to.has_side_effects(inner):
-                touched[_WORLD] |= WRITE
-                touched[_GUARD] |= WRITE
-            elif _relies_on_guards(snapshot, inner):
-                touched[_GUARD] |= READ
-            if has_tensors and is_tensor_barrier(points_to, inner):
-                touched[_TENSORS] |= WRITE
-            elif has_tensors and any(snapshot.is_tensor[operand] for operand in inner.operands):
-                touched[_TENSORS] |= READ
-        for buffer, mode in touched.items():
-            if mode and buffer in writer:
-                needs.add(writer[buffer])
-            if mode & (WRITE | FREE):
-                needs.update(readers.pop(buffer, ()))
-                writer[buffer] = op.position
-            elif mode:
-                readers[buffer].append(op.position)
-        needs.discard(op.position)
-        result.append(needs)
-    return result
+class Effects:
+    """What each op, with all that it holds, does to the buffers that others can reach, and to the three above."""
+
+    def __init__(self, points_to: PointsTo) -> None:
+        self._points_to, self._snapshot = points_to, points_to.snapshot
+        self._modes: dict[Op, dict[ValueId, int]] = {}
+        for op in reversed(self._snapshot.ops):
+            modes = self._modes[op] = self._own(op)
+            for inner in (inner for region in op.regions for block in region for inner in block.ops):
+                for buffer, mode in self._modes[inner].items():
+                    modes[buffer] |= mode
+            for buffer in [buffer for buffer in modes if self._is_inside(buffer, op)] if op.regions else ():
+                del modes[buffer]
+
+    def _is_inside(self, buffer: ValueId, op: Op) -> bool:
+        maker = self._snapshot.defining_op(buffer) if buffer >= 0 else None
+        return maker is not None and op.encloses(maker) and not self._points_to.carriers[buffer]
+
+    def _own(self, op: Op) -> dict[ValueId, int]:
+        points_to, snapshot, modes = self._points_to, self._snapshot, defaultdict[ValueId, int](int)
+        for operand, mode in zip(op.operands, points_to.modes(op)) if points_to.root else ():
+            for buffer in points_to.buffers(operand):
+                precedes_free = READ if buffer in points_to.frees else 0  # Even a look at its shape must.
+                modes[buffer if points_to.is_local(buffer) else _WORLD] |= mode or precedes_free
+        if points_to.has_side_effects(op):
+            modes[_WORLD] |= WRITE
+            modes[_GUARD] |= WRITE
+        elif _relies_on_guards(snapshot, op):
+            modes[_GUARD] |= READ
+        if snapshot.has_tensors and _WORLD in modes and is_tensor_barrier(points_to, op):
+            modes[_TENSORS] |= WRITE
+        elif snapshot.has_tensors and any(map(snapshot.is_tensor.__getitem__, op.operands)):
+            modes[_TENSORS] |= READ
+        return modes
+
+    def holds_tensor_barrier(self, op: Op) -> bool:
+        return bool(self._modes[op].get(_TENSORS, 0) & WRITE)
+
+    def dependences(self, block: Block) -> list[set[Position]]:
+        """For each op, the positions of the earlier ops that it needs through a value, memory or a side effect."""
+        snapshot, result = self._snapshot, []
+        writer: dict[ValueId, Position] = {}
+        readers: dict[ValueId, list[Position]] = defaultdict(list)
+        for op in block.ops:
+            definers = map(snapshot.definer.__getitem__, snapshot.inputs_of(op))
+            needs = {definer.position for definer in definers if isinstance(definer, Op) and definer.block is block}
+            for buffer, mode in self._modes[op].items():
+                if mode and buffer in writer:
+                    needs.add(writer[buffer])
+                if mode & (WRITE | FREE):
+                    needs.update(readers.pop(buffer, ()))
+                    writer[buffer] = op.position
+                elif mode:
+                    readers[buffer].append(op.position)
+            needs.discard(op.position)
+            result.append(needs)
+        return result

@@ -12,7 +12,6 @@ from typing import Literal
 from ..dialect.handles import Value
 from ..dialect.semantics import FREE
 from ..dialect.types import space_name
-from .dependences import dependences
 from .program import Function
 from .snapshot import Block, Op, ValueId
 
@@ -85,7 +84,7 @@ class BufferLiveness:
         """For each op of the block, the bitset of the ops that must finish before it."""
         if block not in self._ancestors:
             masks = self._ancestors[block] = []
-            for direct in dependences(self._function.points_to, block):
+            for direct in self._function.effects.dependences(block):
                 mask = 0
                 for position in direct:
                     mask |= masks[position] | 1 << position

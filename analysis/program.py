@@ -16,6 +16,7 @@ from ..dialect.bindings import (
     has_body,
     ir_of,
     is_private,
+    names_under,
     signature_of,
     symbol_name,
 )
@@ -23,7 +24,9 @@ from ..dialect.handles import Operation
 from ..dialect.plan import ARENA
 from ..dialect.structured import Structured
 from ..dialect.types import is_tensor
+from .call_graph import call_depths, reach
 from .contents import content_ranges, renewed_arguments
+from .dependences import Effects
 from .dominance import Dominance
 from .forwarding import forwarded_values
 from .guards import Guards
@@ -37,7 +40,18 @@ from .updates import Chain, donated_chains
 from .userange import UserangeAnalysis
 
 _MAX_CALL_DEPTH = 50  # Summaries recurse, some ten Python frames a call.
-_BLIND_TO_CALLEES = ("program", "handle", "name", "snapshot", "dominance", "sizes", "allocs", "calls", "structured")
+_BLIND_TO_CALLEES = {
+    "program",
+    "handle",
+    "name",
+    "op_names",
+    "snapshot",
+    "dominance",
+    "sizes",
+    "allocs",
+    "calls",
+    "structured",
+}
 """What a function keeps when a callee changes."""
 
 
@@ -48,6 +62,14 @@ class Function:
         self.program = program
         self.handle = handle
         self.name = symbol_name(handle)
+
+    @cached_property
+    def op_names(self) -> set[str]:
+        return names_under(self.handle)
+
+    def holds(self, *names: str) -> bool:
+        """Whether it has an op of one of these names, at any depth. That is cheaper to ask than the snapshot."""
+        return not self.op_names.isdisjoint(names)
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -91,6 +113,10 @@ class Function:
         return fresh_results(self)
 
     @cached_property
+    def effects(self) -> Effects:
+        return Effects(self.points_to)
+
+    @cached_property
     def guards(self) -> Guards:
         return Guards(self)
 
@@ -113,22 +139,20 @@ class Function:
 
     @cached_property
     def allocates(self) -> bool:
-        return bool(collect(self.handle, "memref.alloc", ARENA)) or any(map(self.program.may_allocate, self.calls))
+        return self.holds("memref.alloc", ARENA) or any(map(self.program.may_allocate, self.calls))
 
     @cached_property
     def calls(self) -> dict[str, list[Operation]]:
         """The `func.call` ops by callee."""
         found: dict[str, list[Operation]] = {}
-        for op in collect(self.handle, "func.call"):
+        for op in collect(self.handle, "func.call") if self.holds("func.call") else ():
             found.setdefault(op.attributes["callee"].value, []).append(op)
         return found
 
     @cached_property
     def structured(self) -> dict[Op, Structured]:
         """The linalg ops and copies that are a single point."""
-        ops = (op for op in self.snapshot.ops if op.traits.structured and not op.regions)
-        read = ((op, Structured.of(op.handle, [*map(self.snapshot.shape, op.operands)])) for op in ops)
-        return {op: structured for op, structured in read if structured}
+        return {op: op.structured for op in self.snapshot.ops if op.structured and not op.regions}
 
     def is_fill(self, op: Op) -> bool:
         """Whether an op makes contents out of scalars alone, and is cheap to repeat."""
@@ -137,7 +161,7 @@ class Function:
     def changed(self) -> None:
         """Forgets the analyses. Call it after any change to the function."""
         self.__dict__ = {"program": self.program, "handle": self.handle, "name": self.name}
-        for caller in self.program.callers(self):
+        for caller in self.program.informed_by(self):
             caller.__dict__ = {name: caller.__dict__[name] for name in _BLIND_TO_CALLEES if name in caller.__dict__}
 
 
@@ -165,25 +189,9 @@ class Program:
                 callers[callee].append(name)
         return callers
 
-    @staticmethod
-    def _reach(start: str, edges: dict[str, list[str]]) -> dict[str, None]:
-        reached: dict[str, None] = {}
-        pending = [start]
-        while pending:
-            fresh = [name for name in edges[pending.pop()] if name not in reached]
-            reached.update(dict.fromkeys(fresh))
-            pending += fresh
-        return reached
-
     @cached_property
     def _depths(self) -> dict[str, int | None]:
-        """The length of the longest chain of calls below each function, callees first. None if it is recursive."""
-        below = {name: self._reach(name, self._callees) for name in self._functions}
-        depths: dict[str, int | None] = {}
-        for name in sorted(below, key=lambda name: len(below[name] | {name: None})):
-            deepest = max((depths.get(callee) or 0 for callee in self._callees[name]), default=-1)
-            depths[name] = None if name in below[name] else deepest + 1
-        return depths
+        return call_depths(self._callees)
 
     @property
     def functions(self) -> list[Function]:
@@ -191,28 +199,44 @@ class Program:
         return [self._functions[name] for name in self._depths]
 
     def callers(self, function: Function, direct: bool = False) -> list[Function]:
-        names = self._callers[function.name] if direct else self._reach(function.name, self._callers)
+        names = self._callers[function.name] if direct else reach(function.name, self._callers.__getitem__)
         return [self._functions[name] for name in names]
+
+    def informed_by(self, function: Function) -> list[Function]:
+        """The callers whose analyses rest on a function's. What has not been asked cannot have been passed on."""
+
+        def askers(name: str) -> list[str]:
+            is_asked = name == function.name or not self._functions[name].__dict__.keys() <= _BLIND_TO_CALLEES
+            return self._callers[name] if is_asked else []
+
+        return [self._functions[name] for name in reach(function.name, askers)]
 
     def summary(self, name: str) -> Summary | None:
         """None for a callee that is external or recursive, or so high in the call graph that asking would overflow."""
+        return self._functions[name].summary if self._is_summarized(name) else None
+
+    def _is_summarized(self, name: str) -> bool:
         depth = self._depths.get(name)
-        return None if depth is None or depth > _MAX_CALL_DEPTH else self._functions[name].summary
+        return depth is not None and depth <= _MAX_CALL_DEPTH
+
+    def holds(self, *names: str) -> bool:
+        return any(function.holds(*names) for function in self._functions.values())
 
     def may_allocate(self, name: str) -> bool:
         """Whether a call of one of our functions may take memory that its caller does not pass it."""
-        function = self._functions.get(name)
-        return function is not None and (self._depths[name] is None or function.allocates)
+        return name in self._functions and (not self._is_summarized(name) or self._functions[name].allocates)
 
     def is_internal(self, function: Function) -> bool:
         """Whether only plain calls in this program reach the function, so that its signature is ours to change."""
         private = is_private(function.handle) and self.root.name != "func.func"
-        called = bool(self._callers[function.name]) and self.summary(function.name) is not None
+        called = bool(self._callers[function.name]) and self._is_summarized(function.name)
         return private and called and function.name not in self._referenced
 
     @cached_property
     def uses_tensors(self) -> bool:
         """Tensors can only come from a signature, a constant, or an op of these dialects."""
+        if any(any(map(is_tensor, chain(*signature_of(function.handle)))) for function in self._functions.values()):
+            return True
         sources = ("tensor.", "bufferization.", "arith.constant", "func.func")
         for op in collect(self.root, lambda name: name.startswith(sources)):
             types = chain(*signature_of(op)) if op.name == "func.func" else (result.type for result in op.results)

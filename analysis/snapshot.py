@@ -6,17 +6,20 @@ number is its *point*. Regions are flattened into edges between points.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
+from operator import attrgetter
 from typing import NewType
 
-from ..dialect.bindings import attribute, body_of, ir_of, listed, symbol_name
+from ..dialect.bindings import attribute, body_of, ir_of, listed, ops_in, symbol_name
 from ..dialect.errors import BufplanError
 from ..dialect.handles import BlockHandle, Location, Operation, Region, Type, Value
 from ..dialect.layout import Layout, static_layout
 from ..dialect.semantics import READ, UNKNOWN, OpSemantics, is_decided_per_op, semantics_of
+from ..dialect.structured import Forms, Structured
 from ..dialect.traits import LAST, Traits, traits_of
 from ..dialect.types import is_memref, is_tensor, shape_of
 
@@ -60,6 +63,7 @@ class Op:
     end: Point
     """The last point inside the op."""
     regions: list[list[Block]] = field(default_factory=list)
+    structured: Structured | None = None
     body_asserts: bool = False
     body_may_trap: bool = False
 
@@ -126,6 +130,7 @@ class Snapshot:
         self._layouts: dict[int, Layout[int] | None] = {}
         self._shapes: dict[int, tuple[int, ...] | None] = {}
         self._known: dict[Hashable, tuple[OpSemantics, list[int]]] = {}
+        self._forms: Forms = {}
         self._blocks: dict[BlockHandle, Block] = {}
         self.blocks = self._read_region(function.regions[0], None, None, 0)
         self.arguments = self.blocks[0].arguments
@@ -173,8 +178,39 @@ class Snapshot:
         """An op, or a run of ops, with all that they hold."""
         return self.ops[first.point : (last or first).end + 1]
 
+    def inputs_of(self, op: Op) -> list[ValueId]:
+        """The values from outside that an op, or anything in it, uses."""
+        return self._region_inputs[op] if op.regions else op.operands
+
+    @cached_property
+    def _region_inputs(self) -> dict[Op, list[ValueId]]:
+        found: dict[Op, list[ValueId]] = {}
+        for op in (op for op in reversed(self.ops) if op.regions):
+            inner = (v for region in op.regions for b in region for own in b.ops for v in found.get(own, own.operands))
+            makers = ((value, self.maker(value)) for value in dict.fromkeys(inner))
+            found[op] = op.operands + [v for v, maker in makers if not (maker and op.point <= maker.point <= op.end)]
+        return found
+
     def named(self, *names: str) -> list[Op]:
-        return [op for op in self.ops if op.name in names]
+        found = [op for name in names for op in self._by_name.get(name, ())]
+        return found if len(names) == 1 else sorted(found, key=attrgetter("point"))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Op]]:
+        found = defaultdict(list)
+        for op in self.ops:
+            found[op.name].append(op)
+        return found
+
+    def calls_of(self, callee: str) -> list[Op]:
+        return self._by_callee.get(callee, [])
+
+    @cached_property
+    def _by_callee(self) -> dict[str, list[Op]]:
+        found = defaultdict(list)
+        for op in self.named("func.call"):
+            found[op.callee].append(op)
+        return found
 
     def all_blocks(self) -> Iterator[Block]:
         return iter(self._blocks.values())
@@ -219,56 +255,64 @@ class Snapshot:
         if depth > MAX_NESTING and parent:
             raise BufplanError(f"regions nest more than {MAX_NESTING} deep", parent.location)
         blocks: list[Block] = []
-        for handle in region.blocks:
-            block = self._blocks[handle] = Block(parent, blocks, [*map(self.id_of, handle.arguments)], concurrent)
-            for argument in block.arguments:
+        for handle in islice(region.blocks, len(region.blocks)):
+            arguments = [*map(self.id_of, listed(handle.arguments))]
+            block = self._blocks[handle] = Block(parent, blocks, arguments, concurrent)
+            for argument in arguments:
                 self.definer[argument] = block
-            for view in handle.operations:
-                op = self._read_op(view.operation, block)
-                if len(op.handle.regions) and not self._absorb_body(op):
+            for own in ops_in(handle):
+                op = self._read_op(own, block)
+                if not op.traits.fixed_body and (count := len(own.regions)) and not self._absorb_body(op):
                     inner = op if op.semantics.regions == "concurrent" else concurrent
-                    for child in op.handle.regions:
-                        op.regions.append(self._read_region(child, op, inner, depth + 1))
+                    op.regions = [self._read_region(own.regions[i], op, inner, depth + 1) for i in range(count)]
                     op.end = self.ops[-1].point
             blocks.append(block)
         return blocks
 
     def _read_op(self, handle: Operation, block: Block) -> Op:
-        name, id_of, point = handle.name, self.id_of, Point(len(self.ops))
-        operands, results = [*map(id_of, listed(handle.operands))], [*map(id_of, listed(handle.results))]
+        name, point = handle.name, Point(len(self.ops))
+        operands, results = self._ids_of(handle.operands), self._ids_of(handle.results)
         traits, takes_memrefs = traits_of(name), any(map(self.is_memref.__getitem__, operands))
-        if not traits.structured:
-            key: Hashable = (name, len(operands), takes_memrefs)
-        else:
-            key = (name, *(id(self.types[v]) for v in operands)) if traits.fixed_body else None
-        if key is None or key not in self._known or is_decided_per_op(name):
+        structured = Structured.of(handle, [*map(self.shape, operands)], self._forms) if traits.structured else None
+        key: Hashable = name, len(operands), takes_memrefs
+        if traits.structured and takes_memrefs:
+            outputs = range(structured.inputs, len(operands)) if structured and not traits.fixed_body else ()
+            key = structured and (structured.form, *map(structured.reads, outputs))
+        known = None if key is None or is_decided_per_op(name) else self._known.get(key)
+        if known is None:
             semantics = semantics_of(name, handle, takes_memrefs)
-            self._known[key] = semantics, semantics.modes(len(operands))
-        semantics, modes = self._known[key]
+            known = self._known[key] = semantics, semantics.modes(len(operands))
         position = Position(len(block.ops))
-        op = Op(point, name, handle, block, position, semantics, traits, operands, modes, results, point)
+        op = Op(
+            point, name, handle, block, position, known[0], traits, operands, known[1], results, point, [], structured
+        )
         for result in results:
             self.definer[result] = op
         self.ops.append(op)
         block.ops.append(op)
         return op
 
+    def _ids_of(self, values: Sequence[Value]) -> list[ValueId]:
+        return [self.id_of(values[i]) for i in range(len(values))]
+
     def _absorb_body(self, op: Op) -> bool:
         """Folds a body that only computes, loads and asserts into its op, which then is a single point."""
-        if op.traits.fixed_body or not (op.traits.structured or op.traits.reads_only):
-            return op.traits.fixed_body
-        block = body_of(op.handle)
-        local, used, kinds = set(listed(block.arguments)), [], []
-        for inner in (view.operation for view in block.operations):
-            kinds.append(traits := traits_of(inner.name))
-            if len(inner.regions) or not (traits.pure or traits.reads_only or traits.asserts):
+        if not (op.traits.structured or op.traits.reads_only):
+            return False
+        if op.structured:
+            local, body = set(op.structured.arguments), op.structured.body
+        else:
+            local, body = set(listed(body_of(op.handle).arguments)), ops_in(body_of(op.handle))
+        used, kinds = [], [traits_of(inner.name) for inner in body]
+        for inner, traits in zip(body, kinds):
+            if not (traits.pure or traits.reads_only or traits.asserts) or len(inner.regions):
                 return False
             used += (operands := listed(inner.operands))
-            local.update(listed(inner.results))
+            local.update(listed(inner.results) if inner is not body[-1] else ())
         if any(is_memref(yielded.type) for yielded in operands):
             return False  # It stores a pointer.
-        outer = [self.id_of(value) for value in dict.fromkeys(used) if value not in local]
-        op.operands, op.modes = op.operands + outer, op.modes + [READ] * len(outer)
+        if outer := [self.id_of(value) for value in dict.fromkeys(used) if value not in local]:
+            op.operands, op.modes = op.operands + outer, op.modes + [READ] * len(outer)
         op.body_asserts, op.body_may_trap = any(t.asserts for t in kinds), any(t.may_trap for t in kinds)
         return True
 

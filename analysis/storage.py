@@ -103,7 +103,8 @@ class Storage:
     def between(self, start: Time, stop: Time, place: Layout[Size] | None = None) -> Iterator[Access]:
         """The accesses from `start` up to `stop`; with a `place`, only those that may touch it."""
         first, end = (bisect_left(self.accesses, time, key=_TIME) for time in (start, stop))
-        return (access for access in self.accesses[first:end] if place is None or access.view.meets(place))
+        accesses = map(self.accesses.__getitem__, range(first, end))
+        return (access for access in accesses if place is None or access.view.meets(place))
 
 
 def made_at(snapshot: Snapshot, value: ValueId, block: Block) -> int:

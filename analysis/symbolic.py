@@ -155,7 +155,7 @@ class SymbolicSizes:
             return structured.sizes
         trips = []
         for loop in range(structured.loops):
-            extents = [self.shape(operands[operand])[d] for operand, d in reversed(structured.dimensions_of(loop))]
+            extents = [self.shape(operands[operand])[d] for operand, d in reversed(structured.form.dimensions_of(loop))]
             trips.append(next((extent for extent in extents if isinstance(extent, int)), extents[0]))
         return tuple(trips)
 

@@ -10,7 +10,6 @@ from ..dialect.polynomial import Size, is_natural, terms_of
 from ..dialect.structured import Structured
 from ..dialect.types import element_bytes
 from ..planning.schedule.graph import LONGER, Graph, Node, Operand, Task, Tensor
-from .dependences import is_tensor_barrier
 from .program import Function
 from .snapshot import Block, Op, ValueId
 from .updates import in_contested_buffers, updates_in
@@ -54,8 +53,8 @@ class TensorGraph:
         is_loop = block.parent is not None and block.parent.name == "scf.for"
         in_arena = block.parent is None and has_io_in_arena(function.handle)
         arguments = tuple(self._define(argument, is_temporary=is_loop or in_arena) for argument in block.arguments)
-        for op in self._snapshot.within(block.ops[0], block.ops[-1]) if block.parent else ():
-            for value in op.operands:
+        for op in block.ops if block.parent else ():
+            for value in self._snapshot.inputs_of(op):
                 self._take_from_outside(value)
         nodes = [node for op in block.ops if (node := self._read(op))]
         self._weigh_for_other_lengths()
@@ -133,11 +132,11 @@ class TensorGraph:
             return None
         outputs = tuple(self._define(value, op.name != "bufferization.to_tensor") for value in op.results)
         inside = self._snapshot.within(op)
-        is_barrier = any(is_tensor_barrier(self._function.points_to, inner) for inner in inside)
+        is_barrier = self._function.effects.holds_tensor_barrier(op)
         is_movable = shape is not None and not is_barrier and op not in self._in_arguments and result not in self._free
         tasks, wholes = self._tasks(op, outputs[0]) if is_movable else ([], [])
         if not tasks:
-            wholes = [value for inner in inside for value in inner.operands]
+            wholes = self._snapshot.inputs_of(op)
         used = tuple(self.tensors[value] for value in wholes if value in self.tensors)
         asserts = any(inner.side_effects for inner in inside)
         may_trap = any(inner.body_may_trap or (inner.traits.may_trap and not inner.traits.view) for inner in inside)

@@ -147,7 +147,7 @@ def in_contested_buffers(function: Function, block: Block) -> set[ValueId]:
         return value in found or has_rivals(value)
 
     for op in block.ops:
-        inside = [value for inner in snapshot.within(op) for value in inner.operands] if op.regions else []
+        inside = snapshot.inputs_of(op) if op.regions else []
         for position, result in enumerate(op.results):
             sources = inside or [value for value in [op.destination(position)] if value is not None]
             if snapshot.is_tensor[result] and any(map(is_contested, sources)):

@@ -6,6 +6,7 @@ Projects vendor the bindings under their own name, and some of them cannot share
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from types import ModuleType
 from typing import cast
 
@@ -94,6 +95,13 @@ def collect(root: Operation, *wanted: str | Callable[[str], object]) -> list[Ope
     return found
 
 
+def names_under(root: Operation) -> set[str]:
+    """Those of all ops, at any depth."""
+    names, advance = set[str](), ir_of(root).WalkResult.ADVANCE
+    root.walk(lambda op: names.add(op.name) or advance)  # type: ignore[func-returns-value]
+    return names
+
+
 def symbol_name(op: Operation) -> str:
     return op.attributes["sym_name"].value
 
@@ -129,6 +137,12 @@ def types_of(values: Iterable[Value]) -> list[Type]:
 def listed(values: Sequence[Value]) -> list[Value]:
     """Faster than `list`: iterating ends in a C++ exception."""
     return [values[i] for i in range(len(values))]
+
+
+def ops_in(block: BlockHandle) -> list[Operation]:
+    """It stops at the count, for the same reason."""
+    views = block.operations
+    return [view.operation for view in islice(views, len(views))]
 
 
 def reassociation(reshape: Operation) -> list[list[int]]:

@@ -64,6 +64,8 @@ class Layout(Generic[_N]):
 
     def meets(self, other: Layout[Size]) -> bool:
         """False only if the two views of one buffer share no element."""
+        if self == other:
+            return True
         strides = [stride for stride, _ in self.axes + other.axes]
         if not all(map(is_natural, strides)):
             return True

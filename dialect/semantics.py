@@ -132,7 +132,7 @@ def semantics_of(name: str, op: Operation, takes_memrefs: bool) -> OpSemantics:
     if entry := _TABLE.get(name):
         return entry if isinstance(entry, OpSemantics) else entry(op)
     if dialect == "linalg":
-        return _linalg(op)
+        return _linalg(op) if takes_memrefs else _READ
     return PURE if dialect in _ON_VALUES and not takes_memrefs else UNKNOWN
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from .bindings import attribute, attributes_of, body_of, has_uses, ir_of, listed
+from .bindings import attribute, attributes_of, body_of, has_uses, ir_of, listed, ops_in
 from .handles import AffineExpr, Attribute, Operation, Value
 from .layout import Layout
 from .polynomial import Size
@@ -68,6 +68,14 @@ _ANY_RANK = {"memref.copy"} | {
     for name in names.split()
 }
 """The elementwise ops, which do not spell out their maps."""
+_MAPS = ("indexing_maps", "linalg.memoized_indexing_maps")
+_FORM_ATTRIBUTES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(_ANY_RANK, ()),
+    **dict.fromkeys(("linalg.broadcast", "linalg.reduce"), ("dimensions",)),
+    "linalg.transpose": ("permutation",),
+    "linalg.generic": ("indexing_maps", "operandSegmentSizes"),
+}
+"""What tells two ops of one name and the same shapes apart, where that is not just their maps."""
 _PARSED: dict[str, tuple[int, list[Map] | None]] = {}
 
 
@@ -83,7 +91,7 @@ def _parse_maps(attr: Attribute) -> tuple[int, list[Map] | None]:
 
 def written_maps(op: Operation) -> Attribute | None:
     """The indexing maps of a linalg op that spells them out."""
-    for key in ("indexing_maps", "linalg.memoized_indexing_maps"):
+    for key in _MAPS:
         if (maps := attribute(op, key)) is not None and len(maps) == len(op.operands):
             return maps
     return None
@@ -121,31 +129,77 @@ def pass_on_attributes(old: Operation, new: Operation) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Structured:
-    """A linalg op, or a `memref.copy`, whose subscripts are linear and run forwards."""
+class Form:
+    """The loops of an op, and how they run through its operands. Ops that agree in those can share one."""
 
-    op: Operation
     inputs: int
     loops: int
     maps: list[Map]
     shapes: list[tuple[int, ...]]
 
+    def dimensions_of(self, loop: int) -> list[tuple[int, int]]:
+        """Each (operand, dimension) whose subscript is just this loop."""
+        return [(o, d) for o, map_ in enumerate(self.maps) for d, s in enumerate(map_) if s.loop == loop]
+
+    def size_source(self, loop: int) -> tuple[int, int]:
+        """An (operand, dimension) that gives a loop's trip count, a static one if there is any."""
+        return min(self.dimensions_of(loop), key=lambda at: self.shapes[at[0]][at[1]] < 0)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(self.shapes[o][d] for o, d in map(self.size_source, range(self.loops)))
+
+    @cached_property
+    def covered(self) -> list[bool]:
+        return [*map(_covers, self.maps, self.shapes)]
+
+    @cached_property
+    def spanned(self) -> list[bool]:
+        idle = ({*range(self.loops)} - {subscript.loop for subscript in map_} for map_ in self.maps)
+        return [is_covered and all(self.sizes[d] == 1 for d in loops) for is_covered, loops in zip(self.covered, idle)]
+
+
+def _covers(map_: Map, shape: tuple[int, ...]) -> bool:
+    loops = [subscript.loop for subscript in map_ if subscript.loop is not None]
+    fixed = ((subscript, size) for subscript, size in zip(map_, shape) if subscript.loop is None)
+    return len(set(loops)) == len(loops) and all(subscript == Linear(0, ()) and size == 1 for subscript, size in fixed)
+
+
+Forms = dict[Hashable, Form | None]
+"""Those that have been read, for one context."""
+
+
+def _form_of(op: Operation, shapes: Sequence[tuple[int, ...] | None]) -> Form | None:
+    ranked = [shape for shape in shapes if shape is not None]
+    loops, maps = _maps_of(op, [*map(len, ranked)]) if len(ranked) == len(shapes) else (0, None)
+    return None if maps is None else Form(input_count(op), loops, maps, ranked)
+
+
+class Structured:
+    """A linalg op, or a `memref.copy`, whose subscripts are linear and run forwards."""
+
+    def __init__(self, op: Operation, form: Form) -> None:
+        self.op, self.form = op, form
+        self.inputs, self.loops, self.maps, self.shapes = form.inputs, form.loops, form.maps, form.shapes
+
     @classmethod
-    def of(cls, op: Operation, known: Sequence[tuple[int, ...] | None] | None = None) -> Structured | None:
-        """`known` are the operands' shapes, if the caller has them."""
-        if op.name != "memref.copy" and not (traits_of(op.name).structured and len(op.regions) and len(op.operands)):
+    def of(
+        cls, op: Operation, shapes: Sequence[tuple[int, ...] | None] | None = None, forms: Forms | None = None
+    ) -> Structured | None:
+        """`shapes` are the operands', if the caller has them."""
+        name, forms = op.name, {} if forms is None else forms
+        shapes = [shape_of(value.type) for value in listed(op.operands)] if shapes is None else shapes
+        if name != "memref.copy" and not (traits_of(name).structured and shapes and len(op.regions)):
             return None
-        known = [shape_of(v.type) for v in listed(op.operands)] if known is None else known[: len(op.operands)]
-        shapes = [shape for shape in known if shape is not None]
-        if len(shapes) < len(known):
-            return None
-        loops, maps = _maps_of(op, [len(shape) for shape in shapes])
-        return None if maps is None else cls(op, input_count(op), loops, maps, shapes)
+        attributes = op.attributes
+        key = name, *shapes, *(attributes[key] for key in _FORM_ATTRIBUTES.get(name, _MAPS) if key in attributes)
+        form = forms[key] if key in forms else forms.setdefault(key, _form_of(op, shapes))
+        return cls(op, form) if form else None
 
     @cached_property
     def body(self) -> list[Operation]:
         """The ops of the body, its yield included. A `memref.copy` has none."""
-        return [o.operation for o in body_of(self.op).operations] if len(self.op.regions) else []
+        return ops_in(body_of(self.op)) if len(self.op.regions) else []
 
     @cached_property
     def arguments(self) -> list[Value]:
@@ -164,33 +218,22 @@ class Structured:
                 ops.append(op)
         return {i for i, argument in enumerate(self.arguments) if argument in wanted}, ops[::-1]
 
-    def dimensions_of(self, loop: int) -> list[tuple[int, int]]:
-        """Each (operand, dimension) whose subscript is just this loop."""
-        return [(o, d) for o, map_ in enumerate(self.maps) for d, s in enumerate(map_) if s.loop == loop]
-
-    def size_source(self, loop: int) -> tuple[int, int]:
-        """An (operand, dimension) that gives a loop's trip count, a static one if there is any."""
-        return min(self.dimensions_of(loop), key=lambda at: self.shapes[at[0]][at[1]] < 0)
-
-    @cached_property
+    @property
     def sizes(self) -> tuple[int, ...]:
         """Trip counts; negative where dynamic."""
-        return tuple(self.shapes[o][d] for o, d in map(self.size_source, range(self.loops)))
+        return self.form.sizes
 
     def covers(self, operand: int) -> bool:
         """Whether each dimension of the operand has a loop of its own, or a size of one."""
-        loops = [subscript.loop for subscript in self.maps[operand] if subscript.loop is not None]
-        fixed = ((s, size) for s, size in zip(self.maps[operand], self.shapes[operand]) if s.loop is None)
-        return len(set(loops)) == len(loops) and all(s == Linear(0, ()) and size == 1 for s, size in fixed)
+        return self.form.covered[operand]
 
     def spans(self, operand: int) -> bool:
         """Whether each iteration has its own element of the operand, and each element its own iteration."""
-        loops = {subscript.loop for subscript in self.maps[operand]}
-        return self.covers(operand) and all(d in loops or self.sizes[d] == 1 for d in range(self.loops))
+        return self.form.spanned[operand]
 
-    @cached_property
+    @property
     def is_elementwise(self) -> bool:
-        return all(self.spans(o) for o in range(self.inputs, len(self.maps)))
+        return all(map(self.spans, range(self.inputs, len(self.maps))))
 
     @cached_property
     def is_copy(self) -> bool:
@@ -207,10 +250,11 @@ class Structured:
     @cached_property
     def is_fill(self) -> bool:
         """Whether the op gives every element of its one output the same scalar."""
-        is_constant = all(op.name in ("arith.constant", "linalg.yield") for op in self.body)
-        shaped = (i for i in range(len(self.maps)) if hasattr(self.op.operands[i].type, "shape"))
-        has_one_output = len(self.maps) == self.inputs + 1
-        return has_one_output and is_constant and self.is_elementwise and not any(map(self.reads, shaped))
+        if len(self.maps) != self.inputs + 1 or not self.is_elementwise:
+            return False
+        shaped = (i for i, shape in enumerate(self.shapes) if shape or hasattr(self.op.operands[i].type, "shape"))
+        is_constant = (op.name in ("arith.constant", "linalg.yield") for op in self.body)
+        return not any(map(self.reads, shaped)) and all(is_constant)
 
     def over_loops(self, operand: int, layout: Layout[Size], trips: Sequence[Size]) -> Layout[Size]:
         """The elements that loops of so many trips touch, one dimension per loop."""

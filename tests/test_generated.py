@@ -79,11 +79,11 @@ def spans_any_output(self, operand, spans=Structured.spans):
 
 OLD_FAULTS = {
     "all of canonicalize": (folds, "fold_upstream", canonicalize, ("dynamic", "loops"), 13),
-    "a partial write loses its init": (one_shot, "_protect_partial_writes", lambda op: None, ("partial",), 1),
+    "a partial write loses its init": (one_shot, "_protect_partial_writes", lambda *_: None, ("partial",), 1),
     "each op writes all its output": (Structured, "spans", spans_any_output, ("partial",), 1),
     "a fill is cloned anywhere": (cloning, "_open_place", lambda user, producer: user, ("forall",), 2),
     "tensors ignore their buffers": (fusion, "is_tensor_barrier", lambda *_: False, ("buffers",), 16),
-    "a loop writes into what it yields": (one_shot, "_pass_a_copy", lambda *_: None, ("loops",), 72),
+    "a loop writes into what it yields": (one_shot, "pass_a_copy", lambda *_: None, ("loops",), 72),
 }
 """Each ends with the seed to try first, which only saves time."""
 

@@ -10,7 +10,6 @@ import pytest
 from support import STOCK, tool
 
 from bufplan.analysis import Program
-from bufplan.analysis.dependences import dependences
 from bufplan.dialect import BufplanError, OpSemantics, declare_op
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
@@ -133,7 +132,7 @@ def test_only_what_may_trap_waits_for_an_assertion(may_trap):
     )
     with module.context:
         main = Program(module.operation)["main"]
-        _, _, needs, _ = dependences(main.points_to, main.snapshot.blocks[0])
+        _, _, needs, _ = main.effects.dependences(main.snapshot.blocks[0])
     assert needs == ({1} if may_trap else set())
 
 

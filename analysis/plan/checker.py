@@ -116,7 +116,7 @@ def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermR
         else:
             geometry.doubts.append((place.op, "the size of its arena is known only at run time"))
     for caller in program.callers(function, direct=True) if passed else ():
-        for call in (op for op in caller.snapshot.named("func.call") if op.callee == function.name):
+        for call in caller.snapshot.calls_of(function.name):
             as_called = Geometry(TermReader(snapshot, (readers[caller.name], call)), geometry.doubts)
             for slot in passed:
                 as_called.require_inside(as_called.places[slot])
@@ -240,9 +240,10 @@ class _Checker:
         """Each with the name that it reads."""
         segments = self.snapshot.segments
         states: dict[int, _State] = {0: (0, 0, 0)}
-        queue = [0]
+        queue, queued = [0], {0}
         while queue:
             segment = segments[heapq.heappop(queue)]
+            queued.remove(segment.index)
             state = self._run_segment(segment, states[segment.index])
             for successor, flows in segment.successors:
                 arriving = self._assign(state, [([source], target) for source, target in flows])
@@ -250,7 +251,8 @@ class _Checker:
                 merged = arriving if old is None else (old[0] | arriving[0], old[1] | arriving[1], old[2] | arriving[2])
                 if merged != old:
                     states[successor.index] = merged
-                    if successor.index not in queue:
+                    if successor.index not in queued:
+                        queued.add(successor.index)
                         heapq.heappush(queue, successor.index)
         return list(self.faults)
 

@@ -58,7 +58,7 @@ def _emit_iteration(op: Structured, indices: list[Value]) -> None:
 def emit_loops(op: Structured, hazards: Hazards, index_width: int) -> None:
     operands = list(op.op.operands)
     memrefs = [value for value in operands if is_memref(value.type)]
-    extents = [(operands[operand], dimension) for operand, dimension in map(op.size_source, range(op.loops))]
+    extents = [(operands[operand], dimension) for operand, dimension in map(op.form.size_source, range(op.loops))]
     emitter = LoopEmitter(*memrefs, index_width=index_width, extents=extents, order=loop_order(op, hazards))
     with Builder.before(op.op).point, op.op.location:
         emitter.emit(partial(_emit_iteration, op))

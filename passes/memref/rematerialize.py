@@ -1,3 +1,7 @@
+from bisect import bisect_left
+from functools import cache
+from operator import attrgetter
+
 from ...analysis.plannable import is_simple
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
@@ -8,25 +12,33 @@ from ..rewrite.cloning import unshare_fills
 from ..rewrite.frees import BufferRewrite
 
 
-def _cheap_writer(function: Function, copy: Op) -> Op | None:
-    """The fill, or broadcast of memory that never changes, that gave a copy's source all of its contents."""
-    points_to, buffer = function.points_to, copy.operands[0]
-    writers = [op for op, _, mode in points_to.uses[buffer] if mode & WRITE]
-    writer = next((op for op in reversed(writers) if op.point < copy.point), None)
-    if writer is None or (top := copy.ancestor_in(writer.block)) is None or writer.results:
-        return None
-    written = [value for value, mode in zip(writer.operands, writer.modes) if mode & WRITE]
-    # A writer in a loop around the copy runs before it too.
-    if written != [buffer] or not writer.traits.any_layout or any(top is op or top.encloses(op) for op in writers):
-        return None
-    if function.is_fill(writer):
-        return writer
-    structured, sources = function.structured.get(writer), points_to.buffers(writer.operands[0])
-    if structured is None or not structured.is_copy or structured.spans(0):
-        return None
-    if any(source in function.allocs or points_to.is_local(source) or source in points_to.frees for source in sources):
-        return None
-    return None if points_to.may_change(writer.operands[0], function.snapshot.ops) else writer
+class _CheapWriters:
+    def __init__(self, function: Function) -> None:
+        self._function, self._points_to = function, function.points_to
+        self._writers = cache(lambda buffer: [op for op, _, mode in self._points_to.uses[buffer] if mode & WRITE])
+        self._may_change = cache(lambda root: self._points_to.may_change(root, function.snapshot.ops))
+
+    def of(self, copy: Op) -> Op | None:
+        """The fill, or broadcast of memory that never changes, that gave a copy's source all of its contents."""
+        buffer, writers = copy.operands[0], self._writers(copy.operands[0])
+        if not (count := bisect_left(writers, copy.point, key=attrgetter("point"))):
+            return None
+        writer = writers[count - 1]
+        if (top := copy.ancestor_in(writer.block)) is None or writer.results:
+            return None
+        written = [value for value, mode in zip(writer.operands, writer.modes) if mode & WRITE]
+        # A writer in a loop around the copy runs before it too.
+        is_disturbed = any(top.point <= op.point <= top.end for op in writers[count - 1 : count + 1])
+        is_plain = written == [buffer] and writer.traits.any_layout and not is_disturbed
+        return writer if is_plain and (self._function.is_fill(writer) or self._is_steady_broadcast(writer)) else None
+
+    def _is_steady_broadcast(self, op: Op) -> bool:
+        function, points_to, structured = self._function, self._points_to, self._function.structured.get(op)
+        if structured is None or not structured.is_copy or structured.spans(0):
+            return False
+        sources = points_to.buffers(op.operands[0])
+        is_ours = any(b in function.allocs or points_to.is_local(b) or b in points_to.frees for b in sources)
+        return not is_ours and not self._may_change(points_to.root.get(op.operands[0], op.operands[0]))
 
 
 @register_pass("rematerialize")
@@ -39,12 +51,12 @@ class Rematerialize(BufferRewrite):
         super().run_on_function(function)
 
     def rewrite(self, function: Function) -> None:
-        values, repeats = function.snapshot.values, []
+        values, repeats, writers = function.snapshot.values, [], _CheapWriters(function)
         for op, copy in function.structured.items():
             source = op.operands[0]
             copies_all = copy.is_copy and copy.maps[0] == copy.maps[1] and copy.shapes[0] == copy.shapes[1]
             is_plain = copies_all and copy.spans(0) and not op.results and is_simple(function, source)
-            if is_plain and (writer := _cheap_writer(function, op)):
+            if is_plain and (writer := writers.of(op)):
                 repeats.append((op, writer))
         for op, writer in repeats:
             Builder.before(op.handle).clone(writer.handle, {values[op.operands[0]]: values[op.operands[1]]})

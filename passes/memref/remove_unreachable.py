@@ -1,6 +1,5 @@
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Op
-from ...dialect.bindings import collect
 from ...dialect.builder import Builder, replace_op
 from .._base import Pass, register_pass
 from ..rewrite.folds import erase_unreachable_blocks
@@ -25,7 +24,7 @@ def _keep_edge(branch: Op, edge: int) -> None:
 
 
 def _fold_branches(function: Function) -> int:
-    if not collect(function.handle, *_BRANCHES):
+    if not function.holds(*_BRANCHES):
         return 0
     reached = (op for op in function.snapshot.named(*_BRANCHES) if function.dominance.reachable(op.point))
     decided = [(op, truth) for op in reached if (truth := function.sizes.number(op.operands[0])) is not None]

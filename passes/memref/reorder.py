@@ -2,7 +2,6 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 
-from ...analysis.dependences import dependences
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Block, Op, Position, ValueId
 from ...analysis.updates import readers_of, updates_in
@@ -36,13 +35,13 @@ def _steps(function: Function, block: Block) -> Steps:
                     sizes[result] = function.sizes.typical_bytes(result)
         is_view = op.traits.view or (op.semantics.aliases and not any(op.modes))
         is_idle = is_view or op.traits.blank or op.name == "arith.constant"
-        used = () if is_idle else [*op.results, *(value for inner in snapshot.within(op) for value in inner.operands)]
+        used = () if is_idle else [*op.results, *snapshot.inputs_of(op)]
         touches.append({storage[b] for value in used for b in points_to.buffers(value) or (value,) if b in storage})
         if is_idle or function.is_fill(op):
             lazy.add(op.position)
     if block.ops[-1].name == "func.return":  # Results are not temporary.
         sizes.update(dict.fromkeys(touches[-1], 0))
-    needs = dependences(points_to, block)
+    needs = function.effects.dependences(block)
     for update, readers in _other_readers(function, block).items():
         needs[update].update(reader for reader in readers if reader < update)
     return Steps(needs, touches, sizes, lazy)
@@ -62,7 +61,7 @@ def _reads_first(function: Function, block: Block) -> list[int] | None:
     wishes = _other_readers(function, block)
     if not any(reader > update for update, readers in wishes.items() for reader in readers):
         return None
-    order = with_wishes(dependences(function.points_to, block), wishes)
+    order = with_wishes(function.effects.dependences(block), wishes)
     return None if order == sorted(order) else order
 
 

@@ -142,10 +142,8 @@ class LowerPlan(Pass):
                 sanitize(function, self.guard)
             self._lower(function, barriers)
             function.changed()
-        for op in collect(program.root, MOVE):
-            lower_move(op)
-        for op in collect(program.root, KEEP):
-            op.erase()
+        for op in collect(program.root, MOVE, KEEP):
+            lower_move(op) if op.name == MOVE else op.erase()
         expand_sums(program.root)
         program.changed()
 

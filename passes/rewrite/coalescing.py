@@ -9,6 +9,7 @@ destination moves *back* onto the place that the op reads. Moves are decided on 
 import math
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from ...analysis.profile import bytes_beside
@@ -189,7 +190,7 @@ class _Moves:
     def _move_forward(self, op: Op, guest: _Side, host: _Side) -> bool:
         birth, death, now = guest.storage.birth, guest.storage.death, Time(op.position)
         if death > now.after:  # Both go on with the same contents, so neither may change.
-            later = [*guest.storage.between(now.after, death), *host.storage.between(now.after, death, host.walk)]
+            later = chain(guest.storage.between(now.after, death), host.storage.between(now.after, death, host.walk))
             if not self.function.structured[op].is_copy or any(access.writes for access in later):
                 return False
         layouts = self._new_layouts(guest, host)
@@ -225,6 +226,8 @@ class _Moves:
             in_step = [write for write in writes if self._runs_in_step(access, write, layouts[write.view].layout)]
             if any(write not in in_step and (access.writes or write not in idle) for write in writes):
                 in_the_way.append(access)
+                if not self.function.is_fill(access.op) or len(in_the_way) > 1:
+                    break
             elif in_step and self.function.structured[access.op].is_copy:
                 idle += in_step
         return in_the_way, idle

@@ -8,7 +8,6 @@ from ...analysis.sizes import SizeExpressions
 from ...dialect.bindings import collect, constant_of
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ...dialect.handles import Operation
-from ...dialect.traits import traits_of
 from .._base import run_upstream
 from .size_emitter import SizeEmitter
 
@@ -30,9 +29,9 @@ def fold_upstream(program: Program) -> None:
 
 
 def _has_unreachable_ops(function: Function) -> bool:
-    holders = collect(function.handle, lambda name: not (traits_of(name).structured or traits_of(name).pure))
-    has_branches = any(len(region.blocks) > 1 for op in holders if len(op.regions) for region in op.regions)
-    return has_branches and not all(function.dominance.reachable(op.point) for op in function.snapshot.ops)
+    snapshot = function.snapshot
+    has_branches = any(len(block.region) > 1 for block in snapshot.all_blocks())
+    return has_branches and not all(function.dominance.reachable(op.point) for op in snapshot.ops)
 
 
 def erase_unreachable_blocks(program: Program) -> None:
@@ -42,7 +41,7 @@ def erase_unreachable_blocks(program: Program) -> None:
 
 def fold_dims(function: Function, name: str) -> None:
     """Replaces each `tensor.dim` or `memref.dim` by the size that its operand was made with."""
-    if not collect(function.handle, name):
+    if not function.holds(name):
         return
     snapshot, sizes = function.snapshot, SizeExpressions(function, through_arithmetic=False)
     emitters = {}
@@ -88,6 +87,8 @@ def _make_static(op: Operation) -> None:
 
 
 def _fold_constants(program: Program) -> None:
+    if not program.holds("cf.assert", "tensor.extract_slice"):
+        return
     for op in collect(program.root, "cf.assert", "tensor.extract_slice"):
         if op.name == "tensor.extract_slice" and len(op.operands) > 1:
             _make_static(op)

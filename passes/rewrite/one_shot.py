@@ -8,10 +8,11 @@ from ...dialect.bindings import body_of, collect
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ...dialect.handles import Operation
 from ...dialect.plan import KEEP
-from ...dialect.structured import Structured, input_count
+from ...dialect.structured import Forms, Structured, input_count
 from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import run_upstream
+from .short_trails import pass_a_copy, shorten_trails
 
 _OPTIONS = (
     "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map "
@@ -21,17 +22,17 @@ _OPTIONS = (
 
 def forward_materializations(function: Function) -> None:
     """Where no tensor stands for a buffer, to materialize in a tensor is only a hint, and may name an argument."""
-    ops = collect(function.handle, "bufferization.to_tensor", "bufferization.materialize_in_destination")
-    if ops and not any(op.name == "bufferization.to_tensor" for op in ops):
+    ops = [op.handle for op in function.snapshot.named("bufferization.materialize_in_destination")]
+    if ops and not function.snapshot.named("bufferization.to_tensor"):
         for op in ops:
             if len(op.results):
                 replace_op(op, [Builder.before(op).cast_tensor(op.operands[0], op.result.type)])
         function.changed()
 
 
-def _protect_partial_writes(op: Operation) -> None:
+def _protect_partial_writes(op: Operation, forms: Forms) -> None:
     """Upstream copies an init only if the body reads it, and takes the size of a result from the op's loops."""
-    structured = Structured.of(op)
+    structured = Structured.of(op, forms=forms)
     for position, result in enumerate(op.results, input_count(op)):
         if structured is None or not structured.spans(position):
             Builder.at_start(op).op(KEEP, [body_of(op).arguments[position]])
@@ -89,12 +90,6 @@ def _origins(function: Function, value: ValueId, through: Callable[[Op], object]
     return reached, older
 
 
-def _pass_a_copy(user: Op, position: int, before: Op) -> None:
-    tensor = user.handle.operands[position]
-    copy = Builder.before(before.handle).op("bufferization.alloc_tensor", [tensor], [tensor.type], segments=[0, 1, 0])
-    user.handle.operands[position] = copy.result
-
-
 def _may_be_an_argument(function: Function, value: ValueId) -> bool:
     """Whether views and branches alone lead from an argument to `value`. A write would have made a copy."""
     _, older = _origins(function, value, lambda op: op.traits.view or op.traits.chooses)
@@ -106,7 +101,7 @@ def _separate_results(function: Function, end: Op) -> None:
     for position, value in enumerate(end.operands):
         is_ranked_tensor = function.snapshot.is_tensor[value] and function.snapshot.shape(value) is not None
         if is_ranked_tensor and _may_be_an_argument(function, value):
-            _pass_a_copy(end, position, end)
+            pass_a_copy(end, position, end)
 
 
 def _separate_yields(function: Function, loop: Op) -> None:
@@ -121,7 +116,7 @@ def _separate_yields(function: Function, loop: Op) -> None:
             if older.issubset(carried[position : position + 1]) and reached.isdisjoint(taken):
                 taken |= reached
             else:
-                _pass_a_copy(end, position, end)
+                pass_a_copy(end, position, end)
 
 
 def _separate_insertions(function: Function, loop: Op) -> None:
@@ -134,7 +129,7 @@ def _separate_insertions(function: Function, loop: Op) -> None:
         parts = [maker for maker in makers if maker.traits.sliced is not None]
         updates_its_part = len(parts) == 1 and _is_same_part(parts[0], op) and older == {op.operands[1]}
         if older and not updates_its_part:
-            _pass_a_copy(op, 0, body.ops[-1])
+            pass_a_copy(op, 0, body.ops[-1])
 
 
 def _is_same_part(extraction: Op, insertion: Op) -> bool:
@@ -158,6 +153,11 @@ def _separate_edges(branch: Operation) -> None:
         seen.append(target)
 
 
+def _needs_care(name: str) -> bool:
+    traits = traits_of(name)
+    return not traits.fixed_body if traits.structured else name.startswith("tensor.") and traits.sliced is not None
+
+
 def one_shot_bufferize(program: Program, aligned: bool) -> None:
     root = program.root
     for op in collect(root, "cf.cond_br", "cf.switch"):
@@ -165,16 +165,15 @@ def one_shot_bufferize(program: Program, aligned: bool) -> None:
         program.changed()
     for function in program.functions:
         forward_materializations(function)
-        if collect(function.handle, *_SEPARATIONS):
-            for loop in function.snapshot.named(*_SEPARATIONS):
-                _SEPARATIONS[loop.name](function, loop)
+        shorten_trails(function)
+        for loop in function.snapshot.named(*_SEPARATIONS):
+            _SEPARATIONS[loop.name](function, loop)
         if program.callers(function, direct=True):
             for end in function.snapshot.named("func.return"):
                 _separate_results(function, end)
-    for op in collect(root, lambda name: name.startswith("tensor.") and traits_of(name).sliced is not None):
-        _drop_all_unit_dims(op)
-    for op in collect(root, lambda name: traits_of(name).structured and not traits_of(name).fixed_body):
-        _protect_partial_writes(op)
+    forms: Forms = {}
+    for op in collect(root, _needs_care):
+        _protect_partial_writes(op, forms) if traits_of(op.name).structured else _drop_all_unit_dims(op)
     run_upstream(program, f"one-shot-bufferize{{{_OPTIONS} {'' if aligned else 'buffer-alignment=0'}}}")
     for keep in collect(root, KEEP):
         keep.erase()

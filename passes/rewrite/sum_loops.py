@@ -63,7 +63,7 @@ class _Expansion:
         def trip(inner: Builder, index: Value, carried: list[Value]) -> list[Value]:
             return [self._loops(inner, loops[1:], carried[0], known, indices | {loops[0]: index})]
 
-        operand, dimension = self._op.size_source(loops[0])
+        operand, dimension = self._op.form.size_source(loops[0])
         return b.loop(0, b.dim(self._operands[operand], dimension), 1, trip, [start])[0]
 
     def _compute(self, b: Builder, value: Value, known: dict[Value, Value], indices: dict[int, Value]) -> Value:

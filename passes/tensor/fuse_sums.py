@@ -1,7 +1,6 @@
 from ...analysis.fusion import Fusion
 from ...analysis.program import Program
 from ...analysis.sums import narrowed_sums
-from ...dialect.bindings import collect
 from .._base import Pass, register_pass
 from ..rewrite.decompose import decompose
 from ..rewrite.folds import simplify
@@ -14,7 +13,7 @@ class FuseSums(Pass):
     """Fuse an integer sum on tensors with the ops that narrow it, so that no wide sum is ever stored."""
 
     def run(self, program: Program) -> None:
-        if not program.uses_tensors or not collect(program.root, "arith.trunci"):
+        if not program.uses_tensors or not program.holds("arith.trunci"):
             return
         decompose(program)
         for function in program.functions:

@@ -6,7 +6,6 @@ import numpy as np
 from ...analysis.program import Function
 from ...analysis.snapshot import Block, Op
 from ...analysis.tensor_graph import TensorGraph
-from ...dialect.bindings import collect
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import array_of, constant_tensor
 from ...dialect.layout import Layout
@@ -67,7 +66,7 @@ class LayOutWeights(Pass):
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def run_on_function(self, function: Function) -> None:
-        if not function.program.uses_tensors or not collect(function.handle, "arith.extsi", "arith.extui"):
+        if not function.program.uses_tensors or not function.holds("arith.extsi", "arith.extui"):
             return
         found = {op: at for op in function.structured if op.results and (at := _weights_of(function, op)) is not None}
         blocks: dict[Block, None] = dict.fromkeys(op.block for op in found)

@@ -4,9 +4,11 @@ from functools import partial
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Block
 from ...analysis.tensor_graph import TensorGraph
+from ...dialect.errors import remark
 from ...dialect.units import Bytes
 from ...planning.schedule.columns import part_columns
 from ...planning.schedule.joins import read_through_joins
+from ...planning.schedule.limits import Effort
 from ...planning.schedule.machine import Core, Machine
 from ...planning.schedule.search import Point, Schedules
 from .._base import Pass, option, register_pass
@@ -38,14 +40,21 @@ class SplitPeak(Pass):
     )
     vector_bits: int = option(256, "the width of the target's vector registers")
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
+    most_ops: int = option(5_000, "leave a program with more linalg ops alone, and say so")
 
     def run(self, program: Program) -> None:
-        if program.uses_tensors and self.slack > 0:
-            super().run(program)
-
-    def run_on_function(self, function: Function) -> None:
-        if len(function.snapshot.blocks) > 1 or not function.snapshot.named("tensor.empty"):
+        if not program.uses_tensors or self.slack <= 0:
             return
+        functions = [f for f in program.functions if len(f.snapshot.blocks) == 1 and f.snapshot.named("tensor.empty")]
+        count = sum(not function.is_fill(op) for function in functions for op in function.structured)
+        if count > self.most_ops:
+            message = f"no op runs in tiles: {count:,} linalg ops are more than split-peak{{most-ops={self.most_ops}}}"
+            return remark(message, program.root.location)
+        effort = Effort()
+        for function in functions:
+            self._split(function, effort)
+
+    def _split(self, function: Function, effort: Effort) -> None:
         forward_materializations(function)  # That is known to be safe only before there are bands.
         hoist_assertions(function)
         snapshot, statistics = function.snapshot, function.program.statistics
@@ -58,7 +67,7 @@ class SplitPeak(Pass):
             ):
                 continue
             read = TensorGraph(function, block, peaks)
-            schedules = Schedules(part_columns(read_through_joins(read.graph)), machine, self.slack)
+            schedules = Schedules(part_columns(read_through_joins(read.graph)), machine, self.slack, effort=effort)
             schedule, peaks[block] = schedules.schedule(self._pick(schedules.front()))
             rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
             statistics["rewrites"] += rewrites

@@ -1,5 +1,6 @@
 """First-fit packing. Its time is proportional to the number of pairs of buffers that meet."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -43,6 +44,25 @@ def first_fit(
             for (lower, upper, start, stop), stretches in pieces:
                 for stretch in stretches:
                     placed[stretch].append((lower, upper, offset + start, offset + stop, index))
+    return offsets
+
+
+def by_size_class(buffers: Sequence[Buffer]) -> list[int]:
+    """In the order of time, each takes the place of a dead one of its size, or else a new one. Pins are ignored.
+
+    That is the lowest packing where all have one size, and takes linear time however many meet.
+    """
+    offsets, top = [0] * len(buffers), 0
+    taken: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)  # Heaps of (end, offset).
+    for _, index in sorted((buffer.pieces[0].lower, i) for i, buffer in enumerate(buffers) if buffer.pieces):
+        buffer = buffers[index]
+        places = taken[buffer.size, buffer.alignment]
+        if places and places[0][0] <= buffer.pieces[0].lower:
+            offsets[index] = heapq.heappop(places)[1]
+        else:
+            offsets[index] = top + -top % buffer.alignment
+            top = offsets[index] + buffer.size
+        heapq.heappush(places, (buffer.pieces[-1].upper, offsets[index]))
     return offsets
 
 

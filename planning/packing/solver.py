@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-from .greedy import first_fit, orders
+from .greedy import by_size_class, first_fit, orders
 from .model import Buffer, PackingError, Solution, height_of, live_at, peak, validate
 from .sections import Sections
 from .skyline import packings
@@ -50,6 +50,10 @@ class _Best:
 def _heuristics(best: _Best, problem: Sections, effort: int) -> None:
     buffers, pinned = best.buffers, problem.pin.max() >= 0
     rounds = max(_FIRST_FIT_PAIRS // max(problem.pairs, 1), int(pinned))
+    if not rounds:
+        best.offer(by_size_class(buffers))
+        if best.done:
+            return
     for order in itertools.islice(orders(buffers), rounds):
         placed = first_fit(buffers, order)
         best.offer(placed[i] for i in range(len(buffers)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +82,8 @@ class Placed(NamedTuple):
         return self.is_repeat or self.node.is_moved
 
 
-class Move(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Move:
     """A way to place the last node that is ahead. It has variants, such as the steps of a band."""
 
     before: State

@@ -10,7 +10,7 @@ import numpy as np
 from .band import Band, Stage
 from .choices import Move, Placed
 from .graph import usual
-from .limits import CHEAP, DEEPEST, LONG_CALLS, PATIENCE, SMALL, STAGE_PRICE
+from .limits import CHEAP, DEEPEST, LONG_CALLS, PATIENCE, SHALLOW, SMALL, STAGE_PRICE
 from .memory import BYTES, State, Tiles
 from .overlays import Overlay, overlay_of
 from .problem import Problem
@@ -68,15 +68,17 @@ class _Growth:
         problem, band = self._problem, self._band
         price, offers = _Price(problem, band.sink), self._offers(band)
         is_new = not self._repeats_all  # Up to the first dear node, the bands are those that decline it.
+        is_late = problem.effort.is_used_up
         least, patience = math.inf, PATIENCE  # Repeating nodes only pays where the band then needs less.
         while patience and price.carried < problem.peak / 2 and price.least < problem.spare_cycles:
-            stage = None if price.carried and len(band.stages) == DEEPEST else next(offers, None)
+            is_deep = len(band.stages) >= (SHALLOW if is_late else DEEPEST if price.carried else math.inf)
+            stage = None if is_deep else next(offers, None)
             if band.needed < least:
                 least, patience = band.needed, PATIENCE
                 if is_new and self._may_end(band) and not (stage and self._is_free(band, stage)):
                     yield from self._ending_here(price)
             if stage is None:
-                self._is_cut_short = len(band.stages) == DEEPEST
+                self._is_cut_short = is_deep
                 return
             is_new = is_new or self._is_dear(band, stage)
             band.add(stage)
@@ -124,7 +126,7 @@ class _Growth:
 
     def _may_end(self, band: Band) -> bool:
         parts = self._state.parts
-        return len(band.stages) > 1 and parts.isdisjoint(band.inputs) and parts.isdisjoint(band.stages)
+        return len(band.stages) > 1 and not any(part in band.inputs or part in band.stages for part in parts)
 
     def _is_dear(self, band: Band, stage: Stage) -> bool:
         """Whether it repeats a node at a real cost: of time, or of inputs that are no smaller than its tensor."""
@@ -168,7 +170,7 @@ class _Price:
 
     def add(self, stage: Stage) -> None:
         problem = self._problem
-        problem.effort += 1
+        problem.effort.spent += 1
         cost = problem.costs.of_tiles(stage.cut, rows_at_steps(stage.span, self._rows))
         whole, cached = problem.cycles[stage.number]
         self._cycles += cost.cycles + (STAGE_PRICE * problem.total_cycles + stage.is_repeated * cached)

@@ -94,9 +94,9 @@ class Memory:
         """While something runs that leads to `state`, for each of some sizes of its tiles."""
         elsewhere = (*takes.values(), self._results, *(loan.owners for loan in state.loans))
         live, most_room = state.later.union(inputs).difference(*elsewhere), 0
-        waiting = sorted(live, key=BYTES, reverse=True)
+        waiting: Collection[Tensor] = live
         for loan in (loan for loan in state.loans if not loan.owners):
-            waiting, room = _lodge(waiting, loan)
+            waiting, room = _lodge(sorted(waiting, key=BYTES, reverse=True), loan)
             most_room = max(most_room, room if loan.unit == 1 else 0)
         total, largest = tiles
         if most_room:
@@ -123,9 +123,11 @@ class Memory:
 
 
 def _lodge(tensors: list[Tensor], loan: Loan) -> tuple[list[Tensor], int]:
-    """Puts tensors into a free buffer, in their order. Returns the others, and the room that is left."""
+    """Puts tensors into a free buffer, the largest first. Returns the others, and the room that is left."""
     others, room = [], loan.bytes
-    for tensor in tensors:
+    for position, tensor in enumerate(tensors):
+        if room < tensors[-1].bytes:
+            return others + tensors[position:], room
         if tensor.bytes <= room and tensor not in loan.barred and tensor.unit == loan.unit:
             room -= tensor.bytes
         else:

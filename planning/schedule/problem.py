@@ -4,14 +4,21 @@ from collections import defaultdict
 
 from .cost import Costs
 from .graph import Graph, Tensor
-from .limits import MOST_SLOWDOWN
+from .limits import MOST_SLOWDOWN, Effort
 from .machine import Machine
 from .memory import BYTES, NO_TILES, Memory, State, Takes
 from .windows import cuts_of
 
 
 class Problem:
-    def __init__(self, graph: Graph, machine: Machine, slack: float = MOST_SLOWDOWN, lends: bool = True) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        machine: Machine,
+        slack: float = MOST_SLOWDOWN,
+        lends: bool = True,
+        effort: Effort | None = None,
+    ) -> None:
         self.graph, self.memory, self.costs = graph, Memory(graph, lends), Costs(machine)
         nodes = graph.nodes
         self.cuts = [cuts_of(node) for node in nodes]
@@ -27,8 +34,7 @@ class Problem:
         for number, node in enumerate(nodes):
             for tensor in node.overwrites:
                 self._updaters[tensor] |= 1 << number
-        self.effort = 0
-        """How many stages have been tried."""
+        self.effort = effort or Effort()
         self.peak = 0
         """With no bands."""
         state = self.memory.end

@@ -15,7 +15,7 @@ from .band import Band
 from .choices import Move, Placed, Trip
 from .graph import Graph, usual
 from .growth import with_tiles
-from .limits import MOST_SLOWDOWN
+from .limits import MOST_SLOWDOWN, SHALLOW, Effort
 from .machine import Machine
 from .memory import BYTES, State, Tiles
 from .moves import moves_of
@@ -27,6 +27,8 @@ _NESTED_POINTS = 3  # So many of the smallest schedules get bands inside their b
 _WORTH_NESTING = 1 / 8  # Of the least size, for one tile. Smaller ones cannot repay a second search.
 _BEAM = 4  # Of the states with one last node, how many go on for needing little, beside the fastest.
 _EFFORT, _EFFORT_A_NODE = 50_000, 5  # Stages that are tried, beyond which only two states of a node go on.
+_NESTED_EFFORT, _NESTED_EFFORT_A_NODE = 10_000, 60  # Likewise, beyond which no more bands get bands inside them.
+_MOST_LIVE = 64  # Tensors. Each move holds a set of them, so with more, only the moves that were taken are kept.
 
 
 class Point(NamedTuple):
@@ -38,16 +40,23 @@ class Point(NamedTuple):
 
 @dataclass
 class _Paths:
-    """For each limit, the fewest extra cycles to a state, and the number of the last move on that path."""
+    """For each limit, the fewest extra cycles to a state, and the last move on that path."""
 
     cycles: np.ndarray
     moves: np.ndarray
 
 
 class Schedules:
-    def __init__(self, graph: Graph, machine: Machine, slack: float = MOST_SLOWDOWN, is_trip: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        machine: Machine,
+        slack: float = MOST_SLOWDOWN,
+        is_trip: bool = False,
+        effort: Effort | None = None,
+    ) -> None:
         """`slack` is the share by which a schedule may be slower than the nodes as they are."""
-        self._machine, self.problem = machine, Problem(graph, machine, slack, lends=not is_trip)
+        self._machine, self.problem = machine, Problem(graph, machine, slack, not is_trip, effort)
         levels = np.arange(_LEVELS_AN_OCTAVE * _OCTAVES)
         self._limits = np.ceil(self.problem.peak * 0.5 ** (levels / _LEVELS_AN_OCTAVE))
         self._known: dict[State, list[Move]] = {}
@@ -56,27 +65,35 @@ class Schedules:
             self._search()
 
     def _search(self) -> None:
-        self._made: list[Move] = []
         self._waiting: dict[int, dict[State, _Paths]] = defaultdict(dict)
         self._settled: dict[State, _Paths] = {}
-        end, levels, spent = self.problem.memory.end, len(self._limits), self.problem.effort
-        self._waiting[end.last][end] = _Paths(np.zeros(levels), np.zeros(levels, np.int64))
-        allowance = _EFFORT + _EFFORT_A_NODE * len(self.problem.graph.nodes)
+        end, levels, effort = self.problem.memory.end, len(self._limits), self.problem.effort
+        self._waiting[end.last][end] = _Paths(np.zeros(levels), np.empty(levels, object))
+        allowance = effort.spent + _EFFORT + _EFFORT_A_NODE * len(self.problem.graph.nodes)
+        is_long = end.last > SHALLOW
         for last in reversed(range(-1, end.last + 1)):
-            for state, paths in self._contenders(last, is_hurried=self.problem.effort - spent > allowance):
+            for state, paths in self._contenders(last, effort.spent > allowance or (is_long and effort.is_used_up)):
                 self._settled[state] = paths
                 if state.ahead and state not in self._known:
                     self._known[state] = [*moves_of(self.problem, state, self._limits[paths.cycles < np.inf][-1])]
                 for move in self._known.get(state, ()):
                     self._follow(move, paths.cycles)
+                if len(state.later) > _MOST_LIVE and state.ahead:
+                    self._known[state] = self._taken(self._known[state])
+
+    def _taken(self, moves: list[Move]) -> list[Move]:
+        """Those that are on some path."""
+        found = (self._waiting[move.before.last].get(move.before) for move in moves)
+        return [move for move, paths in zip(moves, found) if paths and move in paths.moves]
 
     def _add_nested_moves(self) -> bool:
-        front = self.front()
-        taken = {(id(move), n): (move, n) for point in front[-_NESTED_POINTS:] for move, n in self._path(point)}
-        nested = [found for move, n in taken.values() if (found := self._nested(move, n, front[-1].bytes))]
-        for move in nested:
-            self._known[move.after].append(move)
-        return bool(nested)
+        front, effort, count = self.front(), self.problem.effort, 0
+        allowance = effort.spent + _NESTED_EFFORT + _NESTED_EFFORT_A_NODE * len(self.problem.graph.nodes)
+        for move, n in dict.fromkeys(step for point in front[-_NESTED_POINTS:] for step in self._path(point)):
+            if effort.spent < allowance and (nested := self._nested(move, n, front[-1].bytes)):
+                self._known[move.after].append(nested)
+                count += 1
+        return bool(count)
 
     def _nested(self, move: Move, variant: int, least: int) -> Move | None:
         """A band with large tiles, as a move whose variants are the schedules of its trip."""
@@ -88,7 +105,7 @@ class Schedules:
         base = move.cycles[variant] + self._made_again(band, step, trip)
         if base >= self.problem.spare_cycles:
             return None
-        inside = Schedules(trip.graph, self._machine, is_trip=True)
+        inside = Schedules(trip.graph, self._machine, is_trip=True, effort=self.problem.effort)
         front = inside.front()
         inners = [inner_of(band, trip, inside.schedule(point)[0]) for point in front]
         staged = [sum(trip.tiles[result].bytes for result in inner.staged) for inner in inners]
@@ -121,11 +138,10 @@ class Schedules:
     def _follow(self, move: Move, so_far: np.ndarray) -> None:
         cycles = so_far + self._prices(move).min(1)
         waiting = self._waiting[move.before.last]
-        paths = waiting.get(move.before) or _Paths(np.full(len(cycles), np.inf), np.zeros(len(cycles), np.int64))
+        paths = waiting.get(move.before) or _Paths(np.full(len(cycles), np.inf), np.empty(len(cycles), object))
         if (better := cycles < np.minimum(paths.cycles, self.problem.spare_cycles)).any():
-            paths.cycles[better], paths.moves[better] = cycles[better], len(self._made)
+            paths.cycles[better], paths.moves[better] = cycles[better], move
             waiting[move.before] = paths
-            self._made.append(move)
 
     def front(self) -> list[Point]:
         """Fastest first."""
@@ -143,7 +159,7 @@ class Schedules:
         """Each move with the number of its variant."""
         state = self.problem.memory.start
         while state != self.problem.memory.end:
-            move = self._made[self._settled[state].moves[point.level]]
+            move = self._settled[state].moves[point.level]
             yield move, int(self._prices(move)[point.level].argmin())
             state = move.after
 
