@@ -17,8 +17,9 @@ from ..planning.packing.model import Buffer
 from .alternatives import Presence, pair_alternatives
 from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
-from .plannable import obstacles, share_obstacles
+from .plannable import obstacles
 from .points_to import PointsTo
+from .pools import Held, Pools
 from .program import Function
 from .snapshot import Op, ValueId
 from .userange import Userange, UserangeAnalysis
@@ -73,8 +74,7 @@ class Demands:
     pointer_width: int
     guard: int = 0
     demands: list[Demand] = field(default_factory=list)
-    held: dict[ValueId, list[ValueId]] = field(default_factory=dict)
-    """For each alloc of a pool, the values that may hold one of its members when it runs."""
+    held: Held = field(default_factory=dict)
     limits: dict[Expr, int] = field(default_factory=dict)
     """Byte counts that rest on declared bounds, and have to be checked at run time."""
 
@@ -84,10 +84,9 @@ class Demands:
         self.bytes = ByteCounts(self.sizes, self.pointer_width)
         self.bounds = self.sizes.bounds()
         self.skipped = obstacles(function, points_to, self.sizes)
-        if pools := self._find_pools():
-            pointers = UserangeAnalysis(points_to, True, eager={site for pool in pools for site in pool})
-            for number, pool in enumerate(pools):
-                self._add_pool(number, pool, pointers)
+        pools = Pools(function, self.skipped)
+        for number, pool in enumerate(pools.find()):
+            self._add_pool(number, pool, pools.useranges)
         single = (buffer for buffer in function.allocs if buffer not in self.skipped and buffer not in self.held)
         self.demands += self._join_alternatives([self._demand([b], [b], function.contents) for b in single])
 
@@ -112,45 +111,11 @@ class Demands:
             return None
         return Presence(userange, [(userange, guard)])
 
-    def _find_pools(self) -> list[list[ValueId]]:
-        """Groups each alloc that has several live instances with the allocs that its carriers may also be."""
-        function, points_to = self.function, self.function.points_to
-        carried = [buffer for buffer in function.allocs if buffer not in self.skipped and points_to.carriers[buffer]]
-        if not carried:
-            return []
-        pointers = UserangeAnalysis(points_to, accesses_only=True)
-        rotating = [buffer for buffer in carried if pointers.interferes_with_itself(buffer)]
-        for buffer in rotating:
-            if buffer in points_to.pinned:
-                message = "a buffer with several live instances cannot be pinned"
-                raise BufplanError(message, function.allocs[buffer].location)
-            if not points_to.addresses.isdisjoint(points_to.carriers[buffer]):
-                self.skipped[buffer] = "it has several live instances, and its address is computed with"
-        share_obstacles(function, points_to, self.skipped)
-        groups: dict[ValueId, set[ValueId]] = {}
-        for buffer in (b for b in rotating if b not in self.skipped):
-            holders = pointers.holders(buffer, function.allocs[buffer].point)
-            group = {buffer}.union(*map(points_to.buffers, holders))
-            group = {b for b in group if b == buffer or self._may_join(b, buffer)}
-            group = group.union(*(groups.get(b, ()) for b in group))
-            groups.update(dict.fromkeys(group, group))
-        return [sorted(group) for buffer, group in sorted(groups.items()) if buffer == min(group)]
-
-    def _may_join(self, buffer: ValueId, rotating: ValueId) -> bool:
-        function, types = self.function, self.function.snapshot.types
-        if buffer not in function.allocs or buffer in self.skipped or types[buffer] != types[rotating]:
-            return False
-        computed_with = not function.points_to.addresses.isdisjoint(function.points_to.carriers[buffer])
-        return not computed_with and buffer not in function.points_to.pinned
-
-    def _add_pool(self, number: int, pool: list[ValueId], pointers: UserangeAnalysis) -> None:
+    def _add_pool(self, number: int, pool: Held, useranges: UserangeAnalysis) -> None:
         """An alloc that runs while k values hold members takes one of the first k + 1."""
-        roots = sorted({root for site in pool for root in (site, *self.function.points_to.carriers[site])})
-        for site in pool:
-            point = self.function.allocs[site].point
-            self.held[site] = [root for root in roots if root != site and pointers.holds(root, point)]
-        for member in range(1 + max(len(self.held[site]) for site in pool)):
-            self.demands.append(self._demand([site for site in pool if len(self.held[site]) >= member], pool, pointers))
+        self.held |= pool
+        for member in range(1 + max(map(len, pool.values()))):
+            self.demands.append(self._demand([site for site in pool if len(pool[site]) >= member], [*pool], useranges))
             self.demands[-1].pool = number
 
     def _demand(self, sites: list[ValueId], sized_like: list[ValueId], useranges: UserangeAnalysis) -> Demand:

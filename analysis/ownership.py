@@ -1,7 +1,7 @@
 """Where heap buffers can be freed: just after the last value that holds them dies.
 
-A *family* is the roots that are joined by carriers. It is *linear* if each buffer is only ever held by one of them,
-since each value that is handed on dies by that. Whichever root dies in any other way then frees what it holds.
+A family of roots is *linear* if each buffer is only ever held by one of them, since each value that is handed on dies
+by that. Whichever root dies in any other way then frees what it holds.
 """
 
 from __future__ import annotations
@@ -88,15 +88,6 @@ class Ownership:
         is_replaced = any(len(self._points_to.buffers(carrier)) > 1 for carrier in self._points_to.carriers[buffer])
         inside = self._snapshot.within(last)[1:] if last.semantics.regions == "once" else ()
         return is_replaced or any(op.name in ("memref.alloc", "func.call") for op in inside)
-
-    def family(self, buffer: ValueId) -> list[ValueId]:
-        points_to, found, pending = self._points_to, {buffer: None}, [buffer]
-        while pending:
-            root = pending.pop()
-            fresh = [r for r in (*points_to.carriers.get(root, ()), *sorted(points_to.buffers(root))) if r not in found]
-            found.update(dict.fromkeys(fresh))
-            pending += fresh
-        return list(found)
 
     def linear_frees(self, family: list[ValueId]) -> list[tuple[ValueId, Op]] | None:
         """Each root with the ops before which it is freed. None if the family is not linear, or not all ours."""

@@ -142,6 +142,16 @@ class PointsTo:
                 takers.setdefault(source, []).append(carrier)
         return takers
 
+    def family(self, buffer: ValueId) -> list[ValueId]:
+        """The roots that are joined with a buffer by carriers, in any number of steps."""
+        found, pending = {buffer}, [buffer]
+        while pending:
+            root = pending.pop()
+            fresh = self._buffers[root].union(self.carriers.get(root, ())) - found
+            found |= fresh
+            pending += fresh
+        return sorted(found)
+
     def is_carrier(self, root: ValueId) -> bool:
         return root in self.sources
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from ..dialect.bindings import argument_attribute, attribute, ir_of, permutation, reassociation
 from ..dialect.builder import PREDICATES
+from ..dialect.constants import array_of
 from ..dialect.errors import BufplanError
 from ..dialect.handles import AffineExpr, Type
 from ..dialect.plan import MAX_SHAPE, MAX_VALUE
@@ -195,6 +196,8 @@ class SizeExpressions:
             listed = self._snapshot.defining_op(op.operands[1])
             if listed and listed.name == "tensor.from_elements":
                 return [self.as_index(self.number(size)) for size in listed.operands]
+            if (array := array_of(self._snapshot.values[op.operands[1]])) is not None:
+                return [self.make("constant", detail=int(size)) for size in array]
         return []
 
     def _shaped_like(self, op: Op, position: int) -> ValueId | None:

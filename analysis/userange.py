@@ -13,7 +13,7 @@ from __future__ import annotations
 import heapq
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -177,6 +177,11 @@ class UserangeAnalysis:
     def holds(self, root: ValueId, point: Point) -> bool:
         """Whether `root` itself keeps what it points to alive at `point`."""
         return bool(self._pieces[root][_window(self._pieces[root], point, point)])
+
+    def held_at(self, root: ValueId, points: Sequence[Point]) -> Iterator[int]:
+        """The positions of those among some sorted points at which `root` holds."""
+        for piece in self._pieces[root]:
+            yield from range(bisect_left(points, piece.first), bisect_right(points, piece.last))
 
     def holders(self, buffer: ValueId, point: Point) -> list[ValueId]:
         """The carriers that may keep an instance of a buffer alive at `point`."""

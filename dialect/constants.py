@@ -8,7 +8,7 @@ from .handles import Value
 from .traits import traits_of
 
 _CONTENTS = {"arith.constant": "value", "tosa.const": "values"}
-_DTYPES = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
 
 
 def array_of(value: Value) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """The op table's other half: what kind of op each is. Passes ask this, and keep no lists of names."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 LAST = -1
@@ -39,6 +40,7 @@ _TRAITS: dict[str, Traits] = {}
 _NONE = Traits()
 
 
+@cache
 def traits_of(name: str) -> Traits:
     return _TRAITS.get(name) or _TRAITS.get(name.partition(".")[0], _NONE)
 
@@ -46,6 +48,7 @@ def traits_of(name: str) -> Traits:
 def give_traits(names: str, **traits: Any) -> None:
     for name in names.split():
         _TRAITS[name] = replace(traits_of(name), **traits)
+        traits_of.cache_clear()
 
 
 give_traits("arith math complex", pure=True, may_trap=False)

@@ -18,6 +18,7 @@ from .syntax import Element, instantiate, parse_pipeline
 
 Defaults = Mapping[str, str]
 """Options for our passes by name, wherever they occur."""
+_MOST_UNCOLLECTED = 500_000  # Objects. Stale analyses hold cycles, and those of a large function add up to gigabytes.
 Statistics = list[tuple[str, Counter[str]]]
 
 
@@ -40,7 +41,7 @@ def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool)
     """Our passes as one callable for a pass manager. Those that follow each other share their `programs`."""
 
     def run(op: Operation, handle: Any) -> None:
-        # The analyses make many objects and little garbage; collecting as they grow takes a third of the time.
+        # The analyses make many objects; collecting as they grow takes a third of the time.
         collecting, done = gc.isenabled(), last
         gc.disable()
         try:
@@ -52,6 +53,8 @@ def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool)
                         programs[root] = program
                         program.statistics = step.statistics
                         step.instance.run(program)
+                        if collecting and gc.get_count()[0] > _MOST_UNCOLLECTED:
+                            gc.collect()
         except BaseException as error:  # An exception that escapes a pass corrupts the context.
             known = error if isinstance(error, BufplanError) else BufplanError(f"pass '{step.name}' failed: {error!r}")
             handle.signal_pass_failure()

@@ -48,6 +48,7 @@ ON_TENSORS = [
     "bufplan-optimize{arena=heap},bufplan-optimize",
 ]
 BATCH = 40
+ALIGNMENT_SLACK = 32  # Bytes. Slots are aligned to 8 there, and some buffers have odd sizes.
 
 
 def check(text, pipelines):
@@ -76,6 +77,12 @@ def peaks_of_seed(seed):
     (expected, before), (results, after) = outcomes(text, STOCK), outcomes(text, "bufplan-optimize{alignment=8}")
     assert results == expected
     return max(use.peak_bytes for use in before), max(use.peak_bytes for use in after)
+
+
+def check_peak_seed(seed):
+    """It also fails where the worst path is one that none of the inputs takes, so each failure needs a look."""
+    before, after = peaks_of_seed(seed)
+    assert after <= before + ALIGNMENT_SLACK, f"the peak grows from {before} to {after}"
 
 
 def check_tensors(program, pipelines):
@@ -120,6 +127,7 @@ CHECKS = {
     "donation": check_donation_seed,
     "memref": check_memref_seed,
     "band": test_bands.check_any_schedule,
+    "peak": check_peak_seed,
     "io": test_arena_io.check_chain,
 }
 
@@ -152,6 +160,7 @@ def main():
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--peak", type=int, default=0, metavar="COUNT")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()

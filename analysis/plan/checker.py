@@ -157,10 +157,8 @@ class _Checker:
     def __init__(self, function: Function, pointers: _Pointers, arenas: ArenaMap, doubtful: bool) -> None:
         self.pointers, self.arenas, self.doubts, self.doubtful = pointers, arenas, arenas.doubts, doubtful
         self.snapshot, self.places = pointers.snapshot, arenas.places
-        self.slots_of = {slot: [slot] for slot in self.places}
-        for name in list(pointers.choices):
-            if slots := sorted(pointers.origins(name) & self.places.keys()):
-                self.slots_of[name] = slots
+        self.twins: dict[tuple[int | None, ...], ValueId] = {}
+        self.slots_of = {slot: [slot] for slot in self.places} | self._chosen_slots()
         self.names = list(self.slots_of)
         self.bit = {name: position for position, name in enumerate(self.names)}
         self.choosers: dict[ValueId, int] = defaultdict(int)
@@ -169,7 +167,8 @@ class _Checker:
         self.residents: dict[tuple[ValueId, int], int] = defaultdict(int)
         """For each arena and extent in it, the names that may lie there."""
         self.neighbours: dict[tuple[ValueId, int, frozenset[tuple[Hashable, int]]], int] = {}
-        self.guards = {slot: function.guards.of(slot) for slot in self.places}
+        self.guards = {s: function.guards.of(s) if p.slot.pool is None else {} for s, p in self.places.items()}
+        self.victims: dict[tuple[ValueId, ...], tuple[int, int]] = {}
         self.sometimes: dict[Hashable, dict[int | None, int]] = defaultdict(lambda: defaultdict(int))
         """For each condition and way, the names that may be a slot which depends on that. None is for no way."""
         for name, slots in self.slots_of.items():
@@ -190,6 +189,27 @@ class _Checker:
             for point in function.overwrites.get(name, ()):
                 self.renewed[point].append(name)
         self.faults: dict[tuple[Op, ValueId], None] = {}
+
+    def _twin(self, slot: ValueId) -> ValueId:
+        """The first slot of its pool that has the same members. Nothing here tells the two apart."""
+        place = self.places[slot]
+        key = place.arena, place.slot.pool, *self.arenas.numbers[place]
+        return slot if place.slot.pool is None else self.twins.setdefault(key, slot)
+
+    def _chosen_slots(self) -> dict[ValueId, list[ValueId]]:
+        """For each name that chooses among others, the slots that it may be."""
+        takers: dict[ValueId, list[ValueId]] = defaultdict(list)
+        for name, sources in self.pointers.choices.items():
+            for source in sources:
+                takers[self.pointers.name_of(source)].append(name)
+        found: dict[ValueId, set[ValueId]] = defaultdict(set)
+        pending = [(slot, self._twin(slot)) for slot in self.places]
+        while pending:
+            name, slot = pending.pop()
+            for taker in (taker for taker in takers[name] if slot not in found[taker]):
+                found[taker].add(slot)
+                pending.append((taker, slot))
+        return {name: sorted(slots) for name, slots in sorted(found.items())}
 
     def _names_meeting(self, slot: ValueId, extent: int) -> int:
         """Those that may lie on one of a slot's extents, in a call that touches the slot."""
@@ -218,17 +238,24 @@ class _Checker:
 
     def _victims(self, name: ValueId) -> tuple[int, int]:
         """The names that a write through `name` may be a write to, and those that it may land on."""
+        slots = tuple(map(self._twin, self.slots_of[name]))
+        family, landed = self.victims.get(slots) or self._victims_of(slots)
+        if self.places[slots[0]].slot.pool is not None:
+            self.victims[slots] = family, landed
+        return family, landed & ~(1 << self.bit[name])
+
+    def _victims_of(self, slots: tuple[ValueId, ...]) -> tuple[int, int]:
         family = landed = 0
-        for slot in self.slots_of[name]:
+        for slot in slots:
             place, own = self.places[slot], self._family(slot)
             family |= own
             for extent in self.arenas.numbers[place]:
                 landed |= self._names_meeting(slot, extent) & ~own
         # A name that may be this slot may also be another one that lies on top of it.
-        for other in bits(family & ~(1 << self.bit[name])) if len(self.slots_of) > len(self.places) else ():
-            if any(self._collide(a, b) for a in self.slots_of[name] for b in self.slots_of[self.names[other]]):
+        for other in bits(family) if len(self.slots_of) > len(self.places) else ():
+            if any(self._collide(a, b) for a in slots for b in self.slots_of[self.names[other]]):
                 landed |= 1 << other
-        return family, landed & ~(1 << self.bit[name])
+        return family, landed
 
     def _collide(self, a: ValueId, b: ValueId) -> bool:
         x, y = self.places[a], self.places[b]

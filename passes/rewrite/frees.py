@@ -32,44 +32,50 @@ def place_frees(function: Function, marker: str = OWNED) -> None:
     """Frees each marked buffer that is not returned, on every path, and removes the marks."""
     makers = function.snapshot.named("memref.alloc", "func.call")
     marked = [(op, results) for op in makers if (results := attribute(op.handle, marker)) is not None]
-    if owned := {op.results[i]: op for op, results in marked for i in results}:
-        _free_all(function, owned)
+    owned = {op.results[i]: op for op, results in marked for i in results}
+    has_freed = bool(owned) and _free_all(function, owned)
     for op, _ in marked:
         del op.handle.attributes[marker]
     if marker == OWNED and WAS_FREED in function.handle.attributes:
         del function.handle.attributes[WAS_FREED]
-    if owned:
+    if has_freed:
         function.changed()
 
 
-def _free_all(function: Function, owned: dict[ValueId, Op]) -> None:
-    """In the plainest way that is not late: after one op, wherever a holder dies, or through a table."""
+def _free_all(function: Function, owned: dict[ValueId, Op]) -> bool:
+    """In the plainest way that is not late: after one op, wherever a holder dies, or by a table. True if any is."""
     ownership, values = Ownership(function, owned), function.snapshot.values
     is_linear: dict[ValueId, bool] = {}
+    has_freed = False
     for buffer, maker in owned.items():
         last = ownership.last_use_in_block(maker, buffer)
         if buffer not in is_linear and (last is None or ownership.may_die_sooner(buffer, last)):
-            frees = ownership.linear_frees(family := ownership.family(buffer))
+            frees = ownership.linear_frees(family := function.points_to.family(buffer))
             is_linear |= dict.fromkeys(family, frees is not None)
             for root, place in frees or ():
                 Builder.before(place.handle).op("memref.dealloc", [values[root]])
+                has_freed = True
         if is_linear.get(buffer) or buffer in function.points_to.returned:
             continue
         if last:
             Builder.after(last.handle).op("memref.dealloc", [values[buffer]])
         else:
             free_at_run_time(ownership.useranges, maker, buffer, ownership.sweeps(buffer))
+        has_freed = True
+    return has_freed
 
 
 def tighten_heap(function: Function) -> None:
     """Takes over each heap buffer that nothing frees or keeps: it is made as late as may be, and freed as early."""
-    if function.allocates and heap_buffers(function).keys() - function.points_to.returned.keys():
+    if not function.allocs and not any(map(function.program.may_allocate, function.calls)):
+        return place_frees(function)
+    if heap_buffers(function).keys() - function.points_to.returned.keys():
         fold_dims(function, "memref.dim")  # Asking for a size would keep a buffer.
-    ours = heap_buffers(function) if function.allocates else {}
+    ours = heap_buffers(function)
     for maker in dict.fromkeys(ours.values()):
         results = {i for i, result in enumerate(maker.results) if result in ours}
         mark(maker.handle, sorted(results.union(attribute(maker.handle, OWNED) or ())))
-    sink_allocs(function, [buffer for buffer in ours if buffer in function.allocs])
+    sink_allocs(function, [b for b in ours if b in function.allocs and b not in function.points_to.returned])
     place_frees(function)
 
 

@@ -40,7 +40,10 @@ def _cut_runs(function: Function, updates: dict[ValueId, tuple[Op, ValueId]]) ->
         ahead[source] = max(ahead.get(source, 0), ahead.get(result, 0) + 1)
     cuts = [updates[v] for v, count in behind.items() if count + ahead.get(v, 0) > _MANY and not count % _FEW]
     for op, source in cuts:
-        pass_a_copy(op, len(op.handle.operands) - 1 - op.operands[len(op.handle.operands) - 1 :: -1].index(source), op)
+        first, *others = (i for i in range(len(op.handle.operands)) if op.operands[i] == source)
+        pass_a_copy(op, first, op)
+        for position in others:
+            op.handle.operands[position] = op.handle.operands[first]
     return bool(cuts)
 
 

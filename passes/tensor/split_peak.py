@@ -49,7 +49,7 @@ class SplitPeak(Pass):
         count = sum(not function.is_fill(op) for function in functions for op in function.structured)
         if count > self.most_ops:
             message = f"no op runs in tiles: {count:,} linalg ops are more than split-peak{{most-ops={self.most_ops}}}"
-            return remark(message, program.root.location)
+            return remark(message, functions[-1].handle.location)
         effort = Effort()
         for function in functions:
             self._split(function, effort)

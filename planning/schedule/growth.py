@@ -13,20 +13,24 @@ from .graph import usual
 from .limits import CHEAP, DEEPEST, LONG_CALLS, PATIENCE, SHALLOW, SMALL, STAGE_PRICE
 from .memory import BYTES, State, Tiles
 from .overlays import Overlay, overlay_of
-from .problem import Problem
+from .problem import Problem, Stretch
 from .steps import barred_steps, rows_at_steps, steps_of
 from .windows import Cut
 
 
-def band_moves(problem: Problem, state: State, cuts: list[Cut]) -> Iterator[Move]:
+def band_moves(problem: Problem, state: State, cuts: list[Cut], tightest: float) -> Iterator[Move]:
     """For each cut, those that repeat only cheap nodes, and then, if that left any out, those that repeat all."""
     grown: list[_Growth] = []
     for cut in cuts:
+        if (stretch := problem.stretches.get(cut.axis)) and stretch.covers(state.last, tightest):
+            continue
         for repeats_all in (False, True):
             growth = _Growth(problem, state, cut, repeats_all)
             if not any(map(growth.mirrors, grown)):
                 yield from growth.moves()
                 grown.append(growth)
+                if growth.halfway is not None:
+                    problem.stretches[cut.axis] = Stretch(range(growth.halfway + 1, state.last), tightest)
             if not growth.has_declined:
                 break
 
@@ -49,6 +53,8 @@ class _Growth:
     def __init__(self, problem: Problem, state: State, cut: Cut, repeats_all: bool) -> None:
         self._problem, self._state, self._cut, self._repeats_all = problem, state, cut, repeats_all
         self.has_declined = False
+        self.halfway: int | None = None
+        """The number of its middle node, if it ended only for lack of effort."""
         self._band, self._is_cut_short = self._seed(), True
 
     def mirrors(self, other: "_Growth") -> bool:
@@ -71,7 +77,7 @@ class _Growth:
         is_late = problem.effort.is_used_up
         least, patience = math.inf, PATIENCE  # Repeating nodes only pays where the band then needs less.
         while patience and price.carried < problem.peak / 2 and price.least < problem.spare_cycles:
-            is_deep = len(band.stages) >= (SHALLOW if is_late else DEEPEST if price.carried else math.inf)
+            is_deep = len(band.stages) >= (DEEPEST if price.carried else SHALLOW if is_late else math.inf)
             stage = None if is_deep else next(offers, None)
             if band.needed < least:
                 least, patience = band.needed, PATIENCE
@@ -79,6 +85,8 @@ class _Growth:
                     yield from self._ending_here(price)
             if stage is None:
                 self._is_cut_short = is_deep
+                if is_deep and not price.carried:
+                    self.halfway = [*band.stages.values()][SHALLOW // 2].number
                 return
             is_new = is_new or self._is_dear(band, stage)
             band.add(stage)

@@ -13,7 +13,7 @@ PATIENCE = 12
 DEEPEST = 64
 """Stages of a band that slides. Each one keeps rows, so a deeper band is no smaller than two."""
 MOST_EFFORT, SHALLOW = 60_000, 32
-"""When all searches have tried so many stages, bands get no more than these. So time is linear in the nodes."""
+"""When all searches have tried so many stages, no other band gets more than these. So time is linear in the nodes."""
 CHEAP = 1.0
 """Cycles a byte. A tensor that costs no more is about as quick to make again as to keep and read."""
 LONG_CALLS = 0.25

@@ -25,7 +25,7 @@ def moves_of(problem: Problem, state: State, tightest: float) -> Iterator[Move]:
     yield from _repeats(problem, before, state, size)
     if node.tasks and node.output in state.later - state.parts:
         cuts = [cut for cut in problem.cuts[number].values() if cut.axis is None or not _goes_on(problem, number)]
-        yield from band_moves(problem, state, cuts)
+        yield from band_moves(problem, state, cuts, tightest)
 
 
 def _whole(before: State, after: State, size: int, cycles: float, nodes: list[Node]) -> Move:

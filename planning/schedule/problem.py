@@ -1,6 +1,7 @@
 """A graph, with what all moves ask about its nodes."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from .cost import Costs
 from .graph import Graph, Tensor
@@ -8,6 +9,17 @@ from .limits import MOST_SLOWDOWN, Effort
 from .machine import Machine
 from .memory import BYTES, NO_TILES, Memory, State, Takes
 from .windows import cuts_of
+
+
+class Stretch(NamedTuple):
+    """Nodes that a band has run through, with room to go on. Bands that end among them would be much the same."""
+
+    nodes: range
+    tightest: float
+    """The least limit that a path to that band has kept."""
+
+    def covers(self, number: int, tightest: float) -> bool:
+        return number in self.nodes and tightest >= self.tightest
 
 
 class Problem:
@@ -35,6 +47,8 @@ class Problem:
             for tensor in node.overwrites:
                 self._updaters[tensor] |= 1 << number
         self.effort = effort or Effort()
+        self.stretches: dict[int | None, Stretch] = {}
+        """The latest, for each axis."""
         self.peak = 0
         """With no bands."""
         state = self.memory.end

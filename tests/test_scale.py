@@ -1,0 +1,102 @@
+"""Large programs are right, and the work on them is linear. `benchmarks/scale.py` has the times."""
+
+import cProfile
+import pstats
+import runpy
+
+import numpy as np
+import pytest
+from support import ROOT, STOCK, assert_close, tool, transform, without_llvm_optimization
+
+from bufplan.analysis.call_graph import call_depths
+from bufplan.planning.packing.greedy import by_size_class
+from bufplan.planning.packing.model import Buffer, height_of, peak, validate
+from bufplan.planning.schedule import limits
+from bufplan.runtime import jit
+
+MODULE = runpy.run_path(str(ROOT / "benchmarks" / "shapes.py"))
+SHAPES = MODULE["SHAPES"]
+
+
+def calls(text):
+    profile = cProfile.Profile()
+    profile.runcall(transform, text, "bufplan-optimize{split=false}")
+    return pstats.Stats(profile).total_calls
+
+
+@pytest.mark.parametrize("shape", ["freed_at_the_end", "memref_users", "nesting", "recurrence", "backward_pass"])
+def test_six_times_the_ops_take_at_most_seven_times_the_calls(shape):
+    transform(SHAPES[shape](50), "bufplan-optimize{split=false}")
+    assert calls(SHAPES[shape](600)) <= 7 * calls(SHAPES[shape](100))
+
+
+def numbers(*shape):
+    return np.random.default_rng(len(shape)).uniform(-0.02, 0.02, shape).astype(np.float32)
+
+
+def test_a_search_that_has_used_up_its_effort_still_finds_bands(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_EFFORT", 0)
+    x, w = numbers(64, 64), np.eye(64, dtype=np.float32)[::-1].copy()
+    main, expected = jit(SHAPES["layers"](120)), x
+    for _ in range(60):
+        expected = np.tanh(expected @ w)
+    assert_close(main(x, w), expected)
+    assert main.arena_bytes < x.nbytes
+
+
+def test_a_program_too_large_for_bands_says_so():
+    done = tool("opt", "--fuse-elementwise", "--split-peak=most-ops=9", stdin=SHAPES["layers"](10))
+    assert "remark: no op runs in tiles: 10 linalg ops" in done.stderr and "scf.for" not in done.stdout
+
+
+def with_many_readers(before, after):
+    """A hundred ops read `%shared`."""
+    reads = "".join(f"%s{i + 1} = linalg.add ins(%s{i}, %shared : !t, !t) outs(%s{i} : !t) -> !t\n" for i in range(100))
+    return f"""!t = tensor<4xi32>
+    func.func @main(%s0: !t, %i: index, %x: i32) -> (!t, !t) {{
+      %shared = tensor.insert %x into %s0[%i] : !t
+      {before}{reads}{after}
+      return %s100, %updated : !t, !t
+    }}"""
+
+
+UPDATE = "%zero = arith.constant 0 : i32\n%updated = linalg.fill ins(%zero : i32) outs(%shared : !t) -> !t\n"
+
+
+@pytest.mark.parametrize("pipeline", ["bufferize", "bufferize,bufplan-optimize"])
+@pytest.mark.parametrize(
+    "text", [with_many_readers(UPDATE, ""), with_many_readers("", UPDATE)], ids=["before", "after"]
+)
+def test_an_update_does_not_reach_the_many_readers_of_a_tensor(text, pipeline):
+    with without_llvm_optimization():
+        sums, updated = jit(text, pipeline=pipeline)(np.arange(4, dtype=np.int32), 1, 7)
+    assert sums.tolist() == [0, 701, 202, 303] and not updated.any()
+
+
+def test_the_copies_that_cut_a_long_run_of_updates_go_again():
+    text = with_many_readers("", UPDATE)
+    assert transform(text, "bufferize").count("memref.alloc") > 6
+    assert transform(text, "bufferize,eliminate-copies").count("memref.alloc") <= 3
+
+
+@pytest.mark.parametrize("shape", ["freed_at_the_end", "memref_users", "blocks", "branches", "functions"])
+def test_shapes_on_memrefs_keep_their_results(shape):
+    with without_llvm_optimization():
+        stock, ours = (jit(SHAPES[shape](90), pipeline=pipeline) for pipeline in (STOCK, "bufplan-optimize"))
+    for flag in (False, True):
+        assert stock(0.5, 1, flag, numbers(64)) == pytest.approx(ours(0.5, 1, flag, numbers(64)), rel=1e-5)
+
+
+def test_callees_come_first_and_cycles_have_no_depth():
+    callees = {"main": ["a", "leaf"], "a": ["b"], "b": ["c", "leaf"], "c": ["a"], "leaf": [], "self": ["self"]}
+    depths = call_depths(callees)
+    assert depths == {"leaf": 0, "a": None, "b": None, "c": None, "main": 1, "self": None}
+    assert list(depths).index("leaf") < list(depths).index("b") < list(depths).index("main")
+    assert call_depths({f"f{i}": [f"f{i + 1}"] * (i < 5000) for i in range(5001)})["f0"] == 5000
+
+
+def test_buffers_of_one_size_are_packed_at_the_bound():
+    rng = np.random.default_rng(0)
+    buffers = [Buffer.live(64, (start, start + length)) for start, length in rng.integers(1, 99, (500, 2)).tolist()]
+    validate(buffers, offsets := by_size_class(buffers))
+    assert height_of(buffers, offsets) == peak(buffers)[0]
