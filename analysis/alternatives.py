@@ -4,7 +4,7 @@ Either one value keeps both alive, and is only ever one of them; or they depend 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -35,7 +35,7 @@ class Presence:
         self.parts += other.parts
 
 
-def pair_alternatives(presences: dict[int, tuple[Hashable, Presence]]) -> dict[int, int]:
+def pair_alternatives(presences: Mapping[int, tuple[Hashable, Presence]]) -> dict[int, int]:
     """Adds each presence to an earlier one of its kind that it overlaps and excludes. Tells which went into which."""
     recent: dict[Hashable, deque[int]] = defaultdict(lambda: deque(maxlen=_RECENT))
     joined = {}

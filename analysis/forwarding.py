@@ -29,8 +29,8 @@ def forwarded_values(function: Function) -> dict[ValueId, ValueId]:
         if origins.get(carrier := heapq.heappop(pending)) == carrier:
             continue
         reaching = {origins.get(value) if value in sources else value for value in sources[carrier]}
-        first, *others = [value for value in reaching if value is not None] or [origins.get(carrier)]
-        if (origin := carrier if others else first) is not None and origin != origins.get(carrier):
+        known = [value for value in reaching if value is not None]
+        if known and (origin := known[0] if len(known) == 1 else carrier) != origins.get(carrier):
             origins[carrier] = origin
             for taker in takers[carrier]:
                 heapq.heappush(pending, taker)

@@ -30,7 +30,7 @@ Footprints = list[Layout[Size]]
 
 
 class _Counter(NamedTuple):
-    index: Size
+    variable: Size
     lower: Size
     upper: Size
     step: Size
@@ -166,7 +166,7 @@ class _Scan:
         stored = self._snapshot.types[op.operands[0]]
         if stored == self._snapshot.types[self._root].element_type:
             return Layout(offset, (), ())
-        is_a_row = len(stored.shape) == 1 and not stored.scalable and layout.strides[-1:] == (1,)
+        is_a_row = len(stored.shape) == 1 and layout.strides[-1:] == (1,)
         return Layout(offset, tuple(stored.shape), (1,)) if is_a_row else None
 
     def _index(self, value: ValueId) -> Size:

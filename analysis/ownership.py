@@ -37,8 +37,8 @@ def fresh_results(function: Function) -> list[int]:
     ours = heap_buffers(function).keys()
     reached = [frozenset().union(*map(points_to.buffers, values)) for values in zip(*(end.operands for end in ends))]
     counts = Counter(buffer for buffers in reached for buffer in buffers)
-    is_memref = [function.snapshot.is_memref[value] for value in ends[0].operands]
-    return [i for i, bs in enumerate(reached) if is_memref[i] and bs and all(b in ours and counts[b] == 1 for b in bs)]
+    is_ranked = [function.snapshot.is_memref[v] and function.snapshot.shape(v) is not None for v in ends[0].operands]
+    return [i for i, bs in enumerate(reached) if is_ranked[i] and bs and all(b in ours and counts[b] == 1 for b in bs)]
 
 
 class Ownership:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -165,7 +165,7 @@ def _covers(map_: Map, shape: tuple[int, ...]) -> bool:
     return len(set(loops)) == len(loops) and all(subscript == Linear(0, ()) and size == 1 for subscript, size in fixed)
 
 
-Forms = dict[Hashable, Form | None]
+Forms = dict[tuple[object, ...], Form | None]
 """Those that have been read, for one context."""
 
 
@@ -193,7 +193,8 @@ class Structured:
             return None
         attributes = op.attributes
         key = name, *shapes, *(attributes[key] for key in _FORM_ATTRIBUTES.get(name, _MAPS) if key in attributes)
-        form = forms[key] if key in forms else forms.setdefault(key, _form_of(op, shapes))
+        if (form := forms.get(key)) is None:
+            form = forms[key] = _form_of(op, shapes)
         return cls(op, form) if form else None
 
     @cached_property

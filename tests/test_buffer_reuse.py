@@ -5,7 +5,7 @@ from unittest import mock
 
 import programs
 import pytest
-import scale
+from shapes import SHAPES
 from support import transform
 
 from bufplan.analysis import Program, reuse_candidates
@@ -79,10 +79,10 @@ def many_buffers(seed):
     return "\n".join(["func.func @f(%x: f32, %c: i1) {", *(line for _, line in sorted(events)), "return }"])
 
 
-@pytest.mark.parametrize("style", scale.STYLES)
-def test_it_does_not_compare_all_pairs(style):
+@pytest.mark.parametrize("shape", ["chain", "freed", "allocs_first", "loops"])
+def test_it_does_not_compare_all_pairs(shape):
     with mock.patch.object(reuse_candidates, "may_replace", wraps=may_replace) as spy:
-        assert transform(scale.program(1000, style), "buffer-reuse").count("memref.alloc") < 500
+        assert transform(SHAPES[shape](5000), "buffer-reuse").count("memref.alloc") < 500
     assert 500 <= spy.call_count < 10_000
 
 

@@ -71,7 +71,7 @@ def test_generated_dynamic_plans_are_proven(bounded):
         text = tensor_programs.generate(seed, ("dynamic", "slices", "reshapes", "branches", "loops", "calls")).text
         if bounded:
             text = text.replace("@main(%c: i1, %n: index", "@main(%c: i1, %n: index {bufplan.max = 9}")
-        plan = transform(text, "bufplan-plan{verify=false}")
+        plan = transform(text, "bufplan-plan{verify=false heap=false}")
         assert verdict(plan) == "proven", seed
         dynamic_slots += len(re.findall(r"shifted|reserved", plan))
     assert dynamic_slots > 50

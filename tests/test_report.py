@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-import scale
+from shapes import SHAPES
 from support import ROOT, tool
 
 MLP = ROOT / "examples" / "mlp.mlir"
@@ -41,7 +41,7 @@ def test_json_of_a_saved_plan():
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_the_page_zooms_and_describes_thousands_of_buffers(tmp_path):
     hostile = "</script><img src=x onerror=document.title=1>"
-    source = scale.program(2000, "chain").replace("xf32>)\n", f'xf32>) loc("{hostile}":1:1)\n')
+    source = SHAPES["chain"](10_000).replace("!m)\n", f'!m) loc("{hostile}":1:1)\n')
     page = tool("report", "-", "--pipeline=plan-memory", "--html", stdin=source).stdout
     assert "http" not in page
     (tmp_path / "page.html").write_text(page + DRIVER)

@@ -2,20 +2,17 @@
 
 import cProfile
 import pstats
-import runpy
 
 import numpy as np
 import pytest
-from support import ROOT, STOCK, assert_close, tool, transform, without_llvm_optimization
+from shapes import SHAPES
+from support import STOCK, assert_close, tool, transform, without_llvm_optimization
 
 from bufplan.analysis.call_graph import call_depths
 from bufplan.planning.packing.greedy import by_size_class
 from bufplan.planning.packing.model import Buffer, height_of, peak, validate
 from bufplan.planning.schedule import limits
 from bufplan.runtime import jit
-
-MODULE = runpy.run_path(str(ROOT / "benchmarks" / "shapes.py"))
-SHAPES = MODULE["SHAPES"]
 
 
 def calls(text):
@@ -100,3 +97,15 @@ def test_buffers_of_one_size_are_packed_at_the_bound():
     buffers = [Buffer.live(64, (start, start + length)) for start, length in rng.integers(1, 99, (500, 2)).tolist()]
     validate(buffers, offsets := by_size_class(buffers))
     assert height_of(buffers, offsets) == peak(buffers)[0]
+
+
+def test_a_long_run_of_updates_stays_in_the_users_buffer():
+    adds = "".join(f"%s{i + 1} = linalg.add ins(%s{i}, %x : !t, !t) outs(%s{i} : !t) -> !t\n" for i in range(70))
+    text = f"""!t = tensor<4xi32>
+    func.func @main(%buffer: memref<4xi32>, %x: !t) -> !t {{
+      %s0 = bufferization.to_tensor %buffer restrict writable : memref<4xi32> to !t
+      {adds}return %s70 : !t
+    }}"""
+    with without_llvm_optimization():
+        jit(text, pipeline="bufferize")(buffer := np.zeros(4, np.int32), np.arange(4, dtype=np.int32))
+    assert buffer.tolist() == [0, 70, 140, 210]

@@ -99,14 +99,14 @@ class SplitBuffers(BufferRewrite):
 
     def rewrite(self, function: Function) -> None:
         splits = {b: lives for b in function.allocs if is_simple(function, b) and (lives := find_lives(function, b))}
-        old_views: list[Op] = []
+        old: list[Op] = []
         for buffer, lives in splits.items():
             views = {op for op, _, mode in function.points_to.uses[buffer] if op.semantics.aliases and not mode}
             values = {buffer, *(v for view in views for v in view.results if function.snapshot.is_memref[v])}
             for life in lives:
                 _give_own_alloc(function, buffer, values, life)
-            old_views += views
+            old += [*views, function.allocs[buffer]]
             function.program.statistics["lives split off"] += len(lives)
-        erase_unused(old_views)
+        erase_unused(old)
         if splits:
             function.changed()

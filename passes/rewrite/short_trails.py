@@ -24,9 +24,9 @@ def _updates(function: Function) -> dict[ValueId, tuple[Op, ValueId]]:
     snapshot, found = function.snapshot, {}
     for op in snapshot.ops:
         for i, result in enumerate(op.results):
-            if snapshot.is_tensor[result] and snapshot.shape(result) is not None:
-                if (source := op.initial_value(i) if op.name == "scf.for" else op.destination(i)) is not None:
-                    found[result] = op, source
+            is_ranked = snapshot.is_tensor[result] and snapshot.shape(result) is not None
+            if is_ranked and (source := op.initial_value(i) if op.name == "scf.for" else op.destination(i)) is not None:
+                found[result] = op, source
     return found
 
 
@@ -93,12 +93,19 @@ def _spread_readers(function: Function, tensor: ValueId) -> bool:
     return True
 
 
+def _has_users_buffers(function: Function) -> bool:
+    """Where a tensor stands for one, a destination may be the buffer in which the user expects the result."""
+    makers = (
+        function.snapshot.defining_op(op.operands[0]) for op in function.snapshot.named("bufferization.to_tensor")
+    )
+    return any(maker is None or maker.name != "bufferization.to_buffer" for maker in makers)
+
+
 def shorten_trails(function: Function) -> None:
     snapshot, updates = function.snapshot, _updates(function)
     ranked = (ValueId(v) for v, users in enumerate(snapshot.users) if len(users) > _MANY and snapshot.is_tensor[v])
     shared = [v for v in ranked if _is_dense(function, v, updates) and snapshot.shape(v) is not None]
     is_spread = [_spread_readers(function, v) for v in shared if snapshot.types[v].encoding is None]
-    # Where tensors stand for buffers, a destination may be the one in which the user expects the result.
-    is_cut = not snapshot.named("bufferization.materialize_in_destination") and _cut_runs(function, updates)
+    is_cut = not _has_users_buffers(function) and _cut_runs(function, updates)
     if is_cut or any(is_spread):
         function.changed()

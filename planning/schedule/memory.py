@@ -124,7 +124,7 @@ class Memory:
 
 def _lodge(tensors: list[Tensor], loan: Loan) -> tuple[list[Tensor], int]:
     """Puts tensors into a free buffer, the largest first. Returns the others, and the room that is left."""
-    others, room = [], loan.bytes
+    others, room = list[Tensor](), loan.bytes
     for position, tensor in enumerate(tensors):
         if room < tensors[-1].bytes:
             return others + tensors[position:], room
