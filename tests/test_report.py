@@ -57,6 +57,6 @@ def test_the_page_zooms_and_describes_thousands_of_buffers(tmp_path):
     dom = subprocess.run(
         ["chromium", *flags, tmp_path / "page.html"], capture_output=True, text=True, timeout=120
     ).stdout
-    assert "zoom=315 boxes=2000" in dom
+    assert re.findall(r"zoom=(\d+) boxes=(\d+)", dom) == [("315", "2002")]  # Two buffers have a gap.
     assert re.search(r'id="tip"[^>]*>memref&lt;64xf32&gt;\n256 bytes at offset 0', dom)
     assert "<img" not in dom and "&lt;img" in dom
