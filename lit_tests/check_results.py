@@ -15,9 +15,11 @@ reference = Path(sys.argv[3]) if sys.argv[3:] else path
 module = load(path)
 functions = [op for op in module.body if op.operation.name == "func.func" and not is_private(op)]
 assert functions
+names = [function.name.value for function in functions]
+stock, rewritten = jit(reference, names, "bufferize,convert-linalg-to-loops"), jit(path, names, pipeline)
 for function in functions:
     name, frees = function.name.value, "memref.alloc" not in str(function) or "memref.dealloc" in str(function)
-    before, after = jit(reference, name, "bufferize,convert-linalg-to-loops"), jit(path, name, pipeline)
+    before, after = stock[name], rewritten[name]
     for number in range(4):
         rng = np.random.default_rng(number)
         arguments = [

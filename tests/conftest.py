@@ -1,4 +1,8 @@
+import os
+
 from hypothesis import HealthCheck, Phase, settings
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin while each short process starts.
 
 settings.register_profile(
     "seeded",
