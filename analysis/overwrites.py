@@ -197,13 +197,13 @@ class _Scan:
         return [_Counter(self._index(index), *row) for index, row in zip(arguments, zip(*bounds))]
 
     def _swept(self, footprint: Layout[Size], counters: list[_Counter]) -> Layout[Size] | None:
+        """A size or a stride that depends on a counter stays symbolic, and so never covers anything."""
         for index, lower, upper, step in counters:
             (symbol,) = symbols_of(index)
             start, weight = (substituted(footprint.offset, {symbol: n}) for n in (0, 1))
             weight -= start
-            is_rigid = not any(symbol in symbols_of(n) for n in (*footprint.sizes, *footprint.strides))
             trips = self._trips(lower, upper, step)
-            if trips is None or not is_rigid or footprint.offset != start + weight * index:
+            if trips is None or footprint.offset != start + weight * index:
                 return None
             if weight != 0:
                 sizes, strides = (trips, *footprint.sizes), (weight * step, *footprint.strides)

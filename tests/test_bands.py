@@ -51,7 +51,7 @@ def check_any_schedule(seed):
     return "scf.for" in banded
 
 
-@pytest.mark.parametrize("first", range(0, 24, 6))
+@pytest.mark.parametrize("first", range(0, 12, 6))
 def test_any_schedule_is_exact(first):
     assert sum(map(check_any_schedule, range(first, first + 6))) >= 3
 

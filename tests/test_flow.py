@@ -120,6 +120,8 @@ NEAR_MISSES = {
     "a square": loop("%i", "%c8", loop("%j", "%c16", f"%o = arith.muli %i, %j : index {flat('%o')}")),
     "one element": loop("%i", "%c128", flat("%c0")),
     "a loop that may not run": loop("%t", "%trip", loop("%i", "%c128", flat("%i"))),
+    "a loop that never runs": loop("%t", "%c0", loop("%i", "%c128", flat("%i"))),
+    "a parabola": "%c3 = arith.constant 3 : index " + loop("%i", "%c128", flat("%i"), start="%c3") + loop("%i", "%c3", f"%j = arith.subi %c2, %i : index %o = arith.muli %i, %j : index {flat('%o')}"),
     "in one arm": loop("%i", "%c128", f"scf.if %c {{ {flat('%i')} }}"),
     "arms that differ": loop("%i", "%c128", f"scf.if %c {{ {flat('%i')} }} else {{ {flat('%c0')} }}"),
     "it reads too": loop("%i", "%c128", "%e = memref.load %flat[%i] : memref<128xi64> memref.store %e, %flat[%i] : memref<128xi64>"),
@@ -173,6 +175,35 @@ def test_trips_that_run_at_once_keep_their_buffers_apart():
     assert peak(text) == 2 * ONE
 
 
+def test_also_when_each_trip_picks_one():
+    text = program("""%a = memref.alloc() : !m
+        %b = memref.alloc() : !m
+        %sums = memref.alloca() : memref<2xi64>
+        scf.forall (%i) in (2) {
+          %first = arith.cmpi eq, %i, %c0 : index
+          %s = arith.select %first, %a, %b : !m
+          FILL %s %k
+          %y = HASH %s %k
+          memref.store %y, %sums[%i] : memref<2xi64>
+        }
+        %r = memref.load %sums[%c1] : memref<2xi64>""")
+    assert peak(text) == 2 * ONE
+
+
+def test_overwriting_a_part_that_was_handed_on_keeps_the_rest():
+    text = program("""%a = memref.alloc() : !m
+        %b = memref.alloc() : !m
+        FILL %a %k
+        %part = memref.reinterpret_cast %a to offset: [0], sizes: [4], strides: [1] : !m to memref<4xi64>
+        %s = arith.select %c, %part, %part : memref<4xi64>
+        FILL %b %l
+        %y = HASH %b %l
+        linalg.fill ins(%y : i64) outs(%s : memref<4xi64>)
+        %all = memref.reinterpret_cast %s to offset: [0], sizes: [8, 16], strides: [16, 1] : memref<4xi64> to !m
+        %r = HASH %all %y""")
+    assert peak(text) == 2 * ONE
+
+
 def made(name, seed):
     return f"{name} = memref.alloc() : !m\nFILL {name} {seed}\n"
 
@@ -200,6 +231,11 @@ ALTERNATIVES = {
     "blocks": f"""cf.cond_br %c, ^left, ^right\n^left: {made("%a", "%k")} cf.br ^join(%a : !m)
         ^right: {made("%b", "%l")} cf.br ^join(%b : !m)\n^join(%s: !m):\n%r = HASH %s %k""",
     "a negated condition": "%not = arith.xori %c, %true : i1\n" + guarded("%c", "%not"),
+    "a loop under a condition": f"""{CHOICE}scf.if %c {{ FILL %a %k }} else {{ FILL %b %l }}
+        %y = scf.for %i = %c0 to %n step %c1 iter_args(%x = %l) -> i64 {{
+          %y = scf.if %c -> i64 {{ %y = HASH %a %x scf.yield %y : i64 }} else {{ scf.yield %x : i64 }}
+          scf.yield %y : i64 }}
+        %r = scf.if %c -> i64 {{ scf.yield %y : i64 }} else {{ %z = HASH %b %y scf.yield %z : i64 }}""",
     "opposite comparisons": f"{FEW}%many = arith.cmpi sge, %n, %c2 : index\n" + guarded("%few", "%many"),
 }
 NO_ALTERNATIVES = {

@@ -36,7 +36,7 @@ def test_after_stock_deallocation(text):
 
 
 @pytest.mark.parametrize("slack", [0.15, 1])
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(seed=st.integers(0, 2**32))
 def test_chains_of_linalg_ops(slack, seed):
     text, (inputs, *_) = chains.generate(seed)

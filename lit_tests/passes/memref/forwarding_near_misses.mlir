@@ -56,7 +56,13 @@ func.func @two_selects(%c: i1, %x: !m, %out: !m) {
   linalg.negf ins(%x : !m) outs(%b : !m)
   %s = arith.select %c, %a, %b : !m
   %d = memref.alloc() : !m
+  %room = memref.alloc() : memref<64xf32>
+  %i = arith.constant 0 : index
+  %first = memref.load %x[%i, %i] : !m
+  linalg.fill ins(%first : f32) outs(%room : memref<64xf32>)
   memref.copy %s, %d : !m to !m
+  %again = memref.load %room[%i] : memref<64xf32>
+  memref.store %again, %out[%i, %i] : !m
   %t = arith.select %c, %a, %b : !m
   %e = memref.alloc() : !m
   memref.copy %t, %e : !m to !m

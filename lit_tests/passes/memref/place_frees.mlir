@@ -90,3 +90,35 @@ func.func @from_a_callee(%given: !m) {
   linalg.add ins(%new, %new : !m, !m) outs(%old : !m)
   return
 }
+
+// CHECK-LABEL: @handed_on_and_kept
+// CHECK: memref.alloca
+// CHECK-COUNT-3: memref.dealloc
+func.func @handed_on_and_kept(%c: i1, %given: !m) {
+  %first = memref.alloc() : !m
+  memref.copy %given, %first : !m to !m
+  %r = scf.if %c -> !m {
+    scf.yield %first : !m
+  } else {
+    %new = memref.alloc() : !m
+    linalg.add ins(%given, %given : !m, !m) outs(%new : !m)
+    scf.yield %new : !m
+  }
+  linalg.mul ins(%r, %first : !m, !m) outs(%given : !m)
+  return
+}
+
+// It dies on one way into the last block, and sooner on the other.
+// CHECK-LABEL: @dies_on_an_edge
+// CHECK: memref.alloca
+// CHECK-COUNT-3: memref.dealloc
+func.func @dies_on_an_edge(%c: i1, %given: !m) {
+  %a = memref.alloc() : !m
+  memref.copy %given, %a : !m to !m
+  cf.cond_br %c, ^use, ^end
+^use:
+  linalg.mul ins(%a, %a : !m, !m) outs(%given : !m)
+  cf.br ^end
+^end:
+  return
+}
