@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from ..dialect.semantics import FREE, READ, WRITE
-from .points_to import only_looks
-from .snapshot import Op, Point, ValueId
+from ..dialect.semantics import READ, WRITE
+from .points_to import is_access
+from .snapshot import Point, ValueId
 from .userange import Touch, Touches, UserangeAnalysis
 
 if TYPE_CHECKING:
@@ -49,11 +49,10 @@ def _touches(function: Function, root: ValueId, unread: Collection[ValueId]) -> 
 
 
 def _of_uses(function: Function, root: ValueId, unread: Collection[ValueId]) -> Iterator[tuple[Point, Touch]]:
-    points_to, definer = function.points_to, function.snapshot.definer[root]
-    task = (definer.block if isinstance(definer, Op) else definer).concurrent
+    points_to, task = function.points_to, function.snapshot.block_of(root).concurrent
     is_observed = points_to.observed and any(buffer in points_to.observed for buffer in points_to.buffers(root))
     for op, position, mode in points_to.uses[root]:
-        if mode == FREE or (not mode and only_looks(op)):
+        if not is_access(op, mode):
             continue
         # Trips that run at once have no order, and what is told by its address must stay apart throughout.
         if mode & READ or op.name in ("func.call", "func.return") or op.block.concurrent is not task or is_observed:

@@ -42,14 +42,13 @@ class Dominance:
 
     def visible(self, definition: Op, users: Iterable[Op]) -> bool:
         """Whether all `users` may use the results of `definition`: it dominates them, and they are in scope."""
-        scope = scope_of(definition)
+        scope = scope_of(definition.block)
         return all(self.dominates(definition.point, user.point) and user.point in scope for user in users)
 
 
-def scope_of(definer: Op | Block) -> range:
-    """The points of the region in which a value is defined."""
-    region = (definer.block if isinstance(definer, Op) else definer).region
-    return range(region[0].ops[0].point, region[-1].ops[-1].end + 1)
+def scope_of(block: Block) -> range:
+    """The points of its region, where the values that it defines may be used."""
+    return range(block.region[0].ops[0].point, block.region[-1].ops[-1].end + 1)
 
 
 def _reverse_postorder(entry: Segment) -> list[Segment]:

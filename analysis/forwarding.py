@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from .snapshot import ValueId
@@ -19,10 +18,6 @@ _UNKNOWN = [ValueId(-1), ValueId(-2)]
 def forwarded_values(function: Function) -> dict[ValueId, ValueId]:
     """Each with that value. A carrier is taken to forward one until two are seen to reach it, so cycles do no harm."""
     sources = {root: _exact_sources(function, root) for root in function.points_to.sources}
-    takers: dict[ValueId, list[ValueId]] = defaultdict(list)
-    for carrier, values in sources.items():
-        for value in values:
-            takers[value].append(carrier)
     origins: dict[ValueId, ValueId] = {}
     pending = sorted(sources)
     while pending:
@@ -32,7 +27,7 @@ def forwarded_values(function: Function) -> dict[ValueId, ValueId]:
         known = [value for value in reaching if value is not None]
         if known and (origin := known[0] if len(known) == 1 else carrier) != origins.get(carrier):
             origins[carrier] = origin
-            for taker in takers[carrier]:
+            for taker in function.points_to.takers.get(carrier, ()):
                 heapq.heappush(pending, taker)
     return {carrier: origin for carrier, origin in origins.items() if origin != carrier}
 

@@ -6,8 +6,7 @@ from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 from ..dialect.builder import PREDICATES
-from ..dialect.semantics import FREE
-from .points_to import only_looks
+from .points_to import is_access
 from .snapshot import Block, Op, ValueId
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class Guards:
         """What holds in each call that touches a buffer."""
         if buffer not in self._buffers:
             uses = self._function.points_to.uses_of(buffer)
-            blocks = {op.block for op, _, mode in uses if mode != FREE and (mode or not only_looks(op))}
+            blocks = {op.block for op, _, mode in uses if is_access(op, mode)}
             common = set.intersection(*(set(self.of_block(block).items()) for block in blocks)) if blocks else set()
             maker = self._snapshot.defining_op(buffer)
             self._buffers[buffer] = {**dict(common), **(self.of_block(maker.block) if maker else {})}
@@ -50,8 +49,7 @@ class Guards:
             return {}
         region = next(number for number, blocks in enumerate(branch.regions) if blocks is block.region)
         expressions, value = self._function.sizes.algebra.expressions, branch.operands[0]
-        condition, definer = expressions.number(value), self._snapshot.definer[value]
-        runs_once = (definer.block if isinstance(definer, Op) else definer) is self._snapshot.blocks[0]
+        condition, runs_once = expressions.number(value), self._snapshot.block_of(value) is self._snapshot.blocks[0]
         if not runs_once and not condition.known_at_entry:
             return {}
         if branch.name == "scf.index_switch":  # Its first region is the default.

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dialect.errors import place_of
+from ..dialect.semantics import FREE
 from ..dialect.types import static_bytes
 from .demands import Demand, Demands
-from .points_to import only_looks
+from .points_to import is_access
 from .snapshot import Op, ValueId
 
 
@@ -23,7 +24,9 @@ class _HeapUse(NamedTuple):
 def _use_by(problem: Demands, alloc: Op) -> _HeapUse:
     """What we cannot follow may be freed at any time, and where it is made again, have any number of instances."""
     function, points_to, buffer = problem.function, problem.function.points_to, alloc.results[0]
-    points = [op.point for op, _, mode in points_to.uses[buffer] if mode or not only_looks(op)] or [alloc.point]
+    points = [op.point for op, _, mode in points_to.uses[buffer] if mode == FREE or is_access(op, mode)] or [
+        alloc.point
+    ]
     if alloc.block is not function.snapshot.blocks[0] and (buffer in points_to.captured or points_to.carriers[buffer]):
         return _HeapUse(alloc, slice(min(points), min(points) + 1), None)
     size = static_bytes(function.snapshot.types[buffer], problem.pointer_width)

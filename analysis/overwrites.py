@@ -16,9 +16,9 @@ import numpy as np
 from ..dialect.layout import Layout
 from ..dialect.plan import SLOT
 from ..dialect.polynomial import Size, exact_quotient, is_natural, substituted, symbols_of
-from ..dialect.semantics import FREE, OVERWRITE, READ, WRITE
+from ..dialect.semantics import OVERWRITE, READ, WRITE
 from ..dialect.types import is_identity
-from .points_to import only_looks
+from .points_to import is_access
 from .snapshot import Block, Op, Point, ValueId
 
 if TYPE_CHECKING:
@@ -69,12 +69,11 @@ class _Scan:
         self.points: set[Point] = set()
         self._accesses: dict[Op, list[tuple[int, int]]] = defaultdict(list)
         for op, position, mode in function.points_to.uses[root]:
-            if mode != FREE and (mode or not only_looks(op)):
+            if is_access(op, mode):
                 self._accesses[op].append((position, mode))
-        definer = self._snapshot.definer[root]
-        self._home = definer.block if isinstance(definer, Op) else definer
+        self._home = self._snapshot.block_of(root)
         writes = [op for op, uses in self._accesses.items() if any(mode & WRITE for _, mode in uses)]
-        starts_empty = isinstance(definer, Op) and not function.points_to.is_carrier(root)
+        starts_empty = self._snapshot.defining_op(root) and not function.points_to.is_carrier(root)
         if starts_empty and writes and writes[0].block is self._home and writes[0] is next(iter(self._accesses)):
             del writes[0]  # There are no old contents yet.
         if writes:
@@ -130,8 +129,9 @@ class _Scan:
         first, *others = (region[0] or [] for region in inner)
         if op.traits.chooses and op.name != "vector.mask":
             return [footprint for footprint in first if all(footprint in other for other in others)]
-        swept = (self._swept(footprint, counters) for footprint in first if (counters := self._counters(op)))
-        return [footprint for footprint in swept if footprint]
+        if not first or not (counters := self._counters(op)):
+            return []
+        return [swept for footprint in first if (swept := self._swept(footprint, counters))]
 
     def _of_access(self, op: Op, position: int, mode: int) -> Footprints | None:
         layout = self._layout(op.operands[position])

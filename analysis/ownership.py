@@ -116,8 +116,7 @@ class Ownership:
 
     def _is_open(self, place: Op, root: ValueId) -> bool:
         """Whether a free of a root may stand before an op."""
-        definer, parent = self._snapshot.definer[root], place.block.parent
-        home = definer.block if isinstance(definer, Op) else definer
+        home, parent = self._snapshot.block_of(root), place.block.parent
         takes_ops = place.block is home or parent is None or parent.traits.open_regions
         return (
             takes_ops and place.block.concurrent is home.concurrent and self._function.dominance.reachable(place.point)

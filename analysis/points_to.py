@@ -42,9 +42,11 @@ class Summary:
 Summaries = Callable[[str], Summary | None]
 
 
-def only_looks(op: Op) -> bool:
-    """Whether an op that does not access its operand just measures it or makes a view, and does not hand it on."""
-    return op.name != POINTER and (op.traits.measures or len(op.semantics.aliases.get(0, ())) == 1)
+def is_access(op: Op, mode: int) -> bool:
+    """Whether a use reads, writes or hands on its operand, and does not just free it, measure it or make a view."""
+    if mode:
+        return mode != FREE
+    return op.name == POINTER or not (op.traits.measures or len(op.semantics.aliases.get(0, ())) == 1)
 
 
 class PointsTo:

@@ -174,6 +174,11 @@ class Snapshot:
         definer = self.definer[value]
         return definer if isinstance(definer, Op) else definer.parent
 
+    def block_of(self, value: ValueId) -> Block:
+        """The one that defines a value, by an op or as an argument."""
+        definer = self.definer[value]
+        return definer.block if isinstance(definer, Op) else definer
+
     def within(self, first: Op, last: Op | None = None) -> list[Op]:
         """An op, or a run of ops, with all that they hold."""
         return self.ops[first.point : (last or first).end + 1]
@@ -256,7 +261,7 @@ class Snapshot:
             raise BufplanError(f"regions nest more than {MAX_NESTING} deep", parent.location)
         blocks: list[Block] = []
         for handle in islice(region.blocks, len(region.blocks)):
-            arguments = [*map(self.id_of, listed(handle.arguments))]
+            arguments = self._ids_of(handle.arguments)
             block = self._blocks[handle] = Block(parent, blocks, arguments, concurrent)
             for argument in arguments:
                 self.definer[argument] = block

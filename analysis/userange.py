@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from ..dialect.semantics import FREE
 from ..planning.bitsets import bits, with_bit
-from .points_to import PointsTo, only_looks
+from .points_to import PointsTo, is_access
 from .snapshot import Op, Point, ValueId
 
 SEVERAL = -1
@@ -274,7 +274,7 @@ class UserangeAnalysis:
 
 def _as_reads(points_to: PointsTo, accesses_only: bool) -> dict[ValueId, Touches]:
     def counts(op: Op, mode: int) -> bool:
-        return mode != FREE and bool(mode or not accesses_only or not only_looks(op))
+        return is_access(op, mode) if accesses_only else mode != FREE
 
     uses = points_to.uses.items()
     return {root: [(op.point, Touch.READ) for op, _, mode in own if counts(op, mode)] for root, own in uses}

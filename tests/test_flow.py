@@ -157,35 +157,27 @@ def test_a_loop_overwrites_a_dynamic_buffer():
     assert peak(text) < 1.2 * ONE
 
 
-def test_trips_that_run_at_once_keep_their_buffers_apart():
-    text = program("""%a = memref.alloc() : !m
-        %b = memref.alloc() : !m
-        %sums = memref.alloca() : memref<2xi64>
-        scf.forall (%i) in (2) {
-          %first = arith.cmpi eq, %i, %c0 : index
-          %y = scf.if %first -> i64 { FILL %a %k
-            %y = HASH %a %k
-            scf.yield %y : i64
-          } else { FILL %b %l
-            %y = HASH %b %l
-            scf.yield %y : i64 }
-          memref.store %y, %sums[%i] : memref<2xi64>
-        }
-        %r = memref.load %sums[%c1] : memref<2xi64>""")
-    assert peak(text) == 2 * ONE
+TRIPS = {
+    "a branch": """%y = scf.if %first -> i64 { FILL %a %k
+          %y = HASH %a %k
+          scf.yield %y : i64
+        } else { FILL %b %l
+          %y = HASH %b %l
+          scf.yield %y : i64 }""",
+    "a select": "%s = arith.select %first, %a, %b : !m\nFILL %s %k\n%y = HASH %s %k",
+}
 
 
-def test_also_when_each_trip_picks_one():
-    text = program("""%a = memref.alloc() : !m
+@pytest.mark.parametrize("trip", TRIPS.values(), ids=TRIPS)
+def test_trips_that_run_at_once_keep_their_buffers_apart(trip):
+    text = program(f"""%a = memref.alloc() : !m
         %b = memref.alloc() : !m
         %sums = memref.alloca() : memref<2xi64>
-        scf.forall (%i) in (2) {
+        scf.forall (%i) in (2) {{
           %first = arith.cmpi eq, %i, %c0 : index
-          %s = arith.select %first, %a, %b : !m
-          FILL %s %k
-          %y = HASH %s %k
+          {trip}
           memref.store %y, %sums[%i] : memref<2xi64>
-        }
+        }}
         %r = memref.load %sums[%c1] : memref<2xi64>""")
     assert peak(text) == 2 * ONE
 

@@ -1,5 +1,6 @@
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Op
+from ...dialect.bindings import ops_in
 from ...dialect.builder import Builder, replace_op
 from .._base import Pass, register_pass
 from ..rewrite.folds import erase_unreachable_blocks
@@ -9,7 +10,7 @@ _BRANCHES = ("scf.if", "cf.cond_br")
 
 def _keep_arm(branch: Op, arm: int) -> None:
     for block in branch.handle.regions[arm].blocks:
-        *ops, end = (view.operation for view in block.operations)
+        *ops, end = ops_in(block)
         for op in ops:
             op.move_before(branch.handle)
         return replace_op(branch.handle, list(end.operands))

@@ -143,7 +143,10 @@ class LowerPlan(Pass):
             self._lower(function, barriers)
             function.changed()
         for op in collect(program.root, MOVE, KEEP):
-            lower_move(op) if op.name == MOVE else op.erase()
+            if op.name == MOVE:
+                lower_move(op)
+            else:
+                op.erase()
         expand_sums(program.root)
         program.changed()
 

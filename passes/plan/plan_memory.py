@@ -153,7 +153,10 @@ class PlanMemory(Pass):
         elif bounds := SizeExpressions(function).bounds():
             _check_bounds(bounds, SizeEmitter.inside(function.snapshot, Builder.at_start(function.handle)))
             function.changed()
-        tighten_heap(function) if self.heap else place_frees(function)
+        if self.heap:
+            tighten_heap(function)
+        else:
+            place_frees(function)
 
     def _place(self, problem: Demands) -> list[Placement]:
         placements, demands = [], list(problem.demands)

@@ -54,7 +54,7 @@ def _bypass_carriers(function: Function) -> bool:
     snapshot, points_to = function.snapshot, function.points_to
     makers: list[Op | None] = []
     for carrier, origin in function.forwarded.items():
-        users, scope = snapshot.users[carrier], scope_of(snapshot.definer[origin])
+        users, scope = snapshot.users[carrier], scope_of(snapshot.block_of(origin))
         if users and all(user.point in scope and function.dominance.reachable(user.point) for user in users):
             snapshot.values[carrier].replace_all_uses_with(snapshot.values[origin])
             makers.append(snapshot.defining_op(carrier))

@@ -173,7 +173,10 @@ def one_shot_bufferize(program: Program, aligned: bool) -> None:
                 _separate_results(function, end)
     forms: Forms = {}
     for op in collect(root, _needs_care):
-        _protect_partial_writes(op, forms) if traits_of(op.name).structured else _drop_all_unit_dims(op)
+        if traits_of(op.name).structured:
+            _protect_partial_writes(op, forms)
+        else:
+            _drop_all_unit_dims(op)
     run_upstream(program, f"one-shot-bufferize{{{_OPTIONS} {'' if aligned else 'buffer-alignment=0'}}}")
     for keep in collect(root, KEEP):
         keep.erase()

@@ -67,7 +67,7 @@ def _readers(function: Function, tensor: ValueId) -> list[Op]:
             return tensor not in op.operands[structured.inputs :]
         return op.name == "tensor.extract" or bool(op.traits.view and is_constant)
 
-    home = maker.block if maker else snapshot.blocks[0]
+    home = snapshot.block_of(tensor)
     tops = ((op, op.ancestor_in(home)) for op in snapshot.users[tensor] if only_reads(op))
     return [op for op, top in tops if top and (top is op or top.traits.open_regions)]
 
@@ -81,14 +81,14 @@ def _spread_readers(function: Function, tensor: ValueId) -> bool:
     """Every few readers get a tensor of their own for its buffer. One more read after them keeps the contents."""
     if len(readers := _readers(function, tensor)) <= _MANY:
         return False
-    value, maker = function.snapshot.values[tensor], function.snapshot.defining_op(tensor)
+    value = function.snapshot.values[tensor]
     b = Builder.after_value(value, readers[0].location)
     buffer = _read_only_buffer(b, value)
     for start in range(0, len(readers), _FEW):
         twin = b.value("bufferization.to_tensor", [buffer], value.type, restrict=b.ir.UnitAttr.get())
         for reader in readers[start : start + _FEW]:
             Builder.remap(reader.handle, {value: twin})
-    last = readers[-1].ancestor_in(maker.block if maker else function.snapshot.blocks[0]) or readers[-1]
+    last = readers[-1].ancestor_in(function.snapshot.block_of(tensor)) or readers[-1]
     _read_only_buffer(Builder.after(last.handle), value)
     return True
 
