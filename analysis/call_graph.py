@@ -1,11 +1,14 @@
 """The order of the functions in a program."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+_Node = TypeVar("_Node")
 
 
-def reach(start: str, following: Callable[[str], Iterable[str]]) -> dict[str, None]:
+def reach(start: _Node, following: Callable[[_Node], Iterable[_Node]]) -> dict[_Node, None]:
     """What lies one or more steps on."""
-    reached: dict[str, None] = {}
+    reached: dict[_Node, None] = {}
     pending = [start]
     while pending:
         fresh = [name for name in following(pending.pop()) if name not in reached]

@@ -106,8 +106,8 @@ class Demands:
     def _presence(self, buffer: ValueId) -> Presence | None:
         function, points_to = self.function, self.function.points_to
         guard, userange = function.guards.of(buffer), function.contents.of(buffer)
-        is_optional = guard or any(len(points_to.buffers(carrier)) > 1 for carrier in points_to.carriers[buffer])
-        if not is_optional or not userange.pieces or buffer in points_to.pinned or buffer in points_to.observed:
+        is_optional = guard or points_to.has_rivals(buffer)
+        if not is_optional or not userange.pieces or buffer in points_to.pinned:
             return None
         return Presence(userange, [(userange, guard)])
 
@@ -138,7 +138,7 @@ class Demands:
         if pin is not None and (pin % alignment or dynamic):
             problem = "its size is not known" if dynamic else f"it needs an alignment of {alignment}"
             raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.location)
-        ranges = [useranges.of(site) for site in sites]
+        ranges = list(dict.fromkeys(map(useranges.of, sites)))
         userange = ranges[0] if len(ranges) == 1 else Userange(piece for r in ranges for piece in r.pieces)
         spans = occupied(self.function.points_to, sites[0], userange.intervals or [(first.point, first.point)])
         return Demand(sites, first.location, type_, Bytes(size), alignment, spans, pin, dynamic)

@@ -56,6 +56,8 @@ def _is_whole(function: Function, root: ValueId) -> bool:
         type_.has_rank and is_identity(type_) and type_.element_type == types[0].element_type for type_ in types
     ):
         return False
+    if any(buffer in points_to.twins and not snapshot.types[buffer].has_static_shape for buffer in buffers):
+        return False  # Its twins may have other sizes.
     count = sizes.count(root)
     is_fixed = isinstance(count, int) or sizes.algebra.known_at_entry(count)
     return is_fixed and all(sizes.count(buffer) == count for buffer in buffers)

@@ -85,9 +85,8 @@ class Ownership:
 
     def may_die_sooner(self, buffer: ValueId, last: Op) -> bool:
         """Whether others may be made while a free after `last` would still be waiting."""
-        is_replaced = any(len(self._points_to.buffers(carrier)) > 1 for carrier in self._points_to.carriers[buffer])
         inside = self._snapshot.within(last)[1:] if last.semantics.regions == "once" else ()
-        return is_replaced or any(op.name in ("memref.alloc", "func.call") for op in inside)
+        return self._points_to.has_rivals(buffer) or any(op.name in ("memref.alloc", "func.call") for op in inside)
 
     def linear_frees(self, family: list[ValueId]) -> list[tuple[ValueId, Op]] | None:
         """Each root with the ops before which it is freed. None if the family is not linear, or not all ours."""

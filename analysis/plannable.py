@@ -29,7 +29,8 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions | 
         if id(type_) not in odd_types:
             unsized = "the size of its element type is unknown" if element_bytes(type_.element_type) is None else None
             odd_types[id(type_)] = unsized if is_identity(type_) else "its layout is not the identity"
-        elsewhere = [free for free in points_to.frees.get(buffer, ()) if free.name != "memref.dealloc"]
+        frees = points_to.frees.get(buffer, ()) if points_to.first_twin(buffer) == buffer else ()
+        elsewhere = [free for free in frees if free.name != "memref.dealloc"]
         if buffer in points_to.captured:
             reasons[buffer] = f"{_at(points_to.captured[buffer])} may keep a pointer to it"
         elif is_handed_over(function, buffer):
@@ -49,8 +50,10 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions | 
 
 
 def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[ValueId, str]) -> None:
-    """Adds the allocs that share a dealloc with a buffer that stays on the heap: that dealloc must stay too."""
-    frees = dict.fromkeys(op for ops in points_to.frees.values() for op in ops if op.name == "memref.dealloc")
+    """Adds the twins of a buffer that stays on the heap, and the allocs that share a dealloc with it."""
+    for buffer in [buffer for buffer in reasons if buffer in points_to.twins]:
+        reasons.setdefault(points_to.first_twin(buffer), reasons[buffer])
+    frees = (op for op in frees_of(points_to, points_to.frees) if op.name == "memref.dealloc")
     freed = ((op, {b for b in points_to.buffers(op.operands[0]) if points_to.may_free(op, b)}) for op in frees)
     groups = [(op, buffers) for op, buffers in freed if len(buffers) > 1]
     while groups:
@@ -59,10 +62,14 @@ def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[Value
         for op, buffers in stuck.items():
             for buffer in sorted(buffers & function.allocs.keys()):
                 reasons.setdefault(buffer, f"{_at(op)} may free it or a buffer that is not planned")
+    for twin in points_to.twins:
+        if (first := points_to.first_twin(twin)) in reasons:
+            reasons.setdefault(twin, reasons[first])
 
 
 def frees_of(points_to: PointsTo, buffers: Iterable[ValueId]) -> Collection[Op]:
-    return dict.fromkeys(op for buffer in buffers for op in points_to.frees.get(buffer, ()))
+    distinct = dict.fromkeys(map(points_to.first_twin, buffers))
+    return dict.fromkeys(op for buffer in distinct for op in points_to.frees.get(buffer, ()))
 
 
 def is_simple(function: Function, buffer: ValueId) -> bool:
@@ -73,11 +80,5 @@ def is_simple(function: Function, buffer: ValueId) -> bool:
 def is_movable(function: Function, buffer: ValueId) -> bool:
     """Whether nothing relies on which bytes an alloc has."""
     points_to = function.points_to
-    if (
-        buffer not in function.allocs
-        or buffer in points_to.captured
-        or buffer in points_to.frees
-        or buffer in points_to.observed
-    ):
-        return False
-    return buffer not in points_to.pinned
+    held_in_place = points_to.captured, points_to.frees, points_to.observed, points_to.pinned, points_to.twins
+    return buffer in function.allocs and not any(buffer in buffers for buffers in held_in_place)

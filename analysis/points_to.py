@@ -7,20 +7,28 @@
 A *buffer* is named by the value that brings it into the function: an alloc, an argument, a global, a
 loaded memref. A *root* is a buffer or a *carrier*: a value that may be one of several others, such as a
 block argument or a select. Views resolve to their root. An address taken as an index counts as a view.
+
+After a row of n conditional updates a value may be any of n buffers, so the sets would be quadratic. Where one grows
+too large, the allocs of its family that are alike become *twins*, which count as instances of one buffer, as those of
+an alloc in a loop do. Only the first twin is ever pointed to, and what is known of it holds for them all.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
-from ..dialect.bindings import attribute, signature_of
-from ..dialect.plan import PINNED, donations
+from ..dialect.bindings import attribute, attributes_of, signature_of
+from ..dialect.plan import PINNED, SLOT, donations
 from ..dialect.semantics import CAPTURE, FREE, POINTER, READ, UNKNOWN, WRITE
+from .call_graph import reach
 from .snapshot import Op, Point, Snapshot, ValueId
 
 _NO_ROOT = ValueId(-1)
 _NOTHING: frozenset[ValueId] = frozenset()
+_MOST_TOLD_APART = 128  # Buffers that one carrier may be.
+_Fact = TypeVar("_Fact")
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,11 @@ def is_access(op: Op, mode: int) -> bool:
     return op.name == POINTER or not (op.traits.measures or len(op.semantics.aliases.get(0, ())) == 1)
 
 
+def is_for_pools(snapshot: Snapshot, pointer: Op) -> bool:
+    """Whether an address is only given to slots. It rules out one member of each pool at most, whatever it is."""
+    return {user.name for user in snapshot.users[pointer.results[0]]} == {SLOT}
+
+
 class PointsTo:
     def __init__(self, snapshot: Snapshot, summaries: Summaries, ignored: Collection[Point] = ()) -> None:
         """`summaries` gives None for a callee that may do anything. The `ignored` points are taken as erased."""
@@ -66,10 +79,19 @@ class PointsTo:
         tracked = [ValueId(v) for v, memref in enumerate(snapshot.is_memref) if memref] + sorted(self.addresses)
         self.root = self._resolve_views(tracked)
         """The root of each memref and address."""
+        self.twins: dict[ValueId, list[ValueId]] = {}
+        """For each buffer that has twins, all of them."""
         self._buffers = self._flatten()
 
     def buffers(self, value: ValueId) -> frozenset[ValueId]:
         return self._buffers.get(self.root.get(value, _NO_ROOT), _NOTHING)
+
+    def first_twin(self, buffer: ValueId) -> ValueId:
+        """The buffer itself, if it has none."""
+        return self.twins[buffer][0] if buffer in self.twins else buffer
+
+    def _for_twins(self, facts: dict[ValueId, _Fact]) -> dict[ValueId, _Fact]:
+        return facts | {twin: facts[all_[0]] for twin, all_ in self.twins.items() if all_[0] in facts}
 
     def operand_forwarded(self, op: Op, operand: int) -> bool:
         """Whether the buffer of an operand may be that of one of the op's results."""
@@ -133,7 +155,7 @@ class PointsTo:
         for root, buffers in self._buffers.items():
             for buffer in buffers - {root}:
                 carriers[buffer].append(root)
-        return carriers
+        return self._for_twins(carriers)
 
     @cached_property
     def takers(self) -> dict[ValueId, list[ValueId]]:
@@ -144,15 +166,27 @@ class PointsTo:
                 takers.setdefault(source, []).append(carrier)
         return takers
 
+    @cached_property
+    def _fed(self) -> dict[ValueId, list[ValueId]]:
+        """For each root, the carriers that it or a view of it is handed to."""
+        fed: dict[ValueId, list[ValueId]] = defaultdict(list)
+        for source, takers in self.takers.items():
+            fed[self.root.get(source, _NO_ROOT)] += takers
+        return fed
+
+    def _roots_of(self, values: Iterable[ValueId]) -> list[ValueId]:
+        return [self.root[value] for value in values if value in self.root]
+
+    def _feeding(self, root: ValueId) -> list[ValueId]:
+        return self._roots_of(self.sources.get(root, ()))
+
     def family(self, buffer: ValueId) -> list[ValueId]:
         """The roots that are joined with a buffer by carriers, in any number of steps."""
-        found, pending = {buffer}, [buffer]
-        while pending:
-            root = pending.pop()
-            fresh = self._buffers[root].union(self.carriers.get(root, ())) - found
-            found |= fresh
-            pending += fresh
-        return sorted(found)
+        return sorted({buffer, *reach(buffer, lambda root: [*self._feeding(root), *self._fed.get(root, ())])})
+
+    def has_rivals(self, buffer: ValueId) -> bool:
+        """Whether one of its carriers may also be another buffer."""
+        return buffer in self.twins or any(len(self._buffers[carrier]) > 1 for carrier in self.carriers[buffer])
 
     def is_carrier(self, root: ValueId) -> bool:
         return root in self.sources
@@ -169,12 +203,12 @@ class PointsTo:
     def captured(self) -> dict[ValueId, Op]:
         """The buffers that may be reached in ways that this analysis cannot see, each with an op to blame."""
         captured = {b: ops[0] for b, ops in self._where(lambda op, _, mode: mode & CAPTURE).items()}
-        return {b: op for value, op in self._leaked.items() for b in self.buffers(value)} | captured
+        return self._for_twins({b: op for value, op in self._leaked.items() for b in self.buffers(value)} | captured)
 
     @cached_property
     def frees(self) -> dict[ValueId, list[Op]]:
-        found = self._where(lambda op, _, mode: mode & FREE)
-        return {b: ops for b, all_ops in found.items() if (ops := [op for op in all_ops if self.may_free(op, b)])}
+        found = self._where(lambda op, _, mode: mode & FREE).items()
+        return self._for_twins({b: own for b, ops in found if (own := [op for op in ops if self.may_free(op, b)])})
 
     def may_free(self, op: Op, buffer: ValueId) -> bool:
         """False behind an ownership test of upstream's deallocation, which never owns arguments or globals."""
@@ -186,7 +220,7 @@ class PointsTo:
 
     @cached_property
     def returned(self) -> dict[ValueId, list[Op]]:
-        return self._where(lambda op, _, mode: op.name == "func.return")
+        return self._for_twins(self._where(lambda op, _, mode: op.name == "func.return"))
 
     @cached_property
     def observed(self) -> Collection[ValueId]:
@@ -194,9 +228,10 @@ class PointsTo:
 
         def takes_address(op: Op, position: int, _: int) -> bool:
             summary = self._calls.get(op.point)
-            return op.name == POINTER or bool(summary and position in summary.observed)
+            is_taken = op.name == POINTER and not is_for_pools(self.snapshot, op)
+            return is_taken or bool(summary and position in summary.observed)
 
-        return self._where(takes_address).keys()
+        return self._for_twins(self._where(takes_address)).keys()
 
     def summary(self) -> Summary:
         snapshot = self.snapshot
@@ -291,10 +326,7 @@ class PointsTo:
     def _flatten(self) -> dict[ValueId, frozenset[ValueId]]:
         carriers = self.sources.keys() - self._foreign
         buffers = {root: _NOTHING if root in carriers else frozenset((root,)) for root in self.root.values()}
-        feeds: dict[ValueId, list[ValueId]] = defaultdict(list)
-        for source, takers in self.takers.items():
-            feeds[self.root.get(source, _NO_ROOT)] += takers
-        pending = set(self.sources)
+        pending, crowded = set(self.sources), set[ValueId]()
         while pending:
             for carrier in sorted(pending):
                 pending.discard(carrier)
@@ -302,5 +334,20 @@ class PointsTo:
                 reached = buffers[carrier].union(*(buffers.get(root, ()) for root in roots))
                 if len(reached) > len(buffers[carrier]):
                     buffers[carrier] = reached
-                    pending.update(feeds[carrier])
+                    pending.update(self._fed.get(carrier, ()))
+                if len(reached) > _MOST_TOLD_APART and carrier not in crowded:
+                    crowded.update(family := self.family(carrier))
+                    self._pair_twins(family)
+                    buffers.update((root, frozenset(map(self.first_twin, buffers[root]))) for root in family)
         return buffers
+
+    def _pair_twins(self, family: list[ValueId]) -> None:
+        """Those that the same kind of op makes, with one type and the same marks, and that may all be returned or none."""
+        alike, snapshot = defaultdict(list), self.snapshot
+        results = self._roots_of(value for end in snapshot.named("func.return") for value in end.operands)
+        returned = {*results, *(root for result in results for root in reach(result, self._feeding))}
+        for root in family:
+            op = snapshot.defining_op(root)
+            if op and op.name in ("memref.alloc", SLOT) and root not in self.pinned:
+                alike[op.name, snapshot.types[root], root in returned, *attributes_of(op.handle)].append(root)
+        self.twins.update((twin, twins) for twins in alike.values() if len(twins) > 1 for twin in twins)

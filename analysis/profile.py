@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def bytes_of(function: Function, buffers: Iterable[ValueId], points: range) -> np.ndarray:
     """What these allocs take at each of some points, by their useranges. Results take nothing."""
     changes = np.zeros(len(points) + 1)
-    for buffer in (buffer for buffer in buffers if buffer not in function.points_to.returned):
+    distinct = dict.fromkeys(map(function.points_to.first_twin, buffers))
+    for buffer in (buffer for buffer in distinct if buffer not in function.points_to.returned):
         size = function.sizes.typical_bytes(buffer)
         for first, last in function.useranges.of(buffer).intervals:
             changes[min(max(first - points.start, 0), len(points))] += size

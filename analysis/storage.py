@@ -131,7 +131,8 @@ def known_layout(function: Function, value: ValueId, block: Block) -> Layout[Siz
 def _is_followed(function: Function, buffer: ValueId) -> bool:
     """Whether it is ours, and stays where it is for as long as it is used."""
     points_to = function.points_to
-    return points_to.is_local(buffer) and buffer not in points_to.frees and buffer not in points_to.observed
+    is_lost = buffer in points_to.frees or buffer in points_to.observed or buffer in points_to.twins
+    return points_to.is_local(buffer) and not is_lost
 
 
 def states_of(function: Function, block: Block) -> list[ValueId]:

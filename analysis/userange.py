@@ -46,7 +46,7 @@ class Userange:
     def first_use(self) -> int | None:
         return self.pieces[0].first if self.pieces else None
 
-    @property
+    @cached_property
     def intervals(self) -> list[tuple[int, int]]:
         """The inclusive intervals, whoever holds them."""
         return [(p.first, p.last) for p in _disjoint([Piece(p.first, p.last, 0) for p in self.pieces])]
@@ -169,7 +169,7 @@ class UserangeAnalysis:
         self._cache: dict[ValueId, Userange] = {}
 
     def of(self, buffer: ValueId) -> Userange:
-        if buffer not in self._cache:
+        if (buffer := self.points_to.first_twin(buffer)) not in self._cache:
             roots = [buffer, *self.points_to.carriers[buffer]]
             self._cache[buffer] = Userange(piece for root in roots for piece in self._pieces[root])
         return self._cache[buffer]

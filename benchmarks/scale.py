@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import models
-from shapes import QUADRATIC, SHAPES
+from shapes import SHAPES
 
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
@@ -34,11 +34,9 @@ def main():
     small, medium, large = (f"{ops:,} ops, s" for ops in options.sizes)
     models.header("Shape", small, medium, "Ratio", large, "Peak MiB")
     for shape in options.shapes:
-        sizes = options.sizes[:2] if shape in QUADRATIC else options.sizes
         with ProcessPoolExecutor(1) as process:
-            (small, medium, *large), memory = process.submit(measure, shape, sizes, options.pipeline).result()
-        last = f"{large[0]:.0f}" if large else "not run"
-        models.row(shape, f"{small:.2f}", f"{medium:.1f}", f"{medium / small:.1f}", last, f"{memory:,.0f}")
+            (small, medium, large), memory = process.submit(measure, shape, options.sizes, options.pipeline).result()
+        models.row(shape, f"{small:.2f}", f"{medium:.1f}", f"{medium / small:.1f}", f"{large:.0f}", f"{memory:,.0f}")
 
 
 if __name__ == "__main__":

@@ -152,13 +152,14 @@ def branches(ops):
     return _on_memrefs([*lines, _summed(0, f"%b{count}")], "%s1")
 
 
-def updates(ops):
+def _updates(ops, frees):
     """Each conditional yields a new buffer, or the one that it got. So the last may be any of them."""
-    lines, count = [_filled("%b0", "%s0")], ops // 5
+    lines, count = [_filled("%b0", "%s0")], ops // (5 + frees)
     for i in range(count):
-        arm = f"%a = memref.alloc() : !m\nlinalg.add ins(%b{i}, %given : !m, !m) outs(%a : !m)\nscf.yield %a : !m"
+        arm = f"%a = memref.alloc() : !m\nlinalg.add ins(%b{i}, %given : !m, !m) outs(%a : !m)\n"
+        arm += f"memref.dealloc %b{i} : !m\n" * frees + "scf.yield %a : !m"
         lines.append(f"%b{i + 1} = scf.if %flag -> !m {{\n{arm}\n}} else {{\nscf.yield %b{i} : !m\n}}")
-    return _on_memrefs([*lines, _summed(0, f"%b{count}")], "%s1")
+    return _on_memrefs([*lines, _summed(0, f"%b{count}"), f"memref.dealloc %b{count} : !m" * frees], "%s1")
 
 
 def nesting(ops):
@@ -180,11 +181,11 @@ def nesting(ops):
 
 ON_MEMREFS = {
     **{style.replace(" ", "_"): partial(_chain, style=style) for style in ("chain", "freed", "allocs first", "loops")},
-    **{shape.__name__: shape for shape in (freed_at_the_end, memref_users, blocks, branches, updates, nesting)},
+    **{shape.__name__: shape for shape in (freed_at_the_end, memref_users, blocks, branches, nesting)},
+    "updates": partial(_updates, frees=False),
+    "freed_updates": partial(_updates, frees=True),
     "functions": partial(_functions, nested=False),
     "nested_calls": partial(_functions, nested=True),
 }
 ON_TENSORS = {shape.__name__: shape for shape in (recurrence, backward_pass, layers, tensor_users, tensor_functions)}
 SHAPES = ON_MEMREFS | ON_TENSORS
-QUADRATIC = {"updates"}
-"""Known to take quadratic time and memory, so that the largest size is out of reach."""

@@ -31,6 +31,11 @@ ON_MEMREFS = (
 )
 
 
+def _on_memrefs(aligned: bool, heap: bool) -> str:
+    first = f"bufferize{{frees=false aligned={aligned}}}", f"lift-results{{keep-peak={heap}}}"
+    return ",".join([*first, *ON_MEMREFS[len(first) :]])
+
+
 @register_pass("bufplan-plan")
 @dataclass(frozen=True)
 class Plan(Pipeline):
@@ -51,8 +56,9 @@ class Plan(Pipeline):
 
     def expand(self) -> str:
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
-        plan = f"plan-memory{{borrow-results heap={self.heap and self.memory_limit is None} {settings}}}"
-        on_memrefs = ",".join(ON_MEMREFS).replace("bufferize{", f"bufferize{{aligned={self.alignment >= 64} ")
+        heap = self.heap and self.memory_limit is None
+        plan = f"plan-memory{{borrow-results heap={heap} {settings}}}"
+        on_memrefs = _on_memrefs(self.alignment >= 64, heap and not self.io_in_arena)
         finish, limit = f"{on_memrefs},{plan}", f"limit={self.memory_limit} share-arena={self.share_arena}"
         machine = f"vector-bits={self.vector_bits} core={self.core}"
         if self.memory_limit is None:
@@ -95,8 +101,8 @@ class Reuse(Pipeline):
 
     def expand(self) -> str:
         split = f"split-peak{{slack={SLACK} vector-bits={self.vector_bits}}}" if self.split else ""
-        merge = "buffer-reuse{keep-peak}"
-        return ",".join(["lower-tosa", *ON_TENSORS, split, *ON_MEMREFS, merge, "place-frees", "lower-plan"])
+        on_memrefs, merge = _on_memrefs(aligned=True, heap=True), "buffer-reuse{keep-peak}"
+        return ",".join(["lower-tosa", *ON_TENSORS, split, on_memrefs, merge, "place-frees", "lower-plan"])
 
 
 @register_pass("bufplan-to-llvm")

@@ -47,6 +47,7 @@ ON_TENSORS = [
     "bufplan-plan,lower-plan{sanitize}",
     "bufplan-optimize{arena=heap},bufplan-optimize",
 ]
+MANY_PATHS = [(flag, n, 7**k % 2**62) for flag in (False, True) for n in (0, 1, 4, 5) for k in range(20, 52)]
 BATCH = 40
 ALIGNMENT_SLACK = 32  # Bytes. Slots are aligned to 8 there, and some buffers have odd sizes.
 
@@ -72,15 +73,16 @@ def check_memref_seed(seed):
 
 def peaks_of_seed(seed):
     """The highest peak as written and as optimized. Every other program frees each buffer as early as can be."""
-    text = programs.generate(seed, frees=True)
+    text = programs.with_seed_argument(programs.generate(seed, frees=True))
     text = transform(text, "place-frees") if seed % 2 else text
-    (expected, before), (results, after) = outcomes(text, STOCK), outcomes(text, "bufplan-optimize{alignment=8}")
+    expected, before = outcomes(text, STOCK, MANY_PATHS)
+    results, after = outcomes(text, "bufplan-optimize{alignment=8}", MANY_PATHS)
     assert results == expected
     return max(use.peak_bytes for use in before), max(use.peak_bytes for use in after)
 
 
 def check_peak_seed(seed):
-    """It also fails where the worst path is one that none of the inputs takes, so each failure needs a look."""
+    """It also fails where the worst path is one that no input can take, so each failure needs a look."""
     before, after = peaks_of_seed(seed)
     assert after <= before + ALIGNMENT_SLACK, f"the peak grows from {before} to {after}"
 

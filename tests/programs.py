@@ -21,6 +21,7 @@ SHAPES = [
     ((70,), "i1"),
     ((3, 5), "i16"),
 ]
+SEED = "%seed = arith.constant 99991234567 : i64"
 UNKNOWN = frozenset({"any"})
 
 
@@ -392,7 +393,7 @@ class Generator:
         self.emit(
             "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n%prime = arith.constant 1000003 : i64"
         )
-        self.emit("%seed = arith.constant 99991234567 : i64" * (name == "main"))
+        self.emit(SEED * (name == "main"))
         values, types = self.block(parameters, "%seed", likes, size)
         self.emit(f"return {', '.join(values)} : {types}\n}}")
         self.functions.append("\n".join(self.lines))
@@ -449,6 +450,11 @@ def generate(seed, features=None, frees=False):
     generator.function("main", [], [], 14)
     state = 'memref.global "private" @state : memref<16xi64> = dense<3>\n' * ("globals" in features)
     return state + "\n".join(generator.functions)
+
+
+def with_seed_argument(text):
+    """Most conditions are bits of the hash, so each seed takes other paths."""
+    return text.replace(SEED, "").replace("@main(%c: i1, %n: index", "@main(%c: i1, %n: index, %seed: i64")
 
 
 def programs(features=None, frees=None):

@@ -44,11 +44,11 @@ def without_llvm_optimization():
         yield
 
 
-def outcomes(text, pipeline):
-    """The results of `@main(i1, index)` on INPUTS, and the memory use of each call."""
+def outcomes(text, pipeline, inputs=INPUTS):
+    """The results of `@main`, and the memory use of each call."""
     with without_llvm_optimization():
         main = jit(text, pipeline=pipeline)
-    runs = [(main(*arguments), main.last_call) for arguments in INPUTS]
+    runs = [(main(*arguments), main.last_call) for arguments in inputs]
     return [result for result, _ in runs], [use for _, use in runs]
 
 

@@ -355,8 +355,12 @@ def test_no_arena_lies_idle_during_a_recursive_call():
     assert peak(text, "bufplan-optimize") == ONE
 
 
-def test_a_result_takes_the_bytes_of_its_callees_temporaries():
-    helper = """func.func private @late(%x: i64) -> !m {
+@pytest.mark.parametrize("attributes", ["", "attributes {no_inline}"])
+def test_a_result_takes_the_bytes_of_its_callees_temporaries(attributes):
+    helper = (
+        "func.func private @late(%x: i64) -> !m "
+        + attributes
+        + """{
       %scratch = memref.alloc() : !m
       linalg.fill ins(%x : i64) outs(%scratch : !m)
       %y = func.call @hash(%scratch, %x) : (!m, i64) -> i64
@@ -365,11 +369,13 @@ def test_a_result_takes_the_bytes_of_its_callees_temporaries():
       linalg.fill ins(%y : i64) outs(%result : !m)
       return %result : !m
     }"""
+    )
     text = program("%a = func.call @late(%k) : (i64) -> !m\n%r = HASH %a %k\nmemref.dealloc %a : !m", helper)
-    assert peak(text, "bufplan-optimize") == ONE
+    assert peak(text, "bufplan-optimize{alignment=8}") == ONE == peak(text, "bufplan-reuse")
+    assert jit(text, pipeline="bufplan-optimize{heap=false}").arena_bytes == (2 * ONE if attributes else ONE)
 
 
-@pytest.mark.parametrize("seed", [*range(10), 37, 87, 93, 125, 365, 401, 529])
+@pytest.mark.parametrize("seed", [*range(6), 37, 87, 93, 125, 329, 365, 401, 529, 1184, 1845, 1871])
 def test_generated_programs_get_no_worse(seed):
     fuzz.check_peak_seed(seed)
 

@@ -2,12 +2,15 @@
 
 import cProfile
 import pstats
+from itertools import product
 
+import fuzz
 import numpy as np
 import pytest
 from shapes import SHAPES
 from support import STOCK, assert_close, tool, transform, without_llvm_optimization
 
+from bufplan.analysis import points_to
 from bufplan.analysis.call_graph import call_depths
 from bufplan.planning.packing.greedy import by_size_class
 from bufplan.planning.packing.model import Buffer, height_of, peak, validate
@@ -25,6 +28,23 @@ def calls(text):
 def test_six_times_the_ops_take_at_most_seven_times_the_calls(shape):
     transform(SHAPES[shape](50), "bufplan-optimize{split=false}")
     assert calls(SHAPES[shape](600)) <= 7 * calls(SHAPES[shape](100))
+
+
+@pytest.mark.parametrize("shape", ["updates", "freed_updates"])
+def test_a_row_of_updates_is_linear_once_its_allocs_are_twins(shape, monkeypatch):
+    monkeypatch.setattr(points_to, "_MOST_TOLD_APART", 8)
+    assert calls(SHAPES[shape](900)) <= 7 * calls(SHAPES[shape](150))
+    with without_llvm_optimization():
+        stock, *ours = (jit(SHAPES[shape](150), pipeline=p) for p in (STOCK, "bufplan-optimize", "bufplan-reuse"))
+    for main, flag in product(ours, (False, True)):
+        assert main(0.5, 1, flag, numbers(64)) == pytest.approx(stock(0.5, 1, flag, numbers(64)), rel=1e-5)
+        assert main.last_call.peak_bytes <= 2 * 256 and not main.last_call.leaked_bytes
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("tensor", 14), *product(["memref"], (2, 4, 5, 11, 17, 20))])
+def test_generated_programs_are_right_when_any_two_allocs_may_be_twins(kind, seed, monkeypatch):
+    monkeypatch.setattr(points_to, "_MOST_TOLD_APART", 1)
+    fuzz.CHECKS[kind](seed)
 
 
 def numbers(*shape):

@@ -23,6 +23,7 @@ from ...dialect.plan import ARENA, MOVE, SLOT, Arena, has_io_in_arena
 from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, POINTER, READ, WRITE
 from ...planning.bitsets import bits, with_bit
 from ..guards import contradict
+from ..points_to import is_for_pools
 from ..program import Function, Program
 from ..snapshot import Op, Point, Segment, Snapshot, ValueId
 from .slot_geometry import ArenaMap, Doubts, Geometry, Place
@@ -290,6 +291,8 @@ class _Checker:
                 continue
             if operand in self.pointers.addresses:
                 mode = 0 if op.name == SLOT else READ
+            elif op.name == POINTER and is_for_pools(self.snapshot, op):
+                mode = 0
             elif op.name in ("func.call", POINTER):
                 mode = READ | WRITE  # Addresses that are compared must differ, as if they had been written to.
             elif op.name == "func.return":

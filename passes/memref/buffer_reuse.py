@@ -26,7 +26,7 @@ def compatible_classes(function: Function) -> list[list[ValueId]]:
     points_to = function.points_to
     classes: dict[Hashable, list[ValueId]] = defaultdict(list)
     for buffer, op in function.allocs.items():
-        if buffer in points_to.captured or not function.dominance.reachable(op.point):
+        if buffer in points_to.captured or buffer in points_to.twins or not function.dominance.reachable(op.point):
             continue
         frees = points_to.frees.get(buffer, [])
         plain = all(f.name == "memref.dealloc" and f.operands == [buffer] and f.block is op.block for f in frees)

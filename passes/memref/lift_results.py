@@ -1,19 +1,36 @@
+from dataclasses import dataclass
+
 from ...analysis.program import Function
 from ...analysis.sizes import SizeExpressions
+from ...analysis.snapshot import ValueId
 from ...dialect.bindings import signature_of
-from .._base import Pass, register_pass
+from .._base import Pass, option, register_pass
 from ..rewrite.signatures import lift_alloc, returned_alloc
 
 
+def _follows_a_free(function: Function, result: ValueId) -> bool:
+    """Whether a result may take the place of memory that was freed. Lifted, it would be held beside that."""
+    program, earlier = function.program, function.snapshot.ops[: function.allocs[result].point]
+    frees = (
+        op.name == "memref.dealloc" or (op.name == "func.call" and program.may_allocate(op.callee)) for op in earlier
+    )
+    return any(frees) and program.holds("memref.dealloc")
+
+
 @register_pass("lift-results")
+@dataclass(frozen=True)
 class LiftResults(Pass):
     """Make callers allocate the buffers that private functions return, so that they can plan them."""
+
+    keep_peak: bool = option(False, "leave a result on the heap if its function frees memory before it makes that")
 
     def run_on_function(self, function: Function) -> None:
         _, results = signature_of(function.handle)
         for result in range(len(results)) if function.program.is_internal(function) else ():
             buffer = returned_alloc(function, result)
             if buffer is None or buffer in function.points_to.pinned:
+                continue
+            if self.keep_peak and _follows_a_free(function, buffer):
                 continue
             sizes = SizeExpressions(function).dynamic_extents(buffer)
             if all(size.known_at_entry for size in sizes):

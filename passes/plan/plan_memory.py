@@ -12,7 +12,7 @@ from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Value
-from ...dialect.plan import SKIPPED, SLOT, Slot, create_arena, declare_arena_argument, has_io_in_arena
+from ...dialect.plan import SKIPPED, SLOT, WAS_FREED, Slot, create_arena, declare_arena_argument, has_io_in_arena
 from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
 from ...dialect.units import Bytes
 from .._base import Pass, option, register_pass
@@ -165,9 +165,12 @@ class PlanMemory(Pass):
             if fast:
                 placements.append(fast)
                 demands = [demand for demand in demands if demand not in fast.offsets]
-        if self.borrow_results and not has_io_in_arena(problem.function.handle):
+        function = problem.function
+        # A lender is held for the whole call, and what a callee returns may be its caller's temporary.
+        would_grow = self.heap and WAS_FREED in function.handle.attributes and not function.program.is_entry(function)
+        if self.borrow_results and not would_grow and not has_io_in_arena(function.handle):
             placements += lend_results(problem, demands)
-        if self.heap and not self.capacity and not has_io_in_arena(problem.function.handle):
+        if self.heap and not self.capacity and not has_io_in_arena(function.handle):
             demands = _without_idle(problem, demands, placements)
         for space, own in by_space(demands).items():
             placements.append(pack(problem, own, self.capacity.get(space), self.effort))

@@ -48,6 +48,8 @@ def _free_all(function: Function, owned: dict[ValueId, Op]) -> bool:
     is_linear: dict[ValueId, bool] = {}
     has_freed = False
     for buffer, maker in owned.items():
+        if is_linear.get(buffer):
+            continue
         last = ownership.last_use_in_block(maker, buffer)
         if buffer not in is_linear and (last is None or ownership.may_die_sooner(buffer, last)):
             frees = ownership.linear_frees(family := function.points_to.family(buffer))

@@ -18,7 +18,7 @@ def returned_alloc(function: Function, result: int) -> ValueId | None:
     """The alloc that a result always lies in, if the caller could just as well make it."""
     points_to, returns = function.points_to, function.snapshot.named("func.return")
     buffers = {buffer for op in returns for buffer in points_to.buffers(op.operands[result])}
-    if len(buffers) != 1 or (buffer := buffers.pop()) not in function.allocs:
+    if len(buffers) != 1 or (buffer := buffers.pop()) not in function.allocs or buffer in points_to.twins:
         return None
     if buffer in points_to.captured or buffer in points_to.frees or function.useranges.interferes_with_itself(buffer):
         return None
