@@ -1,9 +1,10 @@
 """What a function's temporaries ask of an arena: bytes over time, as a packing problem."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import product, starmap
 
 from ..dialect.bindings import constant_of, int_attribute
 from ..dialect.errors import BufplanError
@@ -17,14 +18,16 @@ from ..planning.packing.model import Buffer
 from .alternatives import Presence, pair_alternatives
 from .byte_counts import ByteCounts
 from .expressions import Expr, estimate
+from .liveness import BufferLiveness
 from .plannable import obstacles
 from .points_to import PointsTo
 from .pools import Held, Pools
 from .program import Function
 from .snapshot import Op, ValueId
-from .userange import Userange, UserangeAnalysis
+from .userange import Userange
 
 _HEADROOM = 8  # Bits. A guess at a size leaves room for hundreds like it in the address space.
+_Lifetimes = Callable[[ValueId], Userange]
 
 
 def occupied(points_to: PointsTo, buffer: ValueId, intervals: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -51,9 +54,14 @@ class Demand:
     pool: int | None = None
     presence: Presence | None = None
     """Only if it may have alternatives."""
+    liveness: BufferLiveness | None = None
+    """Only if time does not tell which demands interfere. Its spans are then the whole call."""
 
     def excludes(self, other: "Demand") -> bool:
         """Whether the two may share bytes even where their spans meet."""
+        if self.liveness:
+            are_members = self.pool is not None and self.pool == other.pool
+            return not are_members and not any(starmap(self.liveness.may_interfere, product(self.sites, other.sites)))
         return bool(self.presence and other.presence and self.presence.excludes(other.presence))
 
     @property
@@ -70,9 +78,12 @@ class Demands:
     """`alignment` is the least for any buffer; `guard` bytes are added after each."""
 
     function: Function
+    liveness: BufferLiveness
     alignment: int
     pointer_width: int
     guard: int = 0
+    scopes: Collection[Op] = ()
+    """If there are any, the demands are those of one worker of each of these concurrent ops, and no others."""
     demands: list[Demand] = field(default_factory=list)
     held: Held = field(default_factory=dict)
     limits: dict[Expr, int] = field(default_factory=dict)
@@ -83,18 +94,34 @@ class Demands:
         self.sizes = function.sizes.algebra.expressions
         self.bytes = ByteCounts(self.sizes, self.pointer_width)
         self.bounds = self.sizes.bounds()
-        self.skipped = obstacles(function, points_to, self.sizes)
-        pools = Pools(function, self.skipped)
+        self.skipped = obstacles(function, points_to, self.sizes, self.scopes)
+        if self.scopes:
+            self.skipped |= {b: "it is outside" for b, op in function.allocs.items() if not op.block.concurrent}
+        pools = Pools(function, self.liveness, self.skipped)
         for number, pool in enumerate(pools.find()):
-            self._add_pool(number, pool, pools.useranges)
+            self._add_pool(number, pool, pools.useranges.of)
         single = (buffer for buffer in function.allocs if buffer not in self.skipped and buffer not in self.held)
-        self.demands += self._join_alternatives([self._demand([b], [b], function.contents) for b in single])
+        demands = [self._demand([buffer], [buffer], self.liveness.lifetime) for buffer in single]
+        if self._is_told_by_time([*self.demands, *demands]):
+            self.demands += self._join_alternatives(demands)
+        else:
+            always = [(0, len(function.snapshot.ops))]
+            self.demands = [replace(d, spans=always, liveness=self.liveness) for d in (*self.demands, *demands)]
+
+    def _is_told_by_time(self, demands: list[Demand]) -> bool:
+        """Whether only those of a memory space interfere whose lifetimes meet."""
+        colors = {(demand.space, self.liveness.color(demand.sites[0])) for demand in demands}
+        return self.liveness.ordering == "sequential" and len(colors) == len(dict(colors))
+
+    def scope_of(self, demand: Demand) -> Op | None:
+        return self.function.allocs[demand.sites[0]].block.concurrent
 
     def _join_alternatives(self, demands: list[Demand]) -> list[Demand]:
         """Makes one demand of those of one size."""
         for demand in demands:
             demand.presence = self._presence(demand.sites[0])
-        presences = {i: ((d.size, d.dynamic, d.space), d.presence) for i, d in enumerate(demands) if d.presence}
+        optional = ((i, d, d.presence) for i, d in enumerate(demands) if d.presence)
+        presences = {i: ((d.size, d.dynamic, d.space, self.scope_of(d)), presence) for i, d, presence in optional}
         joined = pair_alternatives(presences)
         for guest, host in joined.items():
             demands[host].sites += demands[guest].sites
@@ -105,20 +132,20 @@ class Demands:
 
     def _presence(self, buffer: ValueId) -> Presence | None:
         function, points_to = self.function, self.function.points_to
-        guard, userange = function.guards.of(buffer), function.contents.of(buffer)
+        guard, userange = function.guards.of(buffer), self.liveness.lifetime(buffer)
         is_optional = guard or points_to.has_rivals(buffer)
         if not is_optional or not userange.pieces or buffer in points_to.pinned:
             return None
         return Presence(userange, [(userange, guard)])
 
-    def _add_pool(self, number: int, pool: Held, useranges: UserangeAnalysis) -> None:
+    def _add_pool(self, number: int, pool: Held, lifetime: _Lifetimes) -> None:
         """An alloc that runs while k values hold members takes one of the first k + 1."""
         self.held |= pool
         for member in range(1 + max(map(len, pool.values()))):
-            self.demands.append(self._demand([site for site in pool if len(pool[site]) >= member], [*pool], useranges))
+            self.demands.append(self._demand([site for site in pool if len(pool[site]) >= member], [*pool], lifetime))
             self.demands[-1].pool = number
 
-    def _demand(self, sites: list[ValueId], sized_like: list[ValueId], useranges: UserangeAnalysis) -> Demand:
+    def _demand(self, sites: list[ValueId], sized_like: list[ValueId], lifetime: _Lifetimes) -> Demand:
         allocs, type_ = self.function.allocs, self.function.snapshot.types[sites[0]]
         first = allocs[sites[0]]
         element = element_bytes(type_.element_type, self.pointer_width) or 1
@@ -138,7 +165,7 @@ class Demands:
         if pin is not None and (pin % alignment or dynamic):
             problem = "its size is not known" if dynamic else f"it needs an alignment of {alignment}"
             raise BufplanError(f"cannot pin this buffer at offset {pin}: {problem}", first.location)
-        ranges = list(dict.fromkeys(map(useranges.of, sites)))
+        ranges = list(dict.fromkeys(map(lifetime, sites)))
         userange = ranges[0] if len(ranges) == 1 else Userange(piece for r in ranges for piece in r.pieces)
         spans = occupied(self.function.points_to, sites[0], userange.intervals or [(first.point, first.point)])
         return Demand(sites, first.location, type_, Bytes(size), alignment, spans, pin, dynamic)

@@ -1,10 +1,14 @@
 """Which ops of a block must run before which."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from ..dialect.semantics import FREE, READ, WRITE
 from .points_to import PointsTo
 from .snapshot import Block, Op, Position, Snapshot, ValueId
+
+Modes = dict[ValueId, int]
+"""The access flags of an op, for each thing that it accesses."""
 
 _WORLD = ValueId(-1)
 """Stands for all memory that is not local, and for the order of side effects."""
@@ -37,7 +41,7 @@ class Effects:
 
     def __init__(self, points_to: PointsTo) -> None:
         self._points_to, self._snapshot = points_to, points_to.snapshot
-        self._modes: dict[Op, dict[ValueId, int]] = {}
+        self._modes: dict[Op, Modes] = {}
         for op in reversed(self._snapshot.ops):
             modes = self._modes[op] = self._own(op)
             for inner in (inner for region in op.regions for block in region for inner in block.ops):
@@ -50,7 +54,7 @@ class Effects:
         maker = self._snapshot.defining_op(buffer) if buffer >= 0 else None
         return maker is not None and op.encloses(maker) and not self._points_to.carriers[buffer]
 
-    def _own(self, op: Op) -> dict[ValueId, int]:
+    def _own(self, op: Op) -> Modes:
         points_to, snapshot, modes = self._points_to, self._snapshot, defaultdict[ValueId, int](int)
         for operand, mode in zip(op.operands, points_to.modes(op)) if points_to.root else ():
             for buffer in points_to.buffers(operand):
@@ -71,21 +75,26 @@ class Effects:
         return bool(self._modes[op].get(_TENSORS, 0) & WRITE)
 
     def dependences(self, block: Block) -> list[set[Position]]:
-        """For each op, the positions of the earlier ops that it needs through a value, memory or a side effect."""
-        snapshot, result = self._snapshot, []
-        writer: dict[ValueId, Position] = {}
-        readers: dict[ValueId, list[Position]] = defaultdict(list)
-        for op in block.ops:
-            definers = map(snapshot.definer.__getitem__, snapshot.inputs_of(op))
-            needs = {definer.position for definer in definers if isinstance(definer, Op) and definer.block is block}
-            for buffer, mode in self._modes[op].items():
-                if mode and buffer in writer:
-                    needs.add(writer[buffer])
-                if mode & (WRITE | FREE):
-                    needs.update(readers.pop(buffer, ()))
-                    writer[buffer] = op.position
-                elif mode:
-                    readers[buffer].append(op.position)
-            needs.discard(op.position)
-            result.append(needs)
-        return result
+        """Through values, memory and side effects."""
+        return dependences(self._snapshot, block, self._modes)
+
+
+def dependences(snapshot: Snapshot, block: Block, modes: Mapping[Op, Modes]) -> list[set[Position]]:
+    """For each op, the positions of the earlier ops that it needs, for a value or for what it accesses."""
+    result = []
+    writer: dict[ValueId, Position] = {}
+    readers: dict[ValueId, list[Position]] = defaultdict(list)
+    for op in block.ops:
+        definers = map(snapshot.definer.__getitem__, snapshot.inputs_of(op))
+        needs = {definer.position for definer in definers if isinstance(definer, Op) and definer.block is block}
+        for buffer, mode in modes[op].items():
+            if mode and buffer in writer:
+                needs.add(writer[buffer])
+            if mode & (WRITE | FREE):
+                needs.update(readers.pop(buffer, ()))
+                writer[buffer] = op.position
+            elif mode:
+                readers[buffer].append(op.position)
+        needs.discard(op.position)
+        result.append(needs)
+    return result

@@ -1,4 +1,4 @@
-"""Which buffers may share memory, under a choice of ordering.
+"""Which buffers may share memory, under a choice of ordering. The planner asks this too.
 
 liveness = BufferLiveness(function, ordering="dependency")
 liveness.may_interfere(a, b)
@@ -7,35 +7,76 @@ liveness.maybe_live_out(a)
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from ..dialect.errors import BufplanError
 from ..dialect.handles import Value
-from ..dialect.semantics import FREE
+from ..dialect.plan import SLOT
+from ..dialect.semantics import POINTER, READ, WRITE
 from ..dialect.types import space_name
+from .guards import contradict
+from .precedence import Precedence
 from .program import Function
-from .snapshot import Block, Op, ValueId
+from .snapshot import Op, ValueId
+from .userange import Userange
 
 Ordering = Literal["sequential", "dependency"]
 Colorer = Callable[[Value], Hashable]
+
+BY_MEMORY_SPACE = "memory-space"
 
 
 def color_by_memory_space(buffer: Value) -> Hashable:
     return space_name(buffer.type)
 
 
+_COLORERS: dict[str, Colorer] = {BY_MEMORY_SPACE: color_by_memory_space}
+
+
+def register_colorer(name: str) -> Callable[[Colorer], Colorer]:
+    """A decorator that makes a colorer available to the `colorer` option of passes."""
+
+    def register(colorer: Colorer) -> Colorer:
+        _COLORERS[name] = colorer
+        return colorer
+
+    return register
+
+
+def colorer_named(name: str) -> Colorer:
+    if name not in _COLORERS:
+        raise BufplanError(f"unknown colorer '{name}'; there are {', '.join(_COLORERS)}")
+    return _COLORERS[name]
+
+
+class _Accesses(NamedTuple):
+    """Bitsets of points."""
+
+    own: int
+    unfinished: int
+    """The earlier ones that may still be running then."""
+
+
 class BufferLiveness:
-    """Under the "dependency" ordering, ops that do not depend on each other may run at once."""
+    """Under the "dependency" ordering, ops that do not depend on each other may run at once: see `precedence.py`."""
 
     def __init__(
         self, function: Function, ordering: Ordering = "sequential", colorer: Colorer = color_by_memory_space
     ) -> None:
         self._function = function
-        self._ordering = ordering
+        self.ordering = ordering
         self._colorer = colorer
-        self._ancestors: dict[Block, list[int]] = {}
+        self._colors: dict[ValueId, Hashable] = {}
+        self._accesses: dict[ValueId, _Accesses] = {}
 
     def color(self, buffer: ValueId) -> Hashable:
-        return self._colorer(self._function.snapshot.values[buffer])
+        if buffer not in self._colors:
+            self._colors[buffer] = self._colorer(self._function.snapshot.values[buffer])
+        return self._colors[buffer]
+
+    def lifetime(self, buffer: ValueId) -> Userange:
+        """Where its contents matter, in program order."""
+        return self._function.contents.of(buffer)
 
     @cached_property
     def live_out_buffers(self) -> frozenset[ValueId]:
@@ -48,45 +89,36 @@ class BufferLiveness:
 
     def may_interfere(self, a: ValueId, b: ValueId) -> bool:
         """Whether the two cannot share memory. Buffers of different colours never can."""
-        useranges, points_to = self._function.useranges, self._function.points_to
         if a == b:
-            return useranges.interferes_with_itself(a)
-        if self.color(a) != self.color(b) or not all(
-            points_to.is_local(x) and x not in points_to.donated for x in (a, b)
-        ):
+            return self._function.useranges.interferes_with_itself(a)
+        makers = self._maker(a), self._maker(b)
+        if not (makers[0] and makers[1]) or makers[0].block.concurrent is not makers[1].block.concurrent:
             return True
-        if useranges.of(a).interferes(useranges.of(b)):
+        if self.color(a) != self.color(b):
             return True
-        if self._task(a) is not self._task(b):
-            return True
-        return self._ordering == "dependency" and not self._ordered(a, b)
+        meet = (self.ordering == "dependency" and self._may_run_at_once(a, b)) or self._lives_meet(a, b)
+        return meet and not contradict(self._function.guards.of(a), self._function.guards.of(b))
 
-    def _task(self, buffer: ValueId) -> Op | None:
-        maker = self._function.snapshot.defining_op(buffer)
-        return maker and maker.block.concurrent
+    def _maker(self, buffer: ValueId) -> Op | None:
+        """Of a buffer that is made here, and whose uses we all see."""
+        op = self._function.snapshot.defining_op(buffer)
+        is_ours = op and (op.traits.fresh or op.name == SLOT) and buffer not in self._function.points_to.captured
+        return op if is_ours else None
 
-    def _ordered(self, a: ValueId, b: ValueId) -> bool:
-        """Whether each use of one depends on each use of the other, or they are in different blocks."""
-        left, right = ([op for op, _, mode in self._function.points_to.uses_of(x) if mode != FREE] for x in (a, b))
-        for first in left:
-            for second in right:
-                x, y = first, second.ancestor_in(first.block)
-                while y is None and x.block.parent:
-                    x = x.block.parent
-                    y = second.ancestor_in(x.block)
-                if y is not None and y is not x:
-                    early, late = sorted((x.position, y.position))
-                    if not self._before(x.block)[late] >> early & 1:
-                        return False
-        return True
+    def _lives_meet(self, a: ValueId, b: ValueId) -> bool:
+        return self.lifetime(a).interferes(self.lifetime(b))
 
-    def _before(self, block: Block) -> list[int]:
-        """For each op of the block, the bitset of the ops that must finish before it."""
-        if block not in self._ancestors:
-            masks = self._ancestors[block] = []
-            for direct in self._function.effects.dependences(block):
-                mask = 0
-                for position in direct:
-                    mask |= masks[position] | 1 << position
-                masks.append(mask)
-        return self._ancestors[block]
+    def _may_run_at_once(self, a: ValueId, b: ValueId) -> bool:
+        first, second = self._accesses_of(a), self._accesses_of(b)
+        return bool(first.own & second.unfinished or second.own & first.unfinished)
+
+    @cached_property
+    def _precedence(self) -> Precedence:
+        return Precedence(self._function.points_to)
+
+    def _accesses_of(self, buffer: ValueId) -> _Accesses:
+        if buffer not in self._accesses:
+            uses = self._function.points_to.uses_of(buffer)
+            ops = {op for op, _, mode in uses if mode & (READ | WRITE) or op.name == POINTER}
+            self._accesses[buffer] = _Accesses(sum(1 << op.point for op in ops), self._precedence.unfinished_at(ops))
+        return self._accesses[buffer]

@@ -1,14 +1,16 @@
 """Decides which arena each demand goes into, and where."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import combinations
 
 from ..dialect.bindings import int_attribute, ir_of
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Type
 from ..dialect.polynomial import Size, typical, unit_of
-from ..dialect.types import element_alignment, is_identity
+from ..dialect.types import element_alignment, is_identity, round_up
 from ..dialect.units import Bytes
 from ..planning.packing.greedy import first_fit, orders
 from ..planning.packing.model import Buffer, PackingError, Solution, height_of, peak, validate
@@ -18,7 +20,7 @@ from .demands import Demand, Demands
 from .expressions import Expr
 from .plannable import is_simple
 from .program import Function
-from .snapshot import ValueId
+from .snapshot import Op, ValueId
 from .stacking import stack
 
 _GUEST_ORDERS: list[Callable[[Demand], tuple[int, int]]] = [
@@ -43,6 +45,8 @@ class Placement:
     offsets: dict[Demand, int | Expr] = field(default_factory=dict)
     result: ValueId | None = None
     """The returned alloc whose bytes these are."""
+    scope: Op | None = None
+    """The concurrent op whose workers each have such an arena."""
 
 
 def _movable(demand: Demand) -> bool:
@@ -154,17 +158,36 @@ def _validate(problem: Demands, demands: list[Demand], buffers: list[Buffer], of
         raise _failure(problem, demands, error) from None
 
 
+def _first_fits(demands: list[Demand], buffers: list[Buffer]) -> Iterator[Solution]:
+    """Packings in which the demands that exclude each other may share bytes."""
+    excludes = cache(lambda i, j: demands[i].excludes(demands[j]))
+    for order in orders(buffers):
+        placed = first_fit(buffers, order, may_share=lambda i, j: excludes(min(i, j), max(i, j)))
+        offsets = [placed[i] for i in range(len(buffers))]
+        yield Solution(offsets, height_of(buffers, offsets), max(buffer.size for buffer in buffers))
+
+
+def _solve_by_pairs(problem: Demands, demands: list[Demand], capacity: int | None) -> Solution:
+    """Where time does not tell which demands interfere."""
+    for pair in combinations((demand for demand in demands if demand.pin is not None), 2):
+        if not pair[0].excludes(pair[1]):
+            _validate(problem, [*pair], [d.buffer(1) for d in pair], [d.pin or 0 for d in pair])
+    best = min(_first_fits(demands, [demand.buffer(1) for demand in demands]), key=lambda found: found.height)
+    if capacity is not None and best.height > capacity:
+        largest = sorted(range(len(demands)), key=lambda i: -demands[i].size)
+        raise PackingError(f"found no packing within {capacity} bytes: the best takes {best.height}", False, largest)
+    return best
+
+
 def _solve(demands: list[Demand], granule: int, effort: str) -> Solution:
     """The solver keeps apart whatever meets in time. First fit can let alternatives of different sizes share bytes."""
     buffers = [demand.buffer(granule) for demand in demands]
     solution = solve(buffers, effort=effort, tolerance=0 if effort == "high" else _CLOSE_ENOUGH)
     optional = [demand for demand in demands if demand.presence]
     has_several_sizes = len({demand.size for demand in optional}) > 1
-    for order in orders(buffers) if has_several_sizes and len(demands) <= _MOST_WITH_ALTERNATIVES else ():
-        placed = first_fit(buffers, order, may_share=lambda i, j: demands[i].excludes(demands[j]))
-        offsets = [placed[i] for i in range(len(buffers))]
-        if (height := height_of(buffers, offsets)) < solution.height:
-            solution = Solution(offsets, height, min(height, solution.lower_bound))
+    for found in _first_fits(demands, buffers) if has_several_sizes and len(demands) <= _MOST_WITH_ALTERNATIVES else ():
+        if found.height < solution.height:
+            solution = replace(found, lower_bound=min(found.height, solution.lower_bound))
     return solution
 
 
@@ -175,7 +198,10 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
         message = "this size has no declared bound, so no capacity can be promised; see 'bufplan.max_shape'"
         raise BufplanError(message, dynamic.location)
     try:
-        solution = _solve(demands, problem.alignment, "low" if dynamic else effort)
+        if demands[0].liveness:
+            solution = _solve_by_pairs(problem, demands, capacity)
+        else:
+            solution = _solve(demands, problem.alignment, "low" if dynamic else effort)
         offsets = solution.offsets
         problem.function.program.statistics["lower bound"] += 0 if dynamic else solution.lower_bound
         size = max(offset + demand.size for demand, offset in zip(demands, offsets))
@@ -194,6 +220,17 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
         stacked, placement.size = stack(problem.bytes, order, alignment)
         placement.offsets.update(stacked)
     return placement
+
+
+def pack_for_workers(problem: Demands, effort: str) -> list[Placement]:
+    """An arena for each scope and memory space. Its size keeps the next worker's aligned."""
+    placements = []
+    for scope in problem.scopes:
+        for own in by_space([demand for demand in problem.demands if problem.scope_of(demand) is scope]).values():
+            placement = pack(problem, own, None, effort)
+            size = round_up(placement.size, placement.alignment) if isinstance(placement.size, int) else placement.size
+            placements.append(replace(placement, size=size, scope=scope))
+    return placements
 
 
 def by_space(demands: list[Demand]) -> dict[str, list[Demand]]:

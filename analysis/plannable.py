@@ -1,10 +1,11 @@
 """Which allocs we may take over, and why not the others."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from ..dialect.errors import place_of
 from ..dialect.plan import has_io_in_arena
 from ..dialect.types import element_bytes, is_identity
+from .parallel_loops import is_parallel_loop
 from .points_to import PointsTo
 from .program import Function
 from .sizes import SizeExpressions
@@ -20,8 +21,13 @@ def is_handed_over(function: Function, buffer: ValueId) -> bool:
     return buffer in function.points_to.returned and not has_io_in_arena(function.handle)
 
 
-def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions | None) -> dict[ValueId, str]:
-    """For each alloc that cannot live in an arena, the reason. Without `sizes`, for each that we may not even free."""
+def obstacles(
+    function: Function, points_to: PointsTo, sizes: SizeExpressions | None, scopes: Container[Op] = ()
+) -> dict[ValueId, str]:
+    """For each alloc that cannot live in an arena, the reason. Without `sizes`, for each that we may not even free.
+
+    `scopes` are the concurrent ops whose workers get arenas of their own.
+    """
     reasons = {}
     odd_types: dict[int, str | None] = {}
     for buffer, op in function.allocs.items():
@@ -39,12 +45,13 @@ def obstacles(function: Function, points_to: PointsTo, sizes: SizeExpressions | 
             reasons[buffer] = f"{_at(elsewhere[0])} frees it"
         elif sizes is None:
             continue
-        elif op.block.concurrent:
-            reasons[buffer] = f"{_at(op.block.concurrent)} may run its alloc several times at once"
         elif odd := odd_types[id(type_)]:
             reasons[buffer] = odd
         elif op.operands and sizes.factors(op) is None:
             reasons[buffer] = "its size cannot be computed from the arguments"
+        elif (scope := op.block.concurrent) and (scope not in scopes or buffer in points_to.pinned):
+            hint = "; see plan-memory{workers}" * (is_parallel_loop(scope) and buffer not in points_to.pinned)
+            reasons[buffer] = f"{_at(scope)} may run its alloc several times at once{hint}"
     share_obstacles(function, points_to, reasons)
     return reasons
 
@@ -80,5 +87,5 @@ def is_simple(function: Function, buffer: ValueId) -> bool:
 def is_movable(function: Function, buffer: ValueId) -> bool:
     """Whether nothing relies on which bytes an alloc has."""
     points_to = function.points_to
-    held_in_place = points_to.captured, points_to.frees, points_to.observed, points_to.pinned, points_to.twins
-    return buffer in function.allocs and not any(buffer in buffers for buffers in held_in_place)
+    held_in_place = points_to.frees, points_to.observed, points_to.twins
+    return buffer in function.allocs and points_to.is_local(buffer) and not any(buffer in b for b in held_in_place)

@@ -253,10 +253,15 @@ class PointsTo:
         return Summary(modes, views, foreign, effects, {position[b] for b in self.observed if b in position})
 
     def is_local(self, buffer: ValueId) -> bool:
-        """Whether the buffer is ours, and nothing that we cannot see reaches it, by a pointer or by its pin."""
+        """Whether the buffer is ours, and nothing that we cannot see reaches it, by a pointer, a pin or a thread."""
         op = self.snapshot.defining_op(buffer)
         is_ours = buffer in self.donated if op is None else op.traits.fresh
-        return is_ours and buffer not in self.captured and buffer not in self.pinned
+        return is_ours and buffer not in self.captured and buffer not in self.pinned and buffer not in self.on_threads
+
+    @cached_property
+    def on_threads(self) -> Collection[ValueId]:
+        """The buffers that tasks, or the threads of a team, share."""
+        return self._for_twins({buffer: None for value in self.snapshot.tasks.shared for buffer in self.buffers(value)})
 
     @cached_property
     def donated(self) -> Collection[ValueId]:
@@ -342,12 +347,13 @@ class PointsTo:
         return buffers
 
     def _pair_twins(self, family: list[ValueId]) -> None:
-        """Those that the same kind of op makes, with one type and the same marks, and that may all be returned or none."""
+        """Those that like ops make, with one type and the same marks, and that may all be returned, or none."""
         alike, snapshot = defaultdict(list), self.snapshot
         results = self._roots_of(value for end in snapshot.named("func.return") for value in end.operands)
         returned = {*results, *(root for result in results for root in reach(result, self._feeding))}
         for root in family:
             op = snapshot.defining_op(root)
             if op and op.name in ("memref.alloc", SLOT) and root not in self.pinned:
-                alike[op.name, snapshot.types[root], root in returned, *attributes_of(op.handle)].append(root)
+                kind = op.name, op.block.concurrent, snapshot.types[root], root in returned
+                alike[kind, tuple(attributes_of(op.handle))].append(root)
         self.twins.update((twin, twins) for twins in alike.values() if len(twins) > 1 for twin in twins)

@@ -1,9 +1,11 @@
 """Groups of allocs that choose among a few places at run time. Each takes one that no live value of the group holds."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from functools import cached_property
 
 from ..dialect.errors import BufplanError
+from .dominance import scope_of
+from .liveness import BufferLiveness
 from .plannable import share_obstacles
 from .program import Function
 from .snapshot import ValueId
@@ -14,9 +16,10 @@ Held = dict[ValueId, list[ValueId]]
 
 
 class Pools:
-    def __init__(self, function: Function, skipped: dict[ValueId, str]) -> None:
+    def __init__(self, function: Function, liveness: BufferLiveness, skipped: dict[ValueId, str]) -> None:
         """Adds to `skipped` what has several live instances, and cannot be pooled."""
         self._function, self._points_to, self._skipped = function, function.points_to, skipped
+        self._liveness, self._is_in_order = liveness, liveness.ordering == "sequential"
         self._carried = [b for b in function.allocs if b not in skipped and self._points_to.carriers[b]]
         self._first_twins = sorted({self._points_to.first_twin(b) for b in self._carried if b in self._points_to.twins})
 
@@ -26,25 +29,50 @@ class Pools:
         return UserangeAnalysis(self._points_to, accesses_only=True, eager=set(self._carried))
 
     def find(self) -> list[Held]:
+        holders = self._rotating()
+        if not self._is_in_order:  # Allocs that share a pool would have to depend on each other.
+            return [{buffer: held} for buffer, held in holders.items()]
         pools: dict[ValueId, set[ValueId]] = {}
-        for group in (*self._around_rotating(), *self._of_twins(), *filter(self._is_crowded, self._families())):
+        around = (self._with_rivals(buffer, held) for buffer, held in holders.items())
+        for group in (*around, *self._of_twins(), *filter(self._is_crowded, self._families())):
             group = group.union(*(pools.get(buffer, ()) for buffer in group))
             pools.update(dict.fromkeys(group, group))
         return [self._held(pool) for buffer, pool in sorted(pools.items()) if buffer == min(pool)]
 
-    def _around_rotating(self) -> list[set[ValueId]]:
-        """Each alloc that has several live instances, with the allocs that their holders may also be."""
+    def _holders(self, buffer: ValueId) -> list[ValueId]:
+        """Where independent ops run at once, a value may be in use until it goes out of scope."""
+        alloc, snapshot = self._function.allocs[buffer], self._function.snapshot
+        if self._is_in_order:
+            return self.useranges.holders(buffer, alloc.point)
+
+        def is_in_scope(value: ValueId) -> bool:
+            maker, home = snapshot.defining_op(value), snapshot.block_of(value)
+            start = maker or home.ops[0]
+            is_defined = start is alloc or self._function.dominance.dominates(start.point, alloc.point)
+            return alloc.point in scope_of(home) and is_defined and not (maker and maker.encloses(alloc))
+
+        return [*filter(is_in_scope, self._points_to.carriers[buffer])]
+
+    def _rotating(self) -> Held:
+        """The allocs that have several live instances, each with the values that may hold the older ones."""
         allocs, points_to = self._function.allocs, self._points_to
         single = (buffer for buffer in self._carried if buffer not in points_to.twins)
-        holders = {b: found for b in single if (found := self.useranges.holders(b, allocs[b].point))}
+        holders = {b: found for b in single if (found := self._holders(b))}
         for buffer in (*holders, *self._first_twins):
             if buffer in points_to.pinned:
                 raise BufplanError("a buffer with several live instances cannot be pinned", allocs[buffer].location)
             if self._is_computed_with(buffer):
                 self._skipped[buffer] = "it has several live instances, and its address is computed with"
+        for first in self._first_twins:
+            if not self._is_in_order or len({*map(self._liveness.color, points_to.twins[first])}) > 1:
+                self._skipped[first] = "one value may be any of too many buffers, which may not share a pool"
         share_obstacles(self._function, points_to, self._skipped)
-        rivals = {b: set().union(*map(points_to.buffers, holders[b])) for b in holders if b not in self._skipped}
-        return [{buffer, *(b for b in found if self._may_join(b, buffer))} for buffer, found in rivals.items()]
+        return {buffer: held for buffer, held in holders.items() if buffer not in self._skipped}
+
+    def _with_rivals(self, buffer: ValueId, holders: list[ValueId]) -> set[ValueId]:
+        """An alloc, and those that the holders of its older instances may also be."""
+        rivals = set[ValueId]().union(*map(self._points_to.buffers, holders))
+        return {buffer, *(rival for rival in rivals if self._may_join(rival, buffer))}
 
     def _of_twins(self) -> list[set[ValueId]]:
         """Twins that run once, and are mostly alive together, can as well have fixed places."""
@@ -59,9 +87,13 @@ class Pools:
     def _is_computed_with(self, buffer: ValueId) -> bool:
         return not self._points_to.addresses.isdisjoint(self._points_to.carriers[buffer])
 
+    def _kind(self, buffer: ValueId) -> Hashable:
+        alloc = self._function.allocs[buffer]
+        return self._function.snapshot.types[buffer], alloc.block.concurrent, self._liveness.color(buffer)
+
     def _may_join(self, buffer: ValueId, member: ValueId) -> bool:
-        points_to, types = self._points_to, self._function.snapshot.types
-        if buffer not in self._function.allocs or buffer in self._skipped or types[buffer] != types[member]:
+        points_to = self._points_to
+        if buffer not in self._function.allocs or buffer in self._skipped or self._kind(buffer) != self._kind(member):
             return False
         return not (buffer in points_to.pinned or buffer in points_to.twins or self._is_computed_with(buffer))
 
@@ -77,7 +109,7 @@ class Pools:
         """Whether fixed places would be more than the members of a pool, as in a cycle with two entries."""
         members = 1 + max(map(len, self._held(family).values()))
         places: list[Userange] = []
-        for own in map(self._function.contents.of, sorted(family)):
+        for own in map(self._liveness.lifetime, sorted(family)):
             free = next((i for i, place in enumerate(places) if not place.interferes(own)), len(places))
             if free == members:
                 return True

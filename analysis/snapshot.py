@@ -22,6 +22,7 @@ from ..dialect.semantics import READ, UNKNOWN, OpSemantics, is_decided_per_op, s
 from ..dialect.structured import Forms, Structured
 from ..dialect.traits import LAST, Traits, traits_of
 from ..dialect.types import is_memref, is_tensor, shape_of
+from .tasks import Tasks
 
 MAX_NESTING = 200  # The analyses recurse into regions, within Python's limit of 1,000 frames.
 
@@ -56,7 +57,7 @@ class Op:
     semantics: OpSemantics
     traits: Traits
     operands: list[ValueId]
-    """The op's own operands, then the outer values that a plain linalg body, or a region that we do not know, uses."""
+    """Its own, then the outer values used by a plain linalg body, a region that we do not know, or a task it joins."""
     modes: list[int]
     """The access flags of each operand."""
     results: list[ValueId]
@@ -138,6 +139,7 @@ class Snapshot:
             self._link(block)
             if block.parent and block.parent.semantics is UNKNOWN:
                 self._capture_outer_values(block.parent, block)
+        self.tasks = Tasks(self)
 
     def id_of(self, value: Value) -> ValueId:
         found = self.ids.get(value)
@@ -322,7 +324,7 @@ class Snapshot:
         return True
 
     def _capture_outer_values(self, owner: Op, block: Block) -> None:
-        """An op that we do not know may run its region at any later time, as `async.execute` does."""
+        """An op that we do not know may run its region at any later time."""
         for inner in self.within(block.ops[0], block.ops[-1]) if block.ops else ():
             for value in inner.operands:
                 if (maker := self.maker(value)) is not owner and not (maker and owner.encloses(maker)):

@@ -44,9 +44,13 @@ def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Dema
     section = {time: i for i, time in enumerate(times)}
     pinned: Height = {(): max((round_up(d.pin + d.size, step) for d in order if d.pin is not None), default=0)}
     skyline = [pinned] * len(times)
+    tops: dict[Demand, Height] = {}
     for demand in (d for d in order if d.pin is None):
         sections = [i for lower, upper in demand.spans for i in range(section[lower], section[upper])]
-        floor = _highest(skyline[i] for i in sections)
+        if demand.liveness:
+            floor = _highest([pinned, *(top for other, top in tops.items() if not demand.excludes(other))])
+        else:
+            floor = _highest(skyline[i] for i in sections)
         offsets[demand] = offset = as_expr(floor)
         if len(floor) > _MAX_SUMS and isinstance(offset, Expr):
             floor = {(terms.setdefault(offset, len(terms)),): 0}
@@ -55,6 +59,7 @@ def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Dema
             top = {tuple(sorted((*key, term))): constant for key, constant in floor.items()}
         else:
             top = {key: constant + round_up(demand.size, step) for key, constant in floor.items()}
+        tops[demand] = top
         for i in sections:
             skyline[i] = top
-    return offsets, as_expr(_highest(skyline))
+    return offsets, as_expr(_highest([*skyline, *(top for demand, top in tops.items() if demand.liveness)]))

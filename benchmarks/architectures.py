@@ -1,4 +1,4 @@
-"""PyTorch models: twins of three shared ones, for timing, and others that the shared set does not have.
+"""PyTorch models: twins of four shared ones, for timing, and others that the shared set does not have.
 
 `python benchmarks/architectures.py DIR` exports the others to DIR/small, DIR/large and DIR/decoders, as folders of
 models for the other scripts' `--models`.
@@ -25,6 +25,7 @@ TWINS = {
         ),
         _IMAGE,
     ),
+    "mobilenet_v2": lambda: (hf.MobileNetV2ForImageClassification(hf.MobileNetV2Config(num_labels=1000)), _IMAGE),
     "bert": lambda: (hf.BertModel(hf.BertConfig(**_SMALL), add_pooling_layer=False), ((1, 128), _TOKENS)),
     "gpt2": lambda: (
         hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=2048, n_layer=6, use_cache=False)),
@@ -63,10 +64,7 @@ OTHERS = {
 }
 LARGE = {
     "resnet18_1024": lambda: (TWINS["resnet18"]()[0], ((1, 3, 1024, 1024), "float32")),
-    "mobilenet_v2_720p": lambda: (
-        hf.MobileNetV2ForImageClassification(hf.MobileNetV2Config(num_labels=1000)),
-        ((1, 3, 720, 1280), "float32"),
-    ),
+    "mobilenet_v2_720p": lambda: (TWINS["mobilenet_v2"]()[0], ((1, 3, 720, 1280), "float32")),
     "convnext_768": lambda: (OTHERS["convnext"]()[0], ((1, 3, 768, 768), "float32")),
     "vgg_600": lambda: (_vgg((32, 64, 128, 256)), ((1, 3, 600, 800), "float32")),
     "vit_512": lambda: (

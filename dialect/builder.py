@@ -169,6 +169,24 @@ class Builder:
         inner.op("scf.yield", yielded if carried and yielded else [])
         return list(op.results)
 
+    def parallel(
+        self, count: Index, body: Callable[[Builder, Value], object], inits: Sequence[Value] = ()
+    ) -> Operation:
+        """An `scf.parallel` from 0 to `count`. With `inits`, the body must end in its reduction."""
+        bounds = [*map(self.materialize, (0, count, 1))]
+        op = self.op("scf.parallel", [*bounds, *inits], types_of(inits), segments=[1, 1, 1, len(inits)], regions=1)
+        block = self.block(op, [self.index])
+        body(inner := self.inside(block), block.arguments[0])
+        if not inits:
+            inner.op("scf.reduce")
+        return op
+
+    def run_of(self, count: Index, number: Index, runs: Index) -> tuple[Value, Value]:
+        """The start and the end of one of several nearly equal runs of `count` items. None is longer than the first."""
+        ends = (self.add(self.mul(count, boundary), self.add(runs, -1)) for boundary in (number, self.add(number, 1)))
+        start, stop = (self.binary("divui", end, runs) for end in ends)
+        return start, stop
+
     def when(self, condition: Value, body: Callable[[Builder], object]) -> None:
         inner = self.inside(self.block(self.op("scf.if", [condition], regions=2), []))
         body(inner)

@@ -15,6 +15,8 @@ from .units import Bytes
 FORMAT_VERSION = 1
 
 ARENA, SLOT, KEEP = "bufplan.arena", "bufplan.slot", "bufplan.keep"
+SHARE = "bufplan.share"
+"""The part of a block of bytes that is one worker's arena."""
 SUM = "bufplan.sum"
 """In the body of a linalg op: its first operand, plus its second for each iteration of the op's reductions."""
 MOVE = "bufplan.move"
@@ -31,6 +33,8 @@ OWNED = "bufplan.owned"
 """On an alloc or call that came from tensors: nothing frees its buffer unless we do."""
 WAS_FREED = "bufplan.was_freed"
 """On a function whose own frees we have taken over: it came with a peak, which no rewrite may raise."""
+ORDERING = "bufplan.ordering"
+"""On a function whose plan lets independent ops run at once: "dependency"."""
 WAS_SLOT = "planned_slot"
 """On a `memref.view` that was a slot, in a function whose types do not show that slots are apart."""
 ARENA_ARGUMENT = "bufplan.arena"
@@ -64,6 +68,17 @@ irdl.dialect @bufplan {
     irdl.operands(arena: %bytes, run_time: variadic %index)
     irdl.results(buffer: %buffer)
     irdl.attributes {"offset" = %offset}
+  }
+  irdl.operation @share {
+    %index = irdl.is index
+    %block = irdl.base "!builtin.memref"
+    %bytes = irdl.base "!builtin.memref"
+    %workers = irdl.base "#builtin.integer"
+    %width = irdl.base "#builtin.integer"
+    %alignment = irdl.base "#builtin.integer"
+    irdl.operands(block: %block, run_time: variadic %index)
+    irdl.results(arena: %bytes)
+    irdl.attributes {"workers" = %workers, "pointer_width" = %width, "alignment" = %alignment}
   }
   irdl.operation @sum {
     %integer = irdl.base "!builtin.integer"
@@ -118,6 +133,32 @@ class Arena:
         return cls(op, static_bytes(type_), _alignment(op), int_attribute(op, "pointer_width"), is_result)
 
 
+@dataclass(frozen=True)
+class Share:
+    """A `bufplan.share`: the `worker`-th of the `workers` equal parts that `block` starts with."""
+
+    block: Value
+    sizes: Sequence[Value]
+    """That of a part, if its type does not tell."""
+    worker: Value
+    workers: int
+    alignment: int
+    pointer_width: int
+
+    def create(self, builder: Builder, type_: Type) -> Value:
+        attributes = {"workers": self.workers, "alignment": self.alignment, "pointer_width": self.pointer_width}
+        return builder.op(SHARE, [self.block, *self.sizes, self.worker], [type_], attributes).result
+
+    @classmethod
+    def read(cls, op: Operation) -> Share:
+        (block, *rest), type_ = op.operands, op.result.type
+        if not is_byte_buffer(block.type) or not is_byte_buffer(type_) or len(rest) != 2 - type_.has_static_shape:
+            message = "a share and its block are memrefs of i8 of rank 1; it takes its size if dynamic, and a worker"
+            raise BufplanError(message, op.location)
+        workers, width = int_attribute(op, "workers"), int_attribute(op, "pointer_width")
+        return cls(block, rest[:-1], rest[-1], workers, _alignment(op), width)
+
+
 def is_byte_buffer(type_: Type) -> bool:
     return type_.rank == 1 and str(type_.element_type) == "i8" and is_identity(type_)
 
@@ -151,6 +192,8 @@ class Slot:
     """Slots of one pool have the same members, and keep apart through `held`."""
     reserved: Bytes | None = None
     """The bytes set aside, if the type does not tell and they are known."""
+    color: str | None = None
+    """Slots of different colours share no bytes."""
 
     def starts(self, builder: Builder) -> list[Index]:
         """Where each member lies in the arena."""
@@ -163,6 +206,7 @@ class Slot:
             "members": list(self.offsets[1:]) or None,
             "pool": self.pool,
             "reserved": self.reserved,
+            "color": self.color,
             "shifted": builder.ir.UnitAttr.get() if self.shifts else None,
         }
         operands = [self.arena, *self.sizes, *self.shifts, *self.held]
@@ -185,7 +229,8 @@ class Slot:
         if not is_byte_buffer(arena.type) or not is_identity(type_):
             raise BufplanError("a slot has the identity layout, and its arena is a memref of i8 of rank 1", op.location)
         pool, reserved = (None if attr is None else attr.value for attr in (pool, reserved))
-        return cls(arena, offsets, _alignment(op), rest[:sizes], rest[sizes:shifts], rest[shifts:], pool, reserved)
+        run_time, color = (rest[:sizes], rest[sizes:shifts], rest[shifts:]), attribute(op, "color")
+        return cls(arena, offsets, _alignment(op), *run_time, pool, reserved, None if color is None else str(color))
 
 
 def declare_arena_argument(function: Operation, alignment: int, pointer_width: int) -> None:

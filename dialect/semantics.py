@@ -13,7 +13,7 @@ from .bindings import body_of, has_uses, listed
 from .errors import BufplanError, read_file
 from .handles import Operation
 from .structured import Structured, input_count
-from .traits import give_traits, traits_of
+from .traits import TEAMS, give_traits, traits_of
 
 READ, WRITE, OVERWRITE, FREE, CAPTURE = 1, 2, 4, 8, 16
 
@@ -66,6 +66,8 @@ _VIEW = OpSemantics(aliases={0: (0,)})
 _READ, _WRITE = OpSemantics(reads="all"), OpSemantics(writes="all")
 _STORE = OpSemantics(captures=(0,), writes=(1,))
 _UPDATE = OpSemantics(reads="all", writes="all")
+_SYNCHRONIZES = OpSemantics(side_effects=True)
+_ON_A_TEAM = OpSemantics(captures="all", side_effects=True)
 
 
 def _linalg(op: Operation) -> OpSemantics:
@@ -107,6 +109,11 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("scf", "if index_switch execute_region", OpSemantics(regions="once")),
     "scf.for": OpSemantics(regions="repeat"),
     "scf.while": OpSemantics(regions="while"),
+    **_each("async", "execute await await_all create_group add_to_group", _SYNCHRONIZES),
+    **_each("omp", "barrier taskwait taskyield flush terminator", _SYNCHRONIZES),
+    **_each("omp", "task atomic.read atomic.write atomic.update atomic.capture", replace(_UPDATE, side_effects=True)),
+    # A memref in a clause may be copied, or combined with others, by a region that stands elsewhere.
+    **_each("omp", TEAMS, _ON_A_TEAM),
     **_each("cf", "br cond_br switch", PURE),
     **dict.fromkeys(("cf.assert", "ub.unreachable"), OpSemantics(side_effects=True)),
     **_each("func", "return constant", PURE),
@@ -119,6 +126,7 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     **_each("linalg", "yield index", PURE),
     "bufplan.arena": PURE,
     "bufplan.slot": PURE,
+    "bufplan.share": OpSemantics(reads=(0,), writes=(0,)),
     "bufplan.move": OpSemantics(reads=(0,), overwrites=(1,)),
     "bufplan.keep": replace(_READ, side_effects=True),
 }

@@ -30,6 +30,8 @@ class Traits:
     casts: bool = False  # Its result has the shape of its first operand.
     copies: bool = False  # It has no body, and copies its first operand to its second.
     reshapes: bool = False  # A whole view in the same order: a cast, or an op with a `reassociation`.
+    on_threads: bool = False  # Other threads run its regions, and may hand each other data through any buffer.
+    is_task: bool = False  # They go on after the op.
     destination: int | None = None  # The operand whose shape its result has, and whose buffer that may get.
     sliced: int | None = None  # The operand of which its offsets, sizes and strides pick a part.
     first_size: int | None = None  # The operand at which its result's dynamic sizes begin.
@@ -84,8 +86,13 @@ give_traits("memref.alloc memref.alloca tensor.empty tensor.generate", fresh=Tru
 give_traits("bufferization.alloc_tensor", fresh=True, first_size=0)
 give_traits("tensor.pad tensor.concat tensor.from_elements tensor.splat", fresh=True)
 give_traits("bufplan.arena", first_size=0)
-give_traits("bufplan.slot tensor.splat", first_size=1)
+give_traits("bufplan.slot bufplan.share tensor.splat", first_size=1)
 give_traits("memref.view", first_size=2)
+
+TEAMS = "parallel teams distribute wsloop simd loop_nest sections section single master masked critical taskgroup"
+"""The ops of `omp` whose regions a thread has left when it goes on."""
+give_traits(" ".join(f"omp.{name}" for name in TEAMS.split()), on_threads=True)
+give_traits("async.execute omp.task", on_threads=True, is_task=True)
 
 give_traits("scf.if scf.index_switch vector.mask", chooses=True)
 give_traits("func.func memref.alloca_scope affine.for affine.if affine.parallel", open_regions=True)

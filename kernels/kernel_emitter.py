@@ -8,17 +8,17 @@ is written: an update in place is right under any schedule.
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
-from ..planning.schedule.machine import Core
+from ..planning.schedule.machine import Machine
 from .cortex_m import DOTS
 from .kernel import COMBINERS, Body, Kernel
 from .schedule import Schedule
 from .vector_body import emit_body
-from .vector_memory import VectorMemory, advance, first_lanes, lane_numbers, shuffle
+from .vector_memory import VectorMemory, advance, constant_vector, first_lanes, overlapped_halves, shuffle
 
 _UNREAD = cast(Value, None)
 
@@ -34,12 +34,19 @@ class _Cursor(NamedTuple):
     """In the rest of a vector loop whose size only the run tells: the lanes that hold elements."""
 
 
+class _Run(NamedTuple):
+    """The one of a loop's runs of tiles that this thread takes."""
+
+    number: Value
+    of: Index
+
+
 _Trip = Callable[[_Cursor, list[Value]], list[Value]]
 
 
 class KernelEmitter:
-    def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool, core: Core) -> None:
-        self.kernel, self.schedule, self.strict, self.core = kernel, schedule, strict, core
+    def __init__(self, kernel: Kernel, schedule: Schedule, strict: bool, machine: Machine) -> None:
+        self.kernel, self.schedule, self.strict, self.machine = kernel, schedule, strict, machine
         self.across = schedule.vector in self.kernel.reductions and not schedule.is_dot
         """Whether the lanes hold partial results, which are combined at the end."""
 
@@ -47,7 +54,31 @@ class KernelEmitter:
         kernel, count = self.kernel, len(self.kernel.elements)
         self.sizes, self.strides, self.scalars = kernel.numbers(arguments)
         self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
+        self.runs: dict[int, _Run] = {}
         start = _Cursor(b, list(arguments[:count]), {}, {})
+        if self.schedule.ways:
+            self._on_threads(start)
+        else:
+            self._in_panels(start)
+
+    def _on_threads(self, start: _Cursor) -> None:
+        b, least = start.b, self.schedule.least_iterations
+        is_large = b.compare("uge", reduce(b.mul, self.sizes), least) if least else None
+
+        def if_large(count: int) -> Index:
+            return count if is_large is None else b.select(is_large, count, 1)
+
+        ways = {loop: if_large(count) for loop, count in self.schedule.ways}
+
+        def part(inner: Builder, number: Value) -> None:
+            for loop, count in ways.items():
+                self.runs[loop] = _Run(inner.binary("remui", number, count), count)
+                number = inner.binary("divui", number, count)
+            self._in_panels(start._replace(b=inner))
+
+        b.parallel(if_large(math.prod(count for _, count in self.schedule.ways)), part)
+
+    def _in_panels(self, start: _Cursor) -> None:
         if self.schedule.block is None:
             self._parallel(start, 0)
             return
@@ -59,7 +90,7 @@ class KernelEmitter:
             self.sizes[loop] = step if even else inner.binary("minui", step, inner.binary("subi", size, i))
             self._parallel(self._move(start._replace(b=inner), loop, i, 1), 0)
 
-        b.loop(0, size, step, block)
+        start.b.loop(0, size, step, block)
 
     def _move(self, at: _Cursor, loop: int, index: Index, span: int) -> _Cursor:
         b = at.b
@@ -72,6 +103,7 @@ class KernelEmitter:
         b, size, schedule = at.b, self.sizes[loop], self.schedule
         tile = schedule.span(loop)
         rest = size % tile if isinstance(size, int) else dict(schedule.rests).get(loop)
+        whole = b.binary("subi", size, b.binary("remui", size, tile)) if rest is None else b.add(size, -rest)
 
         def trip(step: int, start: _Cursor, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
             return body(self._move(start._replace(b=inner), loop, i, step), values)
@@ -80,19 +112,25 @@ class KernelEmitter:
             filled = inner.binary("minui", schedule.lanes, inner.binary("subi", size, i))
             return trip(schedule.lanes, at._replace(filled=filled), inner, i, values)
 
-        if rest is None:
-            end = b.binary("subi", size, b.binary("remui", size, tile))
-            carried = b.loop(0, end, tile, partial(trip, tile, at), carried)
+        def finish(inner: Builder) -> list[Value]:
+            if rest is not None:
+                return body(self._move(at._replace(b=inner), loop, whole, rest), carried)
             if loop == schedule.vector and schedule.lanes > 1 and not self.kernel.body.may_trap:
-                return b.loop(end, size, schedule.lanes, masked_trip, carried)
-            return b.loop(end, size, 1, partial(trip, 1, at), carried)
-        whole = b.add(size, -rest)
-        if isinstance(size, int) and not schedule.rolls(self.kernel, loop):
-            for index in range(0, size - rest, tile):
+                return inner.loop(whole, size, schedule.lanes, masked_trip, carried)
+            return inner.loop(whole, size, 1, partial(trip, 1, at), carried)
+
+        if run := self.runs.get(loop):
+            first, stop = b.run_of(b.binary("divui", whole, tile), *run)
+            b.loop(b.mul(first, tile), b.mul(stop, tile), tile, partial(trip, tile, at))
+            if rest != 0:
+                b.when(b.compare("eq", run.number, b.add(run.of, -1)), finish)
+            return []
+        if isinstance(whole, int) and not schedule.rolls(self.kernel, loop):
+            for index in range(0, whole, tile):
                 carried = body(self._move(at, loop, index, tile), carried)
         else:
             carried = b.loop(0, whole, tile, partial(trip, tile, at), carried)
-        return body(self._move(at, loop, whole, rest), carried) if rest else carried
+        return carried if rest == 0 else finish(b)
 
     def _parallel(self, at: _Cursor, depth: int) -> list[Value]:
         if depth == len(self.schedule.order):
@@ -123,8 +161,23 @@ class KernelEmitter:
         stride = 0 if self.schedule.vector is None else self.strides[self.schedule.vector][memref]
         return advance(at.b, at.pointers[memref], offset, self.memory[memref].stored), stride
 
+    def _in_halves(self, at: _Cursor, point: dict[int, int]) -> int | None:
+        """The count of a vector with spare lanes, if it holds its elements as `overlapped_halves`."""
+        count, lanes = self._shape(at, point)
+        return count if isinstance(count, int) and count < lanes and not self.machine.has_fast_masks else None
+
     def _load(self, at: _Cursor, memref: int, point: dict[int, int]) -> Value:
-        return self.memory[memref].load(at.b, *self._access(at, memref, point), *self._shape(at, point))
+        memory, place, (count, lanes) = self.memory[memref], self._access(at, memref, point), self._shape(at, point)
+        if halved := self._in_halves(at, point):
+            return memory.load_halves(at.b, *place, halved, lanes)
+        return memory.load(at.b, *place, count, lanes)
+
+    def _store(self, at: _Cursor, memref: int, point: dict[int, int], value: Value) -> None:
+        memory, place = self.memory[memref], self._access(at, memref, point)
+        if halved := self._in_halves(at, point):
+            memory.store_halves(at.b, value, *place, halved)
+        else:
+            memory.store(at.b, value, *place, self._shape(at, point)[0])
 
     def _tile(self, at: _Cursor) -> None:
         b, kernel = at.b, self.kernel
@@ -140,7 +193,7 @@ class KernelEmitter:
                 values_of[kernel.finish.outputs[0]] = self._apply(at, kernel.finish, point, {output: value})
             stores += ((point, memref, final) for memref, final in values_of.items())
         for point, memref, final in stores:
-            self.memory[memref].store(b, final, *self._access(at, memref, point), self._shape(at, point)[0])
+            self._store(at, memref, point, final)
 
     def _first_value(self, at: _Cursor, point: dict[int, int], output: int) -> Value:
         kernel = self.kernel
@@ -162,7 +215,7 @@ class KernelEmitter:
         b, (_, lanes) = at.b, self._shape(at, point)
         scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
         index = self._indexer(at, point, lanes)
-        return emit_body(b, body, elements + scalars, lanes, index, self.strict, contract, self.core)
+        return emit_body(b, body, elements + scalars, lanes, index, self.strict, contract, self.machine.core)
 
     def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
         if depth == len(self.kernel.reductions):
@@ -200,7 +253,7 @@ class KernelEmitter:
         return [value for number in sorted(slots) for value in slots[number]]
 
     def _add_dots(self, at: _Cursor, values: list[Value]) -> list[Value]:
-        b, dot, sums = at.b, DOTS[self.core], list(values)
+        b, dot, sums = at.b, DOTS[self.machine.core], list(values)
         count = at.spans[cast(int, self.schedule.vector)]
         loaded: dict[Hashable, list[Value]] = {}
         for number, point in self._points_in_turn(at):
@@ -231,7 +284,8 @@ class KernelEmitter:
             same = b.value("vector.broadcast", [b.materialize(start)], type_)
             if loop is None or loop != self.schedule.vector:
                 return same
-            return b.binary("addi", same, lane_numbers(b, lanes, b.index))
+            held = overlapped_halves(count) if (count := self._in_halves(at, point)) else range(lanes)
+            return b.binary("addi", same, constant_vector(b, [*held, *[0] * (lanes - len(held))], b.index))
 
         return index
 

@@ -32,6 +32,10 @@ class Schedule:
     """Whether the vector loop is a reduction whose lanes are added at once, to sums that are scalars."""
     unrolled: int = 1
     """The innermost reduction has no loop up to this many trips."""
+    ways: tuple[tuple[int, int], ...] = ()
+    """The loops whose tiles are divided among threads, each with the number of its runs."""
+    least_iterations: int = 0
+    """With fewer in all, one thread does the work."""
     cycles: float = field(default=0, compare=False)
 
     def span(self, loop: int) -> int:
@@ -48,14 +52,14 @@ class Schedule:
         return size is None or size // self.span(loop) > (self.unrolled if kernel.reductions[-1:] == [loop] else 1)
 
 
-def _size(kernel: Kernel, loop: int) -> int:
+def typical_size(kernel: Kernel, loop: int) -> int:
     return max(typical(kernel.loops[loop].size), 1)
 
 
-def _footprint(kernel: Kernel, memref: int) -> int:
+def footprint(kernel: Kernel, memref: int) -> int:
     strides = [abs(typical(loop.strides[memref])) for loop in kernel.loops]
-    reach = 1 + sum((_size(kernel, d) - 1) * stride for d, stride in enumerate(strides))
-    count = math.prod(_size(kernel, d) for d, stride in enumerate(strides) if stride)
+    reach = 1 + sum((typical_size(kernel, d) - 1) * stride for d, stride in enumerate(strides))
+    count = math.prod(typical_size(kernel, d) for d, stride in enumerate(strides) if stride)
     return min(reach, count) * kernel.element_size(memref)
 
 
@@ -65,7 +69,7 @@ def _work(kernel: Kernel, body: Body, is_reduction: bool = False) -> Work:
 
 
 def _nest(kernel: Kernel, reassociate: bool) -> Nest:
-    sizes = tuple(_size(kernel, d) for d in range(len(kernel.loops)))
+    sizes = tuple(typical_size(kernel, d) for d in range(len(kernel.loops)))
     width = max(map(kernel.element_size, range(len(kernel.elements))))
     may_cross = (combiner := kernel.combiner()) is not None and (reassociate or combiner != "addf")
     edges = tuple(_work(kernel, edge) for edge in (kernel.start, kernel.finish) if edge)
@@ -90,14 +94,14 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     if not reductions or len(inputs) < 2:
         return replace(plain, order=tuple(order))
     # The largest input is read once: a panel of it stays in the cache while the other loops run.
-    large = max(inputs, key=lambda memref: _footprint(kernel, memref))
+    large = max(inputs, key=lambda memref: footprint(kernel, memref))
     order.sort(key=lambda d: (stride(large, d) == 0, -sum(stride(m, d) != 0 for m in inputs)))
     first, block, prefetch = reductions[0], None, None
     if machine.has_cache and stride(large, first) * kernel.element_size(large) >= _FAR and first != vector:
-        rows = math.prod(_size(kernel, d) for d in reductions[:-1] or reductions)
+        rows = math.prod(typical_size(kernel, d) for d in reductions[:-1] or reductions)
         if rows > _MOST_ROWS and loops[first].number is None and kernel.stores_sums:
             pieces = -(-rows // _PANEL_ROWS)
-            block = first, -(-_size(kernel, first) // pieces)
+            block = first, -(-typical_size(kernel, first) // pieces)
         if vector is not None and loops[vector].strides[large] == 1 and len(reductions) == 1:
             prefetch = large, _TILES_AHEAD * lanes * tile.get(vector, 1)
     return replace(plain, order=tuple(order), block=block, prefetch=prefetch)

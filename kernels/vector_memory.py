@@ -23,18 +23,24 @@ def shuffle(b: Builder, left: Value, right: Value, mask: Sequence[int]) -> Value
     return b.value("vector.shuffle", [left, right], type_, mask=list(mask))
 
 
-def lane_numbers(b: Builder, lanes: int, element: Type) -> Value:
-    type_ = b.ir.VectorType.get([lanes], element)
-    numbers = b.ir.DenseElementsAttr.get([b.ir.IntegerAttr.get(element, lane) for lane in range(lanes)], type=type_)
-    return b.value("arith.constant", [], type_, value=numbers)
+def constant_vector(b: Builder, numbers: Sequence[int], element: Type) -> Value:
+    type_ = b.ir.VectorType.get([len(numbers)], element)
+    value = b.ir.DenseElementsAttr.get([b.ir.IntegerAttr.get(element, number) for number in numbers], type=type_)
+    return b.value("arith.constant", [], type_, value=value)
 
 
 def first_lanes(b: Builder, count: Index, lanes: int) -> Value:
     """The mask that is true in the first `count` lanes."""
-    numbers = lane_numbers(b, lanes, b.integer(32))
+    numbers = constant_vector(b, range(lanes), b.integer(32))
     limit = b.value("vector.broadcast", [b.cast_index(b.materialize(count), b.integer(32))], numbers.type)
     type_ = b.ir.VectorType.get([lanes], b.integer(1))
     return b.value("arith.cmpi", [numbers, limit], type_, predicate=PREDICATES.index("ult"))
+
+
+def overlapped_halves(count: int) -> list[int]:
+    """The elements of a run whose length is no power of two, as its start and its end: two runs whose length is one."""
+    half = 1 << count.bit_length() - 1
+    return [*range(half), *range(count - half, count)]
 
 
 class VectorMemory:
@@ -74,6 +80,21 @@ class VectorMemory:
         if self.stored == self.element:
             return value
         return b.value(self._conversions[0], [value], vector([lanes], self.element))
+
+    def load_halves(self, b: Builder, pointer: Value, stride: Index, count: int, lanes: int) -> Value:
+        """In the order of `overlapped_halves`. That needs no mask, which is slow or missing on many cores."""
+        half = len(overlapped_halves(count)) // 2
+        if isinstance(stride, int) and stride == 0:
+            return self.load(b, pointer, 0, count, lanes)
+        last = advance(b, pointer, b.mul(stride, count - half), self.stored)
+        low, high = (self.load(b, start, stride, half, half) for start in (pointer, last))
+        return shuffle(b, low, high, [*range(2 * half), *[-1] * (lanes - 2 * half)])
+
+    def store_halves(self, b: Builder, value: Value, pointer: Value, stride: Index, count: int) -> None:
+        half = len(overlapped_halves(count)) // 2
+        last = advance(b, pointer, b.mul(stride, count - half), self.stored)
+        for start, first in ((pointer, 0), (last, half)):
+            self.store(b, shuffle(b, value, value, range(first, first + half)), start, stride, half)
 
     def _places(self, b: Builder, pointer: Value, stride: Index, count: Index, lanes: int) -> list[Value]:
         """One for each element. Where the run tells how many there are, the spare lanes repeat the last."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..analysis.liveness import BY_MEMORY_SPACE, Ordering
 from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
 from ..planning.schedule.machine import Core
@@ -53,9 +54,13 @@ class Plan(Pipeline):
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
     heap: bool = option(True, "use no arena where it would lie idle beside buffers that must stay on the heap")
+    workers: int = option(0, "share parallel loops among this many, each with its own scratch; 0 leaves it on the heap")
+    ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
+    colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
 
     def expand(self) -> str:
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
+        settings += f" workers={self.workers} ordering={self.ordering} colorer={self.colorer}"
         heap = self.heap and self.memory_limit is None
         plan = f"plan-memory{{borrow-results heap={heap} {settings}}}"
         on_memrefs = _on_memrefs(self.alignment >= 64, heap and not self.io_in_arena)
@@ -116,13 +121,15 @@ class ToLLVM(Pipeline):
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
-    def to_loops(self) -> str:
-        settings = f"vector-bits={self.vector_bits} core={self.core} strict-fp={self.strict_fp}"
+    def to_parallel_loops(self, threads: int = 1) -> str:
+        settings = f"vector-bits={self.vector_bits} core={self.core} strict-fp={self.strict_fp} threads={threads}"
         kernels = f"emit-kernels{{{settings}}}," if self.kernels else ""
         return (
-            f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,legalize-views,convert-linalg-to-loops,"
-            "scf-forall-to-for,lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,simplify,widen-sub-byte"
+            f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,legalize-views,convert-linalg-to-loops"
         )
+
+    def to_loops(self) -> str:
+        return "scf-forall-to-for,lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,simplify,widen-sub-byte"
 
     def to_llvm(self, memref_options: str = "") -> str:
         width = f"index-bitwidth={self.pointer_width}"
@@ -137,4 +144,4 @@ class ToLLVM(Pipeline):
         )
 
     def expand(self) -> str:
-        return f"{self.to_loops()},{self.to_llvm()}"
+        return f"{self.to_parallel_loops()},{self.to_loops()},{self.to_llvm()}"

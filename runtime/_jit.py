@@ -29,6 +29,7 @@ from .boundary import Boundary
 from .codegen import Lowered, emit_object, lower, optimize
 from .signature import Signature, export_only, find_entry
 from .target import Target
+from .threads import Threads, openmp_symbols
 
 _Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -42,6 +43,7 @@ class MemoryUse(NamedTuple):
 
 
 _PLANNING = ("bufplan-optimize", "bufplan-plan", "fit-memory")
+_PLACING = ("bufplan-optimize", "bufplan-plan", "plan-memory")
 _SCHEDULING = (*_PLANNING, "bufplan-reuse", "split-peak")
 
 
@@ -55,17 +57,18 @@ def jit(
     shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
     donate: bool | Collection[Key] = False,
+    threads: int = 1,
 ) -> Any:
     """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an `ir.Module`, left unchanged.
 
     Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
-    tensors it leaves are bufferized. `progress` is told of each stage.
+    tensors it leaves are bufferized. `progress` is told of each stage. Each call runs on `threads` threads.
     """
     if not isinstance(donate, bool | Collection) or isinstance(donate, str):
         raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
     arguments = Arguments(shapes or {}, max_shapes or {}, donate)
     entries = [entry] if isinstance(entry, str) else list(entry)
-    functions = compile_entries(load(source), entries, pipeline, strict_fp, progress, {}, arguments)
+    functions = compile_entries(load(source), entries, pipeline, strict_fp, progress, {}, arguments, threads)
     return functions[entry] if isinstance(entry, str) else functions
 
 
@@ -87,6 +90,7 @@ def _link(
     with contextlib.suppress(OSError):  # It has the arithmetic that hardware lacks, as on `f128`.
         ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
     symbols = heap.SYMBOLS | {name: array.ctypes.data for name, array in lowered.data.items()}
+    symbols |= openmp_symbols() if lowered.is_threaded else {}
     for value in (*module.functions, *module.global_variables):
         known = value.name.startswith("llvm.") or value.name in symbols or not value.is_declaration
         if not known and not hasattr(ctypes.CDLL(None), value.name):
@@ -140,12 +144,14 @@ def compile_entries(
     progress: Callable[[str], object],
     defaults: dict[str, str],
     arguments: Arguments,
+    threads: int = 1,
 ) -> dict[str, JitFunction]:
-    root, target = module.operation, Target.host()
+    root, target, team = module.operation, Target.host(), Threads(threads)
     progress("optimizing")
     export_only(root, entries)
     own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
     own |= {name: f"{own[name]} share-arena" for name in _PLANNING}
+    own |= {name: f"{own.get(name, '')} workers={threads}" for name in _PLACING}
     defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
     run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
@@ -157,7 +163,7 @@ def compile_entries(
         prepared = [_prepare(root, entry) for entry in entries]
     symbols = [symbol for entry in prepared for symbol in entry.symbols.values()]
     progress("emitting kernels")
-    lowered = lower(root, symbols, target, strict_fp, in_process=True)
+    lowered = lower(root, symbols, target, strict_fp, team, in_process=True)
     progress("generating machine code")
     library = _link(optimize(lowered.text, target, symbols), target, symbols, lowered, prepared[0].signature.place)
     code = _Code(library, lowered, threading.local())

@@ -21,6 +21,7 @@ from .codegen import emit_object, lower, optimize
 from .footprint import TELLS_ITS_FRAME, Footprint, footprint_of, frame_sizes
 from .signature import export_only
 from .target import Target
+from .threads import Threads
 
 _TELLS_ITS_FRAME = '"{}"="{}"'.format(*TELLS_ITS_FRAME)
 
@@ -41,6 +42,8 @@ class Compiled:
     module: llvm.ModuleRef
     code: bytes
     footprint: Footprint
+    threads: Threads
+    """One, if nothing in the program is worth more."""
 
     @property
     def arena_bytes(self) -> int | None:
@@ -104,6 +107,7 @@ def compile_module(
     planning: str,
     allow_heap: bool,
     strict_fp: bool,
+    threads: Threads,
     progress: Callable[[str], object],
 ) -> Compiled:
     """`name` is a C identifier. `planning` holds options of `bufplan-plan`."""
@@ -114,7 +118,8 @@ def compile_module(
     run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
     machine = f"pointer-width={width} vector-bits={target.vector_bits} core={target.core} alignment={target.alignment}"
-    run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} share-arena heap={allow_heap}}}")
+    settings = f"share-arena heap={allow_heap} workers={threads.count}"
+    run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} {settings}}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))
@@ -129,7 +134,7 @@ def compile_module(
         kinds = {RUN: 3} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
         functions |= {f"{stem}_{kind}": (symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()}
     progress("emitting kernels")
-    lowered = lower(root, [inner for inner, _ in functions.values()], target, strict_fp, in_process=False)
+    lowered = lower(root, [inner for inner, _ in functions.values()], target, strict_fp, threads, in_process=False)
     text = lowered.text
     for exported, (inner, count) in functions.items():
         if exported in lowered.externals:
@@ -140,4 +145,6 @@ def compile_module(
     with frame_sizes() as frames:
         code = emit_object(optimized, target)
     footprint = footprint_of(optimized, code, frames, functions, target)
-    return Compiled(made, lowered.reasons, target, optimized, code, footprint)
+    if not lowered.is_threaded:
+        return Compiled(made, lowered.reasons, target, optimized, code, footprint, Threads())
+    return Compiled(made, lowered.reasons, target, optimized, code, footprint._replace(stack=None), threads)

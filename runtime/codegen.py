@@ -18,6 +18,7 @@ from .extrema import expand_extrema
 from .failures import Failures
 from .footprint import TELLS_ITS_FRAME
 from .target import Target
+from .threads import SPREAD, Parts, Threads
 from .x87 import round_each_result
 
 _REFERENCES = {
@@ -35,6 +36,7 @@ class Lowered:
     externals: dict[str, str]
     """The place where each external function is declared."""
     data: dict[str, np.ndarray]
+    is_threaded: bool
 
 
 def _rename_definitions(root: Operation, entries: Collection[str]) -> None:
@@ -57,14 +59,18 @@ def _ask_for_frames(root: Operation) -> None:
         op.attributes["passthrough"] = ir.ArrayAttr.get([*(attribute(op, "passthrough") or ()), wanted])
 
 
-def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: bool, in_process: bool) -> Lowered:
+def lower(
+    root: Operation, entries: Collection[str], target: Target, strict_fp: bool, threads: Threads, in_process: bool
+) -> Lowered:
     """Code that runs `in_process` calls our allocator, and finds its large constants in our memory."""
     from mlir.dialects.llvm import translate_module_to_llvmir
 
     options = ToLLVM(True, target.vector_bits, strict_fp, target.pointer_width, target.core)
     with root.context, root.location:
         _rename_definitions(root, entries)
-        run_pipeline(root, f"symbol-dce,{options.to_loops()}")
+        run_pipeline(root, f"symbol-dce,{options.to_parallel_loops(threads.count)}")
+        parts = Parts(root, threads.count)
+        run_pipeline(root, options.to_loops())
         failures = Failures(root, entries)
         to_llvm = options.to_llvm("use-generic-functions" if in_process else "")
         run_pipeline(root, to_llvm, verify=False)  # It is verified once, below.
@@ -73,6 +79,7 @@ def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: 
         for op in sorted(foreign, key=lambda op: op.name.startswith(("builtin.", "func."))):
             raise BufplanError(f"'{op.name}' cannot be lowered to LLVM", op.location)
         failures.thread_status()
+        parts.spread()
         if not target.has_ieee_extrema:
             expand_extrema(root)
         if target.uses_x87:
@@ -84,13 +91,25 @@ def lower(root: Operation, entries: Collection[str], target: Target, strict_fp: 
     externals = {symbol_name(op): place_of(op.location) for op in declarations}
     try:
         root.verify()
-        return Lowered(translate_module_to_llvmir(root), failures.reasons, externals, data)
+        text = translate_module_to_llvmir(root)
+        text = _with_threads(text, threads) if parts.names else text
+        return Lowered(text, failures.reasons, externals, data, bool(parts.names))
     except (ir_of(root).MLIRError, ValueError, RuntimeError) as error:
         raise BufplanError(f"cannot translate to LLVM IR: {error}", root.location) from None
 
 
 def _library(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text()
+
+
+def _with_threads(text: str, threads: Threads) -> str:
+    """Defines the function that spreads the parts of a loop."""
+    own, on_openmp = _library("threads.ll").split("; A parallel-for on OpenMP's runtime.")
+    if threads.parallel_for:
+        own = own.replace("@bufplan.parallel_for", f"@{threads.parallel_for}")
+    else:
+        own = re.sub("declare .*", "", own) + on_openmp.replace("THREADS", str(threads.count))
+    return re.sub(rf"declare void @{SPREAD}\(.*", "", text) + own
 
 
 def _internalize(module: llvm.ModuleRef, chosen: Callable[[str], bool]) -> None:

@@ -11,6 +11,7 @@ from ..dialect.errors import BufplanError
 from .aot import Compiled, Entry
 from .buffer_info import BufferKind
 from .signature import Parameter
+from .threads import Threads
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
@@ -142,6 +143,14 @@ def _quantization(entry: Entry) -> str:
     return macros and f"\n/* An element q stands for the real number SCALE * (q - ZERO_POINT). */\n{macros}\n"
 
 
+def _threads(threads: Threads, upper: str) -> str:
+    if threads.count == 1:
+        return ""
+    if threads.need_openmp:
+        return f"\n/* Link with OpenMP's runtime, as by -fopenmp. */\n#define {upper}_THREADS {threads.count}\n"
+    return _template("parallel_for.h.in", NAME=upper, count=threads.count, function=threads.parallel_for)
+
+
 def header_text(compiled: Compiled, name: str, class_name: str) -> str:
     if len(compiled.entries) == 1:
         return _entry_text(compiled, compiled.entries[0], class_name)
@@ -194,7 +203,7 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),
         queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
-        macros=_donations(entry) + _offsets(entry) + _quantization(entry),
+        macros=_donations(entry) + _offsets(entry) + _quantization(entry) + _threads(compiled.threads, upper),
         cls=_class(entry, class_name),
         **_describe(name, "arg", signature.arguments),
         **_describe(name, "result", signature.results),

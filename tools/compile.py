@@ -12,6 +12,7 @@ from ..pipelines.source import new_context
 from ..runtime.aot import compile_module
 from ..runtime.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
 from ..runtime.target import Target
+from ..runtime.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
 from ._options import add_planning_options, arguments_of, load_extensions, planning_options
 
@@ -32,14 +33,17 @@ def _parser() -> Parser:
     parser.switch("--test-program", "also write NAME_test.c, which runs and times the function")
     parser.switch("--allow-heap", "call malloc for what cannot be planned")
     parser.switch("--strict-fp", "no reassociation, FMA or approximations")
+    parser.option("--threads", "N", "run on N threads; the object then needs OpenMP's runtime", type=int, default=1)
+    parser.option("--parallel-for", "NAME", "with --threads, call this function of yours in the place of OpenMP")
     add_planning_options(parser, io_in_arena=True)
     return parser
 
 
-def _shared_library(code: bytes) -> bytes:
+def _shared_library(code: bytes, threads: Threads) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in.o").write_bytes(code)
         link = [*shlex.split(os.environ.get("CC", "cc")), "-shared", f"{folder}/in.o", "-o", f"{folder}/out.so", "-lm"]
+        link += ["-fopenmp"] * threads.need_openmp
         try:
             subprocess.run(link, check=True, capture_output=True, text=True)
         except (OSError, subprocess.CalledProcessError) as error:
@@ -60,11 +64,14 @@ def main(arguments: list[str]) -> None:
     class_name = (options.class_name or default).removeprefix("::")
     for part in class_name.split("::"):
         check_identifier(part, "the class name")
+    if options.parallel_for is not None:
+        check_identifier(options.parallel_for, "the name of the parallel-for")
+    threads = Threads(options.threads, options.parallel_for)
     load_extensions(options)
     target = Target.choose(options.target, options.cpu, options.features)
     module = read_module(*read_input(options.source), new_context(options.allow_unregistered_dialect))
     with progress() as show:
-        settings = planning_options(options), options.allow_heap, options.strict_fp
+        settings = planning_options(options), options.allow_heap, options.strict_fp, threads
         compiled = compile_module(module, name, entries, arguments_of(options), target, *settings, show)
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
     size, staged = compiled.arena_bytes, [e.interface for e in compiled.entries if e.interface.stages_results]
@@ -73,7 +80,9 @@ def main(arguments: list[str]) -> None:
         message = f"cannot fit {options.memory_limit} bytes: the least found is {size} bytes{why}"
         raise BufplanError(message, staged[0].signature.place)
     for kind in options.emit:
-        files[name + _SUFFIXES[kind]] = _shared_library(files[f"{name}.o"]) if kind == "shared" else compiled.emit(kind)
+        files[name + _SUFFIXES[kind]] = (
+            _shared_library(compiled.code, compiled.threads) if kind == "shared" else compiled.emit(kind)
+        )
     if options.test_program:
         files[f"{name}_test.c"] = test_program_text(compiled, name).encode()
     try:
@@ -83,3 +92,7 @@ def main(arguments: list[str]) -> None:
     write_outputs({folder / file: data for file, data in files.items()})
     print(f"wrote {', '.join(files)} in {folder}; arena: {'dynamic' if size is None else f'{size:,} bytes'}{why}")
     print(compiled.footprint)
+    if compiled.threads.need_openmp:
+        print(f"it runs on {threads.count} threads: link with -fopenmp")
+    elif compiled.threads != threads and threads.count > 1:
+        print("it runs on one thread, since no loop has enough work for more")

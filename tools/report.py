@@ -35,7 +35,7 @@ def _bytes(size: int | None) -> str:
 
 
 def _arena_lines(arena: ArenaSummary) -> Iterator[str]:
-    inside = ", inside its caller's arena" if arena.kind == "callee" else ""
+    inside = {"callee": ", inside its caller's arena", "worker": ", for each worker"}.get(arena.kind, "")
     yield f"\n@{arena.function}, memory space {arena.space}{inside}"
     yield f"  {len(arena.buffers)} buffers in an arena of {_bytes(arena.size)}"
     if (size := arena.size) is None:

@@ -37,6 +37,7 @@ def _parser() -> Parser:
     parser.option("--pipeline", "TEXT", "passes in place of bufplan-optimize; '' runs unplanned")
     parser.switch("--sanitize", "poison and guard slots, report leaks, and compare with the unplanned run")
     parser.switch("--strict-fp", "no reassociation, FMA or approximations")
+    parser.option("--threads", "N", "run on N threads", type=int, default=1)
     add_planning_options(parser)
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
     return parser
@@ -72,7 +73,7 @@ def main(argv: list[str]) -> None:
     def build(pipeline: str) -> JitFunction:
         module = read_module(data, name, new_context(options.allow_unregistered_dialect))
         with progress() as show:
-            settings = options.strict_fp, show, defaults, arguments_of(options)
+            settings = options.strict_fp, show, defaults, arguments_of(options), options.threads
             return compile_entries(module, [options.entry], pipeline, *settings)[options.entry]
 
     function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)

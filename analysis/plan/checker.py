@@ -12,20 +12,23 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import reduce
 from itertools import combinations
 from operator import or_
 from typing import NoReturn
 
+from ...dialect.bindings import attribute
 from ...dialect.errors import BufplanError, place_of
-from ...dialect.plan import ARENA, MOVE, SLOT, Arena, has_io_in_arena
+from ...dialect.plan import ARENA, MOVE, ORDERING, SHARE, SLOT, Arena, has_io_in_arena
 from ...dialect.semantics import CAPTURE, FREE, OVERWRITE, POINTER, READ, WRITE
 from ...planning.bitsets import bits, with_bit
 from ..guards import contradict
+from ..liveness import Ordering
 from ..points_to import is_for_pools
 from ..program import Function, Program
 from ..snapshot import Op, Point, Segment, Snapshot, ValueId
+from .races import Order, check_shares
 from .slot_geometry import ArenaMap, Doubts, Geometry, Place
 from .term_reader import TermReader
 from .terms import Term
@@ -86,7 +89,7 @@ class _Pointers:
         return found
 
 
-def check_plan(program: Program) -> Doubts:
+def check_plan(program: Program, ordering: Ordering = "sequential") -> Doubts:
     """Raises BufplanError at the first fault. Returns the slots that could not be checked, with the reason."""
     callees: dict[str, _Pointers] = {}
     readers = {function.name: TermReader(function.snapshot) for function in program.functions}
@@ -95,10 +98,14 @@ def check_plan(program: Program) -> Doubts:
         pointers = callees[function.name] = _Pointers(function.snapshot, callees)
         if function.snapshot.named(SLOT):
             geometry = Geometry(readers[function.name], doubts)
+            check_shares(function.snapshot, geometry)
             _check_room(function, geometry, readers)
             arenas = ArenaMap(geometry)
             _check_pools(arenas)
+            _check_colors(arenas)
             _check_contents(function, pointers, arenas)
+            if ordering == "dependency" or attribute(function.handle, ORDERING) is not None:
+                _check_order(function, pointers, arenas)
     return list(dict(reversed(doubts)).items())[::-1]
 
 
@@ -110,7 +117,9 @@ def _check_room(function: Function, geometry: Geometry, readers: dict[str, TermR
         maker, concurrent = snapshot.defining_op(place.arena), place.op.block.concurrent
         if concurrent and not (maker and maker.block.concurrent is concurrent):
             raise BufplanError(f"concurrent iterations would share {place}", place.op.location)
-        if snapshot.types[place.arena].has_static_shape or (maker and maker.name in (ARENA, "memref.alloc")):
+        if concurrent and maker and not (maker.name == SHARE or maker.traits.fresh):
+            geometry.doubts.append((place.op, "we cannot tell that each iteration has an arena of its own"))
+        if snapshot.types[place.arena].has_static_shape or (maker and maker.name in (ARENA, SHARE, "memref.alloc")):
             geometry.require_inside(place)
         elif place.arena in snapshot.arguments and program.is_internal(function):
             passed.append(slot)
@@ -140,6 +149,23 @@ def _check_pools(arenas: ArenaMap) -> None:
                 raise BufplanError(message, high.op.location)
             if low_start != high_start and meetings.of(x, doubtful=True) >> y & 1:
                 arenas.doubts.append((high.op, "we can neither prove nor refute that the members of its pool overlap"))
+
+
+def _check_colors(arenas: ArenaMap) -> None:
+    colored = [place for place in arenas.places.values() if place.slot.color is not None]
+    for a, b in combinations(colored, 2):
+        if a.slot.color != b.slot.color and arenas.meeting(a, b, doubtful=False):
+            raise BufplanError(f"{a} and {b} have different colours, and overlap", b.op.location)
+
+
+def _check_order(function: Function, pointers: _Pointers, arenas: ArenaMap) -> None:
+    """What shares bytes must be accessed in an order that dependences enforce."""
+    order = Order(function, pointers.name_of)
+    for a, b in _Checker(function, pointers, arenas, doubtful=False).races(order):
+        other = f"'{a.name}' at {place_of(a.location)}"
+        raise BufplanError(f"'{b.name}' and {other} may run at once, on slots that share bytes", b.location)
+    for _, b in _Checker(function, pointers, arenas, doubtful=True).races(order):
+        arenas.doubts.append((b, "we can neither prove nor refute that it shares bytes with an op that runs meanwhile"))
 
 
 def _check_contents(function: Function, pointers: _Pointers, arenas: ArenaMap) -> None:
@@ -264,6 +290,27 @@ class _Checker:
             return False
         return not contradict(self.guards[a], self.guards[b]) and self.arenas.meeting(x, y, self.doubtful) is not None
 
+    def races(self, order: Order) -> Iterator[tuple[Op, Op]]:
+        """Pairs of accesses that nothing orders, by names that may be different buffers on the same bytes."""
+        users: dict[ValueId, list[Op]] = defaultdict(list)
+        for point, found in self.accesses.items():
+            for name, _ in found:
+                users[name] += [op] if (op := self.snapshot.ops[point]).name != "func.return" else []
+        for name in users.keys() & self.slots_of.keys():
+            family, landed = self._victims(name)
+            older = (self.names[bit] for bit in bits(family) if self._outlives(self.names[bit], name))
+            for other in (*(self.names[bit] for bit in bits(landed)), *older):
+                yield from filter(None, [order.unordered(users.get(other, ()), users[name])])
+
+    def _outlives(self, name: ValueId, slot: ValueId) -> bool:
+        """Whether a name may hold an older life of a slot, on the very member that the slot then takes."""
+        if name == slot or slot not in self.places:
+            return False
+        op, maker = self.places[slot].op, self.snapshot.defining_op(name)
+        held = {self.pointers.name_of(self.snapshot.ids[address]) for address in self.places[slot].slot.held}
+        is_earlier = maker.end < op.point if maker else op.ancestor_in(self.snapshot.block_of(name)) is not None
+        return is_earlier and name not in held
+
     def clobbered_reads(self) -> list[tuple[Op, ValueId]]:
         """Each with the name that it reads."""
         segments = self.snapshot.segments
@@ -332,7 +379,9 @@ class _Checker:
             for accesses in filter(None, ([access] for access in found) if op.name == MOVE else [found]):
                 writes = [(name, *self._victims(name)) for name, mode in accesses if mode & WRITE]
                 for name, mode in accesses:
-                    if mode & OVERWRITE and not any(n == name and m & READ for n, m in accesses):
+                    # What runs at once with it may be reading the old contents.
+                    is_alone = op.block.concurrent is self.snapshot.block_of(name).concurrent
+                    if mode & OVERWRITE and is_alone and not any(n == name and m & READ for n, m in accesses):
                         clobbered &= ~(1 << self.bit[name])
                 for _, family, _ in writes:
                     written |= family

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dialect.errors import BufplanError, place_of
-from ...dialect.plan import ARENA, SLOT, Arena, Slot, arena_argument
+from ...dialect.plan import ARENA, SHARE, SLOT, Arena, Share, Slot, arena_argument
 from ...dialect.types import element_alignment, element_bytes
 from ...planning.bitsets import Ranks
 from ..snapshot import Op, Snapshot, ValueId
@@ -52,6 +52,9 @@ def arena_facts(snapshot: Snapshot, arena: ValueId) -> tuple[int | None, int]:
     if maker and maker.name == ARENA:
         declared = Arena.read(maker.handle)
         return declared.alignment, declared.pointer_width
+    if maker and maker.name == SHARE:
+        share = Share.read(maker.handle)
+        return share.alignment, share.pointer_width
     facts = arena_argument(snapshot.handle, arguments.index(arena)) if arena in arguments else None
     return facts or (None, 64)
 
@@ -84,7 +87,7 @@ class Geometry:
         starts = [Term.of(offset) + shift for offset, shift in zip(slot.offsets, shifts)]
         held = size if slot.reserved is None else Term.of(max(slot.reserved, size.constant or 0))
         place = Place(op, slot, op.operands[0], [Extent(start, start + held) for start in starts])
-        self._require(held - size, place, "outgrows the bytes reserved for it")
+        self.require(held - size, op, place, "outgrows the bytes reserved for it")
         alignment = max(slot.alignment, min(element_alignment(type_.element_type, width), _WIDEST_SCALAR))
         for start in starts:
             self._require_aligned(start, place, alignment, arena_alignment or alignment)
@@ -100,25 +103,25 @@ class Geometry:
             raise BufplanError(message, place.op.location)
         self.doubts.append((place.op, "we can neither prove nor refute that it is aligned"))
 
-    def _require(self, margin: Term, place: Place, fault: str) -> None:
-        """That a term is never negative where a slot is made."""
+    def require(self, margin: Term, op: Op, subject: object, fault: str) -> None:
+        """That a term is never negative where an op runs."""
         if margin.is_natural:
             return
         if margin.constant is None:
-            facts = (asserted_margin(condition) for op, condition in self._assertions if op.point < place.op.point)
+            facts = (asserted_margin(condition) for at, condition in self._assertions if at.point < op.point)
             if any(self.prover.proves(margin - fact) for fact in (ZERO, *facts) if fact is not None):
                 return
-        sample = 0 if margin.constant is not None else self.prover.counterexample(margin * self.reader.runs(place.op))
+        sample = 0 if margin.constant is not None else self.prover.counterexample(margin * self.reader.runs(op))
         if sample is not None and margin.is_known:
-            raise BufplanError(f"{place} {fault}{describe_sample([margin], sample)}", place.op.location)
-        self.doubts.append((place.op, f"we can neither prove nor refute that it {fault}"))
+            raise BufplanError(f"{subject} {fault}{describe_sample([margin], sample)}", op.location)
+        self.doubts.append((op, f"we can neither prove nor refute that it {fault}"))
 
     def require_inside(self, place: Place) -> None:
         capacity = self.reader.extent(place.arena, 0)
         fault = "lies outside its arena" + ("" if capacity.constant is None else f" of {capacity.constant} bytes")
         for start, end in place.extents:
-            self._require(start, place, fault)
-            self._require(capacity - end, place, fault)
+            self.require(start, place.op, place, fault)
+            self.require(capacity - end, place.op, place, fault)
 
 
 class Meetings:

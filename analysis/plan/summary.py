@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...dialect.bindings import attribute
 from ...dialect.errors import place_of
-from ...dialect.plan import ARENA, SKIPPED, SLOT, Arena, Slot
+from ...dialect.plan import ARENA, SHARE, SKIPPED, SLOT, Arena, Slot
 from ...dialect.semantics import WRITE
 from ...dialect.types import space_name, static_bytes
 from ...dialect.units import Bytes, describe_allocations
@@ -36,7 +36,7 @@ class ArenaSummary:
     function: str
     space: str
     kind: str
-    """"arena"; "result", which is lent as scratch; or "callee", which lies in the caller's arena."""
+    """"arena"; "result", which is lent as scratch; or "callee" or "worker", which lie in a buffer of another."""
     size: Bytes | None
     buffers: list[PlacedBuffer] = field(default_factory=list)
     lower_bound: int = 0
@@ -83,7 +83,8 @@ def _arenas(function: Function) -> list[ArenaSummary]:
         maker, type_ = snapshot.defining_op(base), snapshot.types[value]
         if base not in arenas:
             declared = Arena.read(maker.handle) if maker and maker.name == ARENA else None
-            kind = "callee" if declared is None else "result" if declared.is_result else "arena"
+            lent = "worker" if maker and maker.name == SHARE else "callee"
+            kind = lent if declared is None else "result" if declared.is_result else "arena"
             arenas[base] = ArenaSummary(function.name, space_name(type_), kind, static_bytes(snapshot.types[base]))
         size = static_bytes(type_, arena_facts(snapshot, base)[1]) if slot.reserved is None else slot.reserved
         writer = next((user for user, _, mode in points_to.uses[value] if mode & WRITE), op)

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from ...analysis.liveness import BufferLiveness, Ordering
+from ...analysis.liveness import BY_MEMORY_SPACE, BufferLiveness, Ordering, colorer_named
 from ...analysis.program import Function
 from .._base import Pass, option, register_pass
 
@@ -11,9 +11,10 @@ class PrintLiveness(Pass):
     """Print each alloc's colour, whether it is live out, and what it interferes with."""
 
     ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
+    colorer: str = option(BY_MEMORY_SPACE, "a registered colorer")
 
     def run_on_function(self, function: Function) -> None:
-        liveness = BufferLiveness(function, self.ordering)
+        liveness = BufferLiveness(function, self.ordering, colorer_named(self.colorer))
         name = function.snapshot.value_name
         print(f"// liveness of @{function.name} ({self.ordering} order)")
         for buffer in function.allocs:

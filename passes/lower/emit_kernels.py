@@ -19,6 +19,7 @@ from ...kernels.guard import operands_are_apart
 from ...kernels.kernel import Call, Kernel, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
 from ...kernels.schedule import Schedule, choose_schedule
+from ...kernels.shares import with_shares
 from ...kernels.sharing import Code, shared_code
 from ...kernels.sums import with_sum_in_registers
 from ...kernels.vector_memory import advance
@@ -82,6 +83,7 @@ class EmitKernels(Pass):
     vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
+    threads: int = option(1, "divide the tiles of each large kernel among this many iterations of an `scf.parallel`")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
@@ -98,7 +100,7 @@ class EmitKernels(Pass):
         pointers: dict[Value, Value] = {}
         kernels = _with_common_suspects([call.kernel for call in calls.values()])
         called = (kernel.anonymous() if kernel.suspects else kernel for kernel in kernels)
-        codes = shared_code([Code(kernel, self._schedule(kernel.coalesced())) for kernel in called], self._machine)
+        codes = shared_code([Code(kernel, self._divided(kernel.coalesced())) for kernel in called], self._machine)
         for (user, call), kernel, code in zip(calls.items(), kernels, codes):
             emit = PolynomialEmitter(functions[user], b := Builder.before(user))
             numbers = map(emit.value, kernel.passed_to(code.kernel))
@@ -136,6 +138,10 @@ class EmitKernels(Pass):
     def _schedule(self) -> Callable[[Kernel], Schedule]:
         return cache(partial(choose_schedule, machine=self._machine, reassociate=not self.strict_fp))
 
+    @cached_property
+    def _divided(self) -> Callable[[Kernel], Schedule]:
+        return cache(lambda kernel: with_shares(kernel, self._schedule(kernel), self._machine, self.threads))
+
     @property
     def _machine(self) -> Machine:
         return Machine.of(self.core, self.vector_bits)
@@ -156,17 +162,17 @@ class EmitKernels(Pass):
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
             fast, passed = (
-                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self.core),
+                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self._machine),
                 _coalesce(inside, kernel, arguments),
             )
             inside.when(apart, lambda b: fast.emit(b, passed))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:
-            KernelEmitter(kernel, schedule, self.strict_fp, self.core).emit(inside, arguments)
+            KernelEmitter(kernel, schedule, self.strict_fp, self._machine).emit(inside, arguments)
         inside.op("func.return")
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         """Each iteration loads, computes and stores before the next. Only a narrowed sum stays in a register."""
         loops = tuple(loop._replace(parallel=loop.parallel or kernel.stores_sums) for loop in kernel.loops)
         schedule = Schedule(None, 1, order=tuple(d for d, loop in enumerate(loops) if loop.parallel))
-        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self.core).emit(b, arguments)
+        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self._machine).emit(b, arguments)

@@ -8,17 +8,20 @@ from ...analysis.sizes import SizeExpressions
 from ...dialect.bindings import attribute, collect, mark_arguments, signature_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
-from ...dialect.handles import Type, Value
+from ...dialect.handles import Operation, Type, Value
 from ...dialect.plan import (
     ARENA,
     ARENA_ARGUMENT,
     ARENA_BYTES,
     KEEP,
     MOVE,
+    ORDERING,
+    SHARE,
     SKIPPED,
     SLOT,
     WAS_SLOT,
     Arena,
+    Share,
     Slot,
     declare_arena_argument,
     has_io_in_arena,
@@ -91,6 +94,12 @@ def _lower_slots(function: Function, barriers: _Barriers) -> None:
     barriers.sizes.clear()  # The arenas are about to be erased.
 
 
+def _lower_share(op: Operation) -> None:
+    share, b = Share.read(op), Builder.before(op)
+    start = b.mul(share.worker, share.sizes[0] if share.sizes else op.result.type.shape[0])
+    replace_op(op, [b.value("memref.view", [share.block, b.materialize(start), *share.sizes], op.result.type)])
+
+
 def _size_query(function: Function, arena: Arena) -> str:
     """A public function of the same arguments that returns the size of a dynamic arena."""
     size = SizeExpressions(function).extent(function.snapshot.ids[arena.op.result], 0)
@@ -142,9 +151,11 @@ class LowerPlan(Pass):
                 sanitize(function, self.guard)
             self._lower(function, barriers)
             function.changed()
-        for op in collect(program.root, MOVE, KEEP):
+        for op in collect(program.root, MOVE, SHARE, KEEP):
             if op.name == MOVE:
                 lower_move(op)
+            elif op.name == SHARE:
+                _lower_share(op)
             else:
                 op.erase()
         expand_sums(program.root)
@@ -158,6 +169,8 @@ class LowerPlan(Pass):
         mode = self.arena if arenas and self.arena != "heap" and function.program.is_entry(function) else "heap"
         temporary = [arena for arena in arenas if mode == "arg" and not arena.is_result]
         passed = {a.op: _size_query(function, a) if a.size is None else a.size for a in temporary}
+        if attribute(handle, ORDERING) is not None:
+            del handle.attributes[ORDERING]
         for alloc in function.allocs.values():
             if attribute(alloc.handle, SKIPPED) is not None:
                 del alloc.handle.attributes[SKIPPED]

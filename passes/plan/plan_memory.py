@@ -1,18 +1,30 @@
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ...analysis.demands import Demand, Demands
 from ...analysis.expressions import Expr
 from ...analysis.idle_arena import why_no_arena
-from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack
+from ...analysis.liveness import BY_MEMORY_SPACE, BufferLiveness, Ordering, colorer_named
+from ...analysis.parallel_loops import MOST_WORKERS
+from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack, pack_for_workers
 from ...analysis.program import Function
 from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import ValueId
+from ...analysis.snapshot import Op, ValueId
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Value
-from ...dialect.plan import SKIPPED, SLOT, WAS_FREED, Slot, create_arena, declare_arena_argument, has_io_in_arena
+from ...dialect.plan import (
+    ORDERING,
+    SKIPPED,
+    SLOT,
+    WAS_FREED,
+    Slot,
+    create_arena,
+    declare_arena_argument,
+    has_io_in_arena,
+)
 from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
 from ...dialect.units import Bytes
 from .._base import Pass, option, register_pass
@@ -21,9 +33,12 @@ from ..rewrite.folds import keep_symbols_valid
 from ..rewrite.frees import normalize_frees, place_frees, tighten_heap
 from ..rewrite.signatures import lift_alloc, take_from_callers
 from ..rewrite.size_emitter import SizeEmitter
+from ..rewrite.worker_arenas import block_size, limit_workers, make_share, scopes_by_depth
 
 
 def _make_arena(problem: Demands, placement: Placement, entry: Builder, emit: SizeEmitter) -> Value:
+    if placement.scope:
+        return make_share(problem, placement, placement.scope, emit)
     function, size = problem.function, placement.size
     type_ = byte_buffer_type(placement.like, size if isinstance(size, int) else None)
     sizes = [size] if isinstance(size, Expr) else []
@@ -38,7 +53,7 @@ def _make_arena(problem: Demands, placement: Placement, entry: Builder, emit: Si
 
 def _hand_pins_to_callers(function: Function, pointer_width: int) -> None:
     """A pin counts from the start of the outermost arena, and this function's will lie anywhere in its callers'."""
-    problem = Demands(function, 1, pointer_width)
+    problem = Demands(function, BufferLiveness(function), 1, pointer_width)
     pinned = [(demand, function.allocs[demand.sites[0]].handle) for demand in problem.demands if demand.pin is not None]
     for demand, alloc in pinned:
         if len(alloc.operands):
@@ -67,11 +82,14 @@ def _check_bounds(bounds: dict[Expr, int], emit: SizeEmitter) -> None:
         )
 
 
-def rewrite(problem: Demands, placements: list[Placement]) -> None:
+def rewrite(problem: Demands, placements: list[Placement], with_colors: bool) -> None:
     function, snapshot = problem.function, problem.function.snapshot
     entry = Builder.at_start(function.handle)
     emit = SizeEmitter.inside(snapshot, entry)
-    _check_bounds(problem.bounds, emit)
+    _check_bounds({} if problem.scopes else problem.bounds, emit)
+    for placement in placements:
+        if placement.scope:
+            block_size(problem, placement, placement.scope)  # That adds the condition that it does not overflow.
     if problem.bytes.conditions:
         fits = emit(problem.sizes.all_of(problem.bytes.conditions))
         entry.check(fits, "out of memory: the temporaries for these arguments outgrow the address space")
@@ -96,7 +114,8 @@ def rewrite(problem: Demands, placements: list[Placement]) -> None:
             shifts = [entry.constant(0) if isinstance(at, int) else emit(at) for at in offsets if shifted]
             held = [builder.address(snapshot.values[root]) for root in problem.held.get(site, ())]
             reserved = None if exact else first.size
-            place = Slot(arena, fixed, first.alignment, list(alloc.operands), shifts, held, first.pool, reserved)
+            color = str(problem.liveness.color(site)) if with_colors else None
+            place = Slot(arena, fixed, first.alignment, list(alloc.operands), shifts, held, first.pool, reserved, color)
             slot = place.create(builder, in_space_of(placement.like, wanted))
             slots[alloc] = slot if slot.type == wanted else builder.value("memref.memory_space_cast", [slot], wanted)
     for alloc, slot in slots.items():
@@ -119,12 +138,18 @@ class PlanMemory(Pass):
     borrow_results: bool = option(False, "use results as scratch before their first write")
     heap: bool = option(False, "use no arena where it would lie idle beside buffers that must stay on the heap")
     guard: int = option(0, "spare bytes after each slot, for `lower-plan{sanitize}`")
+    workers: int = option(0, "share parallel loops among this many, each with its own scratch; 0 leaves it on the heap")
+    ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
+    colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
 
     def __post_init__(self) -> None:
         if self.alignment < 1 or self.alignment & (self.alignment - 1):
             raise BufplanError(f"alignment must be a power of two, not {self.alignment}")
         if self.pointer_width not in (16, 32, 64) or self.guard < 0:
             raise BufplanError("pointer-width must be 16, 32 or 64, and guard at least 0")
+        if not 0 <= self.workers <= MOST_WORKERS:
+            raise BufplanError(f"workers must be from 0 to {MOST_WORKERS}, not {self.workers}")
+        colorer_named(self.colorer)
         if self.fast_space and (self.fast_space not in self.capacity or self.fast_space == self.slow_space):
             raise BufplanError("fast-space needs a capacity, and must differ from slow-space")
 
@@ -132,11 +157,12 @@ class PlanMemory(Pass):
         keep_symbols_valid(function)
         if has_io_in_arena(function.handle) and not function.snapshot.named(SLOT):
             take_into_arena(function)
+        self._plan_workers(function)
         normalize_frees(function, on_heap_too=self.heap)
         if function.points_to.pinned and function.program.is_internal(function):
             _hand_pins_to_callers(function, self.pointer_width)
         if function.allocs:
-            problem = Demands(function, self.alignment, self.pointer_width, self.guard)
+            problem = self._demands(function)
             placements = self._place(problem)
             lenders = {placement.result for placement in placements}
             for buffer, reason in problem.skipped.items():
@@ -148,8 +174,7 @@ class PlanMemory(Pass):
             statistics["buffers skipped"] += len(problem.skipped)
             statistics["arena bytes"] += sum(p.size for p in placements if isinstance(p.size, int) and p.result is None)
             if placements or problem.bounds:
-                rewrite(problem, placements)
-                function.changed()
+                self._rewrite(problem, placements)
         elif bounds := SizeExpressions(function).bounds():
             _check_bounds(bounds, SizeEmitter.inside(function.snapshot, Builder.at_start(function.handle)))
             function.changed()
@@ -157,6 +182,29 @@ class PlanMemory(Pass):
             tighten_heap(function)
         else:
             place_frees(function)
+
+    def _demands(self, function: Function, scopes: Collection[Op] = ()) -> Demands:
+        liveness = BufferLiveness(function, self.ordering, colorer_named(self.colorer))
+        return Demands(function, liveness, self.alignment, self.pointer_width, self.guard, scopes)
+
+    def _rewrite(self, problem: Demands, placements: list[Placement]) -> None:
+        rewrite(problem, placements, with_colors=self.colorer != BY_MEMORY_SPACE)
+        handle = problem.function.handle
+        if self.ordering != "sequential":
+            handle.attributes[ORDERING] = Builder.before(handle).attr(self.ordering)
+        problem.function.changed()
+
+    def _plan_workers(self, function: Function) -> None:
+        """Turns the allocs in each parallel loop and task into slots of one block, which is an alloc outside it."""
+        if self.workers:
+            limit_workers(function, self.workers)
+        if any(scopes_by_depth(function, self.workers)):
+            normalize_frees(function, on_heap_too=True)
+        for scopes in scopes_by_depth(function, self.workers):
+            problem = self._demands(function, scopes)
+            if placements := pack_for_workers(problem, self.effort):
+                function.program.statistics["buffers planned"] += len(function.allocs) - len(problem.skipped)
+                self._rewrite(problem, placements)
 
     def _place(self, problem: Demands) -> list[Placement]:
         placements, demands = [], list(problem.demands)

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from ...analysis.liveness import Ordering
 from ...analysis.plan.checker import check_plan
 from ...analysis.program import Program
 from ...dialect.errors import remark
@@ -12,9 +13,10 @@ class VerifyPlan(Pass):
     """Reject a plan that reads clobbered bytes, or has a slot that is misaligned or outside its arena."""
 
     remarks: bool = option(True, "print a remark for each slot that could not be checked")
+    ordering: Ordering = option("sequential", "with dependency, check each plan as if it had been made for that")
 
     def run(self, program: Program) -> None:
-        for op, reason in check_plan(program):
+        for op, reason in check_plan(program, self.ordering):
             program.statistics["slots unchecked"] += 1
             if self.remarks:
                 remark(f"this slot is unchecked: {reason}", op.location)

@@ -10,7 +10,7 @@ import numpy as np
 Core = Literal["application", "baseline", "scalar", "dsp", "helium"]
 """All but the first are microcontrollers, like the Cortex-M0, M3, M4 and M55."""
 
-_WORD = 4
+_WORD, _WIDEST = 4, 64
 
 
 class Dot(NamedTuple):
@@ -49,6 +49,10 @@ class Machine:
     """Bytes that are fetched together."""
     call: int = 100
     """Cycles to call a kernel, start its loops and mispredict their ends."""
+    least_share: int = 10_000
+    """Cycles of work that repay handing them to another thread, and waiting for that."""
+    line_transfer: int = 100
+    """Cycles to take a line from the cache of another core."""
 
     @classmethod
     def of(cls, core: Core, vector_bits: int) -> Machine:
@@ -62,6 +66,11 @@ class Machine:
     def has_spare_registers(self) -> bool:
         """For strides that are passed. Without them, the inner loops need theirs as immediate offsets."""
         return self.integer_accumulators == self.accumulators
+
+    @property
+    def has_fast_masks(self) -> bool:
+        """Whether they have registers of their own, as with AVX-512 and Helium. Scalar cores need none."""
+        return self.core != "application" or self.vector_bytes >= _WIDEST
 
     def lanes(self, width: int, computes: bool) -> int:
         """A body that computes widens elements of under four bytes, and its vectors must still fit the registers."""
