@@ -1,6 +1,6 @@
 """Groups of allocs that choose among a few places at run time. Each takes one that no live value of the group holds."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from functools import cached_property
 
 from ..dialect.errors import BufplanError
@@ -87,7 +87,7 @@ class Pools:
     def _is_computed_with(self, buffer: ValueId) -> bool:
         return not self._points_to.addresses.isdisjoint(self._points_to.carriers[buffer])
 
-    def _kind(self, buffer: ValueId) -> Hashable:
+    def _kind(self, buffer: ValueId) -> object:
         alloc = self._function.allocs[buffer]
         return self._function.snapshot.types[buffer], alloc.block.concurrent, self._liveness.color(buffer)
 

@@ -1,4 +1,4 @@
-"""bufplan beside onnxruntime, on one thread and on two. Both get the same PyTorch model, with its weights as constants."""
+"""bufplan beside onnxruntime, on one thread and on two. Both get one PyTorch model, with constant weights."""
 
 import tempfile
 import time
@@ -42,7 +42,8 @@ def export(name, folder):
         model.train()(x)  # Untrained statistics would let the activations shrink to subnormals.
         model = _FirstResult(model).eval()
         expected = model(x).numpy()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         torch.onnx.export(model, (x,), folder / "model.onnx", input_names=["x"], verbose=False)
         (folder / "model.mlir").write_text(str(fx.export_and_import(model, x, output_type="linalg-on-tensors")))
     return x.numpy(), expected
@@ -64,11 +65,11 @@ def best_times(functions, x, rounds=3):
     return best
 
 
-def compare():
+def compare(names):
     columns = [(f"bufplan, {n}, ms", f"onnxruntime, {n}, ms", "Ratio") for n in ("one thread", "two threads")]
     models.header("Model", *(title for titles in columns for title in titles))
     ratios = []
-    for name in architectures.TWINS:
+    for name in (name for name in architectures.TWINS if not names or name in names):
         with tempfile.TemporaryDirectory() as folder:
             x, expected = export(name, Path(folder))
             ours = [jit(Path(folder, "model.mlir"), threads=n) for n in THREADS]

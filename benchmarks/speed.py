@@ -1,4 +1,4 @@
-"""Time a call and time to compile, on one thread, beside stock MLIR, IREE and PyTorch."""
+"""Time a call and time to compile, beside onnxruntime, stock MLIR, IREE and PyTorch, and on several threads."""
 
 import argparse
 import contextlib
@@ -88,6 +88,19 @@ def variants(folders):
     models.row("geometric mean", *(f"{models.geomean(column):.1f}" for column in zip(*rows)))
 
 
+def on_threads(folders, threads):
+    models.header("Model", "One thread, ms", f"{threads} threads, ms", "Time", "Memory")
+    ratios = []
+    for folder in folders:
+        arguments, donate = models.inputs(folder), "tf.aliasing_output" in (folder / "model.mlir").read_text()
+        one, many = (jit(folder / "model.mlir", threads=count, donate=donate) for count in (1, threads))
+        assert all(models.error(folder, function(*models.inputs(folder))) <= 1e-4 for function in (one, many))
+        times = [1000 * seconds for seconds in models.race([one, many], arguments, 2)]
+        ratios.append((times[1] / times[0], many.last_call.peak_bytes / one.last_call.peak_bytes))
+        models.row(folder.name, *(f"{cell:.1f}" for cell in times), *(f"{cell:.2f}" for cell in ratios[-1]))
+    models.row("geometric mean", "", "", *(f"{models.geomean(column):.2f}" for column in zip(*ratios)))
+
+
 def against_peers(folders):
     models.header("Model", "bufplan, ms", "Stock, ms", "Stock compile, s", "IREE, ms", "PyTorch, ms")
     rows = []
@@ -106,15 +119,22 @@ def against_peers(folders):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--models", default=models.SHARED / "models")
-    parser.add_argument("--peers", action="store_true", help="compare with stock MLIR, IREE and PyTorch")
+    parser.add_argument("--models", action="append")
+    parser.add_argument("--peers", action="store_true", help="compare with onnxruntime, stock MLIR, IREE and PyTorch")
+    parser.add_argument("--threads", type=int, help="compare this many threads with one")
     parser.add_argument("--time-peer", dest="peer", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    folders = models.folders(options.models, options.names)
+    roots = options.models or [models.SHARED / "models", *[models.SHARED / "long"] * bool(options.threads)]
+    folders = [folder for root in roots for folder in models.folders(root, options.names)]
     if options.peer:
         print(time_peer(options.peer, folders[0]))
     elif options.peers:
+        import ort
+
+        ort.compare(options.names)
         against_peers(folders)
+    elif options.threads:
+        on_threads(folders, options.threads)
     else:
         variants(folders)
 

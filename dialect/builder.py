@@ -215,7 +215,7 @@ class Builder:
         op = self.op(
             "linalg.generic", operands, [*filter(is_tensor, types_of(inits))], attributes, [len(inputs), len(inits)], 1
         )
-        block = self.block(op, [operand.type.element_type for operand in operands])
+        block = self.block(op, [getattr(operand.type, "element_type", operand.type) for operand in operands])
         return op, self.inside(block), list(block.arguments)
 
     def function(self, name: str, inputs: Sequence[Type], results: Sequence[Type], private: bool = True) -> Operation:

@@ -1,13 +1,17 @@
-"""Constant tensors of integers, as NumPy arrays."""
+"""Constant tensors as NumPy arrays."""
+
+import binascii
 
 import numpy as np
 
 from .bindings import attribute, defining_op, ir_of
 from .builder import Builder
-from .handles import Value
+from .errors import BufplanError
+from .handles import Attribute, Location, Value
 from .traits import traits_of
 
 _CONTENTS = {"arith.constant": "value", "tosa.const": "values"}
+_BLOB, _ALIGNMENT_DIGITS = b': "0x', 8
 _DTYPES = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
 
 
@@ -27,6 +31,35 @@ def array_of(value: Value) -> np.ndarray | None:
         return None
     order = attribute(op, "perms")
     return source.reshape(value.type.shape) if order is None else source.transpose(list(order))
+
+
+def resource_bytes(contents: Attribute, place: Location) -> bytes | None:
+    """None unless it is a `dense_resource`, to which the bindings give no class of its own."""
+    ir = ir_of(contents)
+    if type(contents) is not ir.Attribute or not str(contents).startswith("dense_resource<"):
+        return None
+    holder = ir.Module.create()  # Printing is the only way to a resource's bytes.
+    holder.operation.attributes["bufplan.data"] = contents
+    text = holder.operation.get_asm(binary=True)
+    if (start := text.find(_BLOB)) < 0:
+        raise BufplanError("the data of this dense resource is missing", place)
+    start += len(_BLOB) + _ALIGNMENT_DIGITS
+    return binascii.unhexlify(memoryview(text)[start : text.index(b'"', start)])
+
+
+def floats_of(value: Value) -> np.ndarray | None:
+    """Of a constant of f32, or a reshape of one. None for a splat, which takes no room as it is."""
+    op = defining_op(value)
+    if op is None or not value.type.has_static_shape:
+        return None
+    if op.name != "arith.constant":
+        source = floats_of(op.operands[0]) if traits_of(op.name).reshapes else None
+        return None if source is None else source.reshape(value.type.shape)
+    contents = op.attributes["value"]
+    if (data := resource_bytes(contents, op.location)) is not None:
+        return np.frombuffer(data, "<f4").reshape(value.type.shape)
+    is_listed = isinstance(contents, ir_of(op).DenseElementsAttr) and not contents.is_splat
+    return np.asarray(contents) if is_listed else None
 
 
 def constant_tensor(b: Builder, array: np.ndarray) -> Value:

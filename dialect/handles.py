@@ -20,6 +20,8 @@ class Location(AbstractContextManager, Protocol):
 class InsertionPoint(AbstractContextManager, Protocol):
     block: BlockHandle
 
+    def insert(self, op: Operation) -> None: ...
+
 
 class Type(Protocol):
     """Only a type of the right class has each member: a shaped type, a memref, a tensor or a number."""

@@ -97,7 +97,14 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     large = max(inputs, key=lambda memref: footprint(kernel, memref))
     order.sort(key=lambda d: (stride(large, d) == 0, -sum(stride(m, d) != 0 for m in inputs)))
     first, block, prefetch = reductions[0], None, None
-    if machine.has_cache and stride(large, first) * kernel.element_size(large) >= _FAR and first != vector:
+    row = math.prod(typical_size(kernel, d) for d in (*reductions[1:], *(d for d in order if d == vector)))
+    is_panel = stride(large, first) == row and vector is not None and typical_size(kernel, vector) <= lanes
+    if (
+        machine.has_cache
+        and stride(large, first) * kernel.element_size(large) >= _FAR
+        and first != vector
+        and not is_panel
+    ):
         rows = math.prod(typical_size(kernel, d) for d in reductions[:-1] or reductions)
         if rows > _MOST_ROWS and loops[first].number is None and kernel.stores_sums:
             pieces = -(-rows // _PANEL_ROWS)

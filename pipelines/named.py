@@ -78,6 +78,7 @@ class Plan(Pipeline):
             "io-in-arena" if self.io_in_arena else "",
             *ON_TENSORS,
             f"lay-out-weights{{{machine}}}",
+            f"pack-weights{{{machine}}}",
             split,
             on_memrefs,
             "explain-donations",
@@ -129,7 +130,8 @@ class ToLLVM(Pipeline):
         )
 
     def to_loops(self) -> str:
-        return "scf-forall-to-for,lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf,lower-affine,simplify,widen-sub-byte"
+        vectors = "lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf"
+        return f"scf-forall-to-for,{vectors},lower-affine,simplify,widen-sub-byte"
 
     def to_llvm(self, memref_options: str = "") -> str:
         width = f"index-bitwidth={self.pointer_width}"

@@ -133,6 +133,8 @@ def compile_module(
     for stem, interface, _ in made:
         kinds = {RUN: 3} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
         functions |= {f"{stem}_{kind}": (symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()}
+    if threads.parallel_for in functions:
+        raise BufplanError(f"the parallel-for cannot be named '{threads.parallel_for}', which the object defines")
     progress("emitting kernels")
     lowered = lower(root, [inner for inner, _ in functions.values()], target, strict_fp, threads, in_process=False)
     text = lowered.text

@@ -26,6 +26,7 @@ _REFERENCES = {
     **{"llvm.call": "callee", "llvm.mlir.addressof": "global_name"},
 }
 """The ops that name a function or a global, each with its attribute."""
+_DECLARATION = re.compile(r"^declare [^@\n]*@([\w.]+)\(.*", re.MULTILINE)
 
 
 @dataclass
@@ -108,8 +109,10 @@ def _with_threads(text: str, threads: Threads) -> str:
     if threads.parallel_for:
         own = own.replace("@bufplan.parallel_for", f"@{threads.parallel_for}")
     else:
-        own = re.sub("declare .*", "", own) + on_openmp.replace("THREADS", str(threads.count))
-    return re.sub(rf"declare void @{SPREAD}\(.*", "", text) + own
+        own = _DECLARATION.sub("", own) + on_openmp.replace("THREADS", str(threads.count))
+    declared = set(_DECLARATION.findall(text))
+    text = _DECLARATION.sub(lambda line: "" if line[1] == SPREAD else line[0], text)
+    return text + _DECLARATION.sub(lambda line: "" if line[1] in declared else line[0], own)
 
 
 def _internalize(module: llvm.ModuleRef, chosen: Callable[[str], bool]) -> None:

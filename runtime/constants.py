@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..dialect.bindings import attribute, children, int_attribute, ir_of, symbol_name
-from ..dialect.errors import BufplanError
+from ..dialect.constants import resource_bytes
 from ..dialect.handles import Operation
 from .buffer_info import ALIGNMENT
 
@@ -12,14 +12,7 @@ _LARGE = 1024  # Elements. A smaller constant stays a list, whose elements LLVM 
 
 def _data(op: Operation, pointer_width: int) -> bytes | None:
     ir, value = ir_of(op), attribute(op, "value")
-    # The bindings give a resource no class of its own.
-    if value is not None and type(value) is ir.Attribute and str(value).startswith("dense_resource<"):
-        holder = ir.Module.create()  # Printing is the only way to a resource's bytes.
-        holder.operation.attributes["bufplan.data"] = value
-        blob = holder.operation.get_asm(binary=True).partition(b': "0x')[2].partition(b'"')[0]
-        if not blob:
-            raise BufplanError("the data of this dense resource is missing", op.location)
-        data = bytes.fromhex(blob[8:].decode())  # The first four bytes are its alignment.
+    if value is not None and (data := resource_bytes(value, op.location)) is not None:
         if isinstance(value.type.element_type, ir.IndexType):  # A resource has 64 bits for each, on any target.
             return np.frombuffer(data, "<i8").astype(f"<i{pointer_width // 8}").tobytes()
         return data

@@ -6,11 +6,12 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import orders
 import programs
 import tensor_programs
 import test_arena_io
 import test_bands
-from support import INPUTS, STOCK, outcomes, transform, without_llvm_optimization
+from support import INPUTS, STOCK, outcomes, threads_for_any_work, transform, without_llvm_optimization
 
 from bufplan.runtime import jit
 
@@ -27,6 +28,7 @@ ALONE = [
     "lift-results",
     "remove-unreachable,inline-calls",
     "place-frees",
+    "plan-memory{workers=3},verify-plan",
     "bufplan-reuse",
     "emit-loops{index-width=32}",
     "plan-memory{guard=8},lower-plan{sanitize guard=8}",
@@ -36,7 +38,7 @@ ON_TENSORS = [
     "bufferize",
     "simplify",
     "fuse-elementwise",
-    "fuse-sums,lay-out-weights",
+    "fuse-sums,lay-out-weights,pack-weights",
     "reorder",
     "rematerialize",
     "split-peak{slack=3}",
@@ -87,11 +89,11 @@ def check_peak_seed(seed):
     assert after <= before + ALIGNMENT_SLACK, f"the peak grows from {before} to {after}"
 
 
-def check_tensors(program, pipelines):
+def check_tensors(program, pipelines, threads=1):
     """Asserts NumPy's results, unchanged arguments and no leak."""
     for pipeline in pipelines:
         with without_llvm_optimization():
-            main = jit(program.text, pipeline=pipeline)
+            main = jit(program.text, pipeline=pipeline, threads=threads)
         for flag, n in INPUTS:
             arguments, untouched = program.arguments(flag, n), program.arguments(flag, n)
             results = main(*arguments)
@@ -103,6 +105,19 @@ def check_tensors(program, pipelines):
 
 def check_tensor_seed(seed):
     check_tensors(tensor_programs.generate(seed), [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
+
+
+def check_threads_seed(seed):
+    with threads_for_any_work():
+        check_tensors(tensor_programs.generate(seed), ["bufplan-optimize"], threads=2 + seed % 5)
+
+
+def check_order_seed(seed):
+    text = programs.generate(seed, frees=True)
+    plan = transform(text, f"{('plan-memory', 'bufplan-plan')[seed % 2]}{{ordering=dependency}},verify-plan")
+    expected, _ = outcomes(text, STOCK)
+    for order in range(2):
+        assert outcomes(orders.shuffled(plan, order), f"lower-plan,{STOCK}")[0] == expected
 
 
 def check_donation_seed(seed):
@@ -130,6 +145,8 @@ CHECKS = {
     "memref": check_memref_seed,
     "band": test_bands.check_any_schedule,
     "peak": check_peak_seed,
+    "threads": check_threads_seed,
+    "order": check_order_seed,
     "io": test_arena_io.check_chain,
 }
 
@@ -162,6 +179,8 @@ def main():
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--threads", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--order", type=int, default=500, metavar="COUNT")
     parser.add_argument("--peak", type=int, default=0, metavar="COUNT")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int)

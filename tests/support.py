@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -13,6 +14,7 @@ import pytest
 
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
+from bufplan.planning.schedule import machine
 from bufplan.runtime import _jit, jit
 from bufplan.runtime.target import Target
 
@@ -36,12 +38,18 @@ def transform(text, pipeline, allow_unregistered=False):
 
 @contextlib.contextmanager
 def without_llvm_optimization():
-    machine = Target.machine
+    at_level = Target.machine
     with (
         mock.patch.object(_jit, "optimize", lambda text, *_: llvm.parse_assembly(text, llvm.create_context())),
-        mock.patch.object(Target, "machine", lambda self: machine(self, 0)),
+        mock.patch.object(Target, "machine", lambda self: at_level(self, 0)),
     ):
         yield
+
+
+def threads_for_any_work():
+    """So that the small kernels of a test are divided too."""
+    eager = replace(machine.Machine(), least_share=1, line_transfer=0)
+    return mock.patch.dict(machine._CORES, application=eager)
 
 
 def outcomes(text, pipeline, inputs=INPUTS):

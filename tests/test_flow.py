@@ -32,10 +32,10 @@ NUMBERS = "".join(f"%c{n} = arith.constant {n} : index\n" for n in (0, 1, 2, 4, 
 
 def program(body, helpers=""):
     """`FILL %a %x` and `%y = HASH %a %x` stand for ops."""
-    body = re.sub(r"FILL (\S+) (\S+)", r"linalg.fill ins(\2 : i64) outs(\1 : !m)", body)
-    body = re.sub(r"HASH (\S+) (\S+)", r"func.call @hash(\1, \2) : (!m, i64) -> i64", body)
     start = f"{NUMBERS}%k = arith.constant 77 : i64\n%l = arith.constant 5 : i64\n%true = arith.constant true"
-    return f"{HELPERS}{helpers}\nfunc.func @main(%c: i1, %n: index) -> i64 {{\n{start}\n{body}\nreturn %r : i64\n}}"
+    text = f"{HELPERS}{helpers}\nfunc.func @main(%c: i1, %n: index) -> i64 {{\n{start}\n{body}\nreturn %r : i64\n}}"
+    text = re.sub(r"FILL (\S+) (\S+)", r"linalg.fill ins(\2 : i64) outs(\1 : !m)", text)
+    return re.sub(r"HASH (\S+) (\S+)", r"func.call @hash(\1, \2) : (!m, i64) -> i64", text)
 
 
 def peak(text, pipeline="plan-memory,verify-plan"):

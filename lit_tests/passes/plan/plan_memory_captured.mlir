@@ -4,7 +4,7 @@ func.func private @external(!buf)
 
 // CHECK: skipped = "'func.call' at {{.*}} may keep a pointer to it"
 // CHECK: skipped = "'async.execute' at {{.*}} may keep a pointer to it"
-// CHECK: skipped = "'omp.parallel' at {{.*}} may keep a pointer to it"
+// CHECK: skipped = "'omp.task' at {{.*}} may keep a pointer to it"
 // CHECK: skipped = "'memref.dma_start' at {{.*}} may keep a pointer to it"
 // CHECK: skipped = "'gpu.memset' at {{.*}} may keep a pointer to it"
 // CHECK: skipped = "'mine.op' at {{.*}} may keep a pointer to it"
@@ -17,7 +17,7 @@ func.func @f(%x: f32, %i: index, %far: memref<16xf32, 1>, %tag: memref<1xi32>) {
     async.yield
   }
   %c = memref.alloc() : !buf
-  omp.parallel {
+  omp.task {
     linalg.fill ins(%x : f32) outs(%c : !buf)
     omp.terminator
   }

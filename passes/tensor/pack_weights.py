@@ -1,0 +1,51 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...analysis.panels import F32_BYTES, Use, constant_makers, weights_to_pack
+from ...analysis.program import Function
+from ...analysis.snapshot import Op
+from ...dialect.builder import Builder, replace_op
+from ...dialect.constants import constant_tensor, floats_of
+from ...dialect.handles import Value
+from ...planning.schedule.machine import Core, Machine
+from .._base import Pass, option, register_pass
+from ..rewrite.erasing import erase_unused
+from ..rewrite.split_loops import split_loop
+
+
+def _in_panels(weights: np.ndarray, axes: tuple[int, ...], lanes: int) -> np.ndarray:
+    by_column = np.moveaxis(weights, axes, range(len(axes)))
+    return np.moveaxis(by_column.reshape(-1, lanes, *by_column.shape[1 : len(axes)]), 1, -1)
+
+
+@register_pass("pack-weights")
+@dataclass(frozen=True)
+class PackWeights(Pass):
+    """On tensors, store constant f32 weights in panels that are one vector wide, where their kernel is then faster."""
+
+    vector_bits: int = option(256, "the width of the target's vector registers")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
+
+    def run_on_function(self, function: Function) -> None:
+        lanes, machine = self.vector_bits // 8 // F32_BYTES, Machine.of(self.core, self.vector_bits)
+        if not machine.has_cache or lanes < 2 or not function.program.uses_tensors:
+            return
+        snapshot, stale, packed = function.snapshot, list[Op](), dict[Use, Value]()
+        for value, uses in weights_to_pack(function, machine, lanes).items():
+            if (weights := floats_of(snapshot.values[value])) is not None:
+                stale += constant_makers(function, value)
+                panels = constant_tensor(Builder.before(stale[-1].handle), _in_panels(weights, uses[0].axes, lanes))
+                packed |= dict.fromkeys(uses, panels)
+        replaced = {use.op for use in packed}
+        starts = (snapshot.defining_op(use.op.operands[function.structured[use.op].inputs]) for use in packed)
+        stale += (
+            op for op in starts if op and op in function.structured and not op.side_effects and op not in replaced
+        )
+        for (op, position, columns, terms, _), panels in packed.items():
+            loops = [columns, *terms, function.structured[op].loops]
+            replace_op(op.handle, [split_loop(op.handle, columns, lanes, {position: (panels, loops)})])
+        erase_unused(stale)
+        if packed:
+            function.program.statistics["weights"] += len(packed)
+            function.changed()
