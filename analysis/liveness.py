@@ -119,6 +119,8 @@ class BufferLiveness:
     def _accesses_of(self, buffer: ValueId) -> _Accesses:
         if buffer not in self._accesses:
             uses = self._function.points_to.uses_of(buffer)
-            ops = {op for op, _, mode in uses if mode & (READ | WRITE) or op.name in (POINTER, "func.call")}
+            ops = {
+                op for op, _, mode in uses if mode & (READ | WRITE) or op.name in (POINTER, "func.call", "func.return")
+            }
             self._accesses[buffer] = _Accesses(sum(1 << op.point for op in ops), self._precedence.unfinished_at(ops))
         return self._accesses[buffer]

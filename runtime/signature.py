@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..dialect.bindings import (
@@ -28,7 +28,7 @@ from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
 from .buffer_info import ALIGNMENT
 
-_DTYPES = {"i1": "bool", "bf16": ml_dtypes.bfloat16, "complex<f32>": "complex64", "complex<f64>": "complex128"} | {
+_DTYPES = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"} | {
     f"{prefix}{bits}": f"{kind}{bits}"
     for prefix, kind in (("i", "int"), ("si", "int"), ("ui", "uint"), ("f", "float"))
     for bits in (8, 16, 32, 64)
@@ -62,6 +62,8 @@ class Parameter:
         if dtype is None or (is_memref(type_) and not layout):
             message = f"a value of type {type_} cannot be passed to or from @{symbol_name(function)}"
             raise BufplanError(message, function.location)
+        if dtype == "bfloat16":
+            import_module("ml_dtypes")  # It teaches NumPy that type, which can take a second.
         if not layout:
             return cls(element, np.dtype(dtype), None)
         strides = tuple(map(constant, layout.strides)) if isinstance(type_.layout, ir.StridedLayoutAttr) else None

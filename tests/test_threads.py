@@ -118,7 +118,8 @@ def test_a_parallel_loop_runs_on_the_threads_unless_it_uses_the_heap(capsys):
     on_the_heap = "%a = memref.alloc(%i) : memref<?xi32>\nmemref.dealloc %a : memref<?xi32>"
     jit(with_thread_numbers(on_the_heap).replace("omp_get_thread_num", "gettid"), pipeline="", threads=3)(out, 1)
     assert (
-        len(set(out)) == 1 and "remark: this loop runs on one thread, since it may use the heap" in capsys.readouterr().err
+        len(set(out)) == 1
+        and "remark: this loop runs on one thread, since it may use the heap" in capsys.readouterr().err
     )
 
 

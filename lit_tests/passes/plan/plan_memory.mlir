@@ -102,7 +102,7 @@ func.func @bounded(%out: memref<?xf32> {bufplan.max_shape = array<i64: 32>}) {
 
 // CHECK-LABEL: @left_alone
 // CHECK: bufplan.skipped = "it is returned"
-// CHECK: bufplan.skipped = "'scf.forall' at {{.*}}plan_memory.mlir:{{.*}} may run its alloc several times at once"
+// CHECK: bufplan.skipped = "'scf.forall' at {{.*}}plan_memory.mlir:{{.*}} may run its alloc several times at once; see plan-memory{workers}"
 // CHECK: memref.dealloc
 func.func @left_alone(%x: f32) -> !buf {
   %result = memref.alloc() : !buf
