@@ -120,8 +120,7 @@ class Demands:
         """Makes one demand of those of one size."""
         for demand in demands:
             demand.presence = self._presence(demand.sites[0])
-        optional = ((i, d, d.presence) for i, d in enumerate(demands) if d.presence)
-        presences = {i: ((d.size, d.dynamic, d.space, self.scope_of(d)), presence) for i, d, presence in optional}
+        presences = {i: ((d.size, d.dynamic, d.space), d.presence) for i, d in enumerate(demands) if d.presence}
         joined = pair_alternatives(presences)
         for guest, host in joined.items():
             demands[host].sites += demands[guest].sites

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import ctypes
 import threading
 from collections.abc import Callable, Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -89,7 +90,7 @@ def _link(
     """Loads the code into this process. Indexing the result gives the address of an entry."""
     with contextlib.suppress(OSError):  # It has the arithmetic that hardware lacks, as on `f128`.
         ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
-    symbols = heap.SYMBOLS | {name: array.ctypes.data for name, array in lowered.data.items()}
+    symbols = heap.SYMBOLS | {name: data.ctypes.data for name, data in lowered.data.items()}
     symbols |= openmp_symbols() if lowered.is_threaded else {}
     for value in (*module.functions, *module.global_variables):
         known = value.name.startswith("llvm.") or value.name in symbols or not value.is_declaration
@@ -241,8 +242,8 @@ class JitFunction:
         return BufplanError(f"argument {position} of @{self._signature.name}: {error}", self._signature.place)
 
     def _invoke(self, name: str, words: list[int], count: int) -> np.ndarray:
-        inputs, outputs, status = np.array(words, np.int64), np.zeros(count, np.int64), ctypes.c_int32()
-        self._native[name](inputs.ctypes.data, outputs.ctypes.data, ctypes.addressof(status))
+        inputs, outputs, status = array.array("q", words), np.zeros(count, np.int64), ctypes.c_int32()
+        self._native[name](inputs.buffer_info()[0], outputs.ctypes.data, ctypes.addressof(status))
         if status.value:
             place, message = self._code.lowered.reasons[status.value - 1]
             raise BufplanError(f"assertion failed: {message}", place)
@@ -270,7 +271,7 @@ class JitFunction:
         packed = self._pack(arguments)
         if signature.donations:
             self._check_donations(arguments)
-        words = [word for argument in packed for word in argument.words]
+        words = [*chain.from_iterable(argument.words for argument in packed)]
         sizes = self._arena_sizes(words)
         with heap.Ledger() as ledger:
             try:
@@ -287,7 +288,7 @@ class JitFunction:
             aliases[i] if i in aliases else marshal.unpack(result, part, blocks)
             for i, (result, part) in enumerate(zip(signature.results, parts))
         )
-        for position, argument in enumerate(packed):
+        for position, argument in enumerate(packed) if self._writes_arguments else ():
             try:
                 argument.write_back()
             except ValueError as error:

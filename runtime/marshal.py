@@ -5,6 +5,7 @@ import numbers
 import weakref
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def _scalar(parameter: Parameter, value: Any) -> np.ndarray:
 
 def _fits(parameter: Parameter, array: np.ndarray) -> bool:
     if parameter.strides is None:
-        return array.flags.c_contiguous and array.flags.aligned
+        return (flags := array.flags).c_contiguous and flags.aligned
     steps = zip(parameter.strides, array.strides, array.shape)
     agree = (n <= 1 or got == (got // array.itemsize if s is None else s) * array.itemsize for s, got, n in steps)
     return array.flags.aligned and all(agree)
@@ -59,7 +60,7 @@ def _rearranged(parameter: Parameter, array: np.ndarray) -> np.ndarray:
     return copy
 
 
-@dataclass
+@dataclass(slots=True)
 class Argument:
     words: list[int]
     used: np.ndarray | None = None
@@ -100,8 +101,22 @@ def overlapping_pair(arrays: Mapping[int, np.ndarray], donated: Collection[int])
     return None
 
 
-def pack(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
+@lru_cache(4096)
+def _dense_words(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The offset, the sizes and the strides."""
+    return 0, *shape, *(math.prod(shape[d + 1 :]) for d in range(len(shape)))
+
+
+def pack(parameter: Parameter, value: Any, mode: int) -> Argument:
     """Raises ValueError if the value does not fit."""
+    is_exact = type(value) is np.ndarray and value.shape == parameter.shape and value.dtype is parameter.dtype
+    if is_exact and parameter.strides is None and not mode & WRITE and _fits(parameter, value):
+        address = value.ctypes.data  # A model may have hundreds of weights, so they get a short way.
+        return Argument([address, address, *_dense_words(value.shape)], value)
+    return _pack_any(parameter, value, mode)
+
+
+def _pack_any(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
     if parameter.shape is None:
         return Argument(np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist())
     try:
@@ -121,10 +136,10 @@ def pack(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
     offset = parameter.offset or 0
     base = array.ctypes.data - offset * array.itemsize
     if parameter.strides is None:
-        strides = [math.prod(array.shape[d + 1 :]) for d in range(array.ndim)]
+        words = [base, base, *_dense_words(array.shape)]
     else:
         strides = [got // array.itemsize if s is None else s for s, got in zip(parameter.strides, array.strides)]
-    words = [base, base, offset, *array.shape, *strides]
+        words = [base, base, offset, *array.shape, *strides]
     return Argument(words, array, given if mode & WRITE and array is not given else None, refusal)
 
 

@@ -290,3 +290,20 @@ def test_no_two_slots_overlap_that_users_are_told_interfere(ordering):
             alike = (pair for pair in combinations(starts, 2) if starts[pair[0]] == starts[pair[1]])
             verdicts += starmap(BufferLiveness(main, ordering).may_interfere, alike)
     assert len(verdicts) > 6 and not any(verdicts)
+
+
+def test_a_pool_has_one_colour():
+    text = program(f"""%first = memref.alloc() {{secret}} : !m\nFILL %first %k
+        %last = scf.for %i = %c0 to %n step %c1 iter_args(%old = %first) -> !m {{
+          {made("%new", "%l")}%y = HASH %old %k
+          memref.store %y, %new[%c0, %c0] : !m
+          scf.yield %new : !m
+        }}
+        %r = HASH %last %k""")
+    assert peak(text) == 2 * ONE and peak(text, "plan-memory{colorer=secret},verify-plan") == 3 * ONE
+
+
+def test_loops_that_exclude_each_other_have_their_own_shares():
+    loop = f"scf.forall (%i) in (8) {{ {scratch('%i')} memref.store %z, %out[%i, %i] : !m }}"
+    text = program(f"{made('%out', '%k')}scf.if %c {{ {loop} }} else {{ {loop} }}\n%r = HASH %out %k")
+    assert peak(text, "plan-memory{workers=2},verify-plan") == 3 * ONE

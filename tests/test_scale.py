@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from shapes import SHAPES
 from support import STOCK, assert_close, tool, transform, without_llvm_optimization
+from test_flow import ONE, made, peak, program
 
 from bufplan.analysis import points_to
 from bufplan.analysis.call_graph import call_depths
+from bufplan.planning.packing import model
 from bufplan.planning.packing.greedy import by_size_class
-from bufplan.planning.packing.model import Buffer, height_of, peak, validate
+from bufplan.planning.packing.model import Buffer, height_of, validate
 from bufplan.planning.schedule import limits
 from bufplan.runtime import jit
 
@@ -45,6 +47,15 @@ def test_a_row_of_updates_is_linear_once_its_allocs_are_twins(shape, monkeypatch
 def test_generated_programs_are_right_when_any_two_allocs_may_be_twins(kind, seed, monkeypatch):
     monkeypatch.setattr(points_to, "_MOST_TOLD_APART", 1)
     fuzz.CHECKS[kind](seed)
+
+
+def test_a_result_that_is_one_of_several_twins_is_not_lifted(monkeypatch):
+    monkeypatch.setattr(points_to, "_MOST_TOLD_APART", 1)
+    either = f"""func.func private @either(%c: i1, %x: i64, %y: i64) -> !m {{
+      %s = scf.if %c -> !m {{ {made("%a", "%x")} scf.yield %a : !m }} else {{ {made("%a", "%y")} scf.yield %a : !m }}
+      return %s : !m }}"""
+    text = program("%s = func.call @either(%c, %k, %l) : (i1, i64, i64) -> !m\n%r = HASH %s %k", either)
+    assert peak(text, "lift-results,plan-memory{heap}") == ONE
 
 
 def numbers(*shape):
@@ -116,7 +127,7 @@ def test_buffers_of_one_size_are_packed_at_the_bound():
     rng = np.random.default_rng(0)
     buffers = [Buffer.live(64, (start, start + length)) for start, length in rng.integers(1, 99, (500, 2)).tolist()]
     validate(buffers, offsets := by_size_class(buffers))
-    assert height_of(buffers, offsets) == peak(buffers)[0]
+    assert height_of(buffers, offsets) == model.peak(buffers)[0]
 
 
 def test_a_long_run_of_updates_stays_in_the_users_buffer():

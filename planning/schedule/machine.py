@@ -49,9 +49,9 @@ class Machine:
     """Bytes that are fetched together."""
     call: int = 100
     """Cycles to call a kernel, start its loops and mispredict their ends."""
-    least_share: int = 10_000
+    least_share: int = 4000
     """Cycles of work that repay handing them to another thread, and waiting for that."""
-    line_transfer: int = 100
+    line_transfer: int = 40
     """Cycles to take a line from the cache of another core."""
 
     @classmethod
