@@ -22,7 +22,7 @@ fuzz: .venv/.installed-$(EXTRAS)
 	$(BIN)/python tests/fuzz.py
 
 bench: .venv/.installed-bench
-	for run in memory.py 'memory.py --passes' speed.py 'speed.py --peers' 'speed.py --threads 2' releases.py reuse.py lengths.py packing.py scale.py weights.py; do \
+	for run in memory.py 'memory.py --passes' speed.py 'speed.py --peers' 'speed.py --threads 2' published.py releases.py reuse.py lengths.py packing.py scale.py weights.py; do \
 	  $(BIN)/python benchmarks/$$run || exit; done
 	$(BIN)/python benchmarks/architectures.py build/models
 	for size in small large; do $(BIN)/python benchmarks/peers.py build/models/$$size || exit; done

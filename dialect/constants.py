@@ -1,16 +1,21 @@
 """Constant tensors as NumPy arrays."""
 
 import binascii
+import re
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from .bindings import attribute, defining_op, ir_of
 from .builder import Builder
 from .errors import BufplanError
-from .handles import Attribute, Location, Value
+from .handles import Attribute, Location, Type, Value
 from .traits import traits_of
 
 _CONTENTS = {"arith.constant": "value", "tosa.const": "values"}
+_SHARED: WeakValueDictionary[tuple[int, str], np.ndarray] = WeakValueDictionary()
+"""The bytes of the resources that we made, by the address and the text of each. Only the resource keeps them alive."""
+_LEAST_SHARED = 1024  # Elements. A smaller constant is a list, which passes can read and fold.
 _BLOB, _ALIGNMENT_DIGITS = b': "0x', 8
 _DTYPES = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
 
@@ -33,12 +38,16 @@ def array_of(value: Value) -> np.ndarray | None:
     return source.reshape(value.type.shape) if order is None else source.transpose(list(order))
 
 
-def resource_bytes(contents: Attribute, place: Location) -> bytes | None:
+def resource_bytes(contents: Attribute, place: Location) -> bytes | memoryview | None:
     """None unless it is a `dense_resource`, to which the bindings give no class of its own."""
     ir = ir_of(contents)
-    if type(contents) is not ir.Attribute or not str(contents).startswith("dense_resource<"):
+    if type(contents) not in (ir.Attribute, ir.DenseResourceElementsAttr) or not str(contents).startswith(
+        "dense_resource<"
+    ):
         return None
-    holder = ir.Module.create()  # Printing is the only way to a resource's bytes.
+    if (shared := _SHARED.get((hash(contents), str(contents)))) is not None:
+        return shared.data
+    holder = ir.Module.create()  # Printing is the only way to the bytes of any other.
     holder.operation.attributes["bufplan.data"] = contents
     text = holder.operation.get_asm(binary=True)
     if (start := text.find(_BLOB)) < 0:
@@ -60,6 +69,23 @@ def floats_of(value: Value) -> np.ndarray | None:
         return np.frombuffer(data, "<f4").reshape(value.type.shape)
     is_listed = isinstance(contents, ir_of(op).DenseElementsAttr) and not contents.is_splat
     return np.asarray(contents) if is_listed else None
+
+
+def shared_constant(b: Builder, array: np.ndarray, type_: Type, name: str) -> Value:
+    """One of many floats uses the array's own memory, if that is dense. So the array must not change meanwhile."""
+    dense = np.require(array, requirements=["C", "A"])
+    if dense.size < _LEAST_SHARED or not isinstance(type_.element_type, b.ir.FloatType):
+        bits = (
+            dense
+            if dense.dtype == bool
+            else dense.reshape(-1).view(f"u{dense.itemsize}" if dense.itemsize <= 8 else "u8")
+        )
+        contents = b.ir.DenseElementsAttr.get(bits, type=type_.element_type, shape=list(type_.shape))
+    else:
+        data, key = dense.reshape(-1).view(np.uint8), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
+        contents = b.ir.DenseResourceElementsAttr.get_from_buffer(data, key, type_, alignment=dense.itemsize)
+        _SHARED[hash(contents), str(contents)] = data
+    return b.value("arith.constant", [], type_, value=contents)
 
 
 def constant_tensor(b: Builder, array: np.ndarray) -> Value:

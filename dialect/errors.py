@@ -1,9 +1,13 @@
-"""The one exception type, and the places and files that it names."""
+"""The one exception type, other diagnostics, and the places and files that they name."""
 
+import contextlib
 import os
 import re
 import sys
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from .handles import Location
 
@@ -20,19 +24,63 @@ def place_of(location: Location) -> str:
     return f"{name.decode(errors='replace')}:{match[2]}:{match[3]}"
 
 
-class BufplanError(Exception):
-    """Bad input, or a program that failed. Its text is an MLIR-style diagnostic."""
+class Diagnostic(NamedTuple):
+    severity: str
+    """"error", "warning", "remark" or "note"."""
+    message: str
+    place: str | None
 
-    def __init__(self, message: str, location: Location | str | None = None) -> None:
+    def __str__(self) -> str:
+        return f"{self.place}: {self.severity}: {self.message}" if self.place else f"{self.severity}: {self.message}"
+
+
+def diagnostics_of(upstream: Any) -> list[Diagnostic]:
+    """One of MLIR's, and then its notes, but for the one that prints the whole op."""
+    severity = upstream.severity.name.lower()
+    try:
+        message = upstream.message
+    except (RuntimeError, UnicodeError):
+        message = f"{'an' if severity == 'error' else 'a'} {severity} whose message is not valid UTF-8"
+    notes = (found for note in upstream.notes for found in diagnostics_of(note))
+    own = Diagnostic(severity, message, place_of(upstream.location))
+    return [] if message.startswith("see current operation") else [own, *notes]
+
+
+class BufplanError(Exception):
+    """Bad input, or a program that failed. Its text is an MLIR-style diagnostic, and those that came with it."""
+
+    def __init__(self, message: str, location: Location | str | None = None, others: Sequence[Diagnostic] = ()) -> None:
         self.message = message
         self.location = None if isinstance(location, str) else location
         place = location if location is None or isinstance(location, str) else place_of(location)
-        super().__init__(f"{place}: error: {message}" if place else f"error: {message}")
+        self._diagnostics = [Diagnostic("error", message, place), *others]
+        super().__init__("\n".join(map(str, self._diagnostics)))
+
+
+_collected: ContextVar[list[Diagnostic] | None] = ContextVar("collected", default=None)
+
+
+@contextlib.contextmanager
+def collecting() -> Iterator[list[Diagnostic]]:
+    """What is reported meanwhile goes into the list."""
+    found: list[Diagnostic] = []
+    token = _collected.set(found)
+    try:
+        yield found
+    finally:
+        _collected.reset(token)
+
+
+def report(diagnostic: Diagnostic) -> None:
+    if (found := _collected.get()) is None:
+        print(diagnostic, file=sys.stderr)
+    else:
+        found.append(diagnostic)
 
 
 def remark(message: str, location: Location) -> None:
-    """The bindings cannot emit one, so it goes straight to standard error."""
-    print(f"{place_of(location)}: remark: {message}", file=sys.stderr)
+    """The bindings cannot emit one, so we report it ourselves."""
+    report(Diagnostic("remark", message, place_of(location)))
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:

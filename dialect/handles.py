@@ -11,6 +11,8 @@ class Context(AbstractContextManager, Protocol):
     allow_unregistered_dialects: bool
     is_registered_operation: Callable[[str], bool]
 
+    def attach_diagnostic_handler(self, handler: Callable[[Any], bool]) -> AbstractContextManager: ...
+
 
 class Location(AbstractContextManager, Protocol):
     context: Context
@@ -94,9 +96,11 @@ class Operation(Protocol):
     erase: Callable[[], None]
     move_before: Callable[[Operation], None]
     get_asm: Callable[..., bytes]
-    write_bytecode: Callable[[object], None]
+    write_bytecode: Callable[[object, int | None], None]
     verify: Callable[[], bool]
     walk: Callable[[Callable[[Operation], object]], None]
+
+    def detach_from_parent(self) -> object: ...
 
 
 class Region(Protocol):
@@ -110,6 +114,8 @@ class BlockHandle(Protocol):
     add_argument: Callable[[Type, Location], Value]
     create_before: Callable[..., BlockHandle]
 
+    def erase_argument(self, position: int) -> None: ...
+
 
 class Module(Protocol):
     operation: Operation
@@ -118,3 +124,5 @@ class Module(Protocol):
 class PassManager(Protocol):
     add: Callable[..., None]
     run: Callable[[Operation], None]
+
+    def enable_ir_printing(self, **settings: object) -> None: ...

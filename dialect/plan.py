@@ -47,6 +47,8 @@ MAX_SHAPE, MAX_VALUE = "bufplan.max_shape", "bufplan.max"
 """On a function argument: upper bounds of its dimensions, or of its value."""
 NAME, SCALE, ZERO_POINT = "bufplan.name", "bufplan.scale", "bufplan.zero_point"
 """On an argument or a result: what the header says of it."""
+DIMENSIONS, UNSIGNED = "bufplan.dimensions", "bufplan.unsigned"
+"""On those too: the names of its dynamic dimensions; and that its signless integers are unsigned to a caller."""
 
 _IRDL = """
 irdl.dialect @bufplan {

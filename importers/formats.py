@@ -1,19 +1,92 @@
 """Reads a program in any format that we take. Its bytes tell which, and not its name."""
 
 import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
-from ..dialect.errors import read_file
-from ..dialect.handles import Context, Module
+from ..dialect.errors import BufplanError, read_file
+from ..dialect.handles import Module
 from ..pipelines import source as mlir
+from . import stablehlo
+from .converter import require
+from .job import Job
 from .tflite import import_tflite, is_tflite
 
+_ZIP = b"PK\3\4"
+_ONNX = re.compile(rb"\x08[\x01-\x7f][\x12-\x7a]")  # Its version, and then the tag of a later field.
+_NEEDS_THE_CONVERTER = re.compile(r"[Dd]ialect .(stablehlo|chlo|tm_tensor)|unregistered dialect")
+_FOREIGN_OP = re.compile(rb"\b(stablehlo|chlo|tm_tensor)\.")
 
-def read_module(data: bytes, name: str, context: Context) -> Module:
-    return import_tflite(data, name, context) if is_tflite(data) else mlir.parse(data, name, context)
+
+def _import_pt2(data: bytes, job: Job) -> Module:
+    require("torch", "a .pt2 file", job.name, "torch", "torch_mlir")
+    from . import pytorch
+
+    return pytorch.import_program(pytorch.load_program(data, job), job)
 
 
-def load(source: mlir.Source) -> Module:
-    """A module of our own, from a path, from bytes, or from MLIR in any form."""
+def _import_onnx(data: bytes, job: Job) -> Module:
+    require("onnx", "an .onnx file", job.name, "onnx", "torch_mlir")
+    from . import onnx_files
+
+    return onnx_files.import_onnx(data, job)
+
+
+def _importer_of(data: bytes) -> Callable[[bytes, Job], Module] | None:
+    if is_tflite(data):
+        return lambda data, job: import_tflite(data, job.name, job.context)
+    return _import_pt2 if data.startswith(_ZIP) else _import_onnx if _ONNX.match(data) else None
+
+
+def is_text(data: bytes) -> bool:
+    return not data.startswith(mlir.BYTECODE_MAGIC) and _importer_of(data) is None
+
+
+def read_module(data: bytes, job: Job) -> Module:
+    if importer := _importer_of(data):
+        return importer(data, job)
+    try:
+        return mlir.parse(data, job.name, job.context)
+    except BufplanError as error:
+        if not (_NEEDS_THE_CONVERTER.search(error.message) and _FOREIGN_OP.search(data) and is_text(data)):
+            raise
+    return stablehlo.import_text(data.removeprefix(b"\xef\xbb\xbf"), job)
+
+
+def _is_a(source: object, module: str, name: str) -> bool:
+    """Whoever has such an object has imported its framework."""
+    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
+
+
+def load(source: Any, **settings: Any) -> Module:
+    """A module of our own, from a path, a file's bytes, MLIR in any form, or a framework's object.
+
+    The `settings` are those of a `Job`.
+    """
+    job = Job("<string>", mlir.new_context(), **settings)
     if isinstance(source, os.PathLike):
-        return read_module(read_file(source), os.fspath(source), mlir.new_context())
-    return read_module(source, "<string>", mlir.new_context()) if isinstance(source, bytes) else mlir.load(source)
+        return read_module(read_file(source), replace(job, name=os.fspath(source)))
+    if isinstance(source, str | bytes):
+        return read_module(source.encode(errors="replace") if isinstance(source, str) else source, job)
+    if _is_a(source, "torch.export", "ExportedProgram"):
+        require("torch", "an ExportedProgram", None, "torch_mlir")
+        from . import pytorch
+
+        return pytorch.import_program(source, replace(job, name="<exported program>"))
+    if _is_a(source, "jax.stages", "Lowered"):
+        return stablehlo.import_lowered(source, replace(job, name="<lowered function>"))
+    return mlir.load(source)
+
+
+def flattener_of(source: object) -> Callable[[Sequence[Any]], list[Any]] | None:
+    """For a framework's object: from arguments as the framework takes them, in any containers, to the arrays."""
+    if _is_a(source, "jax.stages", "Lowered"):
+        return sys.modules["jax"].tree.leaves
+    if _is_a(source, "torch.export", "ExportedProgram"):
+        from . import pytorch
+
+        return pytorch.arrays_in
+    return None

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ..analysis.program import Function, Program
 from ..dialect.bindings import ir_of, module_of
-from ..dialect.errors import BufplanError
+from ..dialect.errors import BufplanError, diagnostics_of
 from ..dialect.handles import Operation, PassManager
 
 _REGISTRY: dict[str, type] = {}
@@ -61,12 +61,10 @@ def option(default: object, help: str) -> Any:
 
 
 def diagnostic_error(error: Exception) -> BufplanError:
-    """The first diagnostic of an `MLIRError`, as our own exception."""
-    for diagnostic in getattr(error, "error_diagnostics", ()):
-        try:
-            return BufplanError(diagnostic.message, diagnostic.location)
-        except (RuntimeError, UnicodeError):
-            return BufplanError("an error whose message is not valid UTF-8", diagnostic.location)
+    """The diagnostics of an `MLIRError`, as our own exception."""
+    if upstream := getattr(error, "error_diagnostics", ()):
+        first, *others = (found for diagnostic in upstream for found in diagnostics_of(diagnostic))
+        return BufplanError(first.message, upstream[0].location, others)
     return BufplanError(str(error))
 
 

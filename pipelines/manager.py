@@ -18,6 +18,8 @@ from .syntax import Element, instantiate, parse_pipeline
 
 Defaults = Mapping[str, str]
 """Options for our passes by name, wherever they occur."""
+Watchers = Mapping[tuple[str, str], Pass]
+"""Passes to run "before" or "after" each pass of some name."""
 _MOST_UNCOLLECTED = 500_000  # Objects. Stale analyses hold cycles, and those of a large function add up to gigabytes.
 Statistics = list[tuple[str, Counter[str]]]
 
@@ -115,18 +117,32 @@ def _upstream_text(manager: PassManager, context: Context, path: tuple[str, ...]
     return "".join(f"{name}(" for name in path) + text + ")" * len(path)
 
 
+def _watched(name: str, step: str | _Step, watchers: Watchers) -> list[str | _Step]:
+    before, after = (
+        [_Step("watch", watchers[key], ())] if key in watchers else [] for key in (("before", name), ("after", name))
+    )
+    return [*before, step, *after]
+
+
 def populate(
-    manager: PassManager, text: str, context: Context, defaults: Defaults | None = None, merge: bool = False
+    manager: PassManager,
+    text: str,
+    context: Context,
+    defaults: Defaults | None = None,
+    merge: bool = False,
+    watchers: Watchers | None = None,
 ) -> Statistics:
     """Adds the passes. With `merge`, ours that follow each other are one to the manager, which then verifies once."""
     load_dialect(context)
     elements = parse_pipeline(text)
     if len(elements) == 1 and elements[0].nested is not None and elements[0].name in ("builtin.module", "any"):
         elements = elements[0].nested
-    steps = [
-        _upstream_text(manager, context, path, element) if instance is None else _Step(element.name, instance, path)
-        for path, element, instance in _flatten(elements, (), defaults or {})
-    ]
+    steps: list[str | _Step] = []
+    for path, element, instance in _flatten(elements, (), defaults or {}):
+        own = (
+            _upstream_text(manager, context, path, element) if instance is None else _Step(element.name, instance, path)
+        )
+        steps += _watched(element.name, own, watchers or {})
     for _, streak in groupby(steps, type):
         ours = []
         for step in streak:

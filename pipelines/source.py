@@ -71,7 +71,9 @@ def parse(data: bytes, name: str, context: Context) -> Module:
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
         found = diagnostic_error(error)
-        raise BufplanError(found.message, None if found.location is None else _named(found.location, name)) from None
+        location = None if found.location is None else _named(found.location, name)
+        others = [d._replace(place=re.sub("^-(?=:)", lambda _: name, d.place or "")) for d in found._diagnostics[1:]]
+        raise BufplanError(found.message, location, others) from None
 
     def rename(op: Operation) -> object:
         op.location = _named(op.location, name)

@@ -6,7 +6,7 @@ import array
 import contextlib
 import ctypes
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
@@ -21,14 +21,15 @@ from ..dialect.errors import BufplanError
 from ..dialect.handles import Module, Operation
 from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import FREE, WRITE
-from ..importers.formats import load
+from ..importers.formats import flattener_of, load
 from ..pipelines.arguments import Arguments, Key, Shapes
 from ..pipelines.manager import run_pipeline
 from ..pipelines.source import Source
 from . import heap, marshal
 from .boundary import Boundary
 from .codegen import Lowered, emit_object, lower, optimize
-from .signature import Signature, export_only, find_entry
+from .libraries import address_of
+from .signature import Signature, default_entry, export_only, find_entry
 from .target import Target
 from .threads import Threads, openmp_symbols
 
@@ -49,7 +50,7 @@ _SCHEDULING = (*_PLANNING, "bufplan-reuse", "split-peak")
 
 
 def jit(
-    source: Source,
+    source: Source | Any,
     entry: str | Sequence[str] = "main",
     pipeline: str = "bufplan-optimize",
     *,
@@ -60,7 +61,8 @@ def jit(
     donate: bool | Collection[Key] = False,
     threads: int = 1,
 ) -> Any:
-    """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an `ir.Module`, left unchanged.
+    """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an object, which is left
+    unchanged: an `ir.Module`, PyTorch's `ExportedProgram`, or JAX's `Lowered`.
 
     Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
     tensors it leaves are bufferized. `progress` is told of each stage. Each call runs on `threads` threads.
@@ -68,8 +70,12 @@ def jit(
     if not isinstance(donate, bool | Collection) or isinstance(donate, str):
         raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
     arguments = Arguments(shapes or {}, max_shapes or {}, donate)
+    module = load(source, progress=progress, shapes=arguments.shapes)
+    entry = default_entry(module.operation) if entry == "main" else entry
     entries = [entry] if isinstance(entry, str) else list(entry)
-    functions = compile_entries(load(source), entries, pipeline, strict_fp, progress, {}, arguments, threads)
+    functions = compile_entries(module, entries, pipeline, strict_fp, progress, {}, arguments, threads)
+    for function in functions.values():
+        function._flatten = flattener_of(source)
     return functions[entry] if isinstance(entry, str) else functions
 
 
@@ -93,10 +99,8 @@ def _link(
     symbols = heap.SYMBOLS | {name: data.ctypes.data for name, data in lowered.data.items()}
     symbols |= openmp_symbols() if lowered.is_threaded else {}
     for value in (*module.functions, *module.global_variables):
-        known = value.name.startswith("llvm.") or value.name in symbols or not value.is_declaration
-        if not known and not hasattr(ctypes.CDLL(None), value.name):
-            declared = lowered.externals.get(value.name, place)
-            raise BufplanError(f"the external symbol '{value.name}' is missing", declared)
+        if value.is_declaration and not value.name.startswith("llvm.") and value.name not in symbols:
+            symbols[value.name] = address_of(value.name, lowered.externals.get(value.name, place))
     builder = llvm.JITLibraryBuilder().add_object_img(emit_object(module, target)).add_current_process()
     for name, address in symbols.items():
         builder.import_symbol(name, address)
@@ -199,6 +203,7 @@ class JitFunction:
         self._result_words = [*map(marshal.word_count, self._signature.results)]
         self._native = {name: _Native(code.library[symbol]) for name, symbol in entry.symbols.items()}
         self._thread = threading.local()
+        self._flatten: Callable[[Sequence[Any]], list[Any]] | None = None
 
     @property
     def arena_bytes(self) -> int | None:
@@ -206,9 +211,13 @@ class JitFunction:
         sizes = [arena.size for arena in self._signature.arenas]
         return None if any(isinstance(size, str) for size in sizes) else sum(map(int, sizes))
 
-    def arena_bytes_for(self, *arguments: ArrayLike) -> int:
+    def arena_bytes_for(self, /, *arguments: Any, **named: Any) -> int:
         """The size of the arena for arguments of these shapes and scalar values."""
-        return sum(self._arena_sizes([word for argument in self._pack(arguments) for word in argument.words]))
+        return sum(
+            self._arena_sizes(
+                [word for argument in self._pack(self._in_order(arguments, named)) for word in argument.words]
+            )
+        )
 
     @property
     def last_call(self) -> MemoryUse | None:
@@ -266,8 +275,17 @@ class JitFunction:
             words += [start, start + -start % arena.alignment, 0, size, 1]
         return words
 
-    def __call__(self, *arguments: ArrayLike) -> Any:
-        signature = self._signature
+    def _in_order(self, given: Sequence[Any], named: Mapping[str, Any]) -> Sequence[ArrayLike]:
+        signature, flatten = self._signature, self._flatten or list
+        arguments = flatten(given)
+        names = [parameter.name for parameter in signature.arguments[len(arguments) :]] if named else []
+        if set(names) != named.keys():
+            message = f"@{signature.name} still needs {names} by name, and got {list(named)}"
+            raise BufplanError(message, signature.place)
+        return [*arguments, *flatten([named[name or ""] for name in names])]
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        signature, arguments = self._signature, tuple(self._in_order(arguments, named))
         packed = self._pack(arguments)
         if signature.donations:
             self._check_donations(arguments)

@@ -10,7 +10,7 @@ from .buffer_info import ALIGNMENT
 _LARGE = 1024  # Elements. A smaller constant stays a list, whose elements LLVM can fold.
 
 
-def _data(op: Operation, pointer_width: int) -> bytes | None:
+def _data(op: Operation, pointer_width: int) -> bytes | memoryview | None:
     ir, value = ir_of(op), attribute(op, "value")
     if value is not None and (data := resource_bytes(value, op.location)) is not None:
         if isinstance(value.type.element_type, ir.IndexType):  # A resource has 64 bits for each, on any target.
@@ -38,5 +38,5 @@ def move_constants(root: Operation, pointer_width: int, out_of_module: bool) -> 
             del op.attributes["value"]
             op.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
         else:
-            op.attributes["value"] = ir.StringAttr.get(data)
+            op.attributes["value"] = ir.StringAttr.get(bytes(data))
     return memory

@@ -17,13 +17,14 @@ from ..dialect.bindings import (
     children,
     has_body,
     ir_of,
+    is_private,
     signature_of,
     symbol_name,
 )
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Operation, Type
 from ..dialect.layout import layout_of
-from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, ZERO_POINT, arena_argument, donations
+from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, ZERO_POINT, arena_argument, donations
 from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
 from .buffer_info import ALIGNMENT
@@ -79,8 +80,10 @@ def _described(parameter: Parameter, function: Operation, position: int, table: 
         return found if isinstance(found, kind) and math.isfinite(found) else None  # type: ignore[arg-type]
 
     offset, scale, zero_point = number(IN_ARENA, int), number(SCALE, float), number(ZERO_POINT, int)
-    name = argument_name(function, position, table)
-    return replace(parameter, name=name, arena_offset=offset, scale=scale, zero_point=zero_point)
+    name, dtype = argument_name(function, position, table), parameter.dtype
+    if dtype.kind == "i" and argument_attribute(function, position, UNSIGNED, table) is not None:
+        dtype = np.dtype(f"u{dtype.itemsize}")
+    return replace(parameter, dtype=dtype, name=name, arena_offset=offset, scale=scale, zero_point=zero_point)
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,13 @@ def find_entry(root: Operation, name: str) -> Operation:
         known = ", ".join(f"@{known}" for known in list(functions)[:10]) or "none"
         raise BufplanError(f"there is no func.func @{name} with a body; the module has {known}", root.location)
     return functions[name]
+
+
+def default_entry(root: Operation) -> str:
+    """`main`, or else the only public function."""
+    functions = [op for op in children(root) if op.name == "func.func" and has_body(op)]
+    public = [symbol_name(op) for op in functions if not is_private(op)]
+    return public[0] if len(public) == 1 and "main" not in map(symbol_name, functions) else "main"
 
 
 def export_only(root: Operation, names: Sequence[str]) -> None:

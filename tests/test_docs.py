@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 from support import BIN, ROOT, tool, transform
@@ -31,6 +32,9 @@ def folder(tmp_path):
 
 @snippets("python")
 def test_python(code, folder):
+    for extra in re.findall(r"^import (torch|onnx|jax)$", code, re.MULTILINE):
+        if not (find_spec(extra) and find_spec("torch_mlir")):
+            pytest.skip(f"needs the extra '{extra}'")
     (folder / "snippet.py").write_text(code)
     subprocess.run([sys.executable, "snippet.py"], cwd=folder, check=True)
 

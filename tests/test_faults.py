@@ -8,9 +8,11 @@ import pytest
 from support import BIN, ROOT, require
 
 FAULTS = ROOT / "tests" / "faults"
+DRIVER = ROOT / "tests" / "driver"
+"""What people who come from `mlir-opt` and `mlir-runner` type."""
 
 
-@pytest.mark.parametrize("path", sorted(FAULTS.glob("*.mlir")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted([*FAULTS.glob("*.mlir"), *DRIVER.glob("*.mlir")]), ids=lambda path: path.stem)
 def test_run_lines(path, tmp_path):
     lines = re.findall(r"// RUN: (.*)", path.read_text())
     assert lines

@@ -43,10 +43,3 @@ def test_passes_run_in_the_host(host, pipeline, allocations):
 def test_a_host_that_lacks_a_pass_says_so():
     done = inside("iree.compiler", "buffer-deallocation-pipeline", "module {}")
     assert "unknown pass 'buffer-deallocation-pipeline': neither bufplan nor these MLIR bindings have it" in done.stderr
-
-
-def test_the_pytorch_example():
-    need("torch_mlir")
-    assert "matches PyTorch" in subprocess.check_output(
-        [sys.executable, ROOT / "examples" / "from_pytorch.py"], text=True
-    )

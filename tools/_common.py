@@ -44,10 +44,10 @@ class Parser(argparse.ArgumentParser):
     def option(self, flags: str, metavar: str | None, help: str, **settings: Any) -> None:
         self.add_argument(*flags.split(), metavar=metavar, help=help, **settings)
 
-    def attached(self, flag: str, metavar: str, help: str) -> None:
+    def attached(self, flag: str, metavar: str, help: str, **settings: Any) -> None:
         """An option whose value, if it has one, follows an equals sign. So it never takes the file that comes next."""
         self._attached.append(flag)
-        self.option(flag, metavar, help, nargs="?")
+        self.option(flag, metavar, help, nargs="?", **settings)
 
     def parse(self, arguments: list[str]) -> argparse.Namespace:
         return self.parse_args([f"{word}=" if word in self._attached else word for word in arguments])

@@ -3,13 +3,18 @@
 import argparse
 import functools
 import re
+from collections.abc import Callable
 from importlib import import_module, metadata
 from runpy import run_path
 
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Module
 from ..dialect.semantics import declare_ops_from_file
 from ..dialect.units import parse_bytes
+from ..importers.formats import read_module
+from ..importers.job import Job
 from ..pipelines.arguments import Arguments, Key
+from ..pipelines.source import new_context
 from ..planning.packing.solver import EFFORTS
 from ._common import Parser
 
@@ -64,6 +69,10 @@ def add_argument_options(parser: Parser) -> None:
 def arguments_of(options: argparse.Namespace) -> Arguments:
     donate = options.donate is not None and ([*map(_key, options.donate.split(","))] if options.donate else True)
     return Arguments(dict(options.shape), dict(options.max_shape), donate)
+
+
+def read_source(options: argparse.Namespace, data: bytes, name: str, show: Callable[[str], object]) -> Module:
+    return read_module(data, Job(name, new_context(options.allow_unregistered_dialect), show, dict(options.shape)))
 
 
 def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:

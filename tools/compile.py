@@ -7,21 +7,20 @@ import tempfile
 from pathlib import Path
 
 from ..dialect.errors import BufplanError
-from ..importers.formats import read_module
-from ..pipelines.source import new_context
 from ..runtime.aot import compile_module
 from ..runtime.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
+from ..runtime.signature import default_entry
 from ..runtime.target import Target
 from ..runtime.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, arguments_of, load_extensions, planning_options
+from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
 
 _SUFFIXES = {"obj": ".o", "asm": ".s", "llvm": ".ll", "shared": ".so"}
 
 
 def _parser() -> Parser:
     parser = Parser("bufplan-compile", __doc__)
-    parser.add_argument("source", help="MLIR text or bytecode, a .tflite model, or - for standard input")
+    parser.add_argument("source", help="MLIR text or bytecode, a model, or - for standard input")
     parser.option("--name", None, "the stem of the files and of the C names", default="net")
     parser.option("--out-dir", "DIR", "where to write; it is made if need be", type=Path, default=Path())
     parser.repeated("-e --entry", "NAME", "a function to compile, by default main; several share one arena")
@@ -57,7 +56,7 @@ def main(arguments: list[str]) -> None:
     options = _parser().parse(arguments)
     name, folder = options.name, options.out_dir
     check_identifier(name, "the name", stands_alone=False)
-    entries = options.entry or ["main"]
+    entries = options.entry
     for entry in entries if len(entries) > 1 else ():
         check_identifier(f"{name}_{entry}", "the name of an entry")
     default = f"{camel_case(name)}Model" if camel_case(name) in CLASS_MEMBERS else camel_case(name)
@@ -69,8 +68,9 @@ def main(arguments: list[str]) -> None:
     threads = Threads(options.threads, options.parallel_for)
     load_extensions(options)
     target = Target.choose(options.target, options.cpu, options.features)
-    module = read_module(*read_input(options.source), new_context(options.allow_unregistered_dialect))
     with progress() as show:
+        module = read_source(options, *read_input(options.source), show)
+        entries = entries or [default_entry(module.operation)]
         settings = planning_options(options), options.allow_heap, options.strict_fp, threads
         compiled = compile_module(module, name, entries, arguments_of(options), target, *settings, show)
         files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}

@@ -3,35 +3,37 @@
 import argparse
 import dataclasses
 import inspect
-import io
+import os
 import re
 import sys
 import typing
+from collections.abc import Iterator
+from typing import Any
 
 from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
-from ..dialect.errors import BufplanError, place_of
-from ..importers.formats import read_module
-from ..importers.tflite import is_tflite
+from ..dialect.bindings import children
+from ..dialect.errors import BufplanError, Diagnostic, collecting, diagnostics_of, place_of, report
+from ..dialect.handles import Module, Operation
+from ..importers.formats import is_text, read_module
+from ..importers.job import Job
 from ..passes._base import options_of, registered_passes, run_manager
 from ..pipelines.manager import Statistics, populate
-from ..pipelines.source import BYTECODE_MAGIC, new_context
-from ._common import Parser, command, read_input, write_outputs
+from ..pipelines.source import new_context
+from ._common import Parser, command, progress, read_input, write_outputs
 from ._expectations import check_expectations
 from ._options import add_argument_options, add_extension_options, arguments_of, load_extensions
+from ._printing import Printing, add_printing_options
 
-_MARKER = b"// -----"
+_MARKER = "// -----"
+_FALSE, _TRUE = ("0", "false"), ("1", "true")
+_ALSO_SWITCHES = ("split-input-file", "verify-diagnostics")
+"""Their values are optional, and they also take true and false."""
 _SWITCHES = {
-    "--split-input-file": "process the pieces between `// -----` lines apart",
-    "--verify-diagnostics": "check the errors against `expected-error {{...}}` comments",
-    "--mlir-print-op-generic": "print the generic form",
-    "--mlir-print-debuginfo": "print locations",
-    "--mlir-print-local-scope": "print attributes and types in place, without aliases",
-    "--mlir-print-ir-before-all": "print the IR before each pass",
-    "--mlir-print-ir-after-all": "print the IR after each pass",
+    "--no-implicit-module": "the input is one op, which is printed without a module around it",
+    "--verify-each": "verify the IR between passes; the default, unless it is set to false",
     "--mlir-timing": "print the time of each pass",
     "--mlir-pass-statistics": "print what each pass counted",
     "--mlir-disable-threading": "accepted for compatibility: passes always run on one thread",
-    "--emit-bytecode": "write bytecode",
 }
 
 
@@ -52,14 +54,18 @@ def describe_passes() -> str:
 def _parser() -> Parser:
     usage = "%(prog)s [options] [--pass[=options] ...] [input]"
     parser = Parser("bufplan-opt", __doc__, add_help=False, usage=usage)
-    parser.add_argument(
-        "input", nargs="?", default="-", help="text, bytecode or a .tflite model; standard input by default"
-    )
+    parser.add_argument("input", nargs="?", default="-", help="text, bytecode or a model; standard input by default")
     parser.switch("-h --help", "show this text")
     parser.option("-o", "FILE", "the output file", default="-")
-    parser.option("--pass-pipeline", "TEXT", "a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'")
+    parser.option("-p --pass-pipeline", "TEXT", "a pipeline, as in 'builtin.module(func.func(cse),plan-memory)'")
     for flag, text in _SWITCHES.items():
         parser.switch(flag, text)
+    parser.set_defaults(verify_each=True)
+    parser.attached("--split-input-file", "MARKER", f"process the pieces between `{_MARKER}` lines apart")
+    parser.option("--output-split-marker", "MARKER", "the line between the outputs of those", default=_MARKER)
+    expected = "check diagnostics against comments like `expected-error {{...}}`"
+    parser.attached("--verify-diagnostics", "only-expected", expected, choices=["", "all", "only-expected"])
+    add_printing_options(parser)
     add_argument_options(parser)
     add_extension_options(parser)
     return parser
@@ -67,7 +73,7 @@ def _parser() -> Parser:
 
 def _separate(parser: argparse.ArgumentParser, arguments: list[str]) -> tuple[list[str], list[str]]:
     """The driver's own arguments, and the passes. Either may have one dash or two."""
-    own, passes = [], []
+    own, passes, off = [], [], []
     known = {flag.lstrip("-"): (flag, action) for action in parser._actions for flag in action.option_strings}
     rest = iter(arguments)
     for argument in rest:
@@ -76,13 +82,17 @@ def _separate(parser: argparse.ArgumentParser, arguments: list[str]) -> tuple[li
             own.append(argument)
         elif name not in known:
             passes.append(f"{name}{{{value}}}" if equals and "{" not in name else argument.lstrip("-"))
+        elif value.lower() in _FALSE and (known[name][1].nargs == 0 or name in _ALSO_SWITCHES):
+            off.append(known[name][1].dest)
         elif known[name][1].nargs == "?":
-            own.append(f"{known[name][0]}={value}")
+            own.append(f"{known[name][0]}={'' if name in _ALSO_SWITCHES and value.lower() in _TRUE else value}")
         elif known[name][1].nargs != 0:
             given = value if equals else next(rest, None)
             own.append(known[name][0] if given is None else f"{known[name][0]}={given}")
-        elif value.lower() not in ("0", "false"):
+        else:
             own.append(known[name][0])
+    if "verify_each" in off:
+        parser.set_defaults(verify_each=False)
     return own, passes
 
 
@@ -92,33 +102,79 @@ def _print_statistics(statistics: Statistics) -> None:
         print(f"  {name}", *(f"    (S) {count} {what}" for what, count in counters.items()), sep="\n", file=sys.stderr)
 
 
+def _top(module: Module, options: argparse.Namespace) -> Operation:
+    """What is printed. The parser gives the module that it adds the line 0."""
+    if not options.no_implicit_module or not place_of(module.operation.location).endswith(":0:0"):
+        return module.operation
+    if len(ops := list(children(module.operation))) != 1:
+        raise BufplanError(
+            f"source must contain a single top-level operation, found: {len(ops)}", module.operation.location
+        )
+    return ops[0]
+
+
+def _report_unless_error(diagnostic: Any) -> bool:
+    """An error reaches us as an exception."""
+    found = diagnostics_of(diagnostic)
+    for each in found if found and found[0].severity != "error" else ():
+        report(each)
+    return True
+
+
 def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace) -> bytes:
     from mlir.passmanager import PassManager
 
-    context = new_context(options.allow_unregistered_dialect)
+    context, printing = new_context(options.allow_unregistered_dialect), Printing(options)
     manager = PassManager("builtin.module", context)
-    watched = options.mlir_timing or options.mlir_print_ir_after_all or options.mlir_print_ir_before_all
-    statistics = populate(manager, pipeline, context, merge=not watched)
-    module = read_module(data, name, context)
-    style = {"enable_debug_info": options.mlir_print_debuginfo, "print_generic_op_form": options.mlir_print_op_generic}
-    if options.mlir_print_ir_after_all or options.mlir_print_ir_before_all:
-        manager.enable_ir_printing(options.mlir_print_ir_before_all, options.mlir_print_ir_after_all, **style)
+    manager.enable_verifier(options.verify_each)
+    is_watched = options.mlir_timing or printing.watches_all
+    statistics = populate(manager, pipeline, context, merge=not is_watched, watchers=printing.watchers)
+    printing.enable(manager)
     if options.mlir_timing:
         manager.enable_timing()
     if options.mlir_pass_statistics:
         manager.enable_statistics()
-    arguments_of(options).apply(module.operation)
-    run_manager(manager, module.operation)
+    with context.attach_diagnostic_handler(_report_unless_error):
+        with progress() as show:
+            module = read_module(data, Job(name, context, show, dict(options.shape)))
+        _top(module, options)
+        arguments_of(options).apply(module.operation)
+        run_manager(manager, module.operation)
     if any(name in ("bufferize", "plan-memory") for name, _ in statistics):
         for op in leftover_tensor_ops(module.operation):
-            print(f"{place_of(op.location)}: warning: {describe_leftover(op)}", file=sys.stderr)
+            report(Diagnostic("warning", describe_leftover(op), place_of(op.location)))
     if options.mlir_pass_statistics:
         _print_statistics(statistics)
-    if options.emit_bytecode:
-        module.operation.write_bytecode(stream := io.BytesIO())
-        return stream.getvalue()
-    text = module.operation.get_asm(binary=True, use_local_scope=options.mlir_print_local_scope, **style)
-    return text.rstrip(b"\n") + b"\n"
+    is_alone = len(list(children(module.operation))) == 1
+    return printing.output(_top(module, options) if is_alone else module.operation)
+
+
+def _pieces(data: bytes, marker: str | None) -> Iterator[bytes]:
+    """Each keeps its line numbers."""
+    lines = 0
+    for piece in (
+        re.split(rb"(?m)^[ \t]*" + re.escape(os.fsencode(marker)) + rb"[ \t]*(?=\r?$)", data) if marker else [data]
+    ):
+        yield b"\n" * lines + piece
+        lines += piece.count(b"\n")
+
+
+def _attempt(text: bytes, name: str, pipeline: str, options: argparse.Namespace) -> tuple[bytes, list[Diagnostic]]:
+    try:
+        return _process(text, name, pipeline, options), []
+    except BufplanError as error:
+        if error.location is None and not str(error).startswith(name):
+            raise
+        return b"", error._diagnostics
+
+
+def _outcome(text: bytes, name: str, pipeline: str, options: argparse.Namespace) -> tuple[bytes, list[Diagnostic]]:
+    """The output, and what makes the run fail."""
+    if options.verify_diagnostics is None:
+        return _attempt(text, name, pipeline, options)
+    with collecting() as reported:
+        output, errors = _attempt(text, name, pipeline, options)
+    return output, check_expectations(text, name, reported + errors, options.verify_diagnostics == "only-expected")
 
 
 @command
@@ -134,22 +190,12 @@ def main(arguments: list[str]) -> int:
         raise BufplanError("--pass-pipeline cannot be combined with pass flags")
     pipeline = ",".join(passes) or options.pass_pipeline or ""
     data, name = read_input(options.input)
-    split = options.split_input_file and not data.startswith(BYTECODE_MAGIC) and not is_tflite(data)
-    outputs, line = [], 0
-    errors: list[BufplanError] = []
-    for piece in re.split(rb"(?m)^[ \t]*" + _MARKER + rb"[ \t]*(?=\r?$)", data) if split else [data]:
-        text, failure = b"\n" * line + piece, None  # Each piece keeps its line numbers.
-        line += piece.count(b"\n")
-        try:
-            outputs.append(_process(text, name, pipeline, options))
-        except BufplanError as error:
-            if error.location is None and not str(error).startswith(name):
-                raise
-            outputs.append(b"")
-            failure = error
-        errors += check_expectations(text, name, failure) if options.verify_diagnostics else filter(None, [failure])
-    for found in errors:
-        print(found, file=sys.stderr)
-    if not errors or (options.o == "-" and split):
-        write_outputs({options.o: (_MARKER + b"\n").join(outputs)})
+    is_split = options.split_input_file is not None and is_text(data)
+    pieces = _pieces(data, (options.split_input_file or _MARKER) if is_split else None)
+    outputs, found = zip(*(_outcome(piece, name, pipeline, options) for piece in pieces))
+    errors = [error for own_errors in found for error in own_errors]
+    for error in errors:
+        report(error)
+    if not errors or (options.o == "-" and is_split):
+        write_outputs({options.o: (os.fsencode(options.output_split_marker) + b"\n").join(outputs)})
     return 1 if errors else 0

@@ -12,14 +12,12 @@ from ..analysis.program import Program
 from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
 from ..dialect.plan import SLOT
-from ..importers.formats import read_module
 from ..pipelines.manager import run_pipeline
-from ..pipelines.source import new_context
 from ..pipelines.trials import unoptimized_temporaries
 from ..planning.packing.model import Buffer
 from ..planning.packing.table import Table
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, arguments_of, load_extensions, planning_options
+from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
 
 SCHEMA_VERSION = 1
 _LISTED = 20
@@ -97,7 +95,8 @@ def main(arguments: list[str]) -> None:
     options = parser.parse(arguments)
     load_extensions(options)
     data, name = read_input(options.source)
-    module = read_module(data, name, new_context(options.allow_unregistered_dialect))
+    with progress() as show:
+        module = read_source(options, data, name, show)
     root = module.operation
     with root.context, root.location, progress() as show:
         show("optimizing")

@@ -4,17 +4,18 @@ import copy
 import re
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ..dialect.errors import BufplanError
 from ..dialect.units import describe_allocations
-from ..importers.formats import read_module
-from ..pipelines.source import new_context
 from ..pipelines.trials import unoptimized_temporaries
 from ..runtime._jit import JitFunction, compile_entries
+from ..runtime.libraries import flush_output, load_library
+from ..runtime.signature import default_entry
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, arguments_of, load_extensions, planning_options
+from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
 
 _GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
@@ -23,9 +24,9 @@ _GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
 def _parser() -> Parser:
     parser = Parser("bufplan-run", __doc__)
     parser.add_argument(
-        "source", nargs="?", default="-", help="MLIR text or bytecode, or a .tflite model; standard input by default"
+        "source", nargs="?", default="-", help="MLIR text or bytecode, or a model; standard input by default"
     )
-    parser.option("-e --entry", None, "the function to run", default="main")
+    parser.option("-e --entry", None, "the function to run; by default main, or the only public one")
     forms = "a literal such as 3, true or [1,2], or an .npy file; an .npz file gives several"
     parser.repeated("--input", "VALUE", f"the next argument: {forms}")
     parser.switch("--random-inputs", "seeded random values for the remaining arguments")
@@ -38,6 +39,10 @@ def _parser() -> Parser:
     parser.switch("--sanitize", "poison and guard slots, report leaks, and compare with the unplanned run")
     parser.switch("--strict-fp", "no reassociation, FMA or approximations")
     parser.option("--threads", "N", "run on N threads", type=int, default=1)
+    parser.repeated("--shared-libs -shared-libs", "FILES", "libraries with the external functions, parted by commas")
+    kinds = ["void", "f32", "i32", "i64"]
+    parser.option("--entry-point-result -entry-point-result", None, "as mlir-runner: print that alone", choices=kinds)
+    parser.option("-O", None, "accepted for compatibility: the code is always optimized", choices=list("0123"))
     add_planning_options(parser)
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
     return parser
@@ -57,6 +62,14 @@ def _compare(results: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolera
             raise BufplanError(f"result {position} differs from {what}: {problem}")
 
 
+def _print_as_mlir_runner(function: JitFunction, results: Sequence[Any], kind: str) -> None:
+    types = [result.type for result in function._signature.results]
+    if types != [kind][: kind != "void"]:
+        raise BufplanError(f"the entry returns {', '.join(types) or 'nothing'}, not {kind}", function._signature.place)
+    for result in results:
+        print(f"{result:e}" if kind == "f32" else result)
+
+
 @command
 def main(argv: list[str]) -> None:
     parser = _parser()
@@ -64,17 +77,22 @@ def main(argv: list[str]) -> None:
     if options.repeat < 1:
         parser.error("--repeat takes 1 or more")
     load_extensions(options)
+    for path in (path for paths in options.shared_libs for path in paths.split(",") if path):
+        load_library(path)
     data, name = read_input(options.source)
     values, expected = read_values(options.input), read_values(options.expect)
     defaults = dict.fromkeys(("bufplan-optimize", "bufplan-plan"), planning_options(options))
     if options.sanitize:
         defaults |= {"plan-memory": f"guard={_GUARD}", "lower-plan": f"sanitize guard={_GUARD}"}
 
+    with progress() as show:
+        source = read_source(options, data, name, show)
+    entry = options.entry or default_entry(source.operation)
+
     def build(pipeline: str) -> JitFunction:
-        module = read_module(data, name, new_context(options.allow_unregistered_dialect))
         with progress() as show:
             settings = options.strict_fp, show, defaults, arguments_of(options), options.threads
-            return compile_entries(module, [options.entry], pipeline, *settings)[options.entry]
+            return compile_entries(source.operation.clone(False), [entry], pipeline, *settings)[entry]
 
     function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)
     parameters = function._signature.arguments
@@ -87,12 +105,14 @@ def main(argv: list[str]) -> None:
         results = _call(function, arguments)
         times.append(1000 * (time.perf_counter() - start))
 
-    for position, result in enumerate(results):
-        print(f"result {position}: {describe(result)}")
-    source = read_module(data, name, new_context(options.allow_unregistered_dialect))
+    flush_output()
     count, peak, leaked = function.last_call or (0, 0, 0)
-    before = unoptimized_temporaries(source.operation)
-    print(f"before: {before}; after: {describe_allocations(count, peak)}")
+    if options.entry_point_result:
+        _print_as_mlir_runner(function, results, options.entry_point_result)
+    else:
+        for position, result in enumerate(results):
+            print(f"result {position}: {describe(result)}")
+        print(f"before: {unoptimized_temporaries(source.operation)}; after: {describe_allocations(count, peak)}")
     if options.repeat > 1:
         print(f"time: best {min(times):.3f} ms, median {sorted(times)[len(times) // 2]:.3f} ms of {len(times)} calls")
     if options.output:

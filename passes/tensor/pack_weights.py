@@ -6,7 +6,7 @@ from ...analysis.panels import F32_BYTES, Use, constant_makers, weights_to_pack
 from ...analysis.program import Function
 from ...analysis.snapshot import Op
 from ...dialect.builder import Builder, replace_op
-from ...dialect.constants import constant_tensor, floats_of
+from ...dialect.constants import floats_of, shared_constant
 from ...dialect.handles import Value
 from ...planning.schedule.machine import Core, Machine
 from .._base import Pass, option, register_pass
@@ -35,8 +35,9 @@ class PackWeights(Pass):
         for value, uses in weights_to_pack(function, machine, lanes).items():
             if (weights := floats_of(snapshot.values[value])) is not None:
                 stale += constant_makers(function, value)
-                panels = constant_tensor(Builder.before(stale[-1].handle), _in_panels(weights, uses[0].axes, lanes))
-                packed |= dict.fromkeys(uses, panels)
+                b, array = Builder.before(stale[-1].handle), _in_panels(weights, uses[0].axes, lanes)
+                type_ = b.ir.RankedTensorType.get(list(array.shape), snapshot.types[value].element_type)
+                packed |= dict.fromkeys(uses, shared_constant(b, array, type_, "panels"))
         replaced = {use.op for use in packed}
         starts = (snapshot.defining_op(use.op.operands[function.structured[use.op].inputs]) for use in packed)
         stale += (

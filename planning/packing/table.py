@@ -47,14 +47,13 @@ class Table:
 
     @classmethod
     def of(cls, buffers: Sequence[Buffer]) -> "Table":
-        """For buffers that are live at some time, and then wholly."""
+        """For buffers with no pin that are live at some time, and then wholly. MiniMalloc takes no empty offset."""
         rows = []
         for b in buffers:
             gaps = " ".join(f"{early.upper}-{late.lower}" for early, late in zip(b.pieces, b.pieces[1:]))
-            pin = "" if b.pin is None else b.pin
-            cells = (b.name, b.pieces[0].lower, b.pieces[-1].upper, b.size, b.alignment, gaps, pin)
+            cells = (b.name, b.pieces[0].lower, b.pieces[-1].upper, b.size, b.alignment, gaps)
             rows.append([str(cell) for cell in cells])
-        return cls([*_REQUIRED, "alignment", "gaps", "offset"], rows, list(buffers))
+        return cls([*_REQUIRED, "alignment", "gaps"], rows, list(buffers))
 
 
 def _column(name: str) -> str | None:

@@ -5,11 +5,12 @@
 
 // Four panels of eight columns. The first holds 0 to 7, and then 32.
 // CHECK: affine_map<(d0, d1, d2, d3) -> (d1, d2, d3)>
-// CHECK: arith.constant dense<"0x000000000000803F0000004000004040000080400000A0400000C0400000E04000000042{{.*}} : tensor<4x32x8xf32>
+// CHECK: arith.constant dense_resource<w_panels> : tensor<4x32x8xf32>
 // CHECK-NOT: linalg.fill
 // CHECK: linalg.generic {{.*}} ins(%{{.*}} : f32) outs(%{{.*}} : tensor<32x4x8xf32>)
 // CHECK: linalg.generic {{.*}} tensor<32x32xf32>, tensor<4x32x8xf32>) outs(%{{.*}} : tensor<32x4x8xf32>)
 // CHECK: tensor.collapse_shape
+// CHECK: w_panels: "0x04000000000000000000803F0000004000004040000080400000A0400000C0400000E04000000042
 // SMALL: linalg.matmul
 func.func @product(%x: !t) -> !t {
   %w = arith.constant dense<[NUMBERS]> : !t

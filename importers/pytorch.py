@@ -1,0 +1,206 @@
+"""PyTorch's exported programs and graphs, by torch-mlir. Nothing here is imported unless the extra is there."""
+
+import contextlib
+import io
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+from torch_mlir import ir
+from torch_mlir.dialects.torch import register_dialect
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+from torch_mlir.extras.fx_importer import ContextCache, FxImporter
+
+from ..dialect.errors import BufplanError
+from ..dialect.handles import Module
+from .converter import TO_LINALG, convert
+from .entry import Port, Weight, bind_weights, describe, entry_of
+from .job import Job
+
+_PIPELINE = f"func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline,{TO_LINALG}"
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_UNKNOWN_CONTAINER = re.compile(r"Deserializing (\S+) in pytree is not registered")
+
+
+def _frame_of(node: torch.fx.Node) -> tuple[str, int] | None:
+    """The innermost one outside PyTorch itself."""
+    frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    outside = [frame for frame in frames if not Path(frame[0]).is_relative_to(Path(torch.__file__).parent)]
+    return (outside or frames)[-1] if frames else None
+
+
+class _WithLayerNames(ContextCache):
+    def get_node_location(self, node: torch.fx.Node) -> ir.Location:
+        layer, *_ = [("",), *(node.meta.get("nn_module_stack") or {}).values()][-1]
+        frame = _frame_of(node)
+        line = ir.Location.file(*frame, 0, self._c) if frame else None
+        return ir.Location.name(layer or node.name, line, self._c)
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """torch-mlir's. Its attention gives other strides than the real one, on which a later `view` may count."""
+    table, attention = get_decomposition_table(), torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+
+    def laid_out_like_its_query(query: torch.Tensor, *others: Any, **named: Any) -> tuple[torch.Tensor, ...]:
+        (output, *rest), order = table[attention](query, *others, **named), query.dim_order()
+        return output.permute(order).contiguous().permute([order.index(d) for d in range(len(order))]), *rest
+
+    return {**table, attention: laid_out_like_its_query}
+
+
+def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
+    """Of ATen ops that change none of their operands. Each placeholder becomes an argument."""
+    job.progress("converting the model")
+    register_dialect(context := ir.Context())
+    importer = FxImporter(context=context)
+    importer._cc = _WithLayerNames(context, py_attr_tracker=importer._py_attr_tracker)
+    try:
+        importer.import_stateless_graph(graph)
+    except Exception as error:
+        raise BufplanError(f"torch-mlir cannot import the model: {_first_line(error)}", job.name) from None
+    text = importer.module.operation.get_asm(binary=True, enable_debug_info=True)
+    return convert(text, _PIPELINE, job.name, job.context)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """Without a copy."""
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy(force=True).view(import_module("ml_dtypes").bfloat16)
+    return tensor.numpy(force=True)
+
+
+def arrays_in(arguments: Sequence[Any]) -> list[np.ndarray]:
+    """Exporting has built in all that is no tensor."""
+    leaves = (leaf for leaf in pytree.tree_leaves(arguments) if hasattr(leaf, "shape"))
+    return [as_array(leaf) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+
+
+def as_result(value: Any, node: torch.fx.Node) -> Any:
+    """In the type and the layout that the code after a graph counts on."""
+    if not isinstance(expected := node.meta["val"], torch.Tensor):
+        return value
+    bits = value.view(np.int16) if expected.dtype == torch.bfloat16 else value
+    tensor = torch.from_numpy(bits).view(expected.dtype)
+    if expected.is_contiguous():
+        return tensor
+    return torch.empty_permuted(tensor.shape, expected.dim_order(), dtype=tensor.dtype).copy_(tensor)
+
+
+def copy_of(graph: torch.fx.Graph) -> torch.fx.Graph:
+    copy = torch.fx.Graph(graph.owning_module)
+    copy.output(copy.graph_copy(graph, {}))
+    return copy
+
+
+def _port(name: str | None, node: torch.fx.Node) -> Port:
+    value = node.meta["val"]
+    if not isinstance(value, torch.Tensor):
+        return Port(name)
+    is_unsigned = not value.dtype.is_signed and value.dtype != torch.bool
+    return Port(name, ["" if isinstance(size, int) else str(size) for size in value.shape], is_unsigned)
+
+
+def _result_names(program: torch.export.ExportedProgram) -> list[str | None]:
+    """Their keys, where the model returns a mapping."""
+
+    def names(spec: Any, name: str | None) -> Iterator[str | None]:
+        if spec.is_leaf():
+            yield name
+        are_keys = isinstance(spec.context, list) and len(spec.context) == spec.num_children
+        for number, child in enumerate(spec.children()):
+            key = spec.context[number] if are_keys else number if name else None
+            yield from names(child, None if key is None else f"{name}_{key}" if name else str(key))
+
+    return [*names(program.call_spec.out_spec, None)]
+
+
+def keep_results(graph: torch.fx.Graph) -> list[Any]:
+    """Drops those that are constants. Returns all that there were."""
+    end = graph.output_node()
+    results = list(end.args[0])  # type: ignore[arg-type]
+    end.args = (tuple(result for result in results if isinstance(result, torch.fx.Node)),)
+    return results
+
+
+def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
+    job.progress("decomposing the model")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            program = program.run_decompositions(decompositions())
+        except Exception as error:
+            raise BufplanError(f"PyTorch cannot decompose the model: {_first_line(error)}", job.name) from None
+    signature, graph = program.graph_signature, program.graph
+    for spec in (spec for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT):
+        advice = "call eval() first, or have it take the old value and return the new one"
+        raise BufplanError(f"the model changes '{spec.target}' in place; {advice}", job.name)
+    state, weights, arguments = program.state_dict | program.constants, dict[int, Weight](), list[Port]()
+    for node, given in zip(graph.find_nodes(op="placeholder"), signature.input_specs):
+        if isinstance(given.arg, torch.export.graph_signature.ConstantArgument):
+            node.replace_all_uses_with(given.arg.value)
+            graph.erase_node(node)
+        elif given.kind == InputKind.USER_INPUT:
+            arguments.append(_port(given.arg.name, node))
+        else:
+            weights[len(weights) + len(arguments)] = Weight(given.target, as_array(state[given.target]))
+    named = zip(_result_names(program), keep_results(graph))
+    results = [_port(name, node) for name, node in named if isinstance(node, torch.fx.Node)]
+    module = import_graph(graph, job)
+    with job.context, module.operation.location:
+        bind_weights(entry_of(module), weights)
+        describe(entry_of(module), arguments, results)
+    return module
+
+
+@contextlib.contextmanager
+def _logged_errors() -> Iterator[list[BaseException]]:
+    """`torch.export.load` logs the true cause with a traceback, and raises another error."""
+    errors: list[BaseException] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.exc_info and record.exc_info[1]:
+            errors.append(record.exc_info[1])
+        return False
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(keep)
+    try:
+        yield errors
+    finally:
+        logger.removeFilter(keep)
+
+
+def _stand_in_for(container: str) -> None:
+    """A library's own class for results is known only where that library is imported. We need just its keys."""
+    pytree.register_pytree_node(
+        type("Container", (dict,), {}),
+        lambda mapping: ([*mapping.values()], [*mapping]),
+        lambda values, keys: dict(zip(keys, values)),
+        serialized_type_name=container,
+    )
+
+
+def load_program(data: bytes, job: Job) -> torch.export.ExportedProgram:
+    job.progress("loading the model")
+    while True:
+        with _logged_errors() as errors, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return torch.export.load(io.BytesIO(data))
+            except Exception as error:
+                cause = (*errors, error)[0]
+        if not (unknown := _UNKNOWN_CONTAINER.search(str(cause))):
+            raise BufplanError(f"the .pt2 file is damaged, or is no exported program: {_first_line(cause)}", job.name)
+        _stand_in_for(unknown[1])

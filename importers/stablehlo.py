@@ -1,0 +1,67 @@
+"""StableHLO text, and what JAX lowers to it, by StableHLO's own converter."""
+
+from typing import Any
+
+from ..dialect.bindings import attribute, body_of, ir_of, signature_of, types_of
+from ..dialect.handles import Module, Operation
+from .converter import convert, require
+from .entry import Port, describe, entry_of
+from .job import Job
+
+_PIPELINE = (
+    "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-convert-to-signless,stablehlo-legalize-to-linalg"
+)
+
+
+def import_text(text: bytes, job: Job) -> Module:
+    """Of StableHLO, or of linalg with ops of `tm_tensor`."""
+    require("jax", "StableHLO", job.name, "torch_mlir")
+    job.progress("converting the model")
+    module = convert(text, _PIPELINE, job.name, job.context)
+    with job.context, module.operation.location:
+        main = entry_of(module)
+        locations: list[Any] = [argument.location for argument in body_of(main).arguments]
+        describe(main, [Port(place.name_str if place.is_a_name() else None) for place in locations], [])
+    return module
+
+
+def _restore_arguments(function: Operation, count: int, kept: list[int], shapes: list[Any]) -> None:
+    """JAX drops the arguments that nothing uses, but its callers still pass them."""
+    ir, block = ir_of(function), body_of(function)
+    old = dict(
+        zip(kept, zip(list(block.arguments), attribute(function, "arg_attrs") or [ir.DictAttr.get({})] * len(kept)))
+    )
+    marks = []
+    for position in range(count):
+        if position in old:
+            argument, mark = old[position]
+            argument.replace_all_uses_with(block.add_argument(argument.type, argument.location))
+        else:
+            mark = ir.DictAttr.get({})
+            block.add_argument(_type_of(ir, shapes[position]), function.location)
+        marks.append(mark)
+    for _ in kept:
+        block.erase_argument(0)
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
+    type_ = ir.FunctionType.get(types_of(block.arguments), signature_of(function)[1])
+    function.attributes["function_type"] = ir.TypeAttr.get(type_)
+
+
+def _type_of(ir: Any, array: Any) -> Any:
+    name, bits = array.dtype.name, 8 * array.dtype.itemsize
+    special = {"bool": "i1", "bfloat16": "bf16", "complex64": "complex<f32>", "complex128": "complex<f64>"}
+    element = special.get(name, f"{'f' if array.dtype.kind == 'f' else 'i'}{bits}")
+    return ir.RankedTensorType.get(list(array.shape), ir.Type.parse(element))
+
+
+def import_lowered(lowered: Any, job: Job) -> Module:
+    from jax import tree
+
+    module, arguments = import_text(lowered.as_text(debug_info=True).encode(), job), tree.leaves(lowered.args_info)
+    with job.context, module.operation.location:
+        main = entry_of(module)
+        if len(signature_of(main)[0]) < len(arguments):
+            _restore_arguments(main, len(arguments), sorted(lowered._lowering.compile_args["kept_var_idx"]), arguments)
+        sides = arguments, tree.leaves(lowered.out_info)
+        describe(main, *([Port(None, (), str(array.dtype).startswith("uint")) for array in side] for side in sides))
+    return module

@@ -1,0 +1,41 @@
+"""`torch.compile(model, backend="bufplan")`. PyTorch finds it by an entry point."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from ..importers.converter import require
+from ..importers.job import Job
+from ..pipelines.source import new_context
+from ._jit import jit
+
+
+def _compile_aten(graph_module: Any, example: Sequence[Any], options: Mapping[str, Any]) -> Callable[..., list[Any]]:
+    """The weights stay arguments, since they may change between calls."""
+    import torch
+
+    from ..importers import pytorch
+
+    graph = pytorch.copy_of(graph_module.graph)
+    results = pytorch.keep_results(graph)
+    if not any(isinstance(result, torch.fx.Node) for result in results):
+        return torch._functorch.aot_autograd.make_boxed_func(lambda *_: results)
+    function = jit(pytorch.import_graph(graph, Job("<graph>", new_context())), **options)
+
+    def call(*arguments: Any) -> list[Any]:
+        returned = function(*(pytorch.as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))
+        values = iter(returned if isinstance(returned, tuple) else [returned])
+        return [pytorch.as_result(next(values), node) if isinstance(node, torch.fx.Node) else node for node in results]
+
+    return torch._functorch.aot_autograd.make_boxed_func(call)
+
+
+def compile_graph(graph_module: Any, example: Sequence[Any], options: Mapping[str, Any] | None = None) -> Any:
+    """`options` are keywords of `jit`, such as `threads`."""
+    require("torch", "a graph of PyTorch's", None, "torch_mlir")
+    from torch._dynamo.backends.common import aot_autograd
+
+    from ..importers import pytorch
+
+    compiler = partial(_compile_aten, options=options or {})
+    return aot_autograd(fw_compiler=compiler, decompositions=pytorch.decompositions())(graph_module, example)

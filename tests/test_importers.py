@@ -1,0 +1,210 @@
+"""Models as PyTorch, ONNX and JAX have them."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import assert_close, tool
+
+from bufplan.dialect import BufplanError
+from bufplan.importers import converter
+from bufplan.runtime import jit
+
+
+def needs(extra, *modules):
+    return [pytest.importorskip(name, reason=f"needs the extra '{extra}'") for name in (*modules, "torch_mlir")][0]
+
+
+@pytest.fixture
+def torch():
+    needs("torch", "torch").manual_seed(0)
+    return sys.modules["torch"]
+
+
+@pytest.fixture
+def onnx():
+    return needs("onnx", "onnx")
+
+
+@pytest.fixture
+def jax():
+    return needs("jax", "jax")
+
+
+def tagger(torch):
+    """With a buffer that is not saved, a scan, a scatter, a constant argument, and a result that is None."""
+
+    class Tagger(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.words, self.head = torch.nn.Embedding(50, 48), torch.nn.Linear(48, 32)
+            self.register_buffer("scale", torch.rand(48), persistent=False)
+
+        def forward(self, tokens, rows, gain=2.0):
+            x = self.words(tokens) * self.scale * gain
+            cache = torch.zeros(9, 48).index_copy(0, rows, x[0, :2])
+            return {"logits": self.head(x.cumsum(1)), "nothing": None, "cache": cache}
+
+    return Tagger().eval()
+
+
+def exported(torch, model):
+    example = torch.randint(50, (2, 5)), torch.tensor([3, 1]), 2.0
+    return torch.export.export(model, example, dynamic_shapes=({1: torch.export.Dim("length", min=3)}, None, None))
+
+
+def test_an_exported_program_keeps_its_names_and_its_dynamic_dimensions(torch):
+    main = jit(exported(torch, model := tagger(torch)))
+    assert [result.name for result in main._signature.results] == ["logits", "cache"]
+    for length in (3, 11):
+        tokens, rows = torch.randint(50, (2, length)), torch.tensor([8, 0])
+        expected = tuple(value.detach().numpy() for value in model(tokens, rows).values() if value is not None)
+        assert_close(main(tokens, rows, 2.0), expected)
+        assert_close(main(rows=rows.numpy(), tokens=tokens.numpy()), expected)
+    with pytest.raises(BufplanError, match="out of range"):
+        main(tokens, torch.tensor([9, 0]))
+    with pytest.raises(BufplanError, match=r"still needs \['rows'\] by name, and got \['row'\]"):
+        main(tokens, row=rows)
+
+
+def test_a_pt2_file_in_the_tools(torch, tmp_path):
+    torch.export.save(exported(torch, tagger(torch)), path := tmp_path / "model.pt2")
+    tool("compile", path, "--shape", "tokens=2x7", "--out-dir", tmp_path)
+    header = (tmp_path / "net.h").read_text()
+    assert 'arg 0: memref<2x7xi64> "tokens"' in header and "result_logits(" in header
+    path.write_bytes(path.read_bytes()[:-999])
+    said = tool("report", path, status=1).stderr
+    assert "the .pt2 file is damaged" in said and "Traceback" not in said
+
+
+def test_what_cannot_be_lowered_is_named_with_its_place(torch):
+    class Sorter(torch.nn.Module):
+        def forward(self, x):
+            return x.sort().values
+
+    with pytest.raises(BufplanError, match=r"test_importers.py:\d+:0: error: cannot lower '\S*sort'"):
+        jit(torch.export.export(Sorter(), (torch.rand(5),)))
+    with pytest.raises(BufplanError, match="changes 'running_mean' in place; call eval"):
+        jit(torch.export.export(torch.nn.BatchNorm1d(3), (torch.rand(5, 3),)))
+
+
+COMPILES = """
+import sys, torch
+model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(inplace=True), torch.nn.Linear(16, 3))
+compiled = torch.compile(lambda x: model(x).T, backend="bufplan", fullgraph=True, options={"strict_fp": True})
+with torch.no_grad():
+    for rows in (4, 6, 9):
+        model[0].weight += 1
+        torch.testing.assert_close(compiled(x := torch.rand(rows, 8)), model(x).T, check_stride=True)
+torch.testing.assert_close(*(torch.autograd.grad(y.sum(), model[0].weight) for y in (compiled(x), model(x))))
+assert "bufplan.runtime._jit" in sys.modules
+"""
+
+
+def test_torch_compile_finds_the_backend(torch, tmp_path):
+    subprocess.run([sys.executable, "-c", COMPILES], check=True, cwd=tmp_path)
+
+
+W = np.random.default_rng(0).uniform(-1, 1, (40, 32)).astype(np.float32)
+
+
+def onnx_model(onnx, op="Relu", domain=""):
+    helper, real = onnx.helper, onnx.TensorProto.FLOAT
+    nodes = [helper.make_node("MatMul", ["x:0", "w"], ["h"]), helper.make_node(op, ["h"], ["y"], "last", domain=domain)]
+    x, y = (helper.make_tensor_value_info(name, real, ["batch", size]) for name, size in (("x:0", 40), ("y", 32)))
+    graph = helper.make_graph(nodes, "my graph", [x], [y], [onnx.numpy_helper.from_array(W, "w")])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11), helper.make_opsetid("mine", 1)])
+
+
+def test_an_onnx_file_with_its_weights_beside_it(onnx, tmp_path):
+    onnx.save(onnx_model(onnx), path := tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    main = jit(path)
+    for x in (W[:, :1].T, W[:, :7].T):
+        assert_close(main(x), np.maximum(x @ W, 0))
+    assert json.loads(tool("report", path, "--shape", "x:0=3x40", "--json").stdout)["arena_bytes"] is not None
+    (tmp_path / "weights").unlink()
+    with pytest.raises(BufplanError, match="model.onnx: error: cannot read the weights"):
+        jit(path)
+
+
+def test_bad_onnx_files(onnx):
+    with pytest.raises(BufplanError, match="damaged or cut short"):
+        jit(onnx_model(onnx).SerializeToString()[:-99])
+    with pytest.raises(BufplanError, match=r"\(last\):2:0: error: cannot lower 'onnx.Mine'"):
+        jit(onnx_model(onnx, "Mine", "mine").SerializeToString())
+
+
+def test_a_missing_extra_gives_its_command(monkeypatch):
+    monkeypatch.setattr(converter, "find_spec", lambda name: None)
+    for data, extra in ((b"\x08\x07\x12", "onnx"), (b"PK\3\4", "torch"), (b'"stablehlo.abs"() : () -> ()', "jax")):
+        with pytest.raises(BufplanError, match=rf"pip install 'bufplan\[{extra}\]'"):
+            jit(data)
+
+
+def numbers(*shape):
+    return np.random.default_rng(sum(shape)).uniform(-1, 1, shape).astype(np.float32)
+
+
+def check_jax(jax, function, *arguments, **settings):
+    main = jit(jax.jit(function, **settings).lower(*arguments), donate=True)
+    expected = [*map(np.array, jax.tree.leaves(jax.jit(function)(*arguments)))]
+    got = main(*arguments)
+    got = got if isinstance(got, tuple) else (got,)
+    assert [value.dtype for value in got] == [value.dtype for value in expected]
+    assert_close(got, tuple(expected))
+    return main, got
+
+
+def test_a_jax_mlp_with_nested_and_unused_arguments(jax):
+    def mlp(layers, unused, x):
+        for layer in layers:
+            x = jax.nn.gelu(x @ layer["w"] + layer["b"])
+        return jax.nn.softmax(x), x.argmax(1).astype(np.uint8)
+
+    layers = [{"w": numbers(m, n), "b": numbers(n)} for m, n in ((12, 40), (40, 5))]
+    main, _ = check_jax(jax, mlp, layers, np.ones(2, np.int32), numbers(7, 12))
+    assert main._signature.arguments[-1].name == "x"
+
+
+def test_a_jax_cnn(jax):
+    def cnn(x, first, second):
+        layout = "NHWC", "HWIO", "NHWC"
+        x = jax.nn.relu(jax.lax.conv_general_dilated(x, first, (1, 1), "SAME", dimension_numbers=layout))
+        x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        return jax.lax.conv_general_dilated(x, second, (2, 2), "SAME", dimension_numbers=layout).mean((1, 2))
+
+    check_jax(jax, cnn, numbers(2, 12, 12, 3), numbers(3, 3, 3, 8), numbers(3, 3, 8, 4))
+
+
+def test_a_jax_decode_loop_updates_its_donated_cache(jax):
+    def decode(cache, x, w, steps):
+        def step(i, state):
+            cache, x, counts = state
+            x = jax.lax.cond(i % 2 == 0, lambda x: jax.numpy.tanh(x @ w), lambda x: x + cache.sum(0), x)
+            return jax.lax.dynamic_update_slice(cache, x[None], (i, 0)), x, counts.at[x.argmax()].add(1)
+
+        return jax.lax.fori_loop(0, steps, step, (cache, x, jax.numpy.zeros(8, np.int32)))
+
+    cache = numbers(600, 8) / 100
+    main, results = check_jax(jax, decode, cache, numbers(8), numbers(8, 8), np.array(5, np.int32), donate_argnums=0)
+    assert results[0] is cache and main.last_call.peak_bytes < cache.nbytes
+
+
+def test_jax_scatters_and_switches(jax):
+    def scatters(x, at, rows):
+        each = jax.vmap(lambda row, i: row.at[i].max(0.5))(x[:4], at)
+        window = x.at[at, 1:4].mul(2.0)
+        chosen = jax.vmap(lambda i: i)(jax.lax.switch(at[0], [lambda v: v, lambda v: -v, lambda v: v * v], x))
+        return x.at[at].add(rows), x.at[at, at].set(7.0), x.at[:, at[:2]].set(1.0), each, window, chosen
+
+    check_jax(jax, scatters, numbers(6, 5), np.array([4, -1, 99, 4], np.int32), numbers(4, 5))
+
+
+def test_stablehlo_text_in_the_tools(jax):
+    text = jax.jit(lambda x: (x * 2).sum()).lower(numbers(3)).as_text()
+    assert "result 0: float32[] 6." in tool("run", "--input=1", stdin=text).stdout
+    sorts = jax.jit(lambda x: x.sort()).lower(numbers(3))
+    with pytest.raises(BufplanError, match=r"test_importers.py:\d+:\d+: error: cannot lower 'stablehlo.sort'"):
+        jit(sorts)
