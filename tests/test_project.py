@@ -47,7 +47,13 @@ def test_imports_point_down_and_none_leads_to_a_pass():
 def test_no_module_imports_mlir_when_it_is_loaded():
     for path in SOURCES.values():
         imports = [node for node in ast.parse(path.read_text()).body if isinstance(node, ast.Import | ast.ImportFrom)]
-        assert not any("mlir" in ast.unparse(node).split()[1] for node in imports), path
+        assert not any(ast.unparse(node).split()[1].startswith("mlir") for node in imports), path
+
+
+def test_the_tools_load_no_framework():
+    code = "import sys, bufplan.tools.run, bufplan.runtime.torch_backend; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "bufplan.importers.formats" in loaded and not {"mlir", "torch_mlir", "torch", "onnx", "jax"} & {*loaded}
 
 
 def test_each_pass_has_a_file_of_its_own_and_a_lit_test():
