@@ -25,7 +25,8 @@ from .converter import TO_LINALG, convert
 from .entry import Port, Weight, bind_weights, describe, entry_of
 from .job import Job
 
-_PIPELINE = f"func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline,{TO_LINALG}"
+_TO_BACKEND = "torchdynamo-export-to-torch-backend-pipeline{backend-legal-ops=aten.flatten.using_ints}"
+_PIPELINE = f"func.func(torch-match-quantized-custom-ops),{_TO_BACKEND},{TO_LINALG}"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _UNKNOWN_CONTAINER = re.compile(r"Deserializing (\S+) in pytree is not registered")
 
@@ -56,9 +57,24 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {**table, attention: laid_out_like_its_query}
 
 
+def _flatten_before_views(graph: torch.fx.Graph) -> None:
+    """Where the source of a view has several dynamic sizes, torch-mlir guesses which go where, or that one is 1."""
+    aten = torch.ops.aten
+    for view in [node for node in graph.nodes if node.target in (aten.view.default, aten._unsafe_view.default)]:
+        source = view.args[0]
+        value = source.meta["val"]
+        if sum(not isinstance(size, int) for size in value.shape) > 1:
+            with graph.inserting_before(view):
+                flat = graph.call_function(aten.flatten.using_ints, (source, 0, -1))
+            flat.meta = {key: entry for key, entry in view.meta.items() if key != "tensor_meta"}
+            flat.meta["val"] = value.new_empty([value.numel()])
+            view.update_arg(0, flat)
+
+
 def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     """Of ATen ops that change none of their operands. Each placeholder becomes an argument."""
     job.progress("converting the model")
+    _flatten_before_views(graph)
     register_dialect(context := ir.Context())
     importer = FxImporter(context=context)
     importer._cc = _WithLayerNames(context, py_attr_tracker=importer._py_attr_tracker)

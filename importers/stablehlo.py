@@ -13,11 +13,28 @@ _PIPELINE = (
 )
 
 
+def _without_chlo(text: bytes, job: Job) -> bytes:
+    """JAX has functions such as `erfc` and `square` in a dialect that only its own MLIR can expand."""
+    require("jax", "CHLO", job.name, "jax")
+    from jax.interpreters.mlir import make_ir_context
+    from jaxlib.mlir import ir, passmanager
+    from jaxlib.mlir.dialects import stablehlo
+
+    stablehlo.register_stablehlo_passes()
+    with make_ir_context():
+        try:
+            module = ir.Module.parse(text)
+            passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
+        except ir.MLIRError:
+            return text  # The converter names the cause and the place.
+        return module.operation.get_asm(binary=True, enable_debug_info=True)
+
+
 def import_text(text: bytes, job: Job) -> Module:
     """Of StableHLO, or of linalg with ops of `tm_tensor`."""
     require("jax", "StableHLO", job.name, "torch_mlir")
     job.progress("converting the model")
-    module = convert(text, _PIPELINE, job.name, job.context)
+    module = convert(_without_chlo(text, job) if b"chlo." in text else text, _PIPELINE, job.name, job.context)
     with job.context, module.operation.location:
         main = entry_of(module)
         locations: list[Any] = [argument.location for argument in body_of(main).arguments]

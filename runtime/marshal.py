@@ -119,6 +119,8 @@ def pack(parameter: Parameter, value: Any, mode: int) -> Argument:
 def _pack_any(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
     if parameter.shape is None:
         return Argument(np.frombuffer(_scalar(parameter, value).tobytes().ljust(16, b"\0"), np.int64).tolist())
+    if not parameter.shape and type(value) in (bool, int, float, complex) and not mode & WRITE:
+        value = _scalar(parameter, value).view(parameter.dtype)
     try:
         array = np.asarray(value)
     except (TypeError, RuntimeError) as error:

@@ -69,6 +69,18 @@ def test_an_exported_program_keeps_its_names_and_its_dynamic_dimensions(torch):
         main(tokens, row=rows)
 
 
+def test_views_that_join_and_split_two_dynamic_dimensions(torch):
+    class Regrouper(torch.nn.Sequential):
+        def forward(self, x):
+            return super().forward(x).view(x.shape[1], x.shape[0], 2, 4).cumsum(1)
+
+    model = Regrouper(torch.nn.LayerNorm(12), torch.nn.Linear(12, 8)).eval()
+    sizes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
+    main = jit(torch.export.export(model, (torch.rand(2, 5, 12),), dynamic_shapes=(sizes,)))
+    for x in (torch.rand(3, 9, 12), torch.rand(1, 4, 12), torch.rand(4, 1, 12)):
+        assert_close(main(x), model(x).detach().numpy())
+
+
 def test_a_pt2_file_in_the_tools(torch, tmp_path):
     torch.export.save(exported(torch, tagger(torch)), path := tmp_path / "model.pt2")
     tool("compile", path, "--shape", "tokens=2x7", "--out-dir", tmp_path)
@@ -166,6 +178,15 @@ def test_a_jax_mlp_with_nested_and_unused_arguments(jax):
     layers = [{"w": numbers(m, n), "b": numbers(n)} for m, n in ((12, 40), (40, 5))]
     main, _ = check_jax(jax, mlp, layers, np.ones(2, np.int32), numbers(7, 12))
     assert main._signature.arguments[-1].name == "x"
+
+
+def test_jax_special_functions_and_python_scalars(jax):
+    def special(x, gain, shift):
+        return jax.nn.gelu(x * gain, approximate=False) + shift, jax.numpy.square(x) + jax.numpy.sinh(x)
+
+    main, _ = check_jax(jax, special, numbers(3, 5), 2.0, -3)
+    with pytest.raises(BufplanError, match="expected a scalar of type"):
+        main(numbers(3, 5), 2.0, 0.5)
 
 
 def test_a_jax_cnn(jax):
