@@ -10,7 +10,6 @@ from ..dialect.handles import Context, Module
 from ..pipelines.source import parse
 from .leftovers import lower_leftovers
 
-TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 _ERROR = re.compile(r"^(?:(.*?): )?error: (.*)", re.MULTILINE)
 _OPERATOR = re.compile(r'"torch\.operator"\(.*?name = "([^"]*)"')
 _LONGEST_MESSAGE = 300
@@ -31,7 +30,7 @@ def _failure(log: str, name: str) -> BufplanError:
     return BufplanError(message, place)
 
 
-def convert(text: bytes, pipeline: str, name: str, context: Context) -> Module:
+def run_converter(text: bytes, pipeline: str, name: str) -> bytes:
     """In a process of its own: it is another version of MLIR, and what it cannot take may abort it."""
     spec = find_spec("torch_mlir")
     assert spec is not None and spec.submodule_search_locations
@@ -42,8 +41,13 @@ def convert(text: bytes, pipeline: str, name: str, context: Context) -> Module:
     )
     if done.returncode:
         raise _failure(done.stderr.decode(errors="replace"), name)
+    return done.stdout.replace(b'loc("<stdin>":', b'loc("-":')
+
+
+def convert(text: bytes, pipeline: str, name: str, context: Context) -> Module:
+    converted = run_converter(text, pipeline, name)
     allowed, context.allow_unregistered_dialects = context.allow_unregistered_dialects, True
-    module = parse(done.stdout.replace(b'loc("<stdin>":', b'loc("-":'), name, context)
+    module = parse(converted, name, context)
     with context, module.operation.location:
         lower_leftovers(module.operation)
     context.allow_unregistered_dialects = allowed

@@ -6,17 +6,16 @@ import os
 import onnx
 from google.protobuf.message import DecodeError
 from torch_mlir import ir
-from torch_mlir.dialects.torch import register_dialect
 from torch_mlir.extras import onnx_importer
 
 from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module
-from .converter import TO_LINALG, convert
 from .entry import Port, Weight, bind_weights, describe, entry_of
 from .job import Job
+from .torch_dialect import lower_torch, new_context
 
-_PIPELINE = f"torch-onnx-to-torch-backend-pipeline,{TO_LINALG}"
+_TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
 _OLDEST_OPSET = 17  # The converter's patterns start from recent versions of each op.
 _MOST_INLINE = 64  # Elements. A smaller constant may be a shape or a scale, which the converter must see.
 _UNSIGNED = (onnx.TensorProto.UINT8, onnx.TensorProto.UINT16, onnx.TensorProto.UINT32, onnx.TensorProto.UINT64)
@@ -73,14 +72,14 @@ def _read(data: bytes, job: Job) -> tuple[onnx.ModelProto, list[Weight]]:
         raise BufplanError(f"cannot read the weights: {error}", job.name) from None
 
 
-def _as_torch_dialect(model: onnx.ModelProto, file: str) -> bytes:
+def _as_torch_dialect(model: onnx.ModelProto, file: str) -> ir.Module:
     if any(opset.domain in ("", "ai.onnx") and opset.version < _OLDEST_OPSET for opset in model.opset_import):
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     model.graph.name = "main"
     for node in model.graph.node:
         node.name = node.name or node.output[0]
-    register_dialect(context := ir.Context())
+    context = new_context()
     info = onnx_importer.ModelInfo(model)
     module = info.create_module(context)
     onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
@@ -90,7 +89,7 @@ def _as_torch_dialect(model: onnx.ModelProto, file: str) -> bytes:
             name = op.location.name_str
             line = ir.Location.file(f"{file} ({name})", numbers.get(name, 0), 0, context)
             op.location = ir.Location.name(name, line, context)
-    return module.operation.get_asm(binary=True, enable_debug_info=True)
+    return module
 
 
 def import_onnx(data: bytes, job: Job) -> Module:
@@ -99,10 +98,10 @@ def import_onnx(data: bytes, job: Job) -> Module:
     _fix_shapes(model.graph, job)
     job.progress("converting the model")
     try:
-        text = _as_torch_dialect(model, job.name)
+        imported = _as_torch_dialect(model, job.name)
     except Exception as error:
         raise BufplanError(f"cannot import the model: {str(error).strip().partition(chr(10))[0]}", job.name) from None
-    module, count = convert(text, _PIPELINE, job.name, job.context), len(model.graph.input) - len(weights)
+    module, count = lower_torch(imported, _TO_BACKEND, job), len(model.graph.input) - len(weights)
     with job.context, module.operation.location:
         bind_weights(entry_of(module), dict(enumerate(weights, count)))
         describe(entry_of(module), [*map(_port, model.graph.input[:count])], [*map(_port, model.graph.output)])

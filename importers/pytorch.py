@@ -15,18 +15,16 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 from torch_mlir import ir
-from torch_mlir.dialects.torch import register_dialect
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module
-from .converter import TO_LINALG, convert
 from .entry import Port, Weight, bind_weights, describe, entry_of
 from .job import Job
+from .torch_dialect import lower_torch, new_context
 
-_TO_BACKEND = "torchdynamo-export-to-torch-backend-pipeline{backend-legal-ops=aten.flatten.using_ints}"
-_PIPELINE = f"func.func(torch-match-quantized-custom-ops),{_TO_BACKEND},{TO_LINALG}"
+_TO_BACKEND = "func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _UNKNOWN_CONTAINER = re.compile(r"Deserializing (\S+) in pytree is not registered")
 
@@ -57,33 +55,17 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {**table, attention: laid_out_like_its_query}
 
 
-def _flatten_before_views(graph: torch.fx.Graph) -> None:
-    """Where the source of a view has several dynamic sizes, torch-mlir guesses which go where, or that one is 1."""
-    aten = torch.ops.aten
-    for view in [node for node in graph.nodes if node.target in (aten.view.default, aten._unsafe_view.default)]:
-        source = view.args[0]
-        value = source.meta["val"]
-        if sum(not isinstance(size, int) for size in value.shape) > 1:
-            with graph.inserting_before(view):
-                flat = graph.call_function(aten.flatten.using_ints, (source, 0, -1))
-            flat.meta = {key: entry for key, entry in view.meta.items() if key != "tensor_meta"}
-            flat.meta["val"] = value.new_empty([value.numel()])
-            view.update_arg(0, flat)
-
-
 def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     """Of ATen ops that change none of their operands. Each placeholder becomes an argument."""
     job.progress("converting the model")
-    _flatten_before_views(graph)
-    register_dialect(context := ir.Context())
+    context = new_context()
     importer = FxImporter(context=context)
     importer._cc = _WithLayerNames(context, py_attr_tracker=importer._py_attr_tracker)
     try:
         importer.import_stateless_graph(graph)
     except Exception as error:
         raise BufplanError(f"torch-mlir cannot import the model: {_first_line(error)}", job.name) from None
-    text = importer.module.operation.get_asm(binary=True, enable_debug_info=True)
-    return convert(text, _PIPELINE, job.name, job.context)
+    return lower_torch(importer.module, _TO_BACKEND, job)
 
 
 def _first_line(error: BaseException) -> str:

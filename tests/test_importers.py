@@ -141,6 +141,14 @@ def test_an_onnx_file_with_its_weights_beside_it(onnx, tmp_path):
         jit(path)
 
 
+def test_an_onnx_reshape_that_joins_two_dynamic_dimensions(onnx):
+    text = """<ir_version: 8, opset_import: ["" : 17]> net (float[B, L, 4] x) => (float[N, 4] y) {
+        sizes = Constant<value = int64[2] {-1, 4}>()
+        y = Reshape(x, sizes) }"""
+    x = numbers(3, 5, 4)
+    assert_close(jit(onnx.parser.parse_model(text).SerializeToString())(x), x.reshape(15, 4))
+
+
 def test_bad_onnx_files(onnx):
     with pytest.raises(BufplanError, match="damaged or cut short"):
         jit(onnx_model(onnx).SerializeToString()[:-99])

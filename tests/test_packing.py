@@ -134,4 +134,5 @@ def test_the_command(tmp_path):
 
 def test_a_program_exports_its_problem():
     problem = tool("report", ROOT / "examples" / "mlp.mlir", "--no-split", "--csv").stdout
+    assert "offset" not in problem, "MiniMalloc's reader refuses an empty column"
     assert "height 65536, lower bound 65536, proven" in tool("solve", "--input", "-", stdin=problem).stderr
