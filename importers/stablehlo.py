@@ -27,7 +27,7 @@ def _without_chlo(text: bytes, job: Job) -> bytes:
             passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
         except ir.MLIRError:
             return text  # The converter names the cause and the place.
-        return module.operation.get_asm(binary=True, enable_debug_info=True)
+        return str(module.operation.get_asm(enable_debug_info=True)).encode()
 
 
 def import_text(text: bytes, job: Job) -> Module:
