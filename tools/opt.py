@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
+from ..analysis.plan.checker import UNCHECKED
 from ..dialect.bindings import children
 from ..dialect.errors import BufplanError, Diagnostic, collecting, diagnostics_of, place_of, report
 from ..dialect.handles import Module, Operation
@@ -174,6 +175,10 @@ def _outcome(text: bytes, name: str, pipeline: str, options: argparse.Namespace)
         return _attempt(text, name, pipeline, options)
     with collecting() as reported:
         output, errors = _attempt(text, name, pipeline, options)
+    if b"expected-remark" not in text:  # Tests written for the first release look for these with FileCheck.
+        for unchecked in [each for each in reported if each.message.startswith(UNCHECKED)]:
+            reported.remove(unchecked)
+            report(unchecked)
     return output, check_expectations(text, name, reported + errors, options.verify_diagnostics == "only-expected")
 
 

@@ -35,6 +35,8 @@ from .terms import Term
 
 _State = tuple[int, int, int]
 
+UNCHECKED = "this slot is unchecked"
+
 
 class _Pointers:
     """Where each value may have come from, ignoring the order of execution."""

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from ...analysis.liveness import Ordering
-from ...analysis.plan.checker import check_plan
+from ...analysis.plan.checker import UNCHECKED, check_plan
 from ...analysis.program import Program
 from ...dialect.errors import remark
 from .._base import Pass, option, register_pass
@@ -19,4 +19,4 @@ class VerifyPlan(Pass):
         for op, reason in check_plan(program, self.ordering):
             program.statistics["slots unchecked"] += 1
             if self.remarks:
-                remark(f"this slot is unchecked: {reason}", op.location)
+                remark(f"{UNCHECKED}: {reason}", op.location)
