@@ -130,6 +130,13 @@ def signature_of(function: Operation) -> tuple[list[Type], list[Type]]:
     return list(type_.inputs), list(type_.results)
 
 
+def update_signature(function: Operation, results: Sequence[Type] | None = None) -> None:
+    """Makes the type of a `func.func` follow the arguments of its body. Its results stay, unless others are given."""
+    ir, inputs = ir_of(function), types_of(body_of(function).arguments)
+    outputs = signature_of(function)[1] if results is None else list(results)
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs))
+
+
 def types_of(values: Iterable[Value]) -> list[Type]:
     return [value.type for value in values]
 

@@ -20,9 +20,13 @@ def require(extra: str, what: str, place: str | None, *modules: str) -> None:
         raise BufplanError(f"reading {what} needs an extra: pip install 'bufplan[{extra}]'", place)
 
 
+def first_line(said: object) -> str:
+    return str(said).strip().partition("\n")[0]
+
+
 def _failure(log: str, name: str) -> BufplanError:
     if not (error := _ERROR.search(log)):
-        return BufplanError(f"the converter stopped: {log.strip().partition(chr(10))[0][:_LONGEST_MESSAGE]}", name)
+        return BufplanError(f"the converter stopped: {first_line(log)[:_LONGEST_MESSAGE]}", name)
     place, message = (error[1] or name).replace("<stdin>", name), error[2][:_LONGEST_MESSAGE]
     if op := re.search(r"failed to legalize operation '([^']*)'", message):
         wrapped = _OPERATOR.search(log) if op[1] == "torch.operator" else None

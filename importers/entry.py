@@ -13,8 +13,7 @@ from ..dialect.bindings import (
     ir_of,
     is_private,
     mark_arguments,
-    signature_of,
-    types_of,
+    update_signature,
 )
 from ..dialect.builder import Builder
 from ..dialect.constants import shared_constant
@@ -52,8 +51,7 @@ def bind_weights(function: Operation, weights: Mapping[int, Weight]) -> None:
         block.erase_argument(position)
     if (marks := attribute(function, "arg_attrs")) is not None:
         function.attributes["arg_attrs"] = ir.ArrayAttr.get([m for i, m in enumerate(marks) if i not in weights])
-    type_ = ir.FunctionType.get(types_of(block.arguments), signature_of(function)[1])
-    function.attributes["function_type"] = ir.TypeAttr.get(type_)
+    update_signature(function)
 
 
 def describe(function: Operation, arguments: Sequence[Port], results: Sequence[Port]) -> None:

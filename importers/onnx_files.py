@@ -11,6 +11,7 @@ from torch_mlir.extras import onnx_importer
 from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module
+from .converter import first_line
 from .entry import Port, Weight, bind_weights, describe, entry_of
 from .job import Job
 from .torch_dialect import lower_torch, new_context
@@ -100,7 +101,7 @@ def import_onnx(data: bytes, job: Job) -> Module:
     try:
         imported = _as_torch_dialect(model, job.name)
     except Exception as error:
-        raise BufplanError(f"cannot import the model: {str(error).strip().partition(chr(10))[0]}", job.name) from None
+        raise BufplanError(f"cannot import the model: {first_line(error)}", job.name) from None
     module, count = lower_torch(imported, _TO_BACKEND, job), len(model.graph.input) - len(weights)
     with job.context, module.operation.location:
         bind_weights(entry_of(module), dict(enumerate(weights, count)))

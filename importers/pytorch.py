@@ -20,6 +20,7 @@ from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module
+from .converter import first_line
 from .entry import Port, Weight, bind_weights, describe, entry_of
 from .job import Job
 from .torch_dialect import lower_torch, new_context
@@ -64,12 +65,12 @@ def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     try:
         importer.import_stateless_graph(graph)
     except Exception as error:
-        raise BufplanError(f"torch-mlir cannot import the model: {_first_line(error)}", job.name) from None
+        raise BufplanError(f"torch-mlir cannot import the model: {_reason(error)}", job.name) from None
     return lower_torch(importer.module, _TO_BACKEND, job)
 
 
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+def _reason(error: BaseException) -> str:
+    return first_line(error) or type(error).__name__
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
@@ -139,7 +140,7 @@ def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
         try:
             program = program.run_decompositions(decompositions())
         except Exception as error:
-            raise BufplanError(f"PyTorch cannot decompose the model: {_first_line(error)}", job.name) from None
+            raise BufplanError(f"PyTorch cannot decompose the model: {_reason(error)}", job.name) from None
     signature, graph = program.graph_signature, program.graph
     for spec in (spec for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT):
         advice = "call eval() first, or have it take the old value and return the new one"
@@ -200,5 +201,5 @@ def load_program(data: bytes, job: Job) -> torch.export.ExportedProgram:
             except Exception as error:
                 cause = (*errors, error)[0]
         if not (unknown := _UNKNOWN_CONTAINER.search(str(cause))):
-            raise BufplanError(f"the .pt2 file is damaged, or is no exported program: {_first_line(cause)}", job.name)
+            raise BufplanError(f"the .pt2 file is damaged, or is no exported program: {_reason(cause)}", job.name)
         _stand_in_for(unknown[1])

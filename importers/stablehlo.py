@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..dialect.bindings import attribute, body_of, ir_of, signature_of, types_of
+from ..dialect.bindings import attribute, body_of, ir_of, signature_of, update_signature
 from ..dialect.handles import Module, Operation
 from .converter import convert, require
 from .entry import Port, describe, entry_of
@@ -42,26 +42,25 @@ def import_text(text: bytes, job: Job) -> Module:
     return module
 
 
-def _restore_arguments(function: Operation, count: int, kept: list[int], shapes: list[Any]) -> None:
+def _restore_arguments(function: Operation, kept: list[int], shapes: list[Any]) -> None:
     """JAX drops the arguments that nothing uses, but its callers still pass them."""
     ir, block = ir_of(function), body_of(function)
     old = dict(
         zip(kept, zip(list(block.arguments), attribute(function, "arg_attrs") or [ir.DictAttr.get({})] * len(kept)))
     )
     marks = []
-    for position in range(count):
+    for position, shape in enumerate(shapes):
         if position in old:
             argument, mark = old[position]
             argument.replace_all_uses_with(block.add_argument(argument.type, argument.location))
         else:
             mark = ir.DictAttr.get({})
-            block.add_argument(_type_of(ir, shapes[position]), function.location)
+            block.add_argument(_type_of(ir, shape), function.location)
         marks.append(mark)
     for _ in kept:
         block.erase_argument(0)
     function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
-    type_ = ir.FunctionType.get(types_of(block.arguments), signature_of(function)[1])
-    function.attributes["function_type"] = ir.TypeAttr.get(type_)
+    update_signature(function)
 
 
 def _type_of(ir: Any, array: Any) -> Any:
@@ -78,7 +77,7 @@ def import_lowered(lowered: Any, job: Job) -> Module:
     with job.context, module.operation.location:
         main = entry_of(module)
         if len(signature_of(main)[0]) < len(arguments):
-            _restore_arguments(main, len(arguments), sorted(lowered._lowering.compile_args["kept_var_idx"]), arguments)
+            _restore_arguments(main, sorted(lowered._lowering.compile_args["kept_var_idx"]), arguments)
         sides = arguments, tree.leaves(lowered.out_info)
         describe(main, *([Port(None, (), str(array.dtype).startswith("uint")) for array in side] for side in sides))
     return module

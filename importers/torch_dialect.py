@@ -26,7 +26,7 @@ def _text_of(module: ir.Module) -> bytes:
 
 def _flatten_before_views(module: ir.Module) -> None:
     """Where the source of a view has several dynamic sizes, the converter may take one of them for 1."""
-    for view in collect(module.operation, lambda name: name == "torch.aten.view"):
+    for view in collect(module.operation, "torch.aten.view"):
         source = view.operands[0]
         if str(source.type).count("?") > 1:
             with view.location, ir.InsertionPoint(view):

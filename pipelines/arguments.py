@@ -14,6 +14,7 @@ from ..dialect.bindings import (
     mark_arguments,
     signature_of,
     types_of,
+    update_signature,
 )
 from ..dialect.builder import Builder
 from ..dialect.errors import BufplanError
@@ -102,8 +103,7 @@ def _cast(b: Builder, value: Value, type_: Type) -> Value:
 
 
 def _retype(function: Function, results: Sequence[Type]) -> None:
-    ir, inputs = ir_of(function.handle), types_of(body_of(function.handle).arguments)
-    function.handle.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, list(results)))
+    update_signature(function.handle, results)
     function.changed()
 
 

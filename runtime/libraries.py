@@ -19,8 +19,3 @@ def address_of(symbol: str, place: str) -> int:
     if function is None:
         raise BufplanError(f"the external symbol '{symbol}' is missing", place)
     return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
-def flush_output() -> None:
-    """What libraries have printed, so that our own output comes after it."""
-    ctypes.CDLL(None).fflush(None)

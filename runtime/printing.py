@@ -23,8 +23,13 @@ _NUMBERS: dict[str, Any] = {
 }
 
 
-def _write(text: str) -> None:
+def flush_output() -> None:
+    """What libraries have printed, so that our own output comes after it."""
     ctypes.CDLL(None).fflush(None)
+
+
+def _write(text: str) -> None:
+    flush_output()
     print(text, end="", file=sys.stdout, flush=True)
 
 

@@ -12,7 +12,8 @@ from ..dialect.errors import BufplanError
 from ..dialect.units import describe_allocations
 from ..pipelines.trials import unoptimized_temporaries
 from ..runtime._jit import JitFunction, compile_entries
-from ..runtime.libraries import flush_output, load_library
+from ..runtime.libraries import load_library
+from ..runtime.printing import flush_output
 from ..runtime.signature import default_entry
 from ._common import Parser, command, progress, read_input, write_outputs
 from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
