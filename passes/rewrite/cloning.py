@@ -7,7 +7,7 @@ from functools import partial
 from ...analysis.program import Function
 from ...analysis.snapshot import Op, Snapshot, ValueId
 from ...dialect.builder import Builder
-from ...dialect.handles import Value
+from ...dialect.handles import Location, Value
 from .erasing import erase_unused
 
 
@@ -20,12 +20,16 @@ class Clones:
     place: Callable[[Op], Op]
     """For an op, the one before which its copy goes."""
     made: dict[Value, Value] = field(default_factory=dict)
+    location: Location | None = None
+    """That of the copies. By default they keep their own."""
 
     def of(self, value: ValueId) -> Value:
         old, op = self.snapshot.values[value], self.snapshot.defining_op(value)
         if op and old not in self.made:
             self._copy_operands(op)
-            Builder.before(self.place(op).handle).clone(op.handle, self.made)
+            copy = Builder.before(self.place(op).handle).clone(op.handle, self.made)
+            if self.location is not None:
+                copy.location = self.location
         return self.made[old]
 
     def give_to(self, user: Op) -> None:
@@ -51,7 +55,10 @@ def _open_place(user: Op, producer: Op) -> Op:
 
 
 def unshare_fills(function: Function) -> int:
-    """Gives each use of an empty or filled tensor its own, so that none is kept or copied. Counts the shared ones."""
+    """Gives each use of an empty or filled tensor its own, so that none is kept or copied. Counts the shared ones.
+
+    It gets its user's location, since the buffer that it starts is where that op computes.
+    """
     snapshot, count = function.snapshot, 0
     producers = {op.results[0]: op for op in snapshot.ops if _is_leaf(function, op)}
     for op in snapshot.ops:
@@ -59,7 +66,7 @@ def unshare_fills(function: Function) -> int:
             continue
         for position, value in enumerate(op.operands):
             if value in producers:
-                own = Clones(snapshot, producers, partial(_open_place, op)).of(value)
+                own = Clones(snapshot, producers, partial(_open_place, op), location=op.location).of(value)
                 if position < len(op.handle.operands):
                     op.handle.operands[position] = own
                 else:
