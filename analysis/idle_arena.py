@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dialect.errors import place_of
 from ..dialect.semantics import FREE
 from ..dialect.types import static_bytes
 from .demands import Demand, Demands
+from .obstacles import Obstacle
 from .points_to import is_access
 from .snapshot import Op, ValueId
 
@@ -58,6 +58,4 @@ def why_no_arena(problem: Demands, demands: list[Demand], lenders: Collection[Va
     if not blamed and (planned + known).max() < full + known.max():
         worst = int(known.argmax())
         blamed = max((use for use in uses if use.span.start <= worst < use.span.stop), key=lambda use: use.size or 0)
-    if not blamed:
-        return None
-    return f"an arena would lie idle while '{blamed.op.name}' at {place_of(blamed.op.location)} uses the heap"
+    return Obstacle.IDLE_ARENA.reason(blamed.op) if blamed else None

@@ -2,18 +2,14 @@
 
 from collections.abc import Collection, Container, Iterable
 
-from ..dialect.errors import place_of
 from ..dialect.plan import has_io_in_arena
 from ..dialect.types import element_bytes, is_identity
+from .obstacles import Obstacle
 from .parallel_loops import is_parallel_loop
 from .points_to import PointsTo
 from .program import Function
 from .sizes import SizeExpressions
 from .snapshot import Op, ValueId
-
-
-def _at(op: Op) -> str:
-    return f"'{op.name}' at {place_of(op.location)}"
 
 
 def is_handed_over(function: Function, buffer: ValueId) -> bool:
@@ -33,25 +29,25 @@ def obstacles(
     for buffer, op in function.allocs.items():
         type_ = function.snapshot.types[buffer]
         if id(type_) not in odd_types:
-            unsized = "the size of its element type is unknown" if element_bytes(type_.element_type) is None else None
-            odd_types[id(type_)] = unsized if is_identity(type_) else "its layout is not the identity"
+            unsized = Obstacle.UNSIZED.reason() if element_bytes(type_.element_type) is None else None
+            odd_types[id(type_)] = unsized if is_identity(type_) else Obstacle.STRIDED.reason()
         frees = points_to.frees.get(buffer, ()) if points_to.first_twin(buffer) == buffer else ()
         elsewhere = [free for free in frees if free.name != "memref.dealloc"]
         if buffer in points_to.captured:
-            reasons[buffer] = f"{_at(points_to.captured[buffer])} may keep a pointer to it"
+            reasons[buffer] = Obstacle.CAPTURED.reason(points_to.captured[buffer])
         elif is_handed_over(function, buffer):
-            reasons[buffer] = "it is returned"
+            reasons[buffer] = Obstacle.RETURNED.reason()
         elif elsewhere:
-            reasons[buffer] = f"{_at(elsewhere[0])} frees it"
+            reasons[buffer] = Obstacle.FREED_ELSEWHERE.reason(elsewhere[0])
         elif sizes is None:
             continue
         elif odd := odd_types[id(type_)]:
             reasons[buffer] = odd
         elif op.operands and sizes.factors(op) is None:
-            reasons[buffer] = "its size cannot be computed from the arguments"
+            reasons[buffer] = Obstacle.DATA_DEPENDENT.reason()
         elif (scope := op.block.concurrent) and (scope not in scopes or buffer in points_to.pinned):
             hint = "; see plan-memory{workers}" * (is_parallel_loop(scope) and buffer not in points_to.pinned)
-            reasons[buffer] = f"{_at(scope)} may run its alloc several times at once{hint}"
+            reasons[buffer] = Obstacle.CONCURRENT.reason(scope) + hint
     share_obstacles(function, points_to, reasons)
     return reasons
 
@@ -68,7 +64,7 @@ def share_obstacles(function: Function, points_to: PointsTo, reasons: dict[Value
         groups = [group for group in groups if group[0] not in stuck] if stuck else []
         for op, buffers in stuck.items():
             for buffer in sorted(buffers & function.allocs.keys()):
-                reasons.setdefault(buffer, f"{_at(op)} may free it or a buffer that is not planned")
+                reasons.setdefault(buffer, Obstacle.SHARES_A_FREE.reason(op))
     for twin in points_to.twins:
         if (first := points_to.first_twin(twin)) in reasons:
             reasons.setdefault(twin, reasons[first])

@@ -6,6 +6,7 @@ from functools import cached_property
 from ..dialect.errors import BufplanError
 from .dominance import scope_of
 from .liveness import BufferLiveness
+from .obstacles import Obstacle
 from .plannable import share_obstacles
 from .program import Function
 from .snapshot import ValueId
@@ -62,10 +63,10 @@ class Pools:
             if buffer in points_to.pinned:
                 raise BufplanError("a buffer with several live instances cannot be pinned", allocs[buffer].location)
             if self._is_computed_with(buffer):
-                self._skipped[buffer] = "it has several live instances, and its address is computed with"
+                self._skipped[buffer] = Obstacle.ADDRESSED.reason()
         for first in self._first_twins:
             if not self._is_in_order or len({*map(self._liveness.color, points_to.twins[first])}) > 1:
-                self._skipped[first] = "one value may be any of too many buffers, which may not share a pool"
+                self._skipped[first] = Obstacle.TOO_MANY.reason()
         share_obstacles(self._function, points_to, self._skipped)
         return {buffer: held for buffer, held in holders.items() if buffer not in self._skipped}
 

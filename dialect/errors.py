@@ -11,17 +11,21 @@ from typing import Any, NamedTuple
 
 from .handles import Location
 
-_FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+QUOTED = r'"((?:[^"\\]|\\.)*)"'
+"""A string as MLIR prints it."""
+_FILE_LOCATION = re.compile(rf"{QUOTED}(?::(\d+):(\d+))?")
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
+
+
+def unescaped(text: str) -> str:
+    data = _ESCAPE.sub(lambda m: bytes.fromhex(m[1].decode()) if len(m[1]) == 2 else m[1], text.encode())
+    return data.decode(errors="replace")
 
 
 def place_of(location: Location) -> str:
     """`file:line:col` of the first file position in a location, however it is wrapped."""
-    match = _FILE_LOCATION.search(str(location))
-    if not match:
-        return "<unknown>:0:0"
-    name = _ESCAPE.sub(lambda m: bytes.fromhex(m[1].decode()) if len(m[1]) == 2 else m[1], match[1].encode())
-    return f"{name.decode(errors='replace')}:{match[2]}:{match[3]}"
+    match = next((match for match in _FILE_LOCATION.finditer(str(location)) if match[2]), None)
+    return f"{unescaped(match[1])}:{match[2]}:{match[3]}" if match else "<unknown>:0:0"
 
 
 class Diagnostic(NamedTuple):

@@ -11,6 +11,7 @@ from torch_mlir.extras import onnx_importer
 from ..dialect.bindings import collect
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module
+from ..dialect.locations import layer_location
 from .converter import first_line
 from .entry import Port, Weight, bind_weights, describe, entry_of
 from .job import Job
@@ -86,10 +87,9 @@ def _as_torch_dialect(model: onnx.ModelProto, file: str) -> ir.Module:
     onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
     numbers = {node.name: number for number, node in enumerate(model.graph.node, 1)}
     for op in collect(module.operation, bool):
-        if isinstance(op.location, ir.NameLoc):  # Diagnostics show only files, so the name goes into one.
+        if isinstance(op.location, ir.NameLoc):
             name = op.location.name_str
-            line = ir.Location.file(f"{file} ({name})", numbers.get(name, 0), 0, context)
-            op.location = ir.Location.name(name, line, context)
+            op.location = layer_location(context, name, file, numbers.get(name, 0))
     return module
 
 

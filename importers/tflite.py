@@ -8,9 +8,10 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..dialect.bindings import children, ir_of, mark_arguments
+from ..dialect.bindings import children, collect, ir_of, mark_arguments
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Context, Module, Operation
+from ..dialect.locations import layer_location, layer_of
 from ..dialect.plan import SCALE, ZERO_POINT
 from ..pipelines.source import parse
 from .flatbuffer import Model, Quantization
@@ -18,7 +19,7 @@ from .repairs import repair
 
 _IDENTIFIER = b"\0TFL3"  # It follows the offset of the root table, whose last byte is in no text.
 _NEEDED = ("tosa_converter_for_tflite", "flatbuffers")
-_CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "model.tflite", "--text", "-o", "model.mlir"]
+_CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "--text", "--emit-debug-info"]
 _LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?(?:tfl?\.|tosa\.(?=custom))(\w+)[^\n]*', re.MULTILINE)
 _CUSTOM_CODE = re.compile(rb'(?:custom_code|operator_name) = "([^"]*)"')
 _CONSTANTS = re.compile("pseudo_.*|no_value")
@@ -32,7 +33,8 @@ def _convert(data: bytes, name: str) -> bytes:
     """In a process of its own: it has another MLIR inside, and a damaged file can abort it."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.tflite").write_bytes(data)
-        done = subprocess.run(_CONVERTER, cwd=folder, capture_output=True, text=True, errors="replace")
+        command = [*_CONVERTER, "model.tflite", "-o", "model.mlir"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise BufplanError(f"the converter to TOSA failed: {done.stderr.strip()[:2000]}", name)
         return Path(folder, "model.mlir").read_bytes()
@@ -54,6 +56,15 @@ def _mark(function: Operation, side: list[Quantization | None], table: str) -> N
     mark_arguments(function, ZERO_POINT, points, table)
 
 
+def _locate_layers(module: Operation, file: str) -> None:
+    """The converter names an op after its tensor, and that after all the layers that were fused into it."""
+    numbers: dict[str, int] = {}
+    for op in collect(module, bool):
+        if op.name.startswith("tosa.") and not op.name.startswith("tosa.const") and (names := layer_of(op.location)):
+            layer = names.partition(";")[0]
+            op.location = layer_location(module.context, layer, file, numbers.setdefault(names, len(numbers) + 1))
+
+
 def import_tflite(data: bytes, name: str, context: Context) -> Module:
     if not all(map(find_spec, _NEEDED)):
         raise BufplanError("reading a .tflite file needs an extra: pip install 'bufplan[tflite]'", name)
@@ -68,6 +79,7 @@ def import_tflite(data: bytes, name: str, context: Context) -> Module:
     module = parse(text, f"{name}.mlir", context)
     with context, module.operation.location:
         main = next(op for op in children(module.operation) if op.name == "func.func")
+        _locate_layers(module.operation, name)
         repair(main)
         _mark(main, inputs, "arg_attrs")
         _mark(main, outputs, "res_attrs")

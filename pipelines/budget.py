@@ -38,9 +38,10 @@ class FitMemory(Pass):
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     vector_bits: int = option(256, "the width of the target's vector registers")
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
+    explain: bool = option(False, "as for `split-peak`")
 
     def run(self, program: Program) -> None:
-        run_pipeline(program.root, self._choose(program))
+        run_pipeline(program.root, self._choose(program), {"split-peak": f"explain={self.explain}"})
         program.changed()
 
     def _choose(self, program: Program) -> str:
@@ -80,5 +81,5 @@ class FitMemory(Pass):
         arena = max((arena for arena in least.plan.arenas if arena.kind == "arena"), key=lambda arena: arena.size or 0)
         lines = [f"cannot fit {self.limit} bytes: the least found is {least.size} bytes"]
         for buffer in (arena.buffers[i] for i in arena.at_peak[:_LISTED]):
-            lines.append(f"{buffer.location}: note: {buffer.type} holds {buffer.size} bytes at the peak")
+            lines.append(f"{buffer.computed_at}: note: {buffer.type} holds {buffer.size} bytes at the peak")
         return BufplanError("\n".join(lines), program[arena.function].handle.location)

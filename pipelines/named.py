@@ -1,11 +1,12 @@
 """The named pipelines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..analysis.liveness import BY_MEMORY_SPACE, Ordering
 from ..dialect.units import Bytes
 from ..passes._base import option, register_pass
+from ..planning.schedule.limits import MOST_SLOWDOWN
 from ..planning.schedule.machine import Core
 from .budget import SLACK
 from .manager import Pipeline
@@ -59,6 +60,14 @@ class Plan(Pipeline):
     colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
 
     def expand(self) -> str:
+        return self._around(None)
+
+    def _smallest(self) -> str:
+        """The passes to the least that a memory limit can ask for."""
+        return replace(self, memory_limit=None, heap=False)._around(f"slack={MOST_SLOWDOWN} target=1")
+
+    def _around(self, aim: str | None) -> str:
+        """`aim` holds options of `split-peak`."""
         settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
         settings += f" workers={self.workers} ordering={self.ordering} colorer={self.colorer}"
         heap = self.heap and self.memory_limit is None
@@ -67,7 +76,7 @@ class Plan(Pipeline):
         finish, limit = f"{on_memrefs},{plan}", f"limit={self.memory_limit} share-arena={self.share_arena}"
         machine = f"vector-bits={self.vector_bits} core={self.core}"
         if self.memory_limit is None:
-            split = f"split-peak{{slack={SLACK} {machine}}}" if self.split else ""
+            split = f"split-peak{{{aim or f'slack={SLACK}'} {machine}}}" if self.split else ""
         else:
             split = f"fit-memory{{{limit} split={self.split} {machine} then='{finish}'}}"
         positions = "" if self.donate == "true" else self.donate

@@ -2,10 +2,12 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ..analysis.plan.summary import Temporaries
+from ..analysis.plan.cost import Cost
+from ..analysis.plan.frames import Leaf
 from ..analysis.program import Program
+from ..dialect.errors import collecting
 from ..dialect.handles import Operation
 from .manager import run_pipeline
 
@@ -19,6 +21,7 @@ def trial(root: Operation, pipeline: str) -> Iterator[tuple[Program, Counter[str
         yield Program(copy), sum((counters for _, counters in statistics), Counter())
 
 
-def unoptimized_temporaries(root: Operation) -> Temporaries:
-    with trial(root, "lower-tosa,bufferize{frees=false}") as (program, _):
-        return Temporaries.of(program)
+def unplanned_costs(root: Operation, calls: Mapping[str, Mapping[Leaf, int]], width: int = 64) -> dict[str, Cost]:
+    """By entry, if each buffer were allocated on its own, and freed after its last use."""
+    with collecting(), trial(root, "lower-tosa,bufferize") as (program, _):
+        return {name: Cost.of(program[name], given, width) for name, given in calls.items()}

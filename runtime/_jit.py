@@ -29,7 +29,7 @@ from . import heap, marshal
 from .boundary import Boundary
 from .codegen import Lowered, emit_object, lower, optimize
 from .libraries import address_of
-from .signature import Signature, default_entry, export_only, find_entry
+from .signature import Signature, default_entry, find_entry, prepare_entries
 from .target import Target
 from .threads import Threads, openmp_symbols
 
@@ -141,6 +141,16 @@ def _prepare(root: Operation, entry: str) -> _Entry:
     return _Entry(signature, modes, symbols | {query: _add_boundary(root, query, (inputs, [1])) for query in queries})
 
 
+def plan_entries(root: Operation, pipeline: str, defaults: dict[str, str], threads: int) -> None:
+    """After `prepare_entries`: all but `lower-plan`, unless the pipeline holds that."""
+    own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={Target.host().vector_bits}")
+    own |= {name: f"{own[name]} share-arena" for name in _PLANNING}
+    own |= {name: f"{own.get(name, '')} workers={threads}" for name in _PLACING}
+    defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
+    if not any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults)):
+        run_pipeline(root, "bufferize", defaults)
+
+
 def compile_entries(
     module: Module,
     entries: Sequence[str],
@@ -151,18 +161,24 @@ def compile_entries(
     arguments: Arguments,
     threads: int = 1,
 ) -> dict[str, JitFunction]:
-    root, target, team = module.operation, Target.host(), Threads(threads)
+    root, team = module.operation, Threads(threads)
     progress("optimizing")
-    export_only(root, entries)
-    own = {"lower-plan": "arena=arg"} | dict.fromkeys(_SCHEDULING, f"vector-bits={target.vector_bits}")
-    own |= {name: f"{own[name]} share-arena" for name in _PLANNING}
-    own |= {name: f"{own.get(name, '')} workers={threads}" for name in _PLACING}
-    defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
-    run_pipeline(root, "symbol-dce,lower-tosa")
-    arguments.apply(root)
-    run_pipeline(root, "check-shapes")
-    has_bufferized = any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults))
-    run_pipeline(root, "lower-plan" if has_bufferized else "bufferize,lower-plan", defaults)
+    prepare_entries(root, entries, arguments)
+    plan_entries(root, pipeline, defaults, threads)
+    return compile_planned(root, entries, strict_fp, progress, defaults.get("lower-plan", ""), team)
+
+
+def compile_planned(
+    root: Operation,
+    entries: Sequence[str],
+    strict_fp: bool,
+    progress: Callable[[str], object],
+    lowering: str,
+    team: Threads,
+) -> dict[str, JitFunction]:
+    """`lowering` holds options of `lower-plan`."""
+    target = Target.host()
+    run_pipeline(root, f"lower-plan{{arena=arg {lowering}}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         prepared = [_prepare(root, entry) for entry in entries]

@@ -19,7 +19,7 @@ from .buffer_info import BufferInfo, BufferKind, BufferTable
 from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, symbol_of
 from .codegen import emit_object, lower, optimize
 from .footprint import TELLS_ITS_FRAME, Footprint, footprint_of, frame_sizes
-from .signature import export_only
+from .signature import prepare_entries
 from .target import Target
 from .threads import Threads
 
@@ -114,12 +114,9 @@ def compile_module(
     target = target.without_flushing() if strict_fp else target
     root, width = module.operation, target.pointer_width
     progress("optimizing")
-    export_only(root, entries)
-    run_pipeline(root, "symbol-dce,lower-tosa")
-    arguments.apply(root)
-    machine = f"pointer-width={width} vector-bits={target.vector_bits} core={target.core} alignment={target.alignment}"
+    prepare_entries(root, entries, arguments)
     settings = f"share-arena heap={allow_heap} workers={threads.count}"
-    run_pipeline(root, f"check-shapes,bufplan-plan{{{planning} {machine} {settings}}}")
+    run_pipeline(root, f"bufplan-plan{{{planning} {target.planning_options} {settings}}}")
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))

@@ -27,6 +27,8 @@ from ..dialect.layout import layout_of
 from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, ZERO_POINT, arena_argument, donations
 from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
+from ..pipelines.arguments import Arguments
+from ..pipelines.manager import run_pipeline
 from .buffer_info import ALIGNMENT
 
 _DTYPES = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"} | {
@@ -141,7 +143,7 @@ def default_entry(root: Operation) -> str:
     return public[0] if len(public) == 1 and "main" not in map(symbol_name, functions) else "main"
 
 
-def export_only(root: Operation, names: Sequence[str]) -> None:
+def _export_only(root: Operation, names: Sequence[str]) -> None:
     """Makes the entries public and every other function private: nobody else will call them."""
     if not names or len(set(names)) < len(names):
         raise BufplanError(f"name each entry function once, and at least one; got {list(names)}", root.location)
@@ -150,3 +152,11 @@ def export_only(root: Operation, names: Sequence[str]) -> None:
         if op.name == "func.func":
             visibility = "public" if op in entries else "private"
             op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(visibility, op.context)
+
+
+def prepare_entries(root: Operation, names: Sequence[str], arguments: Arguments) -> None:
+    """What comes before the plan, wherever we compile a program."""
+    _export_only(root, names)
+    run_pipeline(root, "symbol-dce,lower-tosa")
+    arguments.apply(root)
+    run_pipeline(root, "check-shapes")

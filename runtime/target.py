@@ -178,6 +178,12 @@ class Target:
         """Of the slots in an arena: a line of the cache, or on a microcontroller a register."""
         return ALIGNMENT if self.core == "application" else self.vector_bits // 8
 
+    @property
+    def planning_options(self) -> str:
+        """Of `bufplan-plan`."""
+        sizes = f"pointer-width={self.pointer_width} vector-bits={self.vector_bits} alignment={self.alignment}"
+        return f"{sizes} core={self.core}"
+
     @cached_property
     def vector_bits(self) -> int:
         """The width of the registers that LLVM uses for a wide vector here."""

@@ -86,6 +86,12 @@ def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
     add_extension_options(parser)
 
 
+def add_target_options(parser: Parser) -> None:
+    parser.option("--target --triple", "TRIPLE", "by default this machine, with its CPU and features")
+    parser.option("--cpu", None, "such as x86-64-v3 or cortex-m7")
+    parser.option("--features", None, "such as +avx2,+fma")
+
+
 def planning_options(options: argparse.Namespace) -> str:
     """Those flags as options of `bufplan-plan`."""
     limit = "" if options.memory_limit is None else f" memory-limit={options.memory_limit}"

@@ -13,7 +13,14 @@ from ..runtime.signature import default_entry
 from ..runtime.target import Target
 from ..runtime.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
-from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
+from ._options import (
+    add_planning_options,
+    add_target_options,
+    arguments_of,
+    load_extensions,
+    planning_options,
+    read_source,
+)
 
 _SUFFIXES = {"obj": ".o", "asm": ".s", "llvm": ".ll", "shared": ".so"}
 
@@ -24,9 +31,7 @@ def _parser() -> Parser:
     parser.option("--name", None, "the stem of the files and of the C names", default="net")
     parser.option("--out-dir", "DIR", "where to write; it is made if need be", type=Path, default=Path())
     parser.repeated("-e --entry", "NAME", "a function to compile, by default main; several share one arena")
-    parser.option("--target --triple", "TRIPLE", "by default this machine, with its CPU and features")
-    parser.option("--cpu", None, "such as x86-64-v3 or cortex-m7")
-    parser.option("--features", None, "such as +avx2,+fma")
+    add_target_options(parser)
     parser.repeated("--emit", None, "also write this form; `shared` links with $CC", choices=list(_SUFFIXES))
     parser.option("--class-name", "NAME", "the C++ class, as in app::models::Net; by default from --name")
     parser.switch("--test-program", "also write NAME_test.c, which runs and times the function")

@@ -4,18 +4,26 @@ import copy
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from ..analysis.plan.cost import Cost
+from ..analysis.plan.frames import Leaf
+from ..analysis.program import Program
 from ..dialect.errors import BufplanError
+from ..dialect.handles import Operation
 from ..dialect.units import describe_allocations
-from ..pipelines.trials import unoptimized_temporaries
-from ..runtime._jit import JitFunction, compile_entries
+from ..pipelines.trials import unplanned_costs
+from ..runtime._jit import JitFunction, MemoryUse, compile_planned, plan_entries
 from ..runtime.libraries import load_library
 from ..runtime.printing import flush_output
-from ..runtime.signature import default_entry
+from ..runtime.signature import default_entry, prepare_entries
+from ..runtime.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
+from ._costs import cost_lines
 from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
 
@@ -71,6 +79,26 @@ def _print_as_mlir_runner(function: JitFunction, results: Sequence[Any], kind: s
         print(f"{result:e}" if kind == "f32" else result)
 
 
+def _leaves_of(arguments: Sequence[ArrayLike]) -> dict[Leaf, int]:
+    leaves: dict[Leaf, int] = {}
+    for position, array in enumerate(map(np.asarray, arguments)):
+        leaves |= {(position, axis): size for axis, size in enumerate(array.shape)}
+        if not array.ndim and array.dtype.kind in "biu":
+            leaves[position, None] = int(array)
+    return leaves
+
+
+def _print_memory(source: Operation, plan: Operation, function: JitFunction, arguments: list[ArrayLike]) -> list[str]:
+    """Prints the peaks, and gives the rest. The arena and the heap are as measured."""
+    entry, given, use = function._signature.name, _leaves_of(arguments), function.last_call or MemoryUse(0, 0, 0)
+    before, arena = unplanned_costs(source, {entry: given})[entry], function.arena_bytes_for(*arguments)
+    with plan.context, plan.location:
+        cost = replace(Cost.of(Program(plan)[entry], given), arena=arena, heap=use.peak_bytes - arena, doubt=None)
+    peaks = describe_allocations(before.allocations, before.peak), describe_allocations(use.allocations, cost.peak)
+    print("before: {}; after: {}".format(*peaks))
+    return [*cost_lines(cost), *([f"before is an estimate: {before.doubt}"] if before.doubt else [])]
+
+
 @command
 def main(argv: list[str]) -> None:
     parser = _parser()
@@ -89,13 +117,18 @@ def main(argv: list[str]) -> None:
     with progress() as show:
         source = read_source(options, data, name, show)
     entry = options.entry or default_entry(source.operation)
+    team = Threads(options.threads)
+    prepare_entries(source.operation, [entry], arguments_of(options))
 
-    def build(pipeline: str) -> JitFunction:
+    def build(pipeline: str) -> tuple[JitFunction, Operation]:
+        """Also the plan."""
         with progress() as show:
-            settings = options.strict_fp, show, defaults, arguments_of(options), options.threads
-            return compile_entries(source.operation.clone(False), [entry], pipeline, *settings)[entry]
+            show("optimizing")
+            plan_entries(plan := source.operation.clone(False).operation, pipeline, defaults, team.count)
+            settings = options.strict_fp, show, defaults.get("lower-plan", ""), team
+            return compile_planned(plan.clone(False).operation, [entry], *settings)[entry], plan
 
-    function = build("bufplan-optimize" if options.pipeline is None else options.pipeline)
+    function, plan = build("bufplan-plan" if options.pipeline is None else options.pipeline)
     parameters = function._signature.arguments
     arguments = [*map(as_argument, parameters, values, range(len(values))), *values[len(parameters) :]]
     if options.random_inputs:
@@ -107,22 +140,24 @@ def main(argv: list[str]) -> None:
         times.append(1000 * (time.perf_counter() - start))
 
     flush_output()
-    count, peak, leaked = function.last_call or (0, 0, 0)
+    leaked, costs = (function.last_call or (0, 0, 0))[2], []
     if options.entry_point_result:
         _print_as_mlir_runner(function, results, options.entry_point_result)
     else:
         for position, result in enumerate(results):
             print(f"result {position}: {describe(result)}")
-        print(f"before: {unoptimized_temporaries(source.operation)}; after: {describe_allocations(count, peak)}")
+        costs = _print_memory(source.operation, plan, function, arguments)
     if options.repeat > 1:
         print(f"time: best {min(times):.3f} ms, median {sorted(times)[len(times) // 2]:.3f} ms of {len(times)} calls")
+    for line in costs:
+        print(line)
     if options.output:
         write_outputs({options.output: encode_results(results, options.output)})
     if options.expect:
         _compare(results, expected, options.tolerance, "--expect")
         print("results are as expected")
     if options.sanitize:
-        plain = build("")
+        plain, _ = build("")
         _compare(results, _call(plain, arguments), options.tolerance, "the unplanned run")
         if leaked > (plain.last_call or (0, 0, 0))[2]:
             raise BufplanError(f"the run leaks {leaked} bytes, which is more than the unplanned one")

@@ -16,7 +16,7 @@ _MARKS = ("bufferization.writable", "jax.buffer_donor")
 _ALIAS = "tf.aliasing_output"
 
 
-def _is_marked(function: Function, position: int) -> bool:
+def is_marked(function: Function, position: int) -> bool:
     marks = (argument_attribute(function.handle, position, name) for name in _MARKS)
     is_donor = any(mark is not None and getattr(mark, "value", True) for mark in marks)
     return is_donor or argument_attribute(function.handle, position, _ALIAS) is not None
@@ -58,7 +58,7 @@ def donate(function: Function, positions: Collection[int] | None) -> None:
         raise BufplanError(
             f"cannot donate argument {position} of @{function.name}: it {problem}", function.handle.location
         )
-    chosen = [i for i in ranked if (_is_marked(function, i) if positions is None else i in positions)]
+    chosen = [i for i in ranked if (is_marked(function, i) if positions is None else i in positions)]
     if chosen and not function.program.is_entry(function):
         remark(f"no argument of @{function.name} is donated: the program itself calls it", function.handle.location)
         return

@@ -77,7 +77,7 @@ class _Writer:
         self._new.add(node.output)
 
     def write(self, placed: Placed, anchor: Op) -> None:
-        b, nodes = Builder.before(anchor.handle), placed.nodes
+        b, nodes = Builder.before(anchor.handle, cast(Op, placed.node.source).location), placed.nodes
         replaced: dict[Value, Value] = {}
         for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
             replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
@@ -121,6 +121,7 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
     for task in (task for task in node.tasks if task not in in_the_loop):
         operands = ((places[operand.tensor], operand) for operand in (*task.inputs, task.output))
         tasks.write(task, [tasks.view(place.buffer, place.spread(o).view(task.sizes)) for place, o in operands])
+    tasks.b.location = cast(Op, node.source).location  # A band's loop goes by its sink, not by a fill ahead of it.
     if band and placed.inner:
         stop = tasks.trips_for(band.ends(placed.step))
         tasks.loop(0, stop, partial(_nested_trip, tasks.scope, band, placed.step, placed.inner, places))

@@ -14,6 +14,7 @@ from ...planning.schedule.search import Point, Schedules
 from .._base import Pass, option, register_pass
 from ..rewrite.assertions import hoist_assertions
 from ..rewrite.one_shot import forward_materializations
+from ..rewrite.schedule_notes import note_front, note_reasons
 from ..rewrite.schedule_writer import write_schedule
 
 
@@ -41,6 +42,7 @@ class SplitPeak(Pass):
     vector_bits: int = option(256, "the width of the target's vector registers")
     core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     most_ops: int = option(5_000, "leave a program with more linalg ops alone, and say so")
+    explain: bool = option(False, "for the report: note why each tensor is whole, and the schedules that were found")
 
     def run(self, program: Program) -> None:
         if not program.uses_tensors or self.slack <= 0:
@@ -60,7 +62,7 @@ class SplitPeak(Pass):
         snapshot, statistics = function.snapshot, function.program.statistics
         machine = Machine.of(self.core, self.vector_bits)
         peaks: dict[Block, int] = {}
-        chosen = []
+        chosen, fronts = [], []
         for block in reversed([*filter(_may_hold_bands, snapshot.all_blocks())]):  # Inner ones come first.
             if block.parent and not any(
                 op.regions or any(snapshot.is_tensor[v] for v in op.results) for op in block.ops
@@ -68,11 +70,16 @@ class SplitPeak(Pass):
                 continue
             read = TensorGraph(function, block, peaks)
             schedules = Schedules(part_columns(read_through_joins(read.graph)), machine, self.slack, effort=effort)
-            schedule, peaks[block] = schedules.schedule(self._pick(schedules.front()))
+            fronts.append(schedules.front())
+            schedule, peaks[block] = schedules.schedule(self._pick(fronts[-1]))
+            if self.explain:
+                note_reasons(schedules.problem, schedule)
             rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
             statistics["rewrites"] += rewrites
             chosen += [(read, schedule)] if rewrites else []
         statistics["estimated peak"] += peaks[snapshot.blocks[0]]
+        if self.explain:
+            note_front(function, max(fronts, key=lambda front: front[0].bytes - front[-1].bytes))
         for read, schedule in chosen:
             write_schedule(function, read, schedule)
         if chosen:

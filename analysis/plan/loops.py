@@ -1,0 +1,57 @@
+"""The loops of a plan. Those that `split-peak` made are bands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...dialect.locations import notes_of
+from ..origins import Origin
+from ..parallel_loops import is_parallel_loop
+from ..program import Function
+from ..snapshot import Op
+from .frames import Frame
+
+
+@dataclass
+class Band:
+    stages: int
+    starts_because: str | None
+    """What keeps its largest input whole."""
+    ends_because: str | None
+    """What keeps its result whole."""
+
+
+@dataclass
+class Loop:
+    name: str
+    """A band goes by its last op."""
+    location: str
+    span: tuple[int, int]
+    """Half-open, in op numbers."""
+    depth: int
+    trips: int | None
+    band: Band | None
+
+
+def _is_loop(op: Op) -> bool:
+    return bool(op.regions) and (op.semantics.regions in ("repeat", "while") or is_parallel_loop(op))
+
+
+def _trips(op: Op, frame: Frame | None) -> int | None:
+    if op.name != "scf.for" or frame is None:
+        return None
+    start, stop, step = map(frame.number, op.operands[:3])
+    return None if start is None or stop is None or not step else len(range(start, stop, step))
+
+
+def loops_of(function: Function, frame: Frame | None) -> list[Loop]:
+    """Outer ones first."""
+    loops: list[Loop] = []
+    around: list[Op] = []
+    for op in filter(_is_loop, function.snapshot.ops):
+        around = [outer for outer in around if outer.encloses(op)]
+        notes, origin = notes_of(op.location), Origin.of(op.handle)
+        band = Band(int(notes["band"]), notes["before"] or None, notes["after"] or None) if "band" in notes else None
+        loops.append(Loop(origin.name, origin.place, (op.point, op.end + 1), len(around), _trips(op, frame), band))
+        around.append(op)
+    return loops

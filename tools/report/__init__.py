@@ -1,0 +1,108 @@
+"""Explain a plan: why a call needs the memory that it does, and what would lower that."""
+
+import argparse
+import json
+import re
+from collections.abc import Callable
+
+from ...analysis.plan.summary import Temporaries
+from ...dialect.errors import BufplanError, collecting
+from ...dialect.handles import Operation
+from ...pipelines.trials import trial, unplanned_costs
+from ...runtime.target import Target
+from ...runtime.threads import Threads
+from .._common import Parser, command, progress, read_input, write_outputs
+from .._options import (
+    add_planning_options,
+    add_target_options,
+    arguments_of,
+    load_extensions,
+    planning_options,
+    read_source,
+)
+from .advice import Adviser, plan_with
+from .data import Report, as_csv, as_data
+from .findings import Findings, Request, examine, is_planned, prepared
+from .page import as_html
+from .text import as_text
+
+_FORMS = {
+    "json": "the plan as JSON",
+    "html": "one self-contained page",
+    "csv": "the packing problem, for bufplan-solve",
+}
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"(\w+)=([0-9]{1,18})", text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a dimension's name with a size, as in n=128")
+    return match[1], int(match[2])
+
+
+def _parser() -> Parser:
+    parser = Parser("bufplan-report", __doc__)
+    parser.add_argument("source", help="a program, or a plan from `bufplan-opt --bufplan-plan`; - for standard input")
+    for form, text in _FORMS.items():
+        parser.option(f"--{form}", "FILE", f"write {text}; to standard output without FILE", nargs="?", const="-")
+    settings = {"action": "append", "default": [], "type": _dimension}
+    parser.option("--at", "NAME=N", "explain a dynamic plan where this dimension has this size", **settings)
+    parser.switch("--no-advice", "do not try other options; each takes as long as the plan itself")
+    parser.option("--pipeline", "TEXT", "passes that make the plan, in place of bufplan-plan")
+    parser.repeated("-e --entry", "NAME", "a function to explain; by default all public ones")
+    parser.option("--threads", "N", "plan for N threads", type=int, default=1)
+    add_target_options(parser)
+    add_planning_options(parser, io_in_arena=True)
+    return parser
+
+
+def _check_names(request: Request, found: Findings, source: Operation) -> None:
+    known = {dimension.name: None for call in found.calls for dimension in call.dimensions}
+    for name in (name for name in request.at if name not in known):
+        hint = f"the dimensions are {', '.join(known)}" if known else "all sizes are static"
+        raise BufplanError(f"--at names '{name}', but {hint}", source.location)
+
+
+def _report(source: Operation, name: str, options: argparse.Namespace, show: Callable[[str], object]) -> Report:
+    """It plans as `bufplan-run` does; or, given a target, as `bufplan-compile` does."""
+    target, is_stored = Target.choose(options.target, options.cpu, options.features), is_planned(source)
+    uses_heap = not (options.target or options.cpu or options.features or options.io_in_arena)
+    settings = f"{planning_options(options)} {target.planning_options} workers={Threads(options.threads).count}"
+    settings += f" heap={uses_heap} share-arena={bool(options.entry)}"
+    is_ours = options.pipeline is None and not is_stored
+    pipeline = plan_with(settings) if is_ours else options.pipeline or ""
+    request = Request(pipeline, arguments_of(options), options.entry, target.pointer_width, dict(options.at))
+
+    show("optimizing")
+    found = examine(root := prepared(source, request), request)
+    _check_names(request, found, source)
+    shapes = {} if is_stored else {call.function: call.given for call in found.calls}
+    unplanned = unplanned_costs(root, shapes, target.pointer_width)
+    with collecting(), trial(root, "lower-tosa,bufferize{frees=false}") as (program, _):
+        temporaries = Temporaries.of(program)
+
+    adviser = Adviser(source, request, found, show)
+    is_read = options.csv != "-" or options.json or options.html
+    if is_read and not options.no_advice:
+        adviser.try_any_shape(pipeline)
+        if is_ours:
+            adviser.try_options(settings)
+            adviser.try_front(settings)
+    return Report(name, temporaries, found.plan, found.calls, unplanned, adviser.advice)
+
+
+@command
+def main(arguments: list[str]) -> None:
+    options = _parser().parse(arguments)
+    load_extensions(options)
+    data, name = read_input(options.source)
+    with progress() as show:
+        source = read_source(options, data, name, show).operation
+        with source.context, source.location:
+            report = _report(source, name, options, show)
+    forms = {
+        options.json: lambda: json.dumps(as_data(report), indent=1) + "\n",
+        options.html: lambda: as_html(report),
+        options.csv: lambda: as_csv(report.plan),
+    }
+    forms.setdefault("-", lambda: as_text(report))
+    write_outputs({file: make().encode(errors="replace") for file, make in forms.items() if file is not None})

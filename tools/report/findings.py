@@ -1,0 +1,118 @@
+"""Plans a program, and finds what there is to say of the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...analysis.leftover_tensors import refuse_leftover_tensors
+from ...analysis.origins import note_names
+from ...analysis.plan.checker import check_plan
+from ...analysis.plan.cost import Cost
+from ...analysis.plan.dimensions import Dimension, Dimensions
+from ...analysis.plan.formula import formula_of
+from ...analysis.plan.frames import Frame, Leaf, frames_from
+from ...analysis.plan.summary import PlanSummary
+from ...analysis.program import Program
+from ...dialect.bindings import attribute, collect, is_private
+from ...dialect.errors import collecting
+from ...dialect.handles import Operation
+from ...dialect.plan import ARENA, FRONT, SLOT, Arena
+from ...pipelines.arguments import Arguments
+from ...pipelines.manager import run_pipeline
+from ...pipelines.trials import trial
+from ...runtime.signature import prepare_entries
+
+_EXPLAINING = dict.fromkeys(("split-peak", "fit-memory"), "explain")
+
+Shapes = Mapping[str, Mapping[Leaf, int]]
+"""By entry."""
+
+
+@dataclass(frozen=True)
+class Request:
+    pipeline: str
+    arguments: Arguments
+    entries: Sequence[str]
+    """Without any, all public functions."""
+    pointer_width: int
+    at: Mapping[str, int]
+    """Values of dimensions, by name."""
+    shapes: Shapes = field(default_factory=dict)
+    """For the others."""
+
+
+@dataclass
+class Call:
+    function: str
+    dimensions: list[Dimension]
+    given: dict[Leaf, int]
+    """Every dimension of the arguments, static or not."""
+    dynamic: list[Leaf]
+    is_dynamic: bool
+    """Whether its arena is."""
+    formula: str | None
+    """Of a dynamic arena, unless it is too long."""
+    cost: Cost
+    front: list[tuple[float, float]]
+    """The estimated bytes and slowdown of each schedule, fastest first."""
+
+
+@dataclass
+class Findings:
+    plan: PlanSummary
+    calls: list[Call]
+
+
+def is_planned(root: Operation) -> bool:
+    return bool(collect(root, SLOT))
+
+
+def prepared(source: Operation, request: Request) -> Operation:
+    """A copy, as the passes get it."""
+    root = source.clone(False).operation
+    note_names(root)
+    if request.entries:
+        prepare_entries(root, request.entries, request.arguments)
+    else:
+        request.arguments.apply(root)
+        run_pipeline(root, "" if is_planned(root) else "lower-tosa,check-shapes")
+    return root
+
+
+def examine(root: Operation, request: Request) -> Findings:
+    """`root` is `prepared`, and is left as it is."""
+    dimensions, planned = _dimensions(root, request), root.clone(False).operation
+    run_pipeline(planned, request.pipeline, _EXPLAINING)
+    refuse_leftover_tensors(planned)
+    check_plan(program := Program(planned))
+    frames, calls = dict[str, Frame](), []
+    for entry in (function for function in program.functions if not is_private(function.handle)):
+        own = dimensions.get(entry.name) or Dimensions.of(entry, request.at, {})
+        reached = frames_from(entry, own.given)
+        frames = reached | frames | {entry.name: reached[entry.name]}
+        calls.append(_call(frames[entry.name], own, request.pointer_width))
+    return Findings(PlanSummary.of(program, frames, request.pointer_width), calls)
+
+
+def _dimensions(root: Operation, request: Request) -> dict[str, Dimensions]:
+    """They are read before the plan, where the assertions that tie them together still come first."""
+    is_dynamic = any(function.sizes.dynamic_values for function in Program(root).functions)
+    with collecting(), trial(root, "inline-calls,resolve-sizes" * (is_dynamic and not is_planned(root))) as (copy, _):
+        entries = (function for function in copy.functions if not is_private(function.handle))
+        return {f.name: Dimensions.of(f, request.at, request.shapes.get(f.name, {})) for f in entries}
+
+
+def _call(frame: Frame, dimensions: Dimensions, pointer_width: int) -> Call:
+    entry, snapshot = frame.function, frame.function.snapshot
+    size = frame.sizes.make("constant", detail=0)
+    for arena in (op for op in snapshot.named(ARENA) if not Arena.read(op.handle).is_result):
+        size = frame.sizes.make("addi", size, frame.sizes.extent(arena.results[0], 0))
+    is_dynamic = any(op.operands and not Arena.read(op.handle).is_result for op in snapshot.named(ARENA))
+    formula = formula_of(size, dimensions.sizes) if is_dynamic else None
+    shapes = enumerate(snapshot.shape(argument) or () for argument in snapshot.arguments)
+    static: dict[Leaf, int] = {(i, axis): n for i, shape in shapes for axis, n in enumerate(shape) if n >= 0}
+    numbers, given = list(attribute(entry.handle, FRONT) or ()), static | dimensions.given
+    cost = Cost.of(entry, given, pointer_width)
+    front = [*zip(numbers[::2], numbers[1::2])]
+    return Call(entry.name, dimensions.free, given, [*dimensions.sizes], is_dynamic, formula, cost, front)
