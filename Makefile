@@ -22,16 +22,7 @@ fuzz: .venv/.installed-$(EXTRAS)
 	$(BIN)/python tests/fuzz.py
 
 bench: .venv/.installed-bench
-	for run in memory.py 'memory.py --passes' speed.py 'speed.py --peers' 'speed.py --threads 2' published.py releases.py reuse.py lengths.py packing.py scale.py weights.py; do \
-	  $(BIN)/python benchmarks/$$run || exit; done
-	$(BIN)/python benchmarks/architectures.py build/models
-	for size in small large; do $(BIN)/python benchmarks/peers.py build/models/$$size || exit; done
-	for models in ../shared/long build/models/small build/models/large; do for run in memory.py releases.py; do \
-	  $(BIN)/python benchmarks/$$run --models $$models || exit; done; done
-	$(BIN)/python benchmarks/lengths.py --models build/models/decoders
-	$(BIN)/python benchmarks/tiny.py
-	$(BIN)/python benchmarks/tiny_architectures.py build/models/tiny
-	$(BIN)/python benchmarks/tiny.py --models build/models/tiny --cores m4,m55
+	$(BIN)/python benchmarks/run.py $(SECTIONS)
 
 clean:
 	rm -rf .venv build *.egg-info

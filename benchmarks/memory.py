@@ -1,6 +1,5 @@
 """Temporary memory of each model beside its peers, as counted by the allocator during a call."""
 
-import argparse
 from collections import Counter
 
 import models
@@ -41,20 +40,23 @@ def estimate_over_arena(folder):
     )
 
 
-def table(folders, peers):
-    ours = ("Plan only", "`split=false`", "Default", "Default / best", "Estimate / arena")
-    models.header("Model", "Stock MLIR", "IREE", "XLA", "Best peer", *ours)
-    ratios = []
-    for folder in folders:
-        uses, known = [measure(folder, pipeline) for pipeline in PIPELINES], peers.get(folder.name, {})
-        assert uses[-1].allocations <= 1
-        ratios += [[use.peak_bytes / known["best_peer"] for use in uses]] if known else []
-        cells = [f"{known[key]:,}" if key in known else "" for key in ("stock_liveness", "iree", "xla", "best_peer")]
-        shares = (ratios[-1][-1] if known else None, estimate_over_arena(folder))
-        sizes = (f"{use.peak_bytes:,}" for use in uses)
-        models.row(folder.name, *cells, *sizes, *("" if share is None else f"{share:.2f}" for share in shares))
-    means = (f"{models.geomean(column):.3f} (worst {max(column):.2f})" for column in zip(*ratios))
-    print("\nGeometric means over the best peer:", ", ".join(means))
+def measure_all(folder):
+    uses = [measure(folder, pipeline) for pipeline in PIPELINES]
+    assert uses[-1].allocations <= 1
+    return [use.peak_bytes for use in uses], estimate_over_arena(folder)
+
+
+def table(folders):
+    ours = ("Plan only", "`split=false`", "Default", "Over the best peer", *models.COUNTS[1:], "Estimate / arena")
+    models.header("Model", "Stock MLIR", "IREE", "XLA", *ours)
+    static = []
+    for folder, (sizes, estimate) in zip(folders, models.side_by_side(measure_all, folders)):
+        peers, ratios = models.peers(folder), models.over_the_best_peer(folder, sizes[-1])
+        static += [ratios] * (not models.is_dynamic(folder))
+        stock = min((size for peer, size in peers.items() if peer.startswith("stock")), default=None)
+        cells = (f"{size:,}" if size else "" for size in (stock, peers.get("iree"), peers.get("xla"), *sizes))
+        models.row(folder.name, *cells, *(f"{share:.2f}" if share else "" for share in (*ratios, estimate)))
+    models.row("geometric mean", *[""] * 6, *(f"{models.geomean(column):.2f}" for column in zip(*static)), "")
 
 
 def planned_bytes(source, passes):
@@ -62,43 +64,40 @@ def planned_bytes(source, passes):
     return sum(counters["arena bytes"] for _, counters in run_pipeline(module.operation, ",".join(passes)))
 
 
-def contributions(folders):
-    """How much larger the arena gets without each pass, with `split-peak` off."""
+def growths(folder):
+    """By form and pass: how much larger the arena gets without it, with `split-peak` off."""
     stages = [*ON_TENSORS, *ON_MEMREFS, "plan-memory{borrow-results effort=low}"]
-    variants = {
-        stage.partition("{")[0]: [s for s in stages if not s.startswith(stage.partition("{")[0])]
-        for stage in stages[:-1]
-        if stage not in NEEDED
-    }
+    names = (stage.partition("{")[0] for stage in stages[:-1] if stage not in NEEDED)
+    variants = {name: [stage for stage in stages if not stage.startswith(name)] for name in names}
     variants["borrow-results"] = [*stages[:-1], "plan-memory{effort=low}"]
-    growth = {name: [] for name in variants}
-    for preparation in FORMS.values():
-        factors = {name: {} for name in variants}
-        for folder in folders:
-            module = load(folder / "model.mlir")
-            run_pipeline(module.operation, preparation)
-            if whole := planned_bytes(module, stages):
-                for name, passes in variants.items():
-                    factors[name][folder.name] = planned_bytes(module, passes) / whole
-        for name, found in factors.items():
-            worst = max(found, key=found.get)
-            growth[name] += [
-                f"{models.geomean(found.values()):.2f}",
-                f"{found[worst]:.2f} ({worst})" if found[worst] > 1.005 else "",
-            ]
+    found = {}
+    for form, preparation in FORMS.items():
+        module = load(folder / "model.mlir")
+        run_pipeline(module.operation, preparation)
+        whole = planned_bytes(module, stages)
+        found[form] = {name: planned_bytes(module, passes) / whole for name, passes in variants.items()}
+    return found
+
+
+def contributions(folders):
+    static = [folder for folder in folders if not models.is_dynamic(folder)]
+    found = dict(zip(static, models.side_by_side(growths, static)))
     models.header("Without", *(cell for form in FORMS for cell in (f"{form}: mean", "Most")))
-    for name, cells in growth.items():
+    for name in found[static[0]]["Tensors"]:
+        cells = []
+        for form in FORMS:
+            factors = {folder.name: own[form][name] for folder, own in found.items()}
+            worst = max(factors, key=factors.get)
+            most = f"{factors[worst]:.2f} ({worst})" if factors[worst] > 1.005 else ""
+            cells += f"{models.geomean(factors.values()):.2f}", most
         models.row(f"`{name}`", *cells)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--models", default=models.SHARED / "models")
+    parser = models.parser(__doc__)
     parser.add_argument("--passes", action="store_true", help="print what each pass contributes")
     options = parser.parse_args()
-    folders = models.folders(options.models, options.names)
-    contributions(folders) if options.passes else table(folders, models.peers(options.models))
+    (contributions if options.passes else table)(models.folders(options))
 
 
 if __name__ == "__main__":

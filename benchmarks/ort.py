@@ -1,5 +1,6 @@
 """bufplan beside onnxruntime, on one thread and on two. Both get one PyTorch model, with constant weights."""
 
+import sys
 import tempfile
 import time
 import warnings
@@ -10,6 +11,7 @@ import models
 import numpy as np
 import onnxruntime
 import torch
+from export import first_result
 from torch_mlir import fx
 
 from bufplan.runtime import jit
@@ -24,15 +26,13 @@ class _FirstResult(torch.nn.Module):
         self.model = model
 
     def forward(self, x):
-        # Without a mask, a decoder looks for packed sequences, with a scan that upstream MLIR has no op for.
-        mask = {"attention_mask": torch.ones_like(x)} if self.model.can_generate() else {}
-        return self.model(x, **mask)[0]
+        return first_result(self.model, x)
 
 
 def export(name, folder):
     """Writes model.onnx and model.mlir. Returns an input, and PyTorch's result for it."""
     torch.manual_seed(0)
-    model, (shape, dtype) = architectures.TWINS[name]()
+    model, (shape, dtype) = architectures.TIMED[name]()
     for module in model.modules():
         module._non_persistent_buffers_set.clear()  # torch-mlir's importer does not find the others.
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -69,7 +69,7 @@ def compare(names):
     columns = [(f"bufplan, {n}, ms", f"onnxruntime, {n}, ms", "Ratio") for n in ("one thread", "two threads")]
     models.header("Model", *(title for titles in columns for title in titles))
     ratios = []
-    for name in (name for name in architectures.TWINS if not names or name in names):
+    for name in (name for name in architectures.TIMED if not names or name in names):
         with tempfile.TemporaryDirectory() as folder:
             x, expected = export(name, Path(folder))
             ours = [jit(Path(folder, "model.mlir"), threads=n) for n in THREADS]
@@ -80,3 +80,7 @@ def compare(names):
         ratios.append(ours / theirs)
         models.row(name, *(cell for a, b in zip(ours, theirs) for cell in (f"{a:.1f}", f"{b:.1f}", f"{a / b:.2f}")))
     models.row("geometric mean", *(cell for own in zip(*ratios) for cell in ("", "", f"{models.geomean(own):.2f}")))
+
+
+if __name__ == "__main__":
+    compare(sys.argv[1:])

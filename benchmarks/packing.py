@@ -1,4 +1,4 @@
-"""The solver on the public instances, beside SuperMalloc."""
+"""The solver on public instances, beside SuperMalloc."""
 
 import random
 import resource
@@ -8,13 +8,18 @@ import tempfile
 import time
 from pathlib import Path
 
+import downloads
 import models
 import omnimalloc
 
 from bufplan.planning import solve
 from bufplan.planning.packing.table import read_table
 
-CHALLENGING = sorted((models.SHARED / "packing" / "challenging").glob("*.csv"))
+CAPACITY = 1_048_576
+
+
+def challenging(letter):
+    return downloads.CHALLENGING[letter].fetch(f"{letter}.{CAPACITY}.csv")
 
 
 def command_seconds(*arguments):
@@ -38,49 +43,50 @@ def rewritten(path, form):
 
 
 def within_capacity():
-    command_seconds("--input", CHALLENGING[0])  # Warms the cache.
-    models.header("All 11 within 1,048,576", "CPU s")
-    with tempfile.TemporaryDirectory() as folder:
+    models.header(f"All 11 within {CAPACITY:,}", "CPU s")
+    with models.unless_unavailable("in any form"), tempfile.TemporaryDirectory() as folder:
+        paths = [*map(challenging, downloads.CHALLENGING)]
+        command_seconds("--input", paths[0])  # Warms the cache.
         for form in ("as given", "shuffled", "reversed", "shuffled and reversed"):
             total = 0
-            for path in CHALLENGING:
+            for path in paths:
                 Path(folder, "in.csv").write_text(rewritten(path, form))
-                total += command_seconds("--input", f"{folder}/in.csv", "--capacity", "1048576", "--validate")[0]
+                total += command_seconds("--input", f"{folder}/in.csv", "--capacity", str(CAPACITY), "--validate")[0]
             models.row(form, f"{total:.1f}")
 
 
+def both_solvers(path):
+    buffers = read_table(path.read_text()).buffers
+    allocations = tuple(
+        omnimalloc.Allocation(i, b.size, b.pieces[0].lower, b.pieces[0].upper) for i, b in enumerate(buffers)
+    )
+    start = time.process_time()
+    ours = solve(buffers, effort="high")
+    middle = time.process_time()
+    theirs = omnimalloc.allocators.SupermallocAllocator(timeout=20, num_threads=12).allocate(allocations)
+    end, height = time.process_time(), max(a.offset + a.size for a in theirs)
+    return f"{ours.lower_bound:,}", f"{ours.height:,}", f"{middle - start:.2f}", f"{height:,}", f"{end - middle:.2f}"
+
+
 def to_the_bound():
-    """Both run in this process, after a first call that loads them."""
     models.header("Instance", "Bound", "Height", "CPU s", "SuperMalloc height", "SuperMalloc CPU s")
-    for number, path in enumerate([CHALLENGING[0], *(path for path in CHALLENGING if path.name[0] not in "DJ")]):
-        buffers = read_table(path.read_text()).buffers
-        allocations = tuple(
-            omnimalloc.Allocation(i, b.size, b.pieces[0].lower, b.pieces[0].upper) for i, b in enumerate(buffers)
-        )
-        start = time.process_time()
-        ours = solve(buffers, effort="high")
-        middle = time.process_time()
-        theirs = omnimalloc.allocators.SupermallocAllocator(timeout=20, num_threads=12).allocate(allocations)
-        seconds = middle - start, time.process_time() - middle
-        if number:
-            models.row(
-                path.name[0],
-                ours.lower_bound,
-                ours.height,
-                f"{seconds[0]:.2f}",
-                max(a.offset + a.size for a in theirs),
-                f"{seconds[1]:.2f}",
-            )
+    for number, letter in enumerate(downloads.CHALLENGING):
+        with models.unless_unavailable(letter):
+            if number == 0:
+                both_solvers(challenging(letter))  # Loads them.
+            models.row(letter, *both_solvers(challenging(letter)))
 
 
 def large():
     models.header("Instance", "Above the bound", "CPU s")
-    for path in sorted((models.SHARED / "packing" / "large").glob("*.csv")):
-        seconds, verdict = command_seconds("--input", path)
-        height, bound = (int(part.split()[-1]) for part in verdict.split(",")[:2])
-        models.row(path.stem, f"{height / bound - 1:.2%}", f"{seconds:.1f}")
+    for name, published in downloads.LARGE.items():
+        with models.unless_unavailable(name):
+            seconds, verdict = command_seconds("--input", published.fetch(f"{name}.csv"))
+            height, bound = (int(part.split()[-1]) for part in verdict.split(",")[:2])
+            models.row(name, f"{height / bound - 1:.2%}", f"{seconds:.1f}")
 
 
-for section in (within_capacity, to_the_bound, large):
-    section()
-    print()
+if __name__ == "__main__":
+    within_capacity()
+    to_the_bound()
+    large()

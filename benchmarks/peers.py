@@ -1,7 +1,4 @@
-"""Measures the peers' temporary memory on exported models: `python benchmarks/peers.py DIR` writes DIR/peers.csv.
-
-A peer that cannot take a model gets an empty cell, and its error is printed.
-"""
+"""Measures the peers' temporary memory, and leaves it in peers.csv beside the models."""
 
 import csv
 import json
@@ -12,6 +9,7 @@ from pathlib import Path
 
 import jax
 import models
+from jaxlib import xla_client
 
 from bufplan.runtime import jit
 
@@ -44,32 +42,47 @@ def iree(folder, level):
         return json.load(statistics)["stream-aggregate"]["execution"]["transient-memory-size"]
 
 
-def xla(folder):
-    backend = jax.devices("cpu")[0].client
-    executable = backend.compile_and_load((folder / "stablehlo.mlir").read_text(), jax.devices("cpu")[:1])
+def xla(folder, goal):
+    if not (path := folder / "stablehlo.mlir").exists():
+        raise models.Unavailable("torch-mlir cannot export it as StableHLO")
+    device, options = jax.devices("cpu")[0], xla_client.CompileOptions()
+    options.env_option_overrides = [("xla_cpu_scheduler_type", f"CPU_SCHEDULER_TYPE_{goal}_OPTIMIZED")]
+    executable = device.client.compile_and_load(path.read_text(), [device], options)
     return executable.get_compiled_memory_stats().temp_size_in_bytes
 
 
 PEERS = {
-    "stock_liveness": lambda folder: stock(folder, _BUFFERIZE),
-    "stock_fused": lambda folder: stock(folder, f"{_FUSE},{_BUFFERIZE}"),
-    "iree": lambda folder: min(iree(folder, level) for level in ("O0", "O3")),
-    "xla": xla,
+    "stock_liveness": (stock, [_BUFFERIZE]),
+    "stock_fused": (stock, [f"{_FUSE},{_BUFFERIZE}"]),
+    "iree": (iree, ["O0", "O3"]),
+    "xla": (xla, ["MEMORY", "CONCURRENCY"]),
 }
+"""Each counts with the best of its settings."""
 
 
 def measure(folder):
     found = {}
-    for name, peer in PEERS.items():
-        try:
-            found[name] = peer(folder)
-        except Exception as error:
-            print(f"{folder.name}, {name}: {str(error)[:200]}", file=sys.stderr)
+    for name, (peer, settings) in PEERS.items():
+        for setting in settings:
+            try:
+                if models.is_dynamic(folder) and peer is not stock:
+                    raise models.Unavailable("it tells sizes only for static shapes")
+                size = peer(folder, setting)
+                found[name] = min(size, found.get(name, size))
+            except Exception as error:  # Each peer refuses a model in its own way.
+                problem = str(error).partition("\n")[0][:120]
+        if name not in found:
+            print(f"{folder.name}, {name}: {models.NOT_RUN}: {problem}", flush=True)
     return {"model": folder.name, **found, "best_peer": min(found.values())}
 
 
-if __name__ == "__main__":
-    with Path(sys.argv[1], "peers.csv").open("w", buffering=1) as file:
+def main():
+    folders = models.folders(models.parser(__doc__).parse_args())
+    with folders[0].with_name("peers.csv").open("w", buffering=1) as file:
         table = csv.DictWriter(file, ["model", *PEERS, "best_peer"], lineterminator="\n")
         table.writeheader()
-        table.writerows(map(measure, models.folders(sys.argv[1])))
+        table.writerows(models.side_by_side(measure, folders))
+
+
+if __name__ == "__main__":
+    main()

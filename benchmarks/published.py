@@ -40,16 +40,25 @@ ONNX = "Xenova/all-MiniLM-L6-v2"
 SHAPES = (1, 8), (3, 17), (2, 128), (1, 1)
 
 
+def _fetched(fetch, name, *more):
+    try:
+        return fetch(name, *more)
+    except OSError as error:
+        raise models.Unavailable(str(error).partition("\n")[0]) from None
+
+
 def _error(got, expected):
     got = got if isinstance(got, tuple) else (got,)
     pairs = zip(map(np.asarray, got), map(np.asarray, expected), strict=True)
-    return f"{max(np.abs(a - b).max() / np.abs(b).max() for a, b in pairs):.1e}"
+    error = max(np.abs(a - b).max() / np.abs(b).max() for a, b in pairs)
+    assert error <= 1e-4, f"wrong by {error}"
+    return f"{error:.1e}"
 
 
 @torch.no_grad()
 def from_pytorch(name, roads):
     load, make_inputs = MODELS[name]
-    model, inputs = load(name).eval(), make_inputs()
+    model, inputs = _fetched(load, name).eval(), make_inputs()
     expected = model(**inputs).to_tuple()
     if "export" in roads:
         program, start = torch.export.export(model, (), inputs), time.perf_counter()
@@ -63,7 +72,7 @@ def from_pytorch(name, roads):
 
 
 def from_onnx(name):
-    path, start = Path(hf_hub_download(name, "onnx/model.onnx")), time.perf_counter()
+    path, start = Path(_fetched(hf_hub_download, name, "onnx/model.onnx")), time.perf_counter()
     main, seconds, session = jit(path), time.perf_counter() - start, onnxruntime.InferenceSession(path)
     for shape in SHAPES:
         inputs = {key: value.numpy() for key, value in _text(*shape).items()}
@@ -80,7 +89,8 @@ def main():
     torch.manual_seed(0)
     models.header("Model", "Road", "Error", "To a callable, s")
     for name in options.names:
-        from_onnx(name) if name == ONNX else from_pytorch(name, options.roads)
+        with models.unless_unavailable(name):
+            from_onnx(name) if name == ONNX else from_pytorch(name, options.roads)
 
 
 if __name__ == "__main__":

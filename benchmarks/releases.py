@@ -14,8 +14,7 @@ from pathlib import Path
 
 import models
 
-ROOT = Path(__file__).resolve().parents[1]
-TURNS = 15
+TURNS = 5
 
 
 def serve(folder):
@@ -54,26 +53,29 @@ def compare(folder, trees):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
+    parser = models.parser(__doc__)
     parser.add_argument("--revision", default="394437a", help="by default, the first release")
-    parser.add_argument("--models", default=models.SHARED / "models")
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         return serve(options.serve)
+    if subprocess.run(["git", "cat-file", "-e", options.revision], cwd=models.ROOT).returncode:
+        return print(f"{models.NOT_RUN}: this clone does not have {options.revision}")
     with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
-        archive = subprocess.Popen(["git", "archive", options.revision], cwd=ROOT, stdout=subprocess.PIPE)
+        archive = subprocess.Popen(["git", "archive", options.revision], cwd=models.ROOT, stdout=subprocess.PIPE)
         with tarfile.open(fileobj=archive.stdout, mode="r|") as files:
             files.extractall(Path(old, "bufplan"))
-        Path(new, "bufplan").symlink_to(ROOT)
+        Path(new, "bufplan").symlink_to(models.ROOT)
         models.header("Model", "Memory", "Run time", "Source to callable", "Source to callable, s")
-        rows = []
-        for folder in models.folders(options.models, options.names):
+        rows, over_peers = [], []
+        for folder in models.folders(options):
             before, after = compare(folder, [old, new])
             rows.append([a / b for a, b in zip(after, before)])
+            over_peers += [models.over_the_best_peer(folder, before[0])] * (not models.is_dynamic(folder))
             models.row(folder.name, *(f"{ratio:.2f}" for ratio in rows[-1]), f"{after[-1]:.1f}")
         models.row("geometric mean", *(f"{models.geomean(column):.2f}" for column in zip(*rows)), "")
+        models.header("Over the best peer", *models.COUNTS)
+        models.row(options.revision, *(f"{models.geomean(column):.2f}" for column in zip(*over_peers)))
 
 
 if __name__ == "__main__":

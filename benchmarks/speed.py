@@ -1,4 +1,4 @@
-"""Time a call and time to compile, beside onnxruntime, stock MLIR, IREE and PyTorch, and on several threads."""
+"""Time a call and time to compile, beside stock MLIR, IREE and PyTorch, and on several threads."""
 
 import argparse
 import contextlib
@@ -18,6 +18,8 @@ STOCK = (
     "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},"
     "buffer-deallocation-pipeline,convert-linalg-to-loops"
 )
+TIMED = ("resnet18", "mobilenet_v2", "bert", "gpt2")
+"""As in `architectures`, whose import would bring PyTorch's threads into this process."""
 VARIANTS = {
     "Default": "bufplan-optimize",
     "`split=false`": "bufplan-optimize{split=false}",
@@ -46,7 +48,7 @@ def time_peer(peer, folder):
         import torch
 
         torch.set_num_threads(1)
-        model, (shape, dtype) = architectures.TWINS[folder.name]()
+        model, (shape, dtype) = architectures.TIMED[folder.name]()
         with torch.inference_mode():
             return models.race([model.eval()], [torch.ones(shape, dtype=getattr(torch, dtype))])[0]
     import iree.compiler
@@ -68,7 +70,7 @@ def time_peer(peer, folder):
 def peer_cell(peer, folder):
     command = [sys.executable, __file__, folder.name, "--models", folder.parent, "--time-peer", peer]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
-    return f"{1000 * float(done.stdout):.1f}" if done.returncode == 0 else "failed"
+    return f"{1000 * float(done.stdout):.1f}" if done.returncode == 0 else f"{models.NOT_RUN}: {peer} fails on it"
 
 
 def build(folder, pipeline, arguments):
@@ -92,9 +94,9 @@ def on_threads(folders, threads):
     models.header("Model", "One thread, ms", f"{threads} threads, ms", "Time", "Memory")
     ratios = []
     for folder in folders:
-        arguments, donate = models.inputs(folder), "tf.aliasing_output" in (folder / "model.mlir").read_text()
-        one, many = (jit(folder / "model.mlir", threads=count, donate=donate) for count in (1, threads))
-        assert all(models.error(folder, function(*models.inputs(folder))) <= 1e-4 for function in (one, many))
+        arguments = models.inputs(folder)
+        one, many = (jit(folder / "model.mlir", threads=count) for count in (1, threads))
+        assert all(models.error(folder, function(*arguments)) <= 1e-4 for function in (one, many))
         times = [1000 * seconds for seconds in models.race([one, many], arguments, 2)]
         ratios.append((times[1] / times[0], many.last_call.peak_bytes / one.last_call.peak_bytes))
         models.row(folder.name, *(f"{cell:.1f}" for cell in times), *(f"{cell:.2f}" for cell in ratios[-1]))
@@ -110,28 +112,21 @@ def against_peers(folders):
         with mock.patch.object(_jit, "optimize", at_o1):
             stock, seconds = build(folder, STOCK, arguments)
         rows.append([1000 * models.race([ours], arguments)[0], 1000 * models.race([stock], arguments, 0)[0], seconds])
-        compared = folder.name in ("resnet18", "bert", "gpt2")
+        compared = folder.name in TIMED
         peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
         models.row(folder.name, *(f"{cell:.1f}" for cell in rows[-1]), *peers)
     models.row("geometric mean", *(f"{models.geomean(column):.1f}" for column in zip(*rows)), "", "")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--models", action="append")
-    parser.add_argument("--peers", action="store_true", help="compare with onnxruntime, stock MLIR, IREE and PyTorch")
+    parser = models.parser(__doc__)
+    parser.add_argument("--peers", action="store_true", help="compare with stock MLIR, IREE and PyTorch")
     parser.add_argument("--threads", type=int, help="compare this many threads with one")
     parser.add_argument("--time-peer", dest="peer", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    roots = options.models or [models.SHARED / "models", *[models.SHARED / "long"] * bool(options.threads)]
-    folders = [folder for root in roots for folder in models.folders(root, options.names)]
+    folders = models.folders(options := parser.parse_args())
     if options.peer:
         print(time_peer(options.peer, folders[0]))
     elif options.peers:
-        import ort
-
-        ort.compare(options.names)
         against_peers(folders)
     elif options.threads:
         on_threads(folders, options.threads)

@@ -1,17 +1,11 @@
-"""Other architectures for microcontrollers, with random weights and the outputs of tflite-micro.
+"""Other architectures for microcontrollers, with random weights."""
 
-`python benchmarks/tiny_architectures.py DIR` writes them as folders for `tiny.py --models DIR`.
-"""
-
-import re
-import subprocess
 import sys
-from pathlib import Path
 
-import numpy as np
+import models
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from quantized import Net, reference  # noqa: E402
+sys.path.append(str(models.ROOT / "tests"))
+from quantized import Net  # noqa: E402
 
 
 def _classes(net, x, count):
@@ -85,32 +79,10 @@ def activity_1d(net):
     return _classes(net, x, 6)
 
 
-MODELS = [mobilenet_v2, resnet20, lenet, cifar_cnn, wake_word, squeezenet, squeeze_excite, activity_1d]
-_REPORT = """
-import sys
-from tflite_micro.python.tflite_micro import runtime
-runtime.Interpreter.from_file(sys.argv[1], arena_size=1 << 24).print_allocations()
-"""
+_BUILDERS = mobilenet_v2, resnet20, lenet, cifar_cnn, wake_word, squeezenet, squeeze_excite, activity_1d
+MODELS = {build.__name__: build for build in _BUILDERS}
 
 
-def planned_arena(path):
-    """What tflite-micro plans for activations, without its bookkeeping. It only prints that."""
-    done = subprocess.run([sys.executable, "-c", _REPORT, path], capture_output=True, text=True, check=True)
-    return re.search(r"Arena allocation head (\d+)", done.stderr)[1]
-
-
-def main():
-    root, rows = Path(sys.argv[1]), ["model,best_peer"]
-    for build in MODELS:
-        (folder := root / build.__name__).mkdir(parents=True, exist_ok=True)
-        net = Net()
-        file, inputs = net.file(build(net)), net.sample()
-        (folder / "model.tflite").write_bytes(file)
-        np.save(folder / "input.npy", inputs[0])
-        np.save(folder / "expected.npy", reference(file, inputs)[0])
-        rows.append(f"{folder.name},{planned_arena(folder / 'model.tflite')}")
-    (root / "peers.csv").write_text("\n".join(rows) + "\n")
-
-
-if __name__ == "__main__":
-    main()
+def file_of(name):
+    net = Net()
+    return net.file(MODELS[name](net))

@@ -1,6 +1,4 @@
-"""Plots memory against run time at several slacks: `python benchmarks/tradeoff.py docs/tradeoff.png`."""
-
-import sys
+"""Plots memory against run time at several slacks, as build/bench/tradeoff.png."""
 
 import matplotlib.pyplot as plt
 import models
@@ -16,7 +14,7 @@ BITS = Target.host().vector_bits
 figure, panels = plt.subplots(1, len(NAMES), figsize=(11, 3.4), layout="constrained")
 models.header("Model", "Slack", "Bytes", "ms")
 for name, panel in zip(NAMES, panels):
-    folder = models.SHARED / "models" / name
+    folder = models.MADE / "core" / name
     stages = (
         [*ON_TENSORS, f"split-peak{{slack={slack} target=1 vector-bits={BITS}}}", *ON_MEMREFS] for slack in SLACKS
     )
@@ -31,7 +29,7 @@ for name, panel in zip(NAMES, panels):
             slack, (size, time), xytext=(0, (-15, 8, -15, 20)[number]), textcoords="offset points", ha="center"
         )
     panel.axvline(
-        peer := models.peers(folder.parent)[name]["best_peer"] / 2**20,
+        peer := models.peers(folder)["best_peer"] / 2**20,
         color="gray",
         linestyle="--",
         label="best peer's memory",
@@ -44,4 +42,4 @@ for name, panel in zip(NAMES, panels):
         ylim=(0, 1.3 * max(times)),
     )
 panels[0].legend(loc="lower left")
-figure.savefig(sys.argv[1], dpi=90)
+figure.savefig(models.OUT / "tradeoff.png", dpi=90)

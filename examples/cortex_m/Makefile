@@ -1,6 +1,7 @@
 # From a model to a firmware that runs under qemu. Try `make CORE=m55`, or `make MODEL=yours.tflite`.
 MODEL ?= model.tflite
 CORE ?= m4
+MAIN ?= main.c
 OUT ?= build/$(CORE)
 ROOT := ../..
 # A bufplan-compile of your own needs the extra `tflite`. By default, the project's is installed.
@@ -16,13 +17,13 @@ setting = $(or $(word $(1),$($(CORE))),$(error CORE is one of m0, m4, m7 and m55
 .PHONY: run clean FORCE
 
 run: $(OUT)/firmware.elf
-	qemu-system-arm -M $(call setting,3) -display none -serial none -monitor none -nic none \
+	qemu-system-arm -M $(call setting,3) -display none -serial none -monitor none -nic none $(QEMU_FLAGS) \
 	  -chardev stdio,id=out -semihosting-config enable=on,chardev=out -kernel $< < /dev/null
 
-$(OUT)/firmware.elf: main.c board.c board.h link.ld $(OUT)/net.o
+$(OUT)/firmware.elf: $(MAIN) board.c board.h link.ld $(OUT)/net.o
 	arm-none-eabi-gcc -mcpu=cortex-$(CORE) -mfloat-abi=$(call setting,2) -mthumb -O2 -Wall -Wextra -nostartfiles \
 	  -Wl,--gc-sections,-z,noexecstack,--defsym=FLASH_BYTES=$(call setting,4) -T link.ld \
-	  -I $(OUT) main.c board.c $(OUT)/net.o -lm -o $@
+	  -I . -I $(OUT) $(MAIN) board.c $(OUT)/net.o -lm -o $@
 
 # Always made, since MODEL may name another file than it did last time.
 $(OUT)/net.o: FORCE | $(COMPILE)
