@@ -45,8 +45,9 @@ class Step(torch.nn.Module):
             query, *rows = (part.unflatten(1, (config.n_head, -1)) for part in joined.chunk(3, 1))
             updated += (cache.slice_scatter(new, 0, first, length) for cache, new in zip(caches[2 * layer :], rows))
             keys, values = (cache[:length] for cache in updated[-2:])
-            scores = query.transpose(0, 1) @ keys.permute(1, 2, 0) / query.shape[-1] ** 0.5 + mask
-            mixed = (scores.softmax(-1) @ values.transpose(0, 1)).transpose(0, 1).flatten(1)
+            # `@` would broadcast the slices, which copies them. `bmm` reads the caches where they lie.
+            scores = query.transpose(0, 1).bmm(keys.permute(1, 2, 0)) / query.shape[-1] ** 0.5 + mask
+            mixed = scores.softmax(-1).bmm(values.transpose(0, 1)).transpose(0, 1).flatten(1)
             x = x + linear(mixed, f"h.{layer}.attn.c_proj")
             hidden = functional.gelu(linear(norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc"), approximate="tanh")
             x = x + linear(hidden, f"h.{layer}.mlp.c_proj")
