@@ -26,6 +26,7 @@ SECTIONS = {
     "releases": [f"releases.py --models {group}" for group in GROUPS],
     "scale": ["scale.py", "weights.py"],
     "packing": ["packing.py"],
+    "page": ["page.py"],
 }
 
 

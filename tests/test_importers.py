@@ -141,6 +141,21 @@ def test_an_onnx_file_with_its_weights_beside_it(onnx, tmp_path):
         jit(path)
 
 
+def test_the_report_names_an_onnx_node(onnx, tmp_path):
+    onnx.save(onnx_model(onnx, "Softmax"), path := tmp_path / "model.onnx")
+    (result,) = json.loads(tool("report", path, "--no-advice", "--json").stdout)["left_out"]
+    assert result["name"].startswith("last: ")
+    assert "at batch = 9 " in tool("report", path, "--no-advice", "--at", "batch=9").stdout
+
+
+def test_the_report_names_a_pytorch_layer(torch, tmp_path):
+    model = torch.nn.Sequential()
+    for name in ("widen", "narrow"):
+        model.add_module(name, torch.nn.Linear(32, 32))
+    torch.export.save(torch.export.export(model, (torch.ones(4, 32),)), path := tmp_path / "model.pt2")
+    assert "widen" in tool("report", path, "--no-advice").stdout
+
+
 def test_an_onnx_reshape_that_joins_two_dynamic_dimensions(onnx):
     text = """<ir_version: 8, opset_import: ["" : 17]> net (float[B, L, 4] x) => (float[N, 4] y) {
         sizes = Constant<value = int64[2] {-1, 4}>()

@@ -236,6 +236,14 @@ def test_an_option_gains_what_was_promised(source, flag):
     assert gain["saved"] == 4096 if source is UPDATE else gain["makes_static"] and not then["is_dynamic"]
 
 
+def test_an_option_that_the_compiler_refuses_is_not_advised(tmp_path):
+    source = UPDATE.replace("1024", "?").replace("%empty = tensor.empty() : !t", "").replace("%empty", "%state")
+    tool("compile", "-", "--io-in-arena", "--out-dir", tmp_path, stdin=source, status=1)
+    assert "--io-in-arena" not in [gain["option"] for gain in report(source)["calls"][0]["gains"]]
+    bounded = report(source, "--max-shape", "0=1024", "--max-shape", "1=1024")
+    assert "--io-in-arena" in [gain["option"] for gain in bounded["calls"][0]["gains"]]
+
+
 def test_an_option_that_gains_nothing_is_not_advised():
     assert not report(UPDATE, "--io-in-arena")["calls"][0]["gains"]
 

@@ -112,6 +112,7 @@ def test_every_tool_takes_it(published):
     assert "same results as the unplanned run" in tool("run", path, "--random-inputs", "--sanitize").stdout
     (arena,) = json.loads(tool("report", path, "--io-in-arena", "--json").stdout)["arenas"]
     assert "memref<1x6x6x2xi8>" in [buffer["type"] for buffer in arena["buffers"]]
+    assert any(re.fullmatch(r"t\d+: tosa\.\w+", buffer["name"]) for buffer in arena["buffers"])
     command = [BIN / "bufplan-opt", "--bufplan-optimize", "--split-input-file"]
     optimized = subprocess.run(command, input=path.read_bytes(), capture_output=True, check=True).stdout
     assert b"memref.view" in optimized and b"tosa" not in optimized and b'"bufplan.' not in optimized

@@ -45,13 +45,14 @@ def _trips(op: Op, frame: Frame | None) -> int | None:
 
 
 def loops_of(function: Function, frame: Frame | None) -> list[Loop]:
-    """Outer ones first."""
+    """Outer ones first. One inside a band is only a loop, since the notes that it may have are that band's."""
     loops: list[Loop] = []
     around: list[Op] = []
     for op in filter(_is_loop, function.snapshot.ops):
         around = [outer for outer in around if outer.encloses(op)]
         notes, origin = notes_of(op.location), Origin.of(op.handle)
-        band = Band(int(notes["band"]), notes["before"] or None, notes["after"] or None) if "band" in notes else None
+        is_band = "band" in notes and not any("band" in notes_of(outer.location) for outer in around)
+        band = Band(int(notes["band"]), notes["before"] or None, notes["after"] or None) if is_band else None
         loops.append(Loop(origin.name, origin.place, (op.point, op.end + 1), len(around), _trips(op, frame), band))
         around.append(op)
     return loops

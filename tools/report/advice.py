@@ -107,7 +107,8 @@ class Adviser:
             for call in self._try(option, request):
                 old = self._calls[call.function]
                 saved, makes_static = old.cost.total - call.cost.total, old.is_dynamic and not call.is_dynamic
-                if saved > 0 or makes_static:
+                is_refused_later = call.cost.io_in_arena and call.is_dynamic  # A header needs fixed offsets.
+                if (saved > 0 or makes_static) and not is_refused_later:
                     gain = Gain(option, call.cost.arena, call.cost.total, saved, makes_static)
                     self.advice[call.function].gains.append(gain)
 

@@ -167,12 +167,12 @@ class Picture {
 
   isInSight(from, to) { return to > this.view.x[0] && from < this.view.x[1]; }
 
-  /** As x, y, width and height. It is a pixel at least, and leaves one free if it can spare it. */
+  /** As x, y, width and height, in whole pixels. It is a pixel at least, and leaves one free if it can spare it. */
   static rectangle(panel, from, to, low, high) {
     const [left, right] = [Math.max(panel.x(from), 0), Math.min(panel.x(to), 2 * AXIS_WIDTH + panel.width)];
-    const [top, bottom] = [panel.y(low), panel.y(high)].sort((a, b) => a - b);
-    const inked = length => Math.max(length - (length > 4), 1);
-    return [left, top, inked(right - left), inked(bottom - top)];
+    const [top, bottom] = [Math.min(panel.y(low), panel.y(high)), Math.max(panel.y(low), panel.y(high))];
+    const inked = (start, end) => Math.max(Math.round(end) - Math.round(start) - (end - start > 4), 1);
+    return [Math.round(left), Math.round(top), inked(left, right), inked(top, bottom)];
   }
 
   static outline(pen, rectangles) {
@@ -211,15 +211,20 @@ class Picture {
     Picture.outline(pen, boxes.filter(box => box.buffer === this.buffer).map(rectangleOf));
   }
 
+  /** Each column of pixels shows the most in it. A path through every step would be slow, and would blur peaks. */
   drawCurve(pen, panel) {
-    let level = 0;
-    pen.beginPath();
-    for (const {time, live} of this.curve) {
-      pen.lineTo(panel.x(time), panel.y(level));
-      pen.lineTo(panel.x(time), panel.y(level = live));
-    }
     pen.fillStyle = colour("buffer-2");
-    pen.fill();
+    let next = 0, level = 0;
+    const passUntil = x => {
+      let most = level;
+      while (next < this.curve.length && this.curve[next].time < panel.xAt(x)) most = Math.max(most, level = this.curve[next++].live);
+      return most;
+    };
+    passUntil(AXIS_WIDTH);
+    for (let x = AXIS_WIDTH; x < AXIS_WIDTH + panel.width; x++) {
+      const top = panel.y(passUntil(x + 1));
+      pen.fillRect(x, top, 1, panel.y(0) - top);
+    }
     panel.dashAt(pen, this.peakTime + 0.5);
     pen.fillStyle = colour("ink");
     pen.fillText("live bytes", AXIS_WIDTH + 4, panel.top + 13);

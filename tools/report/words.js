@@ -6,7 +6,7 @@ const number = n => n === null ? "unknown" : NUMBERS.format(n);
 const bytes = n => n === null ? "unknown size" : `${number(n)} bytes`;
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = share => `${share < 0 ? "" : "+"}${(100 * share).toFixed(1)}%`;
-const opsOf = ([from, to]) => `${number(from)} to ${number(to - 1)}`;
+const opsOf = ([from, to]) => to - from === 1 ? number(from) : `${number(from)} to ${number(to - 1)}`;
 
 function roughly(size) {
   const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), 4);
