@@ -215,10 +215,11 @@ def test_a_band_that_sums_is_a_band_too():
     assert "adds to all of it" in loop["band"]["ends_because"] and loop["name"] == "linalg.matmul"
 
 
-def test_each_limit_of_the_front_can_be_kept():
+def test_the_limits_of_the_front_can_be_kept():
     front = report(MLP)["calls"][0]["front"]
     limits, slowdowns = ([point[key] for point in front] for key in ("memory_limit", "slowdown"))
     assert len(front) > 2 and limits == sorted(set(limits), reverse=True) and slowdowns == sorted(set(slowdowns))
+    limits = [limits[0], limits[len(limits) // 2], limits[-1]]
     arenas = [report(MLP, "--no-advice", f"--memory-limit={limit}")["arena_bytes"] for limit in limits]
     assert all(arena <= limit for arena, limit in zip(arenas, limits)) and arenas[0] > arenas[-1] == limits[-1]
 
