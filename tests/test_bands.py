@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from support import STOCK, transform, without_llvm_optimization
 
+from bufplan.planning.schedule.graph import Node, Tensor
 from bufplan.planning.schedule.machine import Machine
+from bufplan.planning.schedule.memory import NO_TILES, Loan, Memory, State
 from bufplan.planning.schedule.moves import moves_of
 from bufplan.planning.schedule.nesting import inner_of, trip_of
 from bufplan.planning.schedule.search import Schedules
@@ -80,3 +82,15 @@ def is_monotone_where_it_gains(seed):
 
 def test_the_limit_is_monotone():
     assert sum(map(is_monotone_where_it_gains, (0, 1, 4, 5, 8, 9))) >= 3
+
+
+def test_the_order_of_a_set_does_not_decide_what_borrows_a_result():
+    """Of two equal tensors, only one may borrow the second result."""
+    sizes = set()
+    for sign in (1, -1):
+        first, second = (Tensor((25,), "f32", 4, 100) for _ in range(2))
+        with mock.patch.object(Tensor, "__hash__", lambda self, one=first, sign=sign: 2 + sign * (self is one)):
+            loans = Loan(100, 1), Loan(100, 1, barred=frozenset([first]))
+            memory, state = Memory(mock.Mock(nodes=[Node(None, ())]), True), State(0, frozenset([first, second]), loans)
+            sizes.add(memory.size(state, [], {}, NO_TILES).item())
+    assert len(sizes) == 1

@@ -5,6 +5,7 @@ Reshapes and slices are no nodes. They are part of the operands that read throug
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -41,6 +42,8 @@ class Tensor:
     """How many times `bytes` counts each real byte, if it is there in the shortest call."""
     degree: int = 0
     """How many lengths without a bound are multiplied in it. For each but one, `bytes` is `LONGER` times as much."""
+    serial: int = field(init=False, default_factory=itertools.count().__next__)
+    """It grows with each new one, and breaks ties. The order of a set of tensors is that of their addresses."""
 
     def part(self, axis: int, rows: Size) -> Tensor:
         shape = tuple(rows if d == axis else size for d, size in enumerate(self.shape))

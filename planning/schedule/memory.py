@@ -10,6 +10,7 @@ from ...dialect.polynomial import Size
 from .graph import Graph, Node, Tensor
 
 BYTES = attrgetter("bytes")
+_RANK = attrgetter("bytes", "serial")
 _MOST_LOANS = 16  # The smaller results are lent too, but following each would slow the search.
 
 Takes = Mapping[Tensor, Collection[Tensor]]
@@ -96,7 +97,7 @@ class Memory:
         live, most_room = state.later.union(inputs).difference(*elsewhere), 0
         waiting: Collection[Tensor] = live
         for loan in (loan for loan in state.loans if not loan.owners):
-            waiting, room = _lodge(sorted(waiting, key=BYTES, reverse=True), loan)
+            waiting, room = _lodge(sorted(waiting, key=_RANK, reverse=True), loan)
             most_room = max(most_room, room if loan.unit == 1 else 0)
         total, largest = tiles
         if most_room:
