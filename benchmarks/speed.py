@@ -104,14 +104,14 @@ def on_threads(folders, threads):
 
 
 def against_peers(folders):
-    models.header("Model", "bufplan, ms", "Stock, ms", "Stock compile, s", "IREE, ms", "PyTorch, ms")
+    models.header("Model", "bufplan, ms", "Stock, ms", "IREE, ms", "PyTorch, ms")
     rows = []
     for folder in folders:
         arguments = models.inputs(folder)
         ours, _ = build(folder, VARIANTS["Default"], arguments)
         with mock.patch.object(_jit, "optimize", at_o1):
-            stock, seconds = build(folder, STOCK, arguments)
-        rows.append([1000 * models.race([ours], arguments)[0], 1000 * models.race([stock], arguments, 0)[0], seconds])
+            stock, _ = build(folder, STOCK, arguments)
+        rows.append([1000 * models.race([ours], arguments)[0], 1000 * models.race([stock], arguments, 0)[0]])
         compared = folder.name in TIMED
         peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
         models.row(folder.name, *(f"{cell:.1f}" for cell in rows[-1]), *peers)
