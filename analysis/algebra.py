@@ -175,8 +175,7 @@ class Algebra:
             return found if found is not None and (isinstance(found, int) or self.fits(found)) else None
         if found is not None and (isinstance(found, int) or _is_small(found)):
             return found
-        is_dimension = expr.name in ("argument", "value") and expr.detail[1] is not None
-        return self._atom(expr, is_dimension, self.bounds.get(expr, self._length), fits=is_dimension)
+        return self._atom(expr, expr.is_dimension, self.bounds.get(expr, self._length), fits=expr.is_dimension)
 
     def _compute(self, expr: Expr, operands: list[Size | None]) -> Size | None:
         name, known = expr.name, [operand for operand in operands if operand is not None]

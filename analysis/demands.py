@@ -16,8 +16,9 @@ from ..dialect.types import TYPICAL_SIZE, element_bytes, round_up, space_name, t
 from ..dialect.units import Bytes
 from ..planning.packing.model import Buffer
 from .alternatives import Presence, pair_alternatives
+from .bounds.intervals import largest_value
 from .byte_counts import ByteCounts
-from .expressions import Expr, estimate
+from .expressions import Expr
 from .liveness import BufferLiveness
 from .plannable import obstacles
 from .points_to import PointsTo
@@ -87,13 +88,14 @@ class Demands:
     demands: list[Demand] = field(default_factory=list)
     held: Held = field(default_factory=dict)
     limits: dict[Expr, int] = field(default_factory=dict)
-    """Byte counts that rest on declared bounds, and have to be checked at run time."""
+    """Byte counts that rest on declared bounds. They are checked at run time, since an argument may be negative."""
 
     def __post_init__(self) -> None:
         function, points_to = self.function, self.function.points_to
         self.sizes = function.sizes.algebra.expressions
         self.bytes = ByteCounts(self.sizes, self.pointer_width)
         self.bounds = self.sizes.bounds()
+        self._largest: dict[Expr, int | None] = {}
         self.skipped = obstacles(function, points_to, self.sizes, self.scopes)
         if self.scopes:
             self.skipped |= {b: "it is outside" for b, op in function.allocs.items() if not op.block.concurrent}
@@ -183,8 +185,9 @@ class Demands:
     def _dynamic_size(self, allocs: list[Op], element: int, extra: int) -> tuple[int, Expr | None]:
         first, *others = (self.bytes.product([*(self.sizes.factors(alloc) or ()), element]) for alloc in allocs)
         expr = self.bytes.add(reduce(partial(self.sizes.make, "maxsi"), others, first), extra)
-        size, bounded = estimate(expr, self.bounds)
-        if bounded:
+        if expr not in self._largest:
+            self._largest[expr] = largest_value(expr, self.bounds, self.pointer_width)
+        if (size := self._largest[expr]) is not None:
             self.limits[expr] = max(size, 0)
             return max(size, 0), None
         usual = max(self.function.sizes.typical_bytes(alloc.results[0]) for alloc in allocs)

@@ -1,8 +1,7 @@
-"""Integer expressions over a function's arguments and values, and their largest values."""
+"""Integer expressions over a function's arguments and values."""
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
@@ -11,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..dialect.handles import Type
-from ..dialect.types import TYPICAL_SIZE
 
 Sampler = Callable[..., np.ndarray]
 """An op on arrays of sample values."""
 
-_MAX_SAMPLES = 1 << 16  # Milliseconds for each op of an expression, and every length up to that of a long text.
+RING = ("addi", "subi", "muli")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +23,8 @@ class Expr:
 
     The `detail` of the last two is a position or a value's number, and a dimension of it or None. That of a
     "step" is a memref's number, and 0 for its offset or else 1 + the dimension of a stride. That of a "given"
-    is a value that the snapshot does not have.
+    is a value that the snapshot does not have. That of an "address" starts with a memref's number, and that of a
+    "counter" is the point of a linalg op and one of its loops.
     """
 
     name: str
@@ -38,6 +37,10 @@ class Expr:
     @property
     def constant(self) -> int | None:
         return self.detail if self.name == "constant" else None
+
+    @property
+    def is_dimension(self) -> bool:
+        return self.name in ("argument", "value") and self.detail[1] is not None
 
 
 def _nonzero(divisor: np.ndarray) -> np.ndarray:
@@ -80,28 +83,9 @@ def in_order(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     return list(order)
 
 
-def _evaluate(order: list[Expr], values: dict[Expr, np.ndarray]) -> dict[Expr, np.ndarray]:
-    with np.errstate(all="ignore"):
-        for expr in order:
-            if expr.name == "constant":
-                values[expr] = np.asarray(expr.detail, np.int64)
-            elif expr.name != "argument":
-                compute = COMPARISONS[expr.detail] if expr.name == "cmpi" else ARITH[expr.name]
-                values[expr] = np.asarray(compute(*(values[operand] for operand in expr.operands)), np.int64)
-    return values
-
-
-def estimate(expr: Expr, bounds: dict[Expr, int]) -> tuple[int, bool]:
-    """The largest value found within the bounds, and True; or a typical value, and False, if a bound is missing.
-
-    Small domains are searched whole, large ones on a grid with its corners. So a plan must still check it.
-    """
-    order = in_order([expr])
-    leaves = [e for e in order if e.name == "argument"]
-    flags = {leaf for leaf in leaves if str(leaf.type) == "i1"}
-    limits = [1 if leaf in flags else bounds.get(leaf, TYPICAL_SIZE) for leaf in leaves]
-    steps = max(2, int(_MAX_SAMPLES ** (1 / max(1, len(leaves)))))
-    bounded = all(leaf in bounds or leaf in flags for leaf in leaves)
-    axes = [np.linspace(0, limit, min(steps, limit + 1) if bounded else 2)[::-1].round() for limit in limits]
-    grid = np.array(list(itertools.islice(itertools.product(*axes), _MAX_SAMPLES)), np.int64)
-    return int(np.max(_evaluate(order, dict(zip(leaves, grid.T)))[expr])), bounded
+def describe(size: Expr) -> str:
+    """For a message."""
+    if size.name == "argument":
+        position, dimension = size.detail
+        return f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
+    return "a computed size" if size.constant is None else f"a size of {size.constant}"

@@ -15,7 +15,7 @@ from ..dialect.bindings import argument_attribute, attribute, ir_of, permutation
 from ..dialect.builder import PREDICATES
 from ..dialect.constants import array_of
 from ..dialect.errors import BufplanError
-from ..dialect.handles import AffineExpr, Type
+from ..dialect.handles import AffineExpr, Attribute, Type
 from ..dialect.plan import MAX_SHAPE, MAX_VALUE
 from .expressions import ARITH, COMPARISONS, Expr
 from .snapshot import Op, ValueId
@@ -31,12 +31,16 @@ _AFFINE = {
     "AffineFloorDivExpr": "floordivsi",
     "AffineCeilDivExpr": "ceildivsi",
 }
+_EXTREMES = {"affine.apply": "minsi", "affine.min": "minsi", "affine.max": "maxsi"}
+"""How each joins the results of its map. The first has only one."""
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "addi": operator.add,
     "subi": operator.sub,
     "muli": operator.mul,
     "maxsi": max,
 }
+_LATE = ("value", "step", "given", "address", "counter")
+"""The leaves that the arguments alone do not decide."""
 _NEUTRAL = {"addi": 0, "muli": 1}
 _FITS_ANY_INDEX = range(-(1 << 31), 1 << 31)
 
@@ -48,7 +52,7 @@ class SizeExpressions:
     """
 
     def __init__(self, function: Function, through_arithmetic: bool = True) -> None:
-        self._function = function
+        self.function = function
         self._snapshot = function.snapshot
         self._through_arithmetic = through_arithmetic
         self._ir = ir_of(function.handle)
@@ -61,16 +65,27 @@ class SizeExpressions:
         self._next_point = 0
 
     def make(self, name: str, *operands: Expr | int, type_: Type | None = None, detail: Hashable = None) -> Expr:
-        exprs = tuple(self.make("constant", detail=o) if isinstance(o, int) else o for o in operands)
+        exprs = self.exprs(*operands)
         type_ = self._index if type_ is None else type_
         if type_ == self._index and (folded := self._fold(name, exprs)):
             return folded
         key = (name, type_, exprs, detail)
         if key not in self._interned:
-            self._interned[key] = Expr(
-                *key, name not in ("value", "step", "given") and all(e.known_at_entry for e in exprs)
-            )
+            self._interned[key] = Expr(*key, name not in _LATE and all(e.known_at_entry for e in exprs))
         return self._interned[key]
+
+    def exprs(self, *indices: Expr | int) -> tuple[Expr, ...]:
+        return tuple(self.make("constant", detail=index) if isinstance(index, int) else index for index in indices)
+
+    def like(self, other: Expr, number: int) -> Expr:
+        """A constant of the same type."""
+        return self.make("constant", type_=other.type, detail=number)
+
+    def counter(self, op: Op, loop: int) -> Expr:
+        return self.make("counter", detail=(op.point, loop))
+
+    def define(self, value: ValueId, number: Expr) -> None:
+        self._numbers[value] = number
 
     def _fold(self, name: str, operands: Sequence[Expr]) -> Expr | None:
         if name not in _FOLDS:
@@ -125,7 +140,7 @@ class SizeExpressions:
             elif parent.semantics.regions == "once":
                 return None
             op = parent
-        dominates = self._function.dominance.dominates
+        dominates = self.function.dominance.dominates
         always = all(dominates(op.point, end.point) for end in self._snapshot.named("func.return"))
         return sizes if always and all(size.known_at_entry for size in sizes) else None
 
@@ -186,12 +201,13 @@ class SizeExpressions:
             source = self.extents(op.operands[0])
             return [self.product(source[d] for d in group) for group in reassociation(op.handle)]
         if op.name == "tensor.pad":
-            parts = zip(self.mixed(op, "static_low", 1), self.extents(op.operands[0]), self.mixed(op, "static_high", 2))
-            return [self.make("addi", self.make("addi", low, size), high) for low, size, high in parts]
+            return self.padded_extents(op)
         if op.name == "tensor.concat":
             joined, axis = self.extents(op.operands[0]), op.handle.attributes["dim"].value
             joined[axis] = reduce(partial(self.make, "addi"), (self.extent(part, axis) for part in op.operands))
             return joined
+        if op.name == "memref.realloc":
+            return [self.number(op.operands[1])]
         if op.name == "tensor.reshape":
             listed = self._snapshot.defining_op(op.operands[1])
             if listed and listed.name == "tensor.from_elements":
@@ -199,6 +215,10 @@ class SizeExpressions:
             if (array := array_of(self._snapshot.values[op.operands[1]])) is not None:
                 return [self.make("constant", detail=int(size)) for size in array]
         return []
+
+    def padded_extents(self, pad: Op) -> list[Expr]:
+        parts = zip(self.mixed(pad, "static_low", 1), self.extents(pad.operands[0]), self.mixed(pad, "static_high", 2))
+        return [self.make("addi", self.make("addi", low, size), high) for low, size, high in parts]
 
     def _shaped_like(self, op: Op, position: int) -> ValueId | None:
         """The operand that has the shape of a result."""
@@ -213,7 +233,7 @@ class SizeExpressions:
         if number.type == self._index:
             return number
         if number.constant is not None:
-            return self.make("constant", detail=number.constant)
+            return self.make("constant", detail=-abs(number.constant) if number.type == self._flag else number.constant)
         widened = number.name == "index_cast" and number.type.width >= 64
         return number.operands[0] if widened else self.make("index_cast", number)
 
@@ -233,23 +253,30 @@ class SizeExpressions:
         type_ = snapshot.types[op.results[0]]
         if type_ != self._index and not (isinstance(type_, self._ir.IntegerType) and type_.width <= 64):
             return None
-        if op.name == "arith.constant":
+        if op.name in ("arith.constant", "index.constant"):
             return self.make("constant", type_=type_, detail=int(op.handle.attributes["value"].value))
         if op.name in ("memref.dim", "tensor.dim"):
             source, dimension = op.operands[0], self.number(op.operands[1], depth).constant
             in_range = dimension is not None and 0 <= dimension < len(snapshot.shape(source) or ())
             return self.extent(source, dimension or 0) if in_range else None
+        if op.name in _EXTREMES:
+            return reduce(
+                partial(self.make, _EXTREMES[op.name]), self.mapped(op.handle.attributes["map"], op.operands, depth)
+            )
         dialect, _, name = op.name.partition(".")
-        if op.name != "affine.apply" and (dialect != "arith" or (name not in ARITH and name != "cmpi")):
+        name = f"{name}i" if dialect == "index" else name
+        if dialect not in ("arith", "index") or (name not in ARITH and op.name != "arith.cmpi"):
             return None
         operands = [self.number(operand, depth) for operand in op.operands]
-        if dialect == "affine":
-            map_ = op.handle.attributes["map"].value
-            return self.affine(map_.results[0], operands[: map_.n_dims], operands[map_.n_dims :])
         if name == "index_cast" and type_ == self._index:
             return self.as_index(operands[0])
         predicate = attribute(op.handle, "predicate")
         return self.make(name, *operands, type_=type_, detail=None if predicate is None else predicate.value)
+
+    def mapped(self, map_: Attribute, operands: Sequence[ValueId], depth: int = 0) -> list[Expr]:
+        """The results of an affine map."""
+        numbers, count = [self.number(operand, depth) for operand in operands], map_.value.n_dims
+        return [self.affine(result, numbers[:count], numbers[count:]) for result in map_.value.results]
 
     def affine(self, expr: AffineExpr, dimensions: Sequence[Expr], symbols: Sequence[Expr] = ()) -> Expr:
         expr = expr.maybe_downcast()
@@ -265,7 +292,7 @@ class SizeExpressions:
 
     def bounds(self) -> dict[Expr, int]:
         """The upper bounds that the function declares for its arguments."""
-        found, handle = {}, self._function.handle
+        found, handle = {}, self.function.handle
         for position, value in enumerate(self._snapshot.arguments):
             type_ = self._snapshot.types[value]
             if (shape := argument_attribute(handle, position, MAX_SHAPE)) is not None:

@@ -115,8 +115,9 @@ class Segment:
 class Snapshot:
     """One `func.func`. It is stale, and its handles are unsafe, once the function changes."""
 
-    def __init__(self, function: Operation) -> None:
-        self.handle = function
+    def __init__(self, function: Operation, opens_trapping_bodies: bool = False) -> None:
+        """By default, each plain body of a linalg op is folded into its op."""
+        self.handle, self._opens_trapping_bodies = function, opens_trapping_bodies
         self.name = symbol_name(function)
         self.ops: list[Op] = []
         self.values: list[Value] = []
@@ -311,6 +312,8 @@ class Snapshot:
         else:
             local, body = set(listed(body_of(op.handle).arguments)), ops_in(body_of(op.handle))
         used, kinds = [], [traits_of(inner.name) for inner in body]
+        if self._opens_trapping_bodies and any(traits.may_trap for traits in kinds):
+            return False
         for inner, traits in zip(body, kinds):
             if not (traits.pure or traits.reads_only or traits.asserts) or len(inner.regions):
                 return False

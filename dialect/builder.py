@@ -11,7 +11,7 @@ from typing import TypeAlias, cast
 
 from .bindings import body_of, children, defining_op, ir_of, types_of
 from .handles import Attribute, BlockHandle, InsertionPoint, Location, Operation, Type, Value
-from .types import element_bytes, is_tensor
+from .types import element_bytes, is_tensor, with_element
 
 Index: TypeAlias = "int | Value"
 """An index that is folded while it is a Python int."""
@@ -152,10 +152,17 @@ class Builder:
 
     def compare(self, predicate: str, a: Index, b: Index) -> Value:
         operands = [self.materialize(a), self.materialize(b)]
-        return self.value("arith.cmpi", operands, self.integer(1), predicate=PREDICATES.index(predicate))
+        flags = with_element(operands[0].type, self.integer(1))
+        return self.value("arith.cmpi", operands, flags, predicate=PREDICATES.index(predicate))
 
     def select(self, condition: Value, a: Index, b: Index) -> Value:
         return self.value("arith.select", [condition, self.materialize(a), self.materialize(b)])
+
+    def quotient_overflows(self, dividend: Value, divisor: Value) -> Value:
+        """Whether they are the least integer, which alone is negative with and without a minus, and -1."""
+        zero = self.constant(0, divisor.type)
+        is_least = self.compare("slt", self.binary("andi", dividend, self.binary("subi", zero, dividend)), zero)
+        return self.binary("andi", is_least, self.compare("eq", divisor, self.constant(-1, divisor.type)))
 
     def loop(
         self, lower: Index, upper: Index, step: Index, body: LoopBody, carried: Sequence[Value] = ()
@@ -232,6 +239,14 @@ class Builder:
 
     def alloc(self, type_: Type, sizes: Sequence[Value] = (), **attributes: object) -> Value:
         return self.op("memref.alloc", sizes, [type_], attributes, segments=[len(sizes), 0]).result
+
+    def copy_of(self, source: Value, aligned: bool = True, type_: Type | None = None) -> Value:
+        """In a new alloc, which by default has the type of the source."""
+        type_ = source.type if type_ is None else type_
+        sizes = [self.materialize(self.dim(source, d)) for d, size in enumerate(type_.shape) if size < 0]
+        copy = self.alloc(type_, sizes, **({"alignment": 64} if aligned else {}))
+        self.op("memref.copy", [source, copy])
+        return copy
 
     def stack_array(self, count: int, element: Type) -> Value:
         return self.op("memref.alloca", [], [self.ir.MemRefType.get([count], element)], segments=[0, 0]).result

@@ -22,10 +22,19 @@ def unescaped(text: str) -> str:
     return data.decode(errors="replace")
 
 
+def place_in(text: str) -> str | None:
+    """`file:line:col` of the first file position in some printed IR."""
+    match = next((match for match in _FILE_LOCATION.finditer(text) if match[2]), None)
+    return f"{unescaped(match[1])}:{match[2]}:{match[3]}" if match else None
+
+
 def place_of(location: Location) -> str:
-    """`file:line:col` of the first file position in a location, however it is wrapped."""
-    match = next((match for match in _FILE_LOCATION.finditer(str(location)) if match[2]), None)
-    return f"{unescaped(match[1])}:{match[2]}:{match[3]}" if match else "<unknown>:0:0"
+    """However the location is wrapped."""
+    return place_in(str(location)) or "<unknown>:0:0"
+
+
+def first_line(said: object) -> str:
+    return str(said).strip().partition("\n")[0]
 
 
 class Diagnostic(NamedTuple):

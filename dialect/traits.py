@@ -34,6 +34,8 @@ class Traits:
     is_task: bool = False  # They go on after the op.
     destination: int | None = None  # The operand whose shape its result has, and whose buffer that may get.
     sliced: int | None = None  # The operand of which its offsets, sizes and strides pick a part.
+    indexed: int | None = None  # The operand of which it accesses an element or a vector, at the indices that follow.
+    masked: bool = False  # It leaves out the lanes that a mask switches off.
     first_size: int | None = None  # The operand at which its result's dynamic sizes begin.
 
 
@@ -81,6 +83,12 @@ give_traits("bufferization.to_tensor bufferization.to_buffer", casts=True)
 
 give_traits("tensor.insert_slice tensor.parallel_insert_slice", sliced=1, may_trap=False)
 give_traits("tensor.insert tensor.insert_slice vector.transfer_write linalg.pack linalg.unpack", destination=1)
+give_traits("tensor.extract memref.load affine.load affine.vector_load memref.generic_atomic_rmw", indexed=0)
+give_traits("tensor.insert memref.store affine.store affine.vector_store memref.atomic_rmw", indexed=1)
+give_traits("vector.load vector.transfer_read", indexed=0)
+give_traits("vector.store vector.transfer_write", indexed=1)
+give_traits("vector.maskedload vector.maskedstore vector.gather vector.scatter", indexed=0, masked=True)
+give_traits("vector.expandload vector.compressstore", indexed=0, masked=True)
 give_traits("scf.forall", destination=LAST)
 give_traits("memref.alloc memref.alloca tensor.empty tensor.generate", fresh=True, first_size=0)
 give_traits("bufferization.alloc_tensor", fresh=True, first_size=0)

@@ -3,17 +3,21 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..dialect.errors import BufplanError, read_file
 from ..dialect.handles import Module
 from ..pipelines import source as mlir
-from . import stablehlo
-from .converter import require
+from .extras import require
 from .job import Job
-from .tflite import import_tflite, is_tflite
+from .stablehlo import programs as stablehlo
+from .tflite.files import import_tflite, is_tflite
+
+Flattener = Callable[[Sequence[Any], Mapping[str, Any]], tuple[list[Any], dict[str, Any]]]
+"""From a call as a framework takes it, in any containers, to one of arrays and scalars. It may raise ValueError."""
 
 _ZIP = b"PK\3\4"
 _ONNX = re.compile(rb"\x08[\x01-\x7f][\x12-\x7a]")  # Its version, and then the tag of a later field.
@@ -23,16 +27,16 @@ _FOREIGN_OP = re.compile(rb"\b(stablehlo|chlo|tm_tensor)\.")
 
 def _import_pt2(data: bytes, job: Job) -> Module:
     require("torch", "a .pt2 file", job.name, "torch", "torch_mlir")
-    from . import pytorch
+    from .pytorch import programs as pytorch
 
     return pytorch.import_program(pytorch.load_program(data, job), job)
 
 
 def _import_onnx(data: bytes, job: Job) -> Module:
     require("onnx", "an .onnx file", job.name, "onnx", "torch_mlir")
-    from . import onnx_files
+    from .onnx.files import import_onnx
 
-    return onnx_files.import_onnx(data, job)
+    return import_onnx(data, job)
 
 
 def _importer_of(data: bytes) -> Callable[[bytes, Job], Module] | None:
@@ -73,7 +77,7 @@ def load(source: Any, **settings: Any) -> Module:
         return read_module(source.encode(errors="replace") if isinstance(source, str) else source, job)
     if _is_a(source, "torch.export", "ExportedProgram"):
         require("torch", "an ExportedProgram", None, "torch_mlir")
-        from . import pytorch
+        from .pytorch import programs as pytorch
 
         return pytorch.import_program(source, replace(job, name="<exported program>"))
     if _is_a(source, "jax.stages", "Lowered"):
@@ -81,12 +85,12 @@ def load(source: Any, **settings: Any) -> Module:
     return mlir.load(source)
 
 
-def flattener_of(source: object) -> Callable[[Sequence[Any]], list[Any]] | None:
-    """For a framework's object: from arguments as the framework takes them, in any containers, to the arrays."""
+def flattener_of(source: Any) -> Flattener | None:
+    """For a framework's object."""
     if _is_a(source, "jax.stages", "Lowered"):
-        return sys.modules["jax"].tree.leaves
+        return partial(stablehlo.flatten_call, source.in_tree)
     if _is_a(source, "torch.export", "ExportedProgram"):
-        from . import pytorch
+        from .pytorch.calls import flatten_call, parameters_of
 
-        return pytorch.arrays_in
+        return partial(flatten_call, parameters_of(source))
     return None

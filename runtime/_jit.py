@@ -21,7 +21,7 @@ from ..dialect.errors import BufplanError
 from ..dialect.handles import Module, Operation
 from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import FREE, WRITE
-from ..importers.formats import flattener_of, load
+from ..importers.formats import Flattener, flattener_of, load
 from ..pipelines.arguments import Arguments, Key, Shapes
 from ..pipelines.manager import run_pipeline
 from ..pipelines.source import Source
@@ -219,7 +219,7 @@ class JitFunction:
         self._result_words = [*map(marshal.word_count, self._signature.results)]
         self._native = {name: _Native(code.library[symbol]) for name, symbol in entry.symbols.items()}
         self._thread = threading.local()
-        self._flatten: Callable[[Sequence[Any]], list[Any]] | None = None
+        self._flatten: Flattener | None = None
 
     @property
     def arena_bytes(self) -> int | None:
@@ -292,13 +292,16 @@ class JitFunction:
         return words
 
     def _in_order(self, given: Sequence[Any], named: Mapping[str, Any]) -> Sequence[ArrayLike]:
-        signature, flatten = self._signature, self._flatten or list
-        arguments = flatten(given)
-        names = [parameter.name for parameter in signature.arguments[len(arguments) :]] if named else []
+        signature = self._signature
+        try:
+            given, named = (given, named) if self._flatten is None else self._flatten(given, named)
+        except ValueError as error:
+            raise BufplanError(f"cannot call @{signature.name}: {error}", signature.place) from None
+        names = [parameter.name for parameter in signature.arguments[len(given) :]] if named else []
         if set(names) != named.keys():
             message = f"@{signature.name} still needs {names} by name, and got {list(named)}"
             raise BufplanError(message, signature.place)
-        return [*arguments, *flatten([named[name or ""] for name in names])]
+        return [*given, *(named[name or ""] for name in names)]
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         signature, arguments = self._signature, tuple(self._in_order(arguments, named))

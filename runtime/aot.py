@@ -114,7 +114,7 @@ def compile_module(
     target = target.without_flushing() if strict_fp else target
     root, width = module.operation, target.pointer_width
     progress("optimizing")
-    prepare_entries(root, entries, arguments)
+    prepare_entries(root, entries, arguments, width)
     settings = f"share-arena heap={allow_heap} workers={threads.count}"
     run_pipeline(root, f"bufplan-plan{{{planning} {target.planning_options} {settings}}}")
     with root.context, root.location:

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..analysis.alignment import suffices
-from ..analysis.expressions import Expr, estimate
+from ..analysis.bounds.intervals import largest_value
+from ..analysis.expressions import Expr
 from ..analysis.overlap import base_of
 from ..analysis.program import Function, Program
 from ..analysis.sizes import SizeExpressions
@@ -90,8 +91,8 @@ class _Rewriter:
         return self.sizes.product([size, *extents]) if extents else size
 
     def _bound(self, size: int | Expr) -> int | None:
-        largest, bounded = (size, True) if isinstance(size, int) else estimate(size, self.sizes.bounds())
-        return largest if bounded else None
+        largest = size if isinstance(size, int) else largest_value(size, self.sizes.bounds(), self.width)
+        return largest and max(largest, 0)
 
     def rewrite(self) -> Interface:
         function, signature, snapshot = self.function, self.signature, self.function.snapshot

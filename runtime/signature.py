@@ -154,9 +154,9 @@ def _export_only(root: Operation, names: Sequence[str]) -> None:
             op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(visibility, op.context)
 
 
-def prepare_entries(root: Operation, names: Sequence[str], arguments: Arguments) -> None:
+def prepare_entries(root: Operation, names: Sequence[str], arguments: Arguments, pointer_width: int = 64) -> None:
     """What comes before the plan, wherever we compile a program."""
     _export_only(root, names)
     run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
-    run_pipeline(root, "check-shapes")
+    run_pipeline(root, f"check-shapes{{pointer-width={pointer_width}}}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..importers.converter import require
+from ..importers.extras import require
 from ..importers.job import Job
 from ..pipelines.source import new_context
 from ._jit import jit
@@ -14,7 +14,8 @@ def _compile_aten(graph_module: Any, example: Sequence[Any], options: Mapping[st
     """The weights stay arguments, since they may change between calls."""
     import torch
 
-    from ..importers import pytorch
+    from ..importers.pytorch import programs as pytorch
+    from ..importers.pytorch.calls import as_array
 
     graph = pytorch.copy_of(graph_module.graph)
     results = pytorch.keep_results(graph)
@@ -23,7 +24,7 @@ def _compile_aten(graph_module: Any, example: Sequence[Any], options: Mapping[st
     function = jit(pytorch.import_graph(graph, Job("<graph>", new_context())), **options)
 
     def call(*arguments: Any) -> list[Any]:
-        returned = function(*(pytorch.as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))
+        returned = function(*(as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))
         values = iter(returned if isinstance(returned, tuple) else [returned])
         return [pytorch.as_result(next(values), node) if isinstance(node, torch.fx.Node) else node for node in results]
 
@@ -35,7 +36,7 @@ def compile_graph(graph_module: Any, example: Sequence[Any], options: Mapping[st
     require("torch", "a graph of PyTorch's", None, "torch_mlir")
     from torch._dynamo.backends.common import aot_autograd
 
-    from ..importers import pytorch
+    from ..importers.pytorch.decompositions import decompositions
 
     compiler = partial(_compile_aten, options=options or {})
-    return aot_autograd(fw_compiler=compiler, decompositions=pytorch.decompositions())(graph_module, example)
+    return aot_autograd(fw_compiler=compiler, decompositions=dict(decompositions()))(graph_module, example)

@@ -11,7 +11,7 @@ import programs
 import tensor_programs
 import test_arena_io
 import test_bands
-from support import INPUTS, STOCK, outcomes, threads_for_any_work, transform, without_llvm_optimization
+from support import INPUTS, STOCK, llvm_for, outcomes, threads_for_any_work, transform
 
 from bufplan.runtime import jit
 
@@ -92,7 +92,7 @@ def check_peak_seed(seed):
 def check_tensors(program, pipelines, threads=1):
     """Asserts NumPy's results, unchanged arguments and no leak."""
     for pipeline in pipelines:
-        with without_llvm_optimization():
+        with llvm_for(program.text):
             main = jit(program.text, pipeline=pipeline, threads=threads)
         for flag, n in INPUTS:
             arguments, untouched = program.arguments(flag, n), program.arguments(flag, n)
@@ -105,6 +105,11 @@ def check_tensors(program, pipelines, threads=1):
 
 def check_tensor_seed(seed):
     check_tensors(tensor_programs.generate(seed), [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
+
+
+def check_cuts_seed(seed):
+    program = tensor_programs.generate(seed, tensor_programs.CUTS)
+    check_tensors(program, [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
 
 
 def check_threads_seed(seed):
@@ -124,7 +129,7 @@ def check_donation_seed(seed):
     """Returns how many results lay in their arguments. One that is not donated stays as it was."""
     program, shared = tensor_programs.generate(seed, donates=True), 0
     pipeline = ("bufplan-optimize", "bufferize", "bufplan-optimize{split=false}", "split-peak{slack=3}")[seed % 4]
-    with without_llvm_optimization():
+    with llvm_for(program.text):
         main = jit(program.text, pipeline=pipeline, donate=True)
     for flag, n in INPUTS:
         arguments, untouched = program.arguments(flag, n), program.arguments(flag, n)
@@ -141,6 +146,7 @@ def check_donation_seed(seed):
 
 CHECKS = {
     "tensor": check_tensor_seed,
+    "cuts": check_cuts_seed,
     "donation": check_donation_seed,
     "memref": check_memref_seed,
     "band": test_bands.check_any_schedule,
@@ -175,6 +181,7 @@ def failures(kind, seeds, workers=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tensor", type=int, default=3000, metavar="COUNT")
+    parser.add_argument("--cuts", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--donation", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
@@ -182,11 +189,12 @@ def main():
     parser.add_argument("--threads", type=int, default=500, metavar="COUNT")
     parser.add_argument("--order", type=int, default=500, metavar="COUNT")
     parser.add_argument("--peak", type=int, default=0, metavar="COUNT")
+    parser.add_argument("--only", choices=CHECKS, nargs="+", default=CHECKS)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     total = 0
-    for kind in CHECKS:
+    for kind in options.only:
         seeds, failed = range(options.first_seed, options.first_seed + getattr(options, kind)), 0
         for start in range(0, len(seeds), BATCH):
             for line in failures(kind, seeds[start : start + BATCH], options.workers):

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import subprocess
 import sys
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -46,6 +47,11 @@ def without_llvm_optimization():
         yield
 
 
+def llvm_for(text):
+    """LLVM's optimizer is slow, but it shows what is undefined. So every fourth program gets it."""
+    return without_llvm_optimization() if zlib.crc32(text.encode()) % 4 else contextlib.nullcontext()
+
+
 def threads_for_any_work():
     """So that the small kernels of a test are divided too."""
     eager = replace(machine.Machine(), least_share=1, line_transfer=0)
@@ -54,7 +60,7 @@ def threads_for_any_work():
 
 def outcomes(text, pipeline, inputs=INPUTS):
     """The results of `@main`, and the memory use of each call."""
-    with without_llvm_optimization():
+    with llvm_for(text):
         main = jit(text, pipeline=pipeline)
     runs = [(main(*arguments), main.last_call) for arguments in inputs]
     return [result for result, _ in runs], [use for _, use in runs]

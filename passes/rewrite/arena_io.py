@@ -9,7 +9,6 @@ from ...dialect.handles import Attribute
 from ...dialect.plan import ARENA, DONATED, IN_ARENA, KEEP, MOVE, SLOT, Slot, donations
 from ...dialect.semantics import CAPTURE, FREE, WRITE
 from ...dialect.types import is_identity
-from .donation import copy_of
 from .moves import flat_view
 
 
@@ -44,7 +43,7 @@ def take_into_arena(function: Function) -> None:
         if snapshot.is_memref[value] and not is_identity(snapshot.types[value]):
             raise _error(function, f"result {position}", "it is not dense")
         if snapshot.is_memref[value] and not _starts_its_buffer(function, value):
-            end.handle.operands[position] = copy_of(last, snapshot.values[value], aligned=False)
+            end.handle.operands[position] = last.copy_of(snapshot.values[value], aligned=False)
     outside, inside = {}, {}
     for position, value in arguments.items():
         argument = snapshot.values[value]

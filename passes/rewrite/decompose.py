@@ -8,8 +8,10 @@ from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.structured import Structured
+from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 
+_NAMED_DIVISIONS = ("linalg.div", "linalg.div_unsigned", "linalg.elementwise")
 _SOFTMAX_SCRIPT = """
 module attributes {transform.with_named_sequence} {
   transform.named_sequence @main(%op: !transform.any_op) {
@@ -113,13 +115,17 @@ def _splat(op: Operation) -> None:
     replace_op(op, fill.results)
 
 
-def _generalize(op: Operation) -> None:
+def _generalize_if_dynamic(op: Operation) -> None:
     """These ops want a dimension static in all operands or in none, and folding a cast into one breaks that."""
     structured = Structured.of(op)
-    if structured is None or all(min(shape, default=0) >= 0 for shape in structured.shapes):
-        return
+    if structured is not None and not all(min(shape, default=0) >= 0 for shape in structured.shapes):
+        _generalize(structured)
+
+
+def _generalize(structured: Structured) -> None:
+    op = structured.op
     operands, loops = list(op.operands), [f"d{loop}" for loop in range(structured.loops)]
-    subscripts = [[f"d{subscript.loop}" for subscript in map_] for map_ in structured.maps]
+    subscripts = [[*map(str, map_)] for map_ in structured.maps]
     inputs, inits = operands[: structured.inputs], operands[structured.inputs :]
     generic, body, elements = Builder.before(op).generic(inputs, inits, subscripts, loops)
     mapping = dict(zip(structured.arguments, elements))
@@ -130,7 +136,7 @@ def _generalize(op: Operation) -> None:
 
 _DECOMPOSITIONS = {
     **{"linalg.softmax": _softmax, "linalg.pack": _pack, "linalg.unpack": _unpack, "tensor.splat": _splat},
-    **dict.fromkeys(("linalg.broadcast", "linalg.transpose", "linalg.reduce", "linalg.map"), _generalize),
+    **dict.fromkeys(("linalg.broadcast", "linalg.transpose", "linalg.reduce", "linalg.map"), _generalize_if_dynamic),
 }
 
 
@@ -144,4 +150,14 @@ def decompose(program: Program) -> None:
     for op in (ops := [op for op in candidates if len(op.results) and isinstance(op.results[0].type, ranked)]):
         _DECOMPOSITIONS.get(op.name, _elementwise)(op)
     if ops:
+        program.changed()
+
+
+def open_divisions(program: Program) -> None:
+    """The named linalg ops that divide integers become generic ones, whose bodies can take an assertion."""
+    ops = collect(program.root, *_NAMED_DIVISIONS) if program.holds(*_NAMED_DIVISIONS) else ()
+    found = (structured for structured in map(Structured.of, ops) if structured)
+    for structured in (dividing := [op for op in found if any(traits_of(inner.name).may_trap for inner in op.body)]):
+        _generalize(structured)
+    if dividing:
         program.changed()

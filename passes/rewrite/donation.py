@@ -86,12 +86,6 @@ def drop_impossible_aliases(function: Function) -> None:
             mark_arguments(function.handle, DONATED, {argument: ir_of(function.handle).UnitAttr.get()})
 
 
-def copy_of(b: Builder, source: Value, aligned: bool = True) -> Value:
-    copy = b.alloc(source.type, b.dynamic_sizes(source), **({"alignment": 64} if aligned else {}))
-    b.op("memref.copy", [source, copy])
-    return copy
-
-
 def return_in_arguments(function: Function) -> None:
     """On memrefs: copies results into the arguments that they are to be. `eliminate-copies` then writes them there."""
     for end in function.snapshot.named("func.return"):
@@ -106,7 +100,7 @@ def _copy_back(function: Function, end: Op) -> None:
     for result, state in states.items():
         source, buffers = snapshot.values[end.operands[result]], points_to.buffers(end.operands[result])
         if not buffers.isdisjoint(set(states.values()) - {state}):  # That one may be overwritten first.
-            source = copy_of(b, source)
+            source = b.copy_of(source)
             mark(source.owner)
         if buffers != {state}:
             sources[state] = source

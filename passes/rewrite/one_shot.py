@@ -12,6 +12,7 @@ from ...dialect.structured import Forms, Structured, input_count
 from ...dialect.traits import traits_of
 from ...dialect.types import is_tensor
 from .._base import run_upstream
+from .dense_casts import copying_where_not_dense
 from .short_trails import pass_a_copy, shorten_trails
 
 _OPTIONS = (
@@ -177,7 +178,8 @@ def one_shot_bufferize(program: Program, aligned: bool) -> None:
             _protect_partial_writes(op, forms)
         else:
             _drop_all_unit_dims(op)
-    run_upstream(program, f"one-shot-bufferize{{{_OPTIONS} {'' if aligned else 'buffer-alignment=0'}}}")
-    for keep in collect(root, KEEP):
-        keep.erase()
-    program.changed()
+    with copying_where_not_dense(program, aligned):
+        run_upstream(program, f"one-shot-bufferize{{{_OPTIONS} {'' if aligned else 'buffer-alignment=0'}}}")
+        for keep in collect(root, KEEP):
+            keep.erase()
+        program.changed()

@@ -1,11 +1,9 @@
 """Brings the assertions on a function's arguments to its start, where the analysis of sizes can rely on them."""
 
-from collections import defaultdict
-
 from ...analysis.dependences import is_tensor_barrier
 from ...analysis.expressions import Expr
 from ...analysis.program import Function
-from ...analysis.shape_rules import Rule, ShapeRules
+from ...analysis.shape_rules import ShapeRules
 from ...analysis.snapshot import Op
 from ...analysis.symbolic import SymbolicSizes
 from ...dialect.builder import Builder
@@ -16,9 +14,7 @@ def assert_on_entry(function: Function) -> None:
     """They keep their order, and pass no other side effect. Sizes that an op needs to agree are asserted to."""
     snapshot, algebra = function.snapshot, SymbolicSizes(function, trusts_prologue=False).algebra
     emit = SizeEmitter.inside(snapshot, Builder.at_start(function.handle))
-    rules: dict[Op, list[Rule]] = defaultdict(list)
-    for rule in ShapeRules(snapshot, algebra.expressions):
-        rules[rule.op].append(rule)
+    rules = ShapeRules(snapshot, algebra.expressions)
     asserted: set[Expr] = set()
 
     def check(op: Op, condition: Expr, message: object) -> None:
@@ -39,10 +35,10 @@ def assert_on_entry(function: Function) -> None:
                 moved.append(op)
                 check(op, condition, op.handle.attributes["msg"])
                 algebra.learn(condition)
-        for rule in rules[op]:
+        for rule in rules.of(op):
             condition = algebra.plain(rule.condition)
             if condition.known_at_entry and (algebra.of(condition) == 0 or algebra.learn(condition)):
-                check(op, condition, rule.problem)
+                check(op, condition, f"'{op.name}' {rule.problem}")
     for op in moved:
         op.handle.erase()
     if moved or asserted:

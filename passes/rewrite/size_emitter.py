@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...analysis.expressions import DIVISIONS, Expr, in_order
 from ...analysis.program import Function
@@ -11,6 +11,15 @@ from ...dialect.builder import Builder, Index
 from ...dialect.handles import Type, Value
 from ...dialect.layout import Layout
 from ...dialect.polynomial import Size
+
+
+def _safe_divisor(b: Builder, dividend: Value, divisor: Value, is_signed: bool) -> Value:
+    """One where the division would trap. It may now run ahead of whatever guarded it."""
+    zero = b.constant(0, divisor.type)
+    traps = b.compare("eq", divisor, zero)
+    if is_signed:
+        traps = b.binary("ori", traps, b.quotient_overflows(dividend, divisor))
+    return b.select(traps, b.constant(1, divisor.type), divisor)
 
 
 class SizeEmitter:
@@ -27,6 +36,12 @@ class SizeEmitter:
     @classmethod
     def inside(cls, snapshot: Snapshot, builder: Builder) -> SizeEmitter:
         return cls(builder, snapshot.values, snapshot.values)  # The arguments are the first values.
+
+    def within(self, builder: Builder, known: Mapping[Expr, Value]) -> SizeEmitter:
+        """For a block that this one's place dominates, and that has some more values."""
+        inner = SizeEmitter(builder, *self._leaves.values())
+        inner._values = {**self._values, **known}
+        return inner
 
     def __call__(self, expr: Expr) -> Value:
         for node in in_order([expr], self._values):
@@ -45,9 +60,12 @@ class SizeEmitter:
             return expr.detail
         if expr.name == "step":
             return b.metadata(self._leaves["value"][expr.detail[0]])[1 + expr.detail[1]]
-        if expr.name in DIVISIONS:  # The division now runs ahead of whatever kept its divisor from being zero.
-            is_zero = b.compare("eq", operands[1], b.constant(0, expr.type))
-            operands[1] = b.select(is_zero, b.constant(1, expr.type), operands[1])
+        if expr.name == "address":
+            return b.address(self._leaves["value"][expr.detail[0]])
+        if expr.name == "counter":
+            return b.value("linalg.index", [], b.index, dim=expr.detail[1])
+        if expr.name in DIVISIONS and (expr.operands[1].constant or 0) <= 0:
+            operands[1] = _safe_divisor(b, *operands, is_signed=expr.name.endswith("si"))
         attributes = {"predicate": expr.detail} if expr.name == "cmpi" else {}
         return b.value(f"arith.{expr.name}", operands, expr.type, **attributes)
 

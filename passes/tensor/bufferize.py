@@ -8,7 +8,7 @@ from ...dialect.plan import OWNED, donations, has_io_in_arena
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
 from ..rewrite.decompose import decompose
-from ..rewrite.donation import copy_of, drop_impossible_aliases, return_in_arguments
+from ..rewrite.donation import drop_impossible_aliases, return_in_arguments
 from ..rewrite.folds import erase_unreachable_blocks, fold_upstream
 from ..rewrite.frees import mark, place_frees
 from ..rewrite.one_shot import one_shot_bufferize
@@ -63,7 +63,7 @@ def _own_results(function: Function, results: list[int]) -> None:
                 taken.add(root)
                 continue
             if snapshot.types[value].has_rank:
-                end.handle.operands[position] = copy_of(Builder.before(end.handle), snapshot.values[value])
+                end.handle.operands[position] = Builder.before(end.handle).copy_of(snapshot.values[value])
                 function.changed()
 
 

@@ -1,63 +1,46 @@
-from ...analysis.expressions import Expr
+from dataclasses import dataclass
+from typing import Literal
+
+from ...analysis.bounds.checks import Check, Checks
 from ...analysis.program import Function, Program
-from ...analysis.shape_rules import Rule, ShapeRules
-from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import Block, Op
+from ...analysis.snapshot import Op
 from ...dialect.builder import Builder
-from .._base import Pass, register_pass
-from ..rewrite.decompose import decompose
+from .._base import Pass, option, register_pass
+from ..rewrite.decompose import decompose, open_divisions
+from ..rewrite.lane_checks import check_lanes, stop_masked_transfers_at_the_end
 from ..rewrite.size_emitter import SizeEmitter
 
 
-def _starts(block: Block) -> list[Op]:
-    """For each op, the first of those that no assertion parts from it. The program's own message comes first."""
-    starts = block.ops[:1]
-    for previous, op in zip(block.ops, block.ops[1:]):
-        starts.append(op if previous.traits.asserts else starts[-1])
-    return starts
-
-
-class _Places:
-    """Where a rule is checked: as early in the block of its op as its values allow."""
-
-    def __init__(self) -> None:
-        self._starts: dict[Block, list[Op]] = {}
-
-    def of(self, rule: Rule) -> Op | None:
-        op = rule.op
-        if (parent := op.block.parent) and parent.name == "scf.forall.in_parallel":
-            op = parent
-        elif parent and not parent.traits.open_regions:
-            return None
-        if not rule.condition.known_at_entry:
-            return op
-        if op.block not in self._starts:
-            self._starts[op.block] = _starts(op.block)
-        return self._starts[op.block][op.position]
+def _emit(check: Check, emit: SizeEmitter, opened: int = 0) -> None:
+    """In a loop for each of its counters, of which some have been opened."""
+    if opened == len(check.counters):
+        return emit.builder.check(emit(check.condition), f"'{check.op.name}' {check.problem}")
+    index, *bounds = check.counters[opened]
+    emit.builder.loop(*map(emit, bounds), lambda b, i, _: _emit(check, emit.within(b, {index: i}), opened + 1))
 
 
 @register_pass("check-shapes")
+@dataclass(frozen=True)
 class CheckShapes(Pass):
-    """Assert that the run-time sizes which must agree do. The JIT and `bufplan-compile` run this first."""
+    """Assert what cannot be proven of sizes, indices and divisors. The JIT and `bufplan-compile` run this first."""
+
+    pointer_width: Literal[16, 32, 64] = option(64, "bits in a pointer and an index on the target")
 
     def run(self, program: Program) -> None:
         decompose(program)
+        open_divisions(program)
+        stop_masked_transfers_at_the_end(program)
         super().run(program)
 
     def run_on_function(self, function: Function) -> None:
-        snapshot, places = function.snapshot, _Places()
+        checks = Checks(function, self.pointer_width)
+        found = list(checks)
         emitters: dict[Op, SizeEmitter] = {}
-        checked: set[tuple[Expr, Block]] = set()
-        for rule in list(ShapeRules(snapshot, SizeExpressions(function))):
-            place = places.of(rule)
-            if place is None or not checked.isdisjoint((rule.condition, b) for b in (place.block, snapshot.blocks[0])):
-                continue
-            checked.add((rule.condition, place.block))
-            if place not in emitters:
-                emitters[place] = SizeEmitter.inside(snapshot, Builder.before(place.handle))
-            emit = emitters[place]
-            emit.builder.location = rule.op.location
-            emit.builder.check(emit(rule.condition), rule.problem)
-        if checked:
-            function.program.statistics["checks"] += len(checked)
+        for check in found:
+            if check.before not in emitters:
+                emitters[check.before] = SizeEmitter.inside(checks.snapshot, Builder.before(check.before.handle))
+            emitters[check.before].builder.location = check.op.location
+            _emit(check, emitters[check.before])
+        if count := len(found) + check_lanes(checks):
+            function.program.statistics["checks"] += count
             function.changed()

@@ -3,6 +3,6 @@
 Each op is written twice, as MLIR and as NumPy. So the oracle shares nothing with bufplan, or with MLIR.
 """
 
-from .control import FEATURES, generate
+from .control import CUTS, FEATURES, generate
 
-__all__ = ["FEATURES", "generate"]
+__all__ = ["CUTS", "FEATURES", "generate"]

@@ -12,6 +12,8 @@ from .shapes import Shapes
 from .text import DTYPES, FLAG, Dim, N, Scalar, like, listed, run, typed
 
 FEATURES = ("dynamic", "slices", "reshapes", "partial", "branches", "loops", "forall", "calls", "buffers")
+CUTS = (*FEATURES, "cuts")
+"""With `cuts`, most sizes are dynamic, and much of what is returned, yielded, passed or reshaped is a slice."""
 HASH = Scalar("", "i64")
 
 
@@ -39,7 +41,7 @@ def types(values):
 class Generator(Shapes):
     def __init__(self, rng, features):
         super().__init__(rng)
-        self.dynamic, self.functions, self.fuel = "dynamic" in features, [], 16
+        self.dynamic, self.cuts, self.functions, self.fuel = "dynamic" in features, "cuts" in features, [], 16
         self.simple = [self.elementwise] * 3 + [self.binary, self.convert, self.reduction]
         self.with_rank = [
             self.transpose,
@@ -67,6 +69,7 @@ class Generator(Shapes):
 
     def statement(self):
         x = self.pick() if self.scope and self.chance(0.95) else self.keep(self.of_shape(self.any_shape()))
+        x = self.cut_from_larger(x) if self.cuts and x.dims and self.chance(0.4) else x
         self.fuel -= 1
         choices = self.simple + (self.with_rank + self.nesting * (self.fuel > 0) if x.dims else [])
         if made := self.rng.choice(choices)(x):

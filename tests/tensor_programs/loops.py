@@ -35,10 +35,10 @@ def conversion(name, source, target):
 
 
 class Loops(Writer):
-    dynamic = False
+    dynamic = cuts = False
 
     def dim(self):
-        if self.dynamic and self.chance(0.3):
+        if self.dynamic and self.chance(0.7 if self.cuts else 0.3):
             return Dim(self.rng.choice((0, 1, 2, 4)), self.rng.choice((1, 1, 2)))
         return Dim(self.rng.choice((1, 2, 3, 4, 4, 6, 8, 9, 12, 17, 24)))
 

@@ -56,6 +56,26 @@ class Shapes(Loops):
 
         return self.define(shape, f"tensor.extract_slice {x}{lists} : {x.type} to {shape.type}", compute, N, x, *values)
 
+    def cut_from_larger(self, shape):
+        """A slice that starts at the first element of another tensor, so that only its strides show it is not dense."""
+        dims = [Dim(dim.base + self.rng.choice((0, 1, 3)), dim.per_n) for dim in shape.dims]
+        if elements(dims) > MOST_ELEMENTS:
+            return super().of_shape(shape)
+        hidden = [d for d in range(len(dims)) if self.chance(0.6)]
+        whole = super().of_shape(like(dims, shape.element, hidden))
+        sizes = listed(dim.base if shape.is_static(d) else self.size(dim) for d, dim in enumerate(shape.dims))
+        lists = f"[{listed([0] * len(dims))}] [{sizes}] [{listed([1] * len(dims))}]"
+
+        def compute(n, array):
+            return array[tuple(slice(dim.at(n)) for dim in shape.dims)]
+
+        text = f"tensor.extract_slice {whole}{lists} : {whole.type} to {shape.type}"
+        return self.keep(self.define(shape, text, compute, N, whole))
+
+    def of_shape(self, shape):
+        is_cut = self.cuts and shape.dims and self.chance(0.6)
+        return self.cut_from_larger(shape) if is_cut else super().of_shape(shape)
+
     def insert_slice(self, x):
         shape, lists, values, index = self.part(x)
         if self.chance(0.4):  # An update of that very part.

@@ -73,10 +73,12 @@ def prepared(source: Operation, request: Request) -> Operation:
     root = source.clone(False).operation
     note_names(root)
     if request.entries:
-        prepare_entries(root, request.entries, request.arguments)
+        prepare_entries(root, request.entries, request.arguments, request.pointer_width)
     else:
         request.arguments.apply(root)
-        run_pipeline(root, "" if is_planned(root) else "lower-tosa,check-shapes")
+        run_pipeline(
+            root, "" if is_planned(root) else f"lower-tosa,check-shapes{{pointer-width={request.pointer_width}}}"
+        )
     return root
 
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from ..dialect.bindings import body_of, collect, defining_op, has_uses, listed, ops_in, types_of
-from ..dialect.builder import Builder, Index, replace_op
-from ..dialect.errors import BufplanError
-from ..dialect.handles import BlockHandle, Operation, Type, Value
-from ..dialect.structured import input_count
-from ..dialect.types import is_tensor
+from ...dialect.bindings import body_of, collect, defining_op, has_uses, listed, ops_in, types_of
+from ...dialect.builder import Builder, Index, replace_op
+from ...dialect.errors import BufplanError
+from ...dialect.handles import BlockHandle, Operation, Type, Value
+from ...dialect.structured import input_count
+from ...dialect.types import is_tensor
 
 _FOREIGN = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "tm_tensor.", "torch.", "torch_c.", "ml_program.")
 _Body = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..dialect.bindings import collect, defining_op
-from ..dialect.builder import Builder
-from ..dialect.constants import constant_tensor
-from ..dialect.handles import Operation, Value
+from ...dialect.bindings import collect, defining_op
+from ...dialect.builder import Builder
+from ...dialect.constants import constant_tensor
+from ...dialect.handles import Operation, Value
 
 
 def _maker(value: Value, name: str) -> Operation | None:

@@ -2,18 +2,18 @@
 
 import re
 import struct
-import subprocess
 import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
-from ..dialect.bindings import children, collect, ir_of, mark_arguments
-from ..dialect.errors import BufplanError
-from ..dialect.handles import Context, Module, Operation
-from ..dialect.locations import layer_location, layer_of
-from ..dialect.plan import SCALE, ZERO_POINT
-from ..pipelines.source import parse
+from ...dialect.bindings import children, collect, ir_of, mark_arguments
+from ...dialect.errors import BufplanError
+from ...dialect.handles import Context, Module, Operation
+from ...dialect.locations import layer_location, layer_of
+from ...dialect.plan import SCALE, ZERO_POINT
+from ...pipelines.source import parse
+from ..converters.limits import Limits, run_limited
+from ..extras import require
 from .flatbuffer import Model, Quantization
 from .repairs import repair
 
@@ -29,14 +29,14 @@ def is_tflite(data: bytes) -> bool:
     return data[3:8] == _IDENTIFIER
 
 
-def _convert(data: bytes, name: str) -> bytes:
+def _convert(data: bytes, ops: int, name: str) -> bytes:
     """In a process of its own: it has another MLIR inside, and a damaged file can abort it."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.tflite").write_bytes(data)
         command = [*_CONVERTER, "model.tflite", "-o", "model.mlir"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            raise BufplanError(f"the converter to TOSA failed: {done.stderr.strip()[:2000]}", name)
+        done = run_limited(command, Limits.for_model(ops, len(data)), folder=folder)
+        if done.status:
+            raise BufplanError(done.accident or f"the converter to TOSA failed: {done.log.strip()[:2000]}", name)
         return Path(folder, "model.mlir").read_bytes()
 
 
@@ -66,15 +66,14 @@ def _locate_layers(module: Operation, file: str) -> None:
 
 
 def import_tflite(data: bytes, name: str, context: Context) -> Module:
-    if not all(map(find_spec, _NEEDED)):
-        raise BufplanError("reading a .tflite file needs an extra: pip install 'bufplan[tflite]'", name)
+    require("tflite", "a .tflite file", name, *_NEEDED)
     try:
         model = Model(data)
         model.fix_shapes()
         inputs, outputs = model.quantizations()
     except (struct.error, ValueError, TypeError, IndexError):
         raise BufplanError("the .tflite file is damaged or cut short", name) from None
-    text = _convert(bytes(model.data), name)
+    text = _convert(bytes(model.data), 100, name)
     _refuse_left_over_ops(text, name)
     module = parse(text, f"{name}.mlir", context)
     with context, module.operation.location:

@@ -1,14 +1,19 @@
 """The steps from torch-mlir's own dialect to linalg, which PyTorch and ONNX models share."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from torch_mlir import ir
 from torch_mlir.dialects import torch
 
-from ..dialect.bindings import collect
-from ..dialect.handles import Module
-from .converter import convert, run_converter
-from .job import Job
+from ...dialect.bindings import collect
+from ...dialect.errors import BufplanError, place_of
+from ...dialect.handles import Module
+from ..job import Job
+from .extrema import keep_nans
+from .suspects import find_culprit, wrapped_name
+from .torch_mlir_opt import ConverterAccident, cannot_lower, convert, run_converter
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 _SIZES = re.compile(r"\[.*?\]")
@@ -34,9 +39,27 @@ def _flatten_before_views(module: ir.Module) -> None:
                 view.operands[0] = torch.aten_flatten_using_ints(flat, source, *map(torch.constant_int, (0, -1)))
 
 
+@contextmanager
+def _naming_the_op(module: ir.Module, pipeline: str) -> Iterator[None]:
+    try:
+        yield
+    except ConverterAccident as accident:
+        with module.context:
+            if (op := find_culprit(module, pipeline)) is None:
+                raise
+            message = f"{cannot_lower(op.name, wrapped_name(op))}: {accident.message}"
+            raise BufplanError(message, place_of(op.location)) from None
+
+
 def lower_torch(imported: ir.Module, to_backend: str, job: Job) -> Module:
     """`to_backend` is the pipeline that leaves only such ops as the converter to linalg takes."""
+    with _naming_the_op(imported, to_backend):
+        text = run_converter(_text_of(imported), to_backend, job.name)
     with new_context():
-        module = ir.Module.parse(run_converter(_text_of(imported), to_backend, job.name))
+        module = ir.Module.parse(text)
         _flatten_before_views(module)
-        return convert(_text_of(module), _TO_LINALG, job.name, job.context)
+        with _naming_the_op(module, _TO_LINALG):
+            converted = convert(_text_of(module), _TO_LINALG, job.name, job.context)
+    with job.context, converted.operation.location:
+        keep_nans(converted.operation)
+    return converted

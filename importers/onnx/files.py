@@ -1,4 +1,4 @@
-"""ONNX files, by torch-mlir. Nothing here is imported unless the extra is there."""
+"""Reads an ONNX file, and hands it to torch-mlir."""
 
 import math
 import os
@@ -8,14 +8,13 @@ from google.protobuf.message import DecodeError
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
-from ..dialect.bindings import collect
-from ..dialect.errors import BufplanError
-from ..dialect.handles import Module
-from ..dialect.locations import layer_location
-from .converter import first_line
-from .entry import Port, Weight, bind_weights, describe, entry_of
-from .job import Job
-from .torch_dialect import lower_torch, new_context
+from ...dialect.bindings import collect
+from ...dialect.errors import BufplanError, first_line
+from ...dialect.handles import Module
+from ...dialect.locations import layer_location
+from ..converters.torch_dialect import lower_torch, new_context
+from ..entry import Port, Weight, bind_weights, describe, entry_of
+from ..job import Job
 
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
 _OLDEST_OPSET = 17  # The converter's patterns start from recent versions of each op.

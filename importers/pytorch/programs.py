@@ -1,12 +1,12 @@
-"""PyTorch's exported programs and graphs, by torch-mlir. Nothing here is imported unless the extra is there."""
+"""PyTorch's exported programs and graphs, on their way to torch-mlir."""
 
 import contextlib
 import io
 import logging
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from importlib import import_module
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,19 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 from torch_mlir import ir
-from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
-from ..dialect.errors import BufplanError
-from ..dialect.handles import Module
-from .converter import first_line
-from .entry import Port, Weight, bind_weights, describe, entry_of
-from .job import Job
-from .torch_dialect import lower_torch, new_context
+from ...dialect.errors import BufplanError, first_line
+from ...dialect.handles import Module
+from ..converters.torch_dialect import lower_torch, new_context
+from ..entry import Port, Weight, bind_weights, describe, entry_of
+from ..job import Job
+from .calls import as_array
+from .decompositions import decompositions
+from .guards import assert_guards
+from .repairs import repair
+from .rewriting import Rewriter, Rule, rewrite
+from .wide_types import compute_in_wide_types
 
 _TO_BACKEND = "func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
@@ -45,20 +49,23 @@ class _WithLayerNames(ContextCache):
         return ir.Location.name(layer or node.name, line, self._c)
 
 
-def decompositions() -> dict[Any, Callable[..., Any]]:
-    """torch-mlir's. Its attention gives other strides than the real one, on which a later `view` may count."""
-    table, attention = get_decomposition_table(), torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+def _legalize(graph: torch.fx.Graph, job: Job) -> None:
+    def located(rule: Rule, emit: Rewriter) -> Any:
+        try:
+            return rule(emit)
+        except Exception as error:
+            frame, said = _frame_of(emit.node), getattr(error, "message", None)
+            message = said or f"cannot lower '{emit.node.target}': {_reason(error)}"
+            raise BufplanError(message, f"{frame[0]}:{frame[1]}:0" if frame else job.name) from None
 
-    def laid_out_like_its_query(query: torch.Tensor, *others: Any, **named: Any) -> tuple[torch.Tensor, ...]:
-        (output, *rest), order = table[attention](query, *others, **named), query.dim_order()
-        return output.permute(order).contiguous().permute([order.index(d) for d in range(len(order))]), *rest
-
-    return {**table, attention: laid_out_like_its_query}
+    for rule in (repair, compute_in_wide_types):
+        rewrite(graph, partial(located, rule))
 
 
 def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     """Of ATen ops that change none of their operands. Each placeholder becomes an argument."""
     job.progress("converting the model")
+    _legalize(graph, job)
     context = new_context()
     importer = FxImporter(context=context)
     importer._cc = _WithLayerNames(context, py_attr_tracker=importer._py_attr_tracker)
@@ -71,19 +78,6 @@ def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
 
 def _reason(error: BaseException) -> str:
     return first_line(error) or type(error).__name__
-
-
-def as_array(tensor: torch.Tensor) -> np.ndarray:
-    """Without a copy."""
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy(force=True).view(import_module("ml_dtypes").bfloat16)
-    return tensor.numpy(force=True)
-
-
-def arrays_in(arguments: Sequence[Any]) -> list[np.ndarray]:
-    """Exporting has built in all that is no tensor."""
-    leaves = (leaf for leaf in pytree.tree_leaves(arguments) if hasattr(leaf, "shape"))
-    return [as_array(leaf) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
 
 
 def as_result(value: Any, node: torch.fx.Node) -> Any:
@@ -135,10 +129,11 @@ def keep_results(graph: torch.fx.Graph) -> list[Any]:
 
 def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
     job.progress("decomposing the model")
+    exported = program
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            program = program.run_decompositions(decompositions())
+            program = program.run_decompositions(dict(decompositions()))
         except Exception as error:
             raise BufplanError(f"PyTorch cannot decompose the model: {_reason(error)}", job.name) from None
     signature, graph = program.graph_signature, program.graph
@@ -160,6 +155,7 @@ def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
     with job.context, module.operation.location:
         bind_weights(entry_of(module), weights)
         describe(entry_of(module), arguments, results)
+        assert_guards(exported, entry_of(module))
     return module
 
 

@@ -1,12 +1,14 @@
 """StableHLO text, and what JAX lowers to it, by StableHLO's own converter."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..dialect.bindings import attribute, body_of, ir_of, signature_of, update_signature
-from ..dialect.handles import Module, Operation
-from .converter import convert, require
-from .entry import Port, describe, entry_of
-from .job import Job
+from ...dialect.bindings import attribute, body_of, ir_of, signature_of, update_signature
+from ...dialect.handles import Module, Operation
+from ..converters.torch_mlir_opt import convert
+from ..entry import Port, describe, entry_of
+from ..extras import require
+from ..job import Job
 
 _PIPELINE = (
     "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-convert-to-signless,stablehlo-legalize-to-linalg"
@@ -81,3 +83,15 @@ def import_lowered(lowered: Any, job: Job) -> Module:
         sides = arguments, tree.leaves(lowered.out_info)
         describe(main, *([Port(None, (), str(array.dtype).startswith("uint")) for array in side] for side in sides))
     return module
+
+
+def flatten_call(structure: Any, given: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """A call may instead give just the leaves, as the function's own arguments. Raises ValueError."""
+    from jax import tree_util
+
+    positional, keywords = structure.children()
+    if tree_util.all_leaves([*given, *named.values()]):
+        return [*given], {**named}
+    if len(given) == len(positional.children()) and keywords.num_leaves:
+        return structure.flatten_up_to((tuple(given), dict(named))), {}
+    return tree_util.treedef_tuple(positional.children()[: len(given)]).flatten_up_to(tuple(given)), {**named}

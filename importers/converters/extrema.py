@@ -1,0 +1,49 @@
+"""torch-mlir finds extrema by comparisons that lose a NaN. PyTorch and ONNX keep it, and give the first one's index.
+
+    %larger = arith.cmpf ugt, %a, %b
+    %maximum = arith.select %larger, %a, %b
+
+in one body becomes `arith.maximumf %a, %b`. A model's own `where` is not mistaken for that: each of its ops has a body.
+"""
+
+import math
+
+from ...dialect.bindings import collect, constant_of, defining_op, has_uses
+from ...dialect.builder import Builder, replace_op
+from ...dialect.handles import Operation, Value
+
+_OGT, _OLT, _ORDERED, _UGT, _UGE, _ULT, _ULE = 2, 4, 7, 9, 10, 11, 12
+"""Predicates of `arith.cmpf`."""
+_EXTREMA = ("arith.maximumf", "arith.minimumf")
+
+
+def _is_a_number(value: Value) -> bool:
+    while (maker := defining_op(value)) is not None and maker.name in ("arith.truncf", "arith.extf"):
+        value = maker.operands[0]
+    return (number := constant_of(value)) is not None and not math.isnan(number)
+
+
+def _repair_extremum(test: Operation, select: Operation) -> None:
+    predicate, (first, second), (_, taken, other) = test.attributes["predicate"].value, test.operands, select.operands
+    if predicate in (_UGT, _UGE, _ULT, _ULE) and {taken, other} == {first, second} and not _is_a_number(other):
+        is_maximum = (predicate in (_UGT, _UGE)) == (taken == first)
+        replace_op(select, [Builder.before(select).value(_EXTREMA[not is_maximum], [first, second])])
+
+
+def _repair_position(test: Operation, select: Operation) -> None:
+    """Beside a running extremum, the index is updated if the new element beats the old one."""
+    predicate, (new, old) = test.attributes["predicate"].value, test.operands
+    beside = (use.owner.operation for use in old.uses)
+    if predicate in (_OGT, _OLT) and any(op.name in _EXTREMA and new in list(op.operands) for op in beside):
+        b, flag = Builder.before(select), test.result.type
+        beats = b.value("arith.cmpf", [new, old], flag, predicate=_UGT if predicate == _OGT else _ULT)
+        select.operands[0] = b.binary("andi", beats, b.value("arith.cmpf", [old, old], flag, predicate=_ORDERED))
+
+
+def keep_nans(root: Operation) -> None:
+    for select in collect(root, "arith.select"):
+        if (test := defining_op(select.operands[0])) is not None and test.name == "arith.cmpf":
+            repair = _repair_extremum if select.result.type == test.operands[0].type else _repair_position
+            repair(test, select)
+            if not has_uses(test.result):
+                test.erase()

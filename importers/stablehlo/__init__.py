@@ -1,0 +1,1 @@
+"""StableHLO text, and what JAX lowers to it. Start at `programs.py`."""

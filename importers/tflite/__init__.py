@@ -1,0 +1,1 @@
+"""`.tflite` files, by Arm's converter to TOSA. Start at `files.py`."""

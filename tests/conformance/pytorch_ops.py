@@ -1,0 +1,190 @@
+"""PyTorch's ops, from the list that its own tests use, with that list's sample arguments, in each dtype."""
+
+import contextlib
+import io
+import itertools
+import logging
+import random
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch.testing._internal.common_methods_invocations import BinaryUfuncInfo, UnaryUfuncInfo, op_db
+from torch.utils import _pytree as pytree
+
+from bufplan.importers.pytorch.calls import as_array
+from bufplan.runtime import BufplanError, jit
+
+from .verdicts import TOLERANCES, Row, as_tuple, difference, first_line, with_edges
+
+DTYPES = "float32 int64 bool uint8 int8 int16 int32 float16 bfloat16 float64 complex64".split()
+PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
+SAMPLES, MORE_SAMPLES = 4, 12  # For each dtype, and for an op's first.
+MOST_ELEMENTS = 20_000
+UNDEFINED = re.compile(r"(^|_)empty|^resize|^jiterator|rand|dropout|^(normal|uniform|bernoulli|multinomial)|rrelu")
+"""The ops whose results are random, or are memory that nothing has written."""
+CASTS = {"byte", "char", "short", "int", "long", "to"}
+"""C++ leaves open what becomes of a float that an integer cannot hold."""
+
+torch.set_num_threads(1)
+logging.disable(logging.CRITICAL)
+
+
+@cache
+def _ops():
+    return {op.full_name: op for op in op_db if not UNDEFINED.search(op.name)}
+
+
+def names():
+    return list(_ops())
+
+
+@dataclass
+class Sample:
+    """One call of an op. Its tensors are the arguments of the program, and all else is built in."""
+
+    op: object
+    leaves: list
+    structure: object
+
+    @property
+    def tensors(self):
+        return [leaf for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
+
+    def __call__(self, tensors):
+        given = iter(tensors)
+        leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
+        arguments, named = pytree.tree_unflatten(leaves, self.structure)
+        return [leaf for leaf in pytree.tree_leaves(self.op(*arguments, **named)) if isinstance(leaf, torch.Tensor)]
+
+    def __str__(self):
+        shown = (f"{str(x.dtype)[6:]}{list(x.shape)}" if isinstance(x, torch.Tensor) else x for x in self.leaves)
+        return str(pytree.tree_unflatten([*shown], self.structure)).replace("'", "")
+
+    def expected(self, tensors):
+        """None if PyTorch refuses."""
+        with contextlib.suppress(Exception):
+            return [as_array(result) for result in self([tensor.clone() for tensor in tensors])]
+
+
+class Calls(torch.nn.Module):
+    def __init__(self, samples):
+        super().__init__()
+        self.samples = samples
+
+    def forward(self, groups):
+        return [sample(tensors) for sample, tensors in zip(self.samples, groups)]
+
+
+def _samples(op, dtype, count):
+    torch.manual_seed(0)
+    found = []
+    for given in op.sample_inputs("cpu", dtype):
+        sample = Sample(op.op, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)))
+        if all(x.layout == torch.strided and x.numel() <= MOST_ELEMENTS for x in sample.tensors):
+            sample.leaves = [
+                x.detach().contiguous().clone() if isinstance(x, torch.Tensor) else x for x in sample.leaves
+            ]
+            found.append(sample)
+    random.Random(str(dtype)).shuffle(found)
+    found.sort(key=lambda sample: not any(x.numel() > 1 for x in sample.tensors))
+    half = [*found[: count - 1], *found[count - 1 :][-1:]]  # One of them is empty or of one element, if there is any.
+    return [sample for sample in half if sample.expected(sample.tensors)]
+
+
+def _as_tensor(array, like):
+    bits = array.view(np.int16) if like.dtype == torch.bfloat16 else array
+    return torch.from_numpy(bits.copy()).view(like.dtype)
+
+
+def _inputs(op, dtype, samples):
+    """Each kind of values, with the tensors for all samples."""
+    yield "ordinary", [sample.tensors for sample in samples]
+    is_elementwise, rng = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo), np.random.default_rng(0)
+    kinds = [
+        "small",
+        *["large"] * (is_elementwise or not dtype.is_floating_point),
+        *["not finite"] * dtype.is_floating_point,
+    ]
+    if dtype.is_complex or (op.name in CASTS and dtype.is_floating_point):
+        return
+    for kind, share in itertools.product(kinds, (0.9, 0.7, 0.5) if is_elementwise else (0.05, 0.5)):
+
+        def changed(tensor, is_first, kind=kind, share=share):
+            is_data = tensor.dtype == dtype and (is_first or is_elementwise or dtype.is_floating_point)
+            return _as_tensor(with_edges(as_array(tensor), kind, rng, share), tensor) if is_data else tensor
+
+        yield kind, [[changed(tensor, not i) for i, tensor in enumerate(sample.tensors)] for sample in samples]
+
+
+def _difference(sample, tensors, got, expected, scales):
+    """The result of the same op in `f64` is right too."""
+    narrow = [x.dtype for x in tensors if x.is_floating_point()]
+    exact = narrow and sample.expected([x.double() if x.dtype in narrow else x for x in tensors])
+    for number, (mine, wanted) in enumerate(zip(got, expected)):
+        rtol = max(TOLERANCES.get(str(dtype).removeprefix("torch."), 0) for dtype in (wanted.dtype, *narrow))
+        sizes = np.abs(wanted.astype(np.complex128)) if scales else np.zeros(0)
+        atol = rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)
+        also = exact[number] if exact and wanted.dtype.kind not in "biu" else None
+        if problem := difference(mine, wanted, rtol, atol, also):
+            at = re.search(r"at (\[.*\])", problem)
+            alike = [
+                x[tuple(map(int, re.findall(r"\d+", at[1])))].item() for x in tensors if at and x.shape == wanted.shape
+            ]
+            return f"result {number}: {problem}, from {alike}, in {sample}"
+    return None
+
+
+def _check(op, dtype, samples):
+    """The verdict on some samples that are compiled together, and a message. None if PyTorch cannot export them."""
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            program = torch.export.export(Calls(samples), ([sample.tensors for sample in samples],))
+    except Exception:
+        return None, ""
+    try:
+        main = jit(program)
+    except BufplanError as error:
+        return "refused", first_line(error.message)
+    counts = [len(sample.expected(sample.tensors)) for sample in samples]
+    for kind, groups in _inputs(op, dtype, samples):
+        expected = [sample.expected(tensors) for sample, tensors in zip(samples, groups)]
+        groups = [tensors if wanted else sample.tensors for sample, tensors, wanted in zip(samples, groups, expected)]
+        try:
+            results = list(as_tuple(main(groups)))
+        except BufplanError as error:
+            return "wrong", f"{kind}: {first_line(error.message)}, in {samples[0]}"
+        for sample, tensors, wanted, count in zip(samples, groups, expected, counts):
+            got, results = results[:count], results[count:]
+            scales = not isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
+            if wanted and (problem := _difference(sample, tensors, got, wanted, scales)):
+                return "wrong", f"{kind}: {problem}"
+    return "right", ""
+
+
+def _check_dtype(op, dtype, is_first):
+    """Where some samples are refused, the others are tried one by one."""
+    samples = _samples(op, dtype, MORE_SAMPLES if is_first else SAMPLES)
+    verdict, message = _check(op, dtype, samples) if samples else (None, "")
+    if verdict in ("right", "wrong") or len(samples) < 2:
+        return verdict, message
+    found = {}
+    for number, sample in enumerate(samples):
+        found.setdefault(*_check(op, dtype, [sample]))
+        if "wrong" in found or (number == is_first and "right" not in found):
+            break
+    return next(
+        ((verdict, found[verdict]) for verdict in ("wrong", "right", "refused") if verdict in found), (None, "")
+    )
+
+
+def run(name, dtypes=DTYPES):
+    op, verdicts = _ops()[name], []
+    for dtype in (dtype for dtype in dtypes if getattr(torch, dtype) in op.supported_dtypes("cpu")):
+        if len(verdicts) == PROBES and {*verdicts} <= {"refused", None}:
+            return
+        verdict, message = _check_dtype(op, getattr(torch, dtype), not verdicts)
+        verdicts.append(verdict)
+        yield Row(dtype, verdict or "skipped", message)
