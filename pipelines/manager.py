@@ -12,6 +12,7 @@ from ..analysis.program import Program
 from ..dialect.bindings import children, ir_of, module_of
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Context, Operation, PassManager
+from ..dialect.interrupts import note_interrupt, passing_interrupts
 from ..dialect.plan import load_dialect
 from ..passes._base import Pass, registered_passes, run_manager
 from .syntax import Element, instantiate, parse_pipeline
@@ -58,6 +59,8 @@ def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool)
                         if collecting and gc.get_count()[0] > _MOST_UNCOLLECTED:
                             gc.collect()
         except BaseException as error:  # An exception that escapes a pass corrupts the context.
+            if not isinstance(error, Exception):
+                note_interrupt(error)
             known = error if isinstance(error, BufplanError) else BufplanError(f"pass '{step.name}' failed: {error!r}")
             handle.signal_pass_failure()
             (op.location if known.location is None else known.location).emit_error(known.message)
@@ -167,6 +170,7 @@ def add_passes(pm: PassManager, pipeline: str, context: Context | None = None) -
     populate(pm, pipeline, context)
 
 
+@passing_interrupts()
 def run_pipeline(op: Operation, text: str, defaults: Defaults | None = None, verify: bool = True) -> Statistics:
     manager = module_of(op, "passmanager").PassManager(op.name, op.context)
     manager.enable_verifier(verify)

@@ -17,6 +17,7 @@ ON_TENSORS = (
     "resolve-sizes",
     "fuse-sums",
     "fuse-elementwise",
+    "check-before-updates",
     "reorder{memrefs=false}",
 )
 ON_MEMREFS = (
@@ -30,6 +31,7 @@ ON_MEMREFS = (
     "eliminate-copies",
     "in-place",
     "reorder",
+    "back-up-donations",
 )
 
 
@@ -134,13 +136,12 @@ class ToLLVM(Pipeline):
     def to_parallel_loops(self, threads: int = 1) -> str:
         settings = f"vector-bits={self.vector_bits} core={self.core} strict-fp={self.strict_fp} threads={threads}"
         kernels = f"emit-kernels{{{settings}}}," if self.kernels else ""
-        return (
-            f"convert-bufferization-to-memref,expand-realloc,{kernels}emit-loops,legalize-views,convert-linalg-to-loops"
-        )
+        loops = "emit-loops{trust-parallel=false},legalize-views,convert-linalg-to-loops"
+        return f"convert-bufferization-to-memref,expand-realloc,legalize-layouts,{kernels}{loops}"
 
     def to_loops(self) -> str:
         vectors = "lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf"
-        return f"scf-forall-to-for,{vectors},lower-affine,simplify,widen-sub-byte"
+        return f"scf-forall-to-for,{vectors},lower-affine,simplify,legalize-stack,widen-sub-byte"
 
     def to_llvm(self, memref_options: str = "") -> str:
         width = f"index-bitwidth={self.pointer_width}"

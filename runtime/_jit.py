@@ -16,12 +16,15 @@ from numpy.typing import ArrayLike
 
 from ..analysis.leftover_tensors import refuse_leftover_tensors
 from ..analysis.program import Program
-from ..dialect.bindings import signature_of
+from ..dialect.bindings import children, signature_of
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Module, Operation
+from ..dialect.interrupts import passing_interrupts
 from ..dialect.layout import descriptor_fields
+from ..dialect.plan import donations
 from ..dialect.semantics import FREE, WRITE
 from ..importers.formats import Flattener, flattener_of, load
+from ..passes.rewrite.donation import allocate_results_first
 from ..pipelines.arguments import Arguments, Key, Shapes
 from ..pipelines.manager import run_pipeline
 from ..pipelines.source import Source
@@ -29,11 +32,14 @@ from . import heap, marshal
 from .boundary import Boundary
 from .codegen import Lowered, emit_object, lower, optimize
 from .libraries import address_of
+from .printing import printers
 from .signature import Signature, default_entry, find_entry, prepare_entries
+from .stack import stack_limit
 from .target import Target
 from .threads import Threads, openmp_symbols
 
 _Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_Close = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 class MemoryUse(NamedTuple):
@@ -49,6 +55,7 @@ _PLACING = ("bufplan-optimize", "bufplan-plan", "plan-memory")
 _SCHEDULING = (*_PLANNING, "bufplan-reuse", "split-peak")
 
 
+@passing_interrupts()
 def jit(
     source: Source | Any,
     entry: str | Sequence[str] = "main",
@@ -96,7 +103,7 @@ def _link(
     """Loads the code into this process. Indexing the result gives the address of an entry."""
     with contextlib.suppress(OSError):  # It has the arithmetic that hardware lacks, as on `f128`.
         ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
-    symbols = heap.SYMBOLS | {name: data.ctypes.data for name, data in lowered.data.items()}
+    symbols = {name: data.ctypes.data for name, data in lowered.data.items()}
     symbols |= openmp_symbols() if lowered.is_threaded else {}
     for value in (*module.functions, *module.global_variables):
         if value.is_declaration and not value.name.startswith("llvm.") and value.name not in symbols:
@@ -132,7 +139,9 @@ class _Code(NamedTuple):
 
 
 def _prepare(root: Operation, entry: str) -> _Entry:
-    signature, modes = Signature.of(find_entry(root, entry)), Program(root)[entry].summary.modes
+    signature, function = Signature.of(find_entry(root, entry)), Program(root)[entry]
+    modes = function.summary.modes
+    allocate_results_first(function)
     if any(mode & FREE for mode in modes):
         raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
     inputs = [*map(marshal.word_count, signature.arguments), *[len(descriptor_fields(1))] * len(signature.arenas)]
@@ -147,8 +156,11 @@ def plan_entries(root: Operation, pipeline: str, defaults: dict[str, str], threa
     own |= {name: f"{own[name]} share-arena" for name in _PLANNING}
     own |= {name: f"{own.get(name, '')} workers={threads}" for name in _PLACING}
     defaults = defaults | {name: f"{options} {defaults.get(name, '')}" for name, options in own.items()}
-    if not any(name == "bufferize" for name, _ in run_pipeline(root, pipeline, defaults)):
+    done = {name for name, _ in run_pipeline(root, pipeline, defaults)}
+    if "bufferize" not in done:
         run_pipeline(root, "bufferize", defaults)
+    if "back-up-donations" not in done and any(donations(op) for op in children(root) if op.name == "func.func"):
+        run_pipeline(root, "back-up-donations,place-frees")
 
 
 def compile_entries(
@@ -186,6 +198,7 @@ def compile_planned(
     progress("emitting kernels")
     lowered = lower(root, symbols, target, strict_fp, team, in_process=True)
     progress("generating machine code")
+    symbols += [heap.CLOSE] * lowered.has_ledger
     library = _link(optimize(lowered.text, target, symbols), target, symbols, lowered, prepared[0].signature.place)
     code = _Code(library, lowered, threading.local())
     return {entry.signature.name: JitFunction._of(entry, code) for entry in prepared}
@@ -216,8 +229,13 @@ class JitFunction:
     def _bind(self, entry: _Entry, code: _Code) -> None:
         self._entry, self._code, self._signature, self._modes = entry, code, entry.signature, entry.modes
         self._writes_arguments = any(mode & WRITE for mode in self._modes)
+        written = (i for i in range(len(entry.signature.arguments)) if self._modes[i] & WRITE)
+        self._written = {*written, *entry.signature.donations}
         self._result_words = [*map(marshal.word_count, self._signature.results)]
         self._native = {name: _Native(code.library[symbol]) for name, symbol in entry.symbols.items()}
+        self._close = _Close(code.library[heap.CLOSE]) if code.lowered.has_ledger else lambda ledger: None
+        prints = not printers().keys().isdisjoint(code.lowered.externals)
+        self._around_native = passing_interrupts if prints else contextlib.nullcontext
         self._thread = threading.local()
         self._flatten: Flattener | None = None
 
@@ -249,34 +267,52 @@ class JitFunction:
         for position, (parameter, value) in enumerate(zip(signature.arguments, arguments)):
             try:
                 packed.append(marshal.pack(parameter, value, self._modes[position]))
-            except (ValueError, OverflowError) as error:
+            except (ValueError, OverflowError, MemoryError) as error:
                 raise self._bad_argument(position, error) from None
         return packed
 
-    def _check_donations(self, arguments: Sequence[ArrayLike]) -> None:
-        arrays = {
-            i: np.asarray(value) for i, value in enumerate(arguments) if self._signature.arguments[i].shape is not None
-        }
-        for position in self._signature.donations:
-            if problem := marshal.why_not_writable(arguments[position], arrays[position]):
-                raise self._bad_argument(position, ValueError(f"it is donated, but {problem}"))
-        if pair := marshal.overlapping_pair(arrays, self._signature.donations):
-            raise self._bad_argument(pair[0], ValueError(f"it is donated, but it overlaps argument {pair[1]}"))
+    def _separate(self, arguments: Sequence[ArrayLike], packed: list[marshal.Argument]) -> None:
+        """Copies each tensor that a write would change. Refuses any other overlap that would not show as it should."""
+        signature = self._signature
+        arrays = {i: np.asarray(value) for i, value in enumerate(arguments) if signature.arguments[i].shape is not None}
+        for position in signature.donations:
+            repeats = marshal.repeats_elements(arrays[position]) and marshal.REPEATS
+            if problem := marshal.why_not_writable(arguments[position], arrays[position]) or repeats:
+                raise self._bad_argument(position, f"it is donated, but {problem}")
+        for written, other in marshal.overlapping_pairs(arrays, self._written):
+            if written in signature.donations:
+                raise self._bad_argument(written, f"it is donated, but it overlaps argument {other}")
+            if signature.arguments[other].is_value and other not in signature.donations:
+                packed[other] = marshal.pack(signature.arguments[other], arrays[other].copy(), self._modes[other])
+            elif copied := [i for i in (written, other) if not np.may_share_memory(packed[i].used, arrays[i])]:
+                problem = f"argument {copied[0]} must be copied to have the layout of its type"
+                raise self._bad_argument(written, f"it is written and overlaps argument {other}, but {problem}")
 
-    def _bad_argument(self, position: int, error: Exception) -> BufplanError:
+    def _bad_argument(self, position: int, error: Exception | str) -> BufplanError:
         return BufplanError(f"argument {position} of @{self._signature.name}: {error}", self._signature.place)
 
-    def _invoke(self, name: str, words: list[int], count: int) -> np.ndarray:
-        inputs, outputs, status = array.array("q", words), np.zeros(count, np.int64), ctypes.c_int32()
-        self._native[name](inputs.buffer_info()[0], outputs.ctypes.data, ctypes.addressof(status))
-        if status.value:
-            place, message = self._code.lowered.reasons[status.value - 1]
+    def _invoke(self, name: str, words: list[int], count: int) -> tuple[np.ndarray, heap.Traffic]:
+        """All that a call has allocated is freed if it fails, or if it is interrupted."""
+        inputs, outputs, thread = array.array("q", words), np.zeros(count, np.int64), self._code.thread.__dict__
+        ledger = heap.Ledger(thread.get("stack_limit") or thread.setdefault("stack_limit", stack_limit()))
+        has_ended = False
+        try:
+            with self._around_native():
+                self._native[name](inputs.buffer_info()[0], outputs.ctypes.data, ctypes.addressof(ledger))
+            has_ended = not ledger.status
+        finally:
+            self._close(ctypes.addressof(ledger))
+            traffic = heap.Traffic.of(ledger)
+            for address in () if has_ended else traffic.held:
+                heap.release(address)
+        if ledger.status:
+            place, message = self._code.lowered.reasons[ledger.status - 1]
             raise BufplanError(f"assertion failed: {message}", place)
-        return outputs
+        return outputs, traffic
 
     def _arena_sizes(self, words: list[int]) -> list[int]:
         sizes = (arena.size for arena in self._signature.arenas)
-        return [size if isinstance(size, int) else int(self._invoke(size, words, 1)[0]) for size in sizes]
+        return [size if isinstance(size, int) else int(self._invoke(size, words, 1)[0][0]) for size in sizes]
 
     def _arena_words(self, sizes: list[int]) -> list[int]:
         kept, words = self._code.thread.__dict__.setdefault("arenas", {}), []
@@ -306,20 +342,14 @@ class JitFunction:
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         signature, arguments = self._signature, tuple(self._in_order(arguments, named))
         packed = self._pack(arguments)
-        if signature.donations:
-            self._check_donations(arguments)
+        if self._written:
+            self._separate(arguments, packed)
         words = [*chain.from_iterable(argument.words for argument in packed)]
         sizes = self._arena_sizes(words)
-        with heap.Ledger() as ledger:
-            try:
-                outputs = self._invoke(signature.name, words + self._arena_words(sizes), sum(self._result_words))
-            except BufplanError:
-                for address in ledger.held:
-                    heap.release(address)
-                raise
+        outputs, traffic = self._invoke(signature.name, words + self._arena_words(sizes), sum(self._result_words))
         parts = np.split(outputs, list(accumulate(self._result_words)))
         returned = {int(part[0]) for part, result in zip(parts, signature.results) if result.shape is not None}
-        blocks = {address: marshal.Block(address) for address in returned if address in ledger.held}
+        blocks = {address: marshal.Block(address) for address in returned if address in traffic.held}
         aliases = {result: np.asarray(arguments[i]) for result, i in signature.aliases.items()}
         results = tuple(
             aliases[i] if i in aliases else marshal.unpack(result, part, blocks)
@@ -330,10 +360,9 @@ class JitFunction:
                 argument.write_back()
             except ValueError as error:
                 raise self._bad_argument(position, error) from None
-        count, peak = ledger.without(set(blocks))
-        leaked = sum(size for address, size in ledger.held.items() if address not in blocks)
+        count, peak, leaked = traffic.without(blocks)
         self._thread.use = MemoryUse(count + len(sizes), peak + sum(sizes), leaked)
-        if ledger.bad_frees:
+        if traffic.bad_frees:
             message = f"@{signature.name} freed memory twice, or memory that it did not allocate"
             raise BufplanError(message, signature.place)
         return results[0] if len(results) == 1 else results or None

@@ -61,6 +61,9 @@ class Boundary:
         """Of an array of pointers."""
         return self.read(self.at(table, index, self.pointer), self.pointer)
 
+    def address(self, pointer: Value) -> Value:
+        return self.b.cast_index(self.b.value("llvm.ptrtoint", [pointer], self.word), self.b.index)
+
     def dense_memref(self, pointer: Value, type_: Type, dynamic: Iterable[Index]) -> Value:
         b, rest = self.b, iter(dynamic)
         sizes = [n if n >= 0 else next(rest) for n in type_.shape]

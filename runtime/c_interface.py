@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ..analysis.alignment import suffices
 from ..analysis.bounds.intervals import largest_value
+from ..analysis.byte_counts import ByteCounts
 from ..analysis.expressions import Expr
 from ..analysis.overlap import base_of
 from ..analysis.program import Function, Program
@@ -15,14 +16,16 @@ from ..analysis.snapshot import ValueId
 from ..dialect.bindings import int_attribute, signature_of
 from ..dialect.builder import Builder, Index
 from ..dialect.errors import BufplanError
-from ..dialect.handles import Value
-from ..dialect.plan import declare_arena_argument
+from ..dialect.handles import Type, Value
+from ..dialect.plan import declare_arena_argument, has_io_in_arena
+from ..dialect.semantics import WRITE
 from ..dialect.types import element_alignment, element_bytes, is_identity, is_memref, round_up
 from ..kernels.vector_memory import advance
 from ..passes.rewrite.signatures import lift_alloc, returned_alloc
-from ..passes.rewrite.size_emitter import SizeEmitter
+from ..passes.rewrite.size_emitter import SizeEmitter, check_bounds
 from .boundary import Boundary
-from .signature import Signature
+from .pointer_checks import PointerChecks, Role
+from .signature import Parameter, Signature
 from .target import Target
 
 RUN, ARENA_QUERY, RESULT_QUERY = "run", "arena_bytes", "result_bytes"
@@ -64,8 +67,9 @@ def _in_place_alloc(function: Function, result: int, width: int) -> ValueId | No
 
 
 class _Rewriter:
-    def __init__(self, function: Function, width: int, alignment: int) -> None:
-        self.function, self.width = function, width
+    def __init__(self, function: Function, target: Target) -> None:
+        width, alignment = target.pointer_width, target.alignment
+        self.function, self.width, self.target, self.modes = function, width, target, function.summary.modes
         self.signature = Signature.of(function.handle, width)
         self.inputs, self.outputs = signature_of(function.handle)
         for type_ in filter(is_memref, (*self.inputs, *self.outputs)):
@@ -87,8 +91,12 @@ class _Rewriter:
         if not all(has_one_source and extent.known_at_entry for extent in extents):
             message = "the size of a result cannot be computed from the arguments, so its caller cannot allocate it"
             raise BufplanError(message, self.returns[0].location)
-        size = (element_bytes(type_.element_type, self.width) or 0) * math.prod(n for n in type_.shape if n >= 0)
-        return self.sizes.product([size, *extents]) if extents else size
+        return self.sizes.product([self._row_bytes(value), *extents]) if extents else self._row_bytes(value)
+
+    def _row_bytes(self, memref: ValueId) -> int:
+        """Its size where each dynamic dimension is one."""
+        type_ = self.function.snapshot.types[memref]
+        return (element_bytes(type_.element_type, self.width) or 0) * math.prod(n for n in type_.shape if n >= 0)
 
     def _bound(self, size: int | Expr) -> int | None:
         largest = size if isinstance(size, int) else largest_value(size, self.sizes.bounds(), self.width)
@@ -110,9 +118,9 @@ class _Rewriter:
         arguments = [self._bound(self._bytes(value)) for value in snapshot.arguments[: len(signature.arguments)]]
         bounds, total = [*map(self._bound, results)], arena if len(known) == len(spans) else None
         interface = Interface(signature, arguments, bounds, total, self.alignment, bool(self.staged))
-        self._add_run(lifted)
+        self._add_run(lifted, bounds)
         if interface.is_dynamic:
-            self._add_queries(results)
+            self._add_queries()
         allocs = {b: (function.allocs[b].handle, self.sizes.dynamic_extents(b)) for b in (*self.staged, *lifted)}
         for buffer, (alloc, sizes) in allocs.items():
             lift_alloc(function, alloc, sizes, lifted.get(buffer))
@@ -150,6 +158,53 @@ class _Rewriter:
             values.append(boundary.dense_memref(boundary.entry(table, position), type_, dynamic))
         return values
 
+    def _checked_bytes(self, emit: SizeEmitter, values: Sequence[ValueId], what: str) -> list[Index]:
+        """Those of arguments or results, once they are seen to be sizes."""
+        counts, sizes = ByteCounts(self.sizes, self.width), list[Index]()
+        for value in values:
+            if isinstance(size := self._bytes(value), Expr):
+                extents = self.sizes.dynamic_extents(value)
+                counts.conditions |= dict.fromkeys(self.sizes.compare("sge", extent, 0) for extent in extents)
+                counts.product([self._row_bytes(value), *extents])
+            sizes.append(size if isinstance(size, int) else emit(size))
+        if counts.conditions:
+            emit.builder.check(
+                emit(self.sizes.all_of(counts.conditions)), f"the size of {what} is negative or too large"
+            )
+        return sizes
+
+    def _check_pointers(self, boundary: Boundary, emit: SizeEmitter, arena: Index, results: list[Index]) -> None:
+        b, signature, snapshot = boundary.b, self.signature, self.function.snapshot
+        (given, wanted, block), count = boundary.arguments, len(signature.arguments)
+        checks, start = PointerChecks(b, has_io_in_arena(self.function.handle)), boundary.address(block)
+        checks.add(Role.ARENA, start, arena, self.alignment)
+
+        def add(role: Role, address: Value, size: Index, type_: Type, spared: list[Index]) -> None:
+            for place in spared:
+                size = b.select(b.compare("eq", address, place), 0, size)
+            element = type_.element_type if is_memref(type_) else type_
+            checks.add(role, address, size, min(element_alignment(element, self.width), self.target.widest_alignment))
+
+        def in_arena(parameter: Parameter) -> list[Index]:
+            return [] if parameter.arena_offset is None else [b.add(start, parameter.arena_offset)]
+
+        arguments = [boundary.address(boundary.entry(given, position)) for position in range(count)]
+        for position, size in enumerate(self._checked_bytes(emit, snapshot.arguments[:count], "an argument")):
+            if is_memref(type_ := self.inputs[position]):
+                add(self._role(position), arguments[position], size, type_, in_arena(signature.arguments[position]))
+        for position, (size, parameter) in enumerate(zip(results, signature.results)):
+            spared = in_arena(parameter) + [arguments[i] for r, i in signature.aliases.items() if r == position]
+            address = boundary.address(boundary.entry(wanted, position))
+            add(Role.OWN, address, size, self.outputs[position], [0, *spared] if spared else [])
+        checks.emit()
+
+    def _role(self, position: int) -> Role:
+        if position in self.signature.donations:
+            return Role.OWN
+        if self.modes[position] & WRITE:
+            return Role.WRITTEN
+        return Role.VALUE if self.signature.arguments[position].is_value else Role.READ
+
     def _arena_spans(self, b: Builder, arguments: list[Value]) -> list[tuple[Index, Index]]:
         """The arenas of all memory spaces, then the staged results, lie one after the other in the caller's block."""
         arenas = (arena.size for arena in self.signature.arenas)
@@ -162,13 +217,20 @@ class _Rewriter:
             spans.append((start, size))
         return spans
 
-    def _add_run(self, lifted: dict[ValueId, int]) -> None:
+    def _add_run(self, lifted: dict[ValueId, int], bounds: list[int | None]) -> None:
         function, snapshot = self.function, self.function.snapshot
         boundary = Boundary(function.handle, symbol_of(function.name, RUN), 3, self.width)
         b, (_, results, block) = boundary.b, boundary.arguments
         arguments = self._arguments(boundary)
         operands, emit = list(arguments), SizeEmitter(b, arguments)
-        spans = [(advance(b, block, start, b.integer(8)), size) for start, size in self._arena_spans(b, arguments)]
+        check_bounds(self.sizes.bounds(), emit)
+        result_bytes = self._checked_bytes(emit, self.returns[0].operands, "a result")
+        for size, bound in zip(result_bytes, bounds):
+            if bound is not None and not isinstance(size, int):
+                b.check(b.compare("ule", size, bound), f"a result outgrows the {bound} bytes that the bounds gave it")
+        places = self._arena_spans(b, arguments)
+        self._check_pointers(boundary, emit, b.add(*places[-1]) if places else 0, result_bytes)
+        spans = [(advance(b, block, start, b.integer(8)), size) for start, size in places]
         for type_, (pointer, size) in zip(self.inputs[len(arguments) :], spans):
             operands.append(boundary.dense_memref(pointer, type_, [size]))
         pointers = [pointer for pointer, _ in spans[len(self.signature.arenas) :]]
@@ -187,6 +249,8 @@ class _Rewriter:
             for size in sizes:
                 reported = boundary.at(boundary.entry(results, len(values)), next(seen), wide)
                 boundary.write(b.cast_index(size, wide), reported)
+            if position in self.signature.aliases and self.signature.results[position].arena_offset is not None:
+                self._copy_if_elsewhere(b, value, arguments[self.signature.aliases[position]])
             if position in self.signature.aliases or self.signature.results[position].arena_offset is not None:
                 self._copy_if_elsewhere(b, value, boundary.dense_memref(target, value.type, sizes))
             elif position not in lifted.values():
@@ -213,7 +277,7 @@ class _Rewriter:
                 b.when(fresh, lambda inner, base=base: inner.op("memref.dealloc", [base]))  # type: ignore[misc]
                 freed.append(base)
 
-    def _add_queries(self, results: list[int | Expr]) -> None:
+    def _add_queries(self) -> None:
         """Functions that write the arena's size, and the results' sizes, to an array of size_t."""
         for name in (ARENA_QUERY, RESULT_QUERY):
             boundary = Boundary(self.function.handle, symbol_of(self.function.name, name), 2, self.width)
@@ -221,12 +285,12 @@ class _Rewriter:
             if name == ARENA_QUERY:
                 sizes = [b.add(*span) for span in self._arena_spans(b, arguments)[-1:]] or [0]
             else:
-                sizes = [size if isinstance(size, int) else SizeEmitter(b, arguments)(size) for size in results]
+                sizes = self._checked_bytes(SizeEmitter(b, arguments), self.returns[0].operands, "a result")
             for position, size in enumerate(sizes):
                 boundary.write(b.materialize(size), boundary.at(boundary.arguments[1], position, boundary.word))
 
 
 def add_c_interface(program: Program, entry: str, target: Target) -> Interface:
-    interface = _Rewriter(program[entry], target.pointer_width, target.alignment).rewrite()
+    interface = _Rewriter(program[entry], target).rewrite()
     program.changed()
     return interface

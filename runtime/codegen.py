@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from ..dialect.bindings import attribute, children, collect, has_body, ir_of, symbol_name
+from ..dialect.builder import Builder
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Operation
 from ..pipelines.manager import run_pipeline
@@ -17,8 +18,9 @@ from .constants import move_constants
 from .extrema import expand_extrema
 from .failures import Failures
 from .footprint import TELLS_ITS_FRAME
+from .heap import ALLOCATE, FREE
 from .target import Target
-from .threads import SPREAD, Parts, Threads
+from .threads import Parts, Threads
 from .x87 import round_each_result
 
 _REFERENCES = {
@@ -27,6 +29,7 @@ _REFERENCES = {
 }
 """The ops that name a function or a global, each with its attribute."""
 _DECLARATION = re.compile(r"^declare [^@\n]*@([\w.]+)\(.*", re.MULTILINE)
+_DEFINITION = re.compile(r"^define [^@\n]*@([\w.]+)\(", re.MULTILINE)
 
 
 @dataclass
@@ -38,6 +41,8 @@ class Lowered:
     """The place where each external function is declared."""
     data: dict[str, np.ndarray]
     is_threaded: bool
+    has_ledger: bool
+    """Whether it holds `heap.ll`."""
 
 
 def _rename_definitions(root: Operation, entries: Collection[str]) -> None:
@@ -60,6 +65,13 @@ def _ask_for_frames(root: Operation) -> None:
         op.attributes["passthrough"] = ir.ArrayAttr.get([*(attribute(op, "passthrough") or ()), wanted])
 
 
+def _freeze_conversions(root: Operation) -> None:
+    """A float that its integer cannot hold gives poison, and LLVM may drop the check of an index that is made of it."""
+    for op in collect(root, "llvm.fptosi", "llvm.fptoui"):
+        frozen = Builder.after(op).op("llvm.freeze", op.results, [op.result.type])
+        op.result.replace_all_uses_except(frozen.result, frozen)
+
+
 def lower(
     root: Operation, entries: Collection[str], target: Target, strict_fp: bool, threads: Threads, in_process: bool
 ) -> Lowered:
@@ -72,7 +84,7 @@ def lower(
         run_pipeline(root, f"symbol-dce,{options.to_parallel_loops(threads.count)}")
         parts = Parts(root, threads.count)
         run_pipeline(root, options.to_loops())
-        failures = Failures(root, entries)
+        failures = Failures(root, entries, in_process)
         to_llvm = options.to_llvm("use-generic-functions" if in_process else "")
         run_pipeline(root, to_llvm, verify=False)  # It is verified once, below.
         # Translating anything else would crash.
@@ -81,6 +93,7 @@ def lower(
             raise BufplanError(f"'{op.name}' cannot be lowered to LLVM", op.location)
         failures.thread_status()
         parts.spread()
+        _freeze_conversions(root)
         if not target.has_ieee_extrema:
             expand_extrema(root)
         if target.uses_x87:
@@ -94,7 +107,9 @@ def lower(
         root.verify()
         text = translate_module_to_llvmir(root)
         text = _with_threads(text, threads) if parts.names else text
-        return Lowered(text, failures.reasons, externals, data, bool(parts.names))
+        uses_heap = in_process and not externals.keys().isdisjoint((ALLOCATE, FREE))
+        text = _joined(text, _library("heap.ll")) if uses_heap else text
+        return Lowered(text, failures.reasons, externals, data, bool(parts.names), uses_heap)
     except (ir_of(root).MLIRError, ValueError, RuntimeError) as error:
         raise BufplanError(f"cannot translate to LLVM IR: {error}", root.location) from None
 
@@ -110,9 +125,14 @@ def _with_threads(text: str, threads: Threads) -> str:
         own = own.replace("@bufplan.parallel_for", f"@{threads.parallel_for}")
     else:
         own = _DECLARATION.sub("", own) + on_openmp.replace("THREADS", str(threads.count))
-    declared = set(_DECLARATION.findall(text))
-    text = _DECLARATION.sub(lambda line: "" if line[1] == SPREAD else line[0], text)
-    return text + _DECLARATION.sub(lambda line: "" if line[1] in declared else line[0], own)
+    return _joined(text, own)
+
+
+def _joined(text: str, library: str) -> str:
+    """Each function is declared or defined once."""
+    declared, defined = set(_DECLARATION.findall(text)), set(_DEFINITION.findall(library))
+    text = _DECLARATION.sub(lambda line: "" if line[1] in defined else line[0], text)
+    return text + _DECLARATION.sub(lambda line: "" if line[1] in declared else line[0], library)
 
 
 def _internalize(module: llvm.ModuleRef, chosen: Callable[[str], bool]) -> None:

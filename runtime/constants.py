@@ -4,10 +4,27 @@ import numpy as np
 
 from ..dialect.bindings import attribute, children, int_attribute, ir_of, symbol_name
 from ..dialect.constants import resource_bytes
-from ..dialect.handles import Operation
+from ..dialect.handles import Attribute, Operation
 from .buffer_info import ALIGNMENT
 
 _LARGE = 1024  # Elements. A smaller constant stays a list, whose elements LLVM can fold.
+_IN_NUMPY = ("f16", "f32", "f64", "i8", "i16", "i32", "i64")
+
+
+def _splat_bytes(splat: Attribute, pointer_width: int) -> bytes | None:
+    """Of one element."""
+    type_ = splat.type.element_type
+    if str(type_) in ("bf16", "f16", "f32", "f64"):
+        number = splat.get_splat_value().value
+        return (
+            np.float32(number).tobytes()[2:]
+            if str(type_) == "bf16"
+            else np.array(number, f"<f{type_.width // 8}").tobytes()
+        )
+    if str(type_) not in (*_IN_NUMPY, "i1", "index"):
+        return None
+    bits = getattr(type_, "width", pointer_width)
+    return (int(splat.get_splat_value().value) % (1 << bits)).to_bytes(max(bits // 8, 1), "little")
 
 
 def _data(op: Operation, pointer_width: int) -> bytes | memoryview | None:
@@ -16,10 +33,12 @@ def _data(op: Operation, pointer_width: int) -> bytes | memoryview | None:
         if isinstance(value.type.element_type, ir.IndexType):  # A resource has 64 bits for each, on any target.
             return np.frombuffer(data, "<i8").astype(f"<i{pointer_width // 8}").tobytes()
         return data
-    large = isinstance(value, ir.DenseElementsAttr) and len(value) > _LARGE and not value.is_splat
-    if large and value is not None and str(value.type.element_type) in ("f16", "f32", "f64", "i8", "i16", "i32", "i64"):
-        return np.asarray(value).tobytes()
-    return None
+    if value is None or not isinstance(value, ir.DenseElementsAttr) or len(value) <= _LARGE:
+        return None
+    if value.is_splat:
+        element = _splat_bytes(value, pointer_width)
+        return element * len(value) if element and any(element) else None  # Zeros take no room as they are.
+    return np.asarray(value).tobytes() if str(value.type.element_type) in _IN_NUMPY else None
 
 
 def move_constants(root: Operation, pointer_width: int, out_of_module: bool) -> dict[str, np.ndarray]:

@@ -1,47 +1,72 @@
-"""The allocator of JIT code. It counts what each call does, and catches bad frees."""
+"""The heap traffic of JIT code, which `heap.ll` counts in memory that grows only with the blocks that are live.
+
+Which blocks are results is known only at the end. So each live block notes the most bytes that were in use between its
+own allocation and that of the next one, and hands that to the one before it when it is freed.
+"""
 
 import ctypes
-import threading
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from typing import NamedTuple
+
+ALLOCATE, FREE, CLOSE = "_mlir_memref_to_llvm_alloc", "_mlir_memref_to_llvm_free", "bufplan.close_ledger"
 
 _libc = ctypes.CDLL(None)
-_libc.malloc.argtypes, _libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
 _libc.free.argtypes, _libc.free.restype = [ctypes.c_void_p], None
 
 _live: dict[int, int] = {}
-_thread = threading.local()
+"""The sizes of the blocks that have outlived their call."""
 
 
-@dataclass
-class Ledger:
-    """The heap traffic of one call."""
+class _Block(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in ("address", "size", "peak", "older", "newer")]
 
-    events: list[tuple[int, int]] = field(default_factory=list)
-    """(address, bytes), negative for a free."""
-    held: dict[int, int] = field(default_factory=dict)
-    bad_frees: int = 0
 
-    def __enter__(self) -> "Ledger":
-        _thread.ledger = self
-        return self
+class Ledger(ctypes.Structure):
+    """What compiled code knows of its call. Its last argument points here."""
 
-    def __exit__(self, *_: object) -> None:
-        _thread.ledger = None
+    _fields_ = [
+        ("status", ctypes.c_int32),
+        *((name, ctypes.c_size_t) for name in ("stack_limit", "tree", "live", "count", "strangers")),
+        ("head", _Block),
+    ]
 
-    def without(self, results: set[int]) -> tuple[int, int]:
-        """The number of allocations and their peak bytes, apart from the blocks that ended up as `results`."""
-        results = set(results)
-        count = live = peak = 0
-        kept = []
-        for address, size in reversed(self.events):
-            if address in results:
-                results.remove(address)
-            else:
-                kept.append(size)
-        for size in reversed(kept):
-            count, live = count + (size > 0), live + size
-            peak = max(peak, live)
-        return count, peak
+    def __init__(self, stack_limit: int = 0) -> None:
+        self.stack_limit = stack_limit
+        self.head.older = self.head.newer = ctypes.addressof(self.head)
+
+
+class Traffic(NamedTuple):
+    """That of a call which has ended."""
+
+    count: int  # type: ignore[assignment]
+    first_peak: int
+    held: dict[int, tuple[int, int]]
+    """For each block that is left, in the order of their allocation: its size and its peak."""
+    bad_frees: int
+
+    @classmethod
+    def of(cls, ledger: Ledger) -> "Traffic":
+        """Frees the ledger's own records."""
+        held, bad_frees, at = {}, 0, ledger.head.newer
+        while at != ctypes.addressof(ledger.head):
+            block = _Block.from_address(at)
+            held[block.address], _live[block.address], at = (block.size, block.peak), block.size, block.newer
+            _libc.free(ctypes.addressof(block))
+        at = ledger.strangers
+        while at:
+            note = _Block.from_address(at)
+            is_old = note.address not in held and release(note.address)
+            bad_frees, at = bad_frees + (note.address and not is_old), note.older
+            _libc.free(ctypes.addressof(note))
+        return cls(ledger.count, ledger.head.peak, held, bad_frees)
+
+    def without(self, results: Collection[int]) -> tuple[int, int, int]:
+        """The number of allocations, their peak and the bytes that leak, apart from the blocks that are `results`."""
+        peak, taken, leaked = self.first_peak, 0, 0
+        for address, (size, own_peak) in self.held.items():
+            taken, leaked = (taken + size, leaked) if address in results else (taken, leaked + size)
+            peak = max(peak, own_peak - taken)
+        return self.count - len(results), peak, leaked
 
 
 def release(address: int) -> bool:
@@ -49,27 +74,3 @@ def release(address: int) -> bool:
         return False
     _libc.free(address)
     return True
-
-
-@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
-def _allocate(size: int) -> int | None:
-    size = max(size, 1)
-    if address := _libc.malloc(size):
-        _live[address] = _thread.ledger.held[address] = size
-        _thread.ledger.events.append((address, size))
-    return address
-
-
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-def _free(address: int | None) -> None:
-    ledger = _thread.ledger
-    if address and not release(address):
-        ledger.bad_frees += 1
-    elif address in ledger.held:
-        ledger.events.append((address, -ledger.held.pop(address)))
-
-
-SYMBOLS = {
-    "_mlir_memref_to_llvm_alloc": ctypes.cast(_allocate, ctypes.c_void_p).value,
-    "_mlir_memref_to_llvm_free": ctypes.cast(_free, ctypes.c_void_p).value,
-}

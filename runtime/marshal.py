@@ -3,7 +3,7 @@
 import math
 import numbers
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,6 +15,9 @@ from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import CAPTURE, WRITE
 from .heap import release
 from .signature import Parameter
+
+REPEATS = "some of its elements are the same memory"
+_LARGEST = 1 << 62
 
 
 def word_count(parameter: Parameter) -> int:
@@ -88,17 +91,26 @@ def why_not_writable(value: ArrayLike, array: np.ndarray) -> str | None:
     return None
 
 
-def overlapping_pair(arrays: Mapping[int, np.ndarray], donated: Collection[int]) -> tuple[int, int] | None:
-    """A donated argument, and another that shares memory with it."""
+def repeats_elements(array: np.ndarray) -> bool:
+    """Whether two indices may lead to the same bytes, as in a broadcast."""
+    reach = array.itemsize
+    for stride, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape) if size > 1):
+        if stride < reach:
+            return bool(array.size)
+        reach += stride * (size - 1)
+    return False
+
+
+def overlapping_pairs(arrays: Mapping[int, np.ndarray], written: Collection[int]) -> Iterator[tuple[int, int]]:
+    """Each written argument with each other one that shares memory with it."""
     spans = sorted((*np.lib.array_utils.byte_bounds(array), i) for i, array in arrays.items() if array.size)
     reaching: list[tuple[int, int]] = []
     for start, stop, position in spans:
         reaching = [(end, other) for end, other in reaching if end > start]
         for _, other in reaching:
-            if (position in donated or other in donated) and np.shares_memory(arrays[position], arrays[other]):
-                return (position, other) if position in donated else (other, position)
+            if (position in written or other in written) and np.shares_memory(arrays[position], arrays[other]):
+                yield from (pair for pair in ((position, other), (other, position)) if pair[0] in written)
         reaching.append((stop, position))
-    return None
 
 
 @lru_cache(4096)
@@ -131,9 +143,12 @@ def _pack_any(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
     if array.ndim != len(parameter.shape) or any(n not in (None, got) for n, got in zip(parameter.shape, array.shape)):
         raise ValueError(f"expected the shape of {parameter.type}, got {array.shape}")
     given, refusal = array, why_not_writable(value, array) if mode & WRITE else None
-    if refusal and not mode & CAPTURE:  # Of a captured one we only know that it may be written.
-        raise ValueError(f"the function writes to it, but {refusal}")
+    if max(array.shape, default=0) >= _LARGEST:
+        raise ValueError(f"a dimension of {array.shape} is too large")
     if refusal or not _fits(parameter, array):
+        refusal = refusal or (REPEATS if mode & WRITE and repeats_elements(array) else None)
+        if refusal and not mode & CAPTURE:  # Of a captured one we only know that it may be written.
+            raise ValueError(f"the function writes to it, but {refusal}")
         array = _rearranged(parameter, array)
     offset = parameter.offset or 0
     base = array.ctypes.data - offset * array.itemsize

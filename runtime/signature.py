@@ -18,13 +18,14 @@ from ..dialect.bindings import (
     has_body,
     ir_of,
     is_private,
+    mark_arguments,
     signature_of,
     symbol_name,
 )
 from ..dialect.errors import BufplanError, place_of
 from ..dialect.handles import Operation, Type
 from ..dialect.layout import layout_of
-from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, ZERO_POINT, arena_argument, donations
+from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, WAS_TENSOR, ZERO_POINT, arena_argument, donations
 from ..dialect.polynomial import constant
 from ..dialect.types import is_memref, is_tensor
 from ..pipelines.arguments import Arguments
@@ -54,6 +55,8 @@ class Parameter:
     arena_offset: int | None = None
     scale: float | None = None
     zero_point: int | None = None
+    is_value: bool = False
+    """Whether it was a tensor, beside memrefs that may be written."""
 
     @classmethod
     def of(cls, type_: Type, function: Operation, pointer_width: int) -> Parameter:
@@ -85,6 +88,7 @@ def _described(parameter: Parameter, function: Operation, position: int, table: 
     name, dtype = argument_name(function, position, table), parameter.dtype
     if dtype.kind == "i" and argument_attribute(function, position, UNSIGNED, table) is not None:
         dtype = np.dtype(f"u{dtype.itemsize}")
+    parameter = replace(parameter, is_value=argument_attribute(function, position, WAS_TENSOR, table) is not None)
     return replace(parameter, dtype=dtype, name=name, arena_offset=offset, scale=scale, zero_point=zero_point)
 
 
@@ -154,9 +158,25 @@ def _export_only(root: Operation, names: Sequence[str]) -> None:
             op.attributes["sym_visibility"] = ir_of(op).StringAttr.get(visibility, op.context)
 
 
+def _mark_tensors(entry: Operation) -> None:
+    inputs = signature_of(entry)[0]
+    if any(map(is_memref, inputs)):
+        with entry.context:
+            mark_arguments(
+                entry, WAS_TENSOR, {i: ir_of(entry).UnitAttr.get() for i, t in enumerate(inputs) if is_tensor(t)}
+            )
+
+
+def before_planning(pointer_width: int) -> str:
+    """The passes that make a program safe to run."""
+    return f"legalize-layouts,spill-allocas,check-shapes{{pointer-width={pointer_width}}}"
+
+
 def prepare_entries(root: Operation, names: Sequence[str], arguments: Arguments, pointer_width: int = 64) -> None:
     """What comes before the plan, wherever we compile a program."""
     _export_only(root, names)
+    for name in names:
+        _mark_tensors(find_entry(root, name))
     run_pipeline(root, "symbol-dce,lower-tosa")
     arguments.apply(root)
-    run_pipeline(root, f"check-shapes{{pointer-width={pointer_width}}}")
+    run_pipeline(root, before_planning(pointer_width))

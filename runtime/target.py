@@ -179,6 +179,11 @@ class Target:
         return ALIGNMENT if self.core == "application" else self.vector_bits // 8
 
     @property
+    def widest_alignment(self) -> int:
+        """Of any scalar. The ABI of 32-bit x86 puts a double at any multiple of four."""
+        return 4 if re.match(r"i\d86", self.triple) else 8
+
+    @property
     def planning_options(self) -> str:
         """Of `bufplan-plan`."""
         sizes = f"pointer-width={self.pointer_width} vector-bits={self.vector_bits} alignment={self.alignment}"

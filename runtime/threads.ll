@@ -25,8 +25,8 @@ done:
 
 ; Each part has a status of its own. Of several that fail, any one is reported.
 define internal void @bufplan.part(ptr %job, i32 %part) {
-  %own = alloca i32
-  store i32 0, ptr %own
+  %own = alloca { i32, ptr }  ; No limit is known for this thread's stack.
+  store { i32, ptr } zeroinitializer, ptr %own
   %fields = load %job, ptr %job
   %function = extractvalue %job %fields, 0
   %arguments = extractvalue %job %fields, 1

@@ -71,12 +71,16 @@ class EmitLoops(Pass):
     """Turn linalg ops and copies on memrefs into scalar loops, nested in the order of their layout."""
 
     index_width: Literal[32, 64] = option(64, "bits in a loop counter")
+    trust_parallel: bool = option(
+        True, "take two arguments of an entry not to overlap in an op that is declared parallel"
+    )
 
     def run(self, program: Program) -> None:
         if expand_sums(program.root):
             program.changed()
         overlaps = Overlaps(program)
         for op, hazards in [(op, overlaps.hazards(op)) for op in structured_ops(program.root)]:
-            emit_loops(op, hazards, self.index_width)
+            trusted = hazards._replace(callers_duty=hazards.callers_duty and self.trust_parallel)
+            emit_loops(op, trusted, self.index_width)
             program.statistics["loop nests"] += 1
         program.changed()

@@ -32,7 +32,7 @@ from ..rewrite.arena_io import take_into_arena
 from ..rewrite.folds import keep_symbols_valid
 from ..rewrite.frees import normalize_frees, place_frees, tighten_heap
 from ..rewrite.signatures import lift_alloc, take_from_callers
-from ..rewrite.size_emitter import SizeEmitter
+from ..rewrite.size_emitter import SizeEmitter, check_bounds
 from ..rewrite.worker_arenas import block_size, limit_workers, make_share, scopes_by_depth
 
 
@@ -73,20 +73,11 @@ def _without_idle(problem: Demands, demands: list[Demand], lent: list[Placement]
     return [demand for demand in demands if demand.space != "0"]
 
 
-def _check_bounds(bounds: dict[Expr, int], emit: SizeEmitter) -> None:
-    for expr, limit in bounds.items():
-        b, (position, dimension) = emit.builder, expr.detail
-        what = f"argument {position}" if dimension is None else f"dimension {dimension} of argument {position}"
-        b.check(
-            b.compare("sle", emit(expr), b.constant(limit, expr.type)), f"{what} is above its declared bound of {limit}"
-        )
-
-
 def rewrite(problem: Demands, placements: list[Placement], with_colors: bool) -> None:
     function, snapshot = problem.function, problem.function.snapshot
     entry = Builder.at_start(function.handle)
     emit = SizeEmitter.inside(snapshot, entry)
-    _check_bounds({} if problem.scopes else problem.bounds, emit)
+    check_bounds({} if problem.scopes else problem.bounds, emit)
     for placement in placements:
         if placement.scope:
             block_size(problem, placement, placement.scope)  # That adds the condition that it does not overflow.
@@ -176,7 +167,7 @@ class PlanMemory(Pass):
             if placements or problem.bounds:
                 self._rewrite(problem, placements)
         elif bounds := SizeExpressions(function).bounds():
-            _check_bounds(bounds, SizeEmitter.inside(function.snapshot, Builder.at_start(function.handle)))
+            check_bounds(bounds, SizeEmitter.inside(function.snapshot, Builder.at_start(function.handle)))
             function.changed()
         if self.heap:
             tighten_heap(function)

@@ -9,8 +9,9 @@ from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.structured import Structured
 from ...dialect.traits import traits_of
-from ...dialect.types import is_tensor
+from ...dialect.types import is_tensor, static_bytes
 
+_LARGEST_SPLAT = 16 << 20  # Bytes. A larger constant of equal elements is filled by the call, and not stored.
 _NAMED_DIVISIONS = ("linalg.div", "linalg.div_unsigned", "linalg.elementwise")
 _SOFTMAX_SCRIPT = """
 module attributes {transform.with_named_sequence} {
@@ -107,12 +108,27 @@ def _elementwise(op: Operation) -> None:
     replace_op(op, generic.results)
 
 
-def _splat(op: Operation) -> None:
-    b, (scalar, *sizes) = Builder.before(op), op.operands
-    loops = [f"d{d}" for d in range(op.result.type.rank)]
-    fill, body, _ = b.generic([], [b.value("tensor.empty", sizes, op.result.type)], [loops], loops)
+def _filled(b: Builder, scalar: Value, sizes: Sequence[Value], type_: Type) -> Value:
+    loops = [f"d{d}" for d in range(type_.rank)]
+    fill, body, _ = b.generic([], [b.value("tensor.empty", sizes, type_)], [loops], loops)
     body.op("linalg.yield", [scalar])
-    replace_op(op, fill.results)
+    return fill.result
+
+
+def _splat(op: Operation) -> None:
+    scalar, *sizes = op.operands
+    replace_op(op, [_filled(Builder.before(op), scalar, sizes, op.result.type)])
+
+
+def _is_huge_splat(constant: Operation) -> bool:
+    is_huge = (static_bytes(constant.result.type) or 0) > _LARGEST_SPLAT
+    return is_huge and getattr(attribute(constant, "value"), "is_splat", False)
+
+
+def _fill(constant: Operation) -> None:
+    b, type_ = Builder.before(constant), constant.result.type
+    scalar = b.value("arith.constant", [], type_.element_type, value=constant.attributes["value"].get_splat_value())
+    replace_op(constant, [_filled(b, scalar, [], type_)])
 
 
 def _generalize_if_dynamic(op: Operation) -> None:
@@ -136,18 +152,23 @@ def _generalize(structured: Structured) -> None:
 
 _DECOMPOSITIONS = {
     **{"linalg.softmax": _softmax, "linalg.pack": _pack, "linalg.unpack": _unpack, "tensor.splat": _splat},
+    "arith.constant": _fill,
     **dict.fromkeys(("linalg.broadcast", "linalg.transpose", "linalg.reduce", "linalg.map"), _generalize_if_dynamic),
 }
 
 
-def _is_decomposed(name: str) -> bool:
-    return name in _DECOMPOSITIONS or (name.startswith(("arith.", "math.")) and name != "arith.constant")
+def _is_decomposed(op: Operation) -> bool:
+    is_on_tensors = len(op.results) and isinstance(op.results[0].type, ir_of(op).RankedTensorType)
+    return bool(is_on_tensors) and (op.name != "arith.constant" or _is_huge_splat(op))
+
+
+def _may_be_decomposed(name: str) -> bool:
+    return name in _DECOMPOSITIONS or name.startswith(("arith.", "math."))
 
 
 def decompose(program: Program) -> None:
-    ranked = ir_of(program.root).RankedTensorType
-    candidates = collect(program.root, _is_decomposed) if program.uses_tensors else ()
-    for op in (ops := [op for op in candidates if len(op.results) and isinstance(op.results[0].type, ranked)]):
+    candidates = collect(program.root, _may_be_decomposed) if program.uses_tensors else ()
+    for op in (ops := [*filter(_is_decomposed, candidates)]):
         _DECOMPOSITIONS.get(op.name, _elementwise)(op)
     if ops:
         program.changed()

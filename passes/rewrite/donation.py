@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from ...analysis.program import Function
+from ...analysis.sizes import SizeExpressions
 from ...analysis.snapshot import Op, ValueId
 from ...analysis.updates import chain_between, why_not_aliased
 from ...dialect.bindings import argument_attribute, ir_of, mark_arguments, signature_of
@@ -10,7 +11,9 @@ from ...dialect.builder import Builder
 from ...dialect.errors import BufplanError, remark
 from ...dialect.handles import Value
 from ...dialect.plan import DONATED, donations
+from ...dialect.semantics import WRITE
 from .frees import mark
+from .size_emitter import SizeEmitter
 
 _MARKS = ("bufferization.writable", "jax.buffer_donor")
 _ALIAS = "tf.aliasing_output"
@@ -111,3 +114,20 @@ def _copy_back(function: Function, end: Op) -> None:
         end.handle.operands[result] = (
             argument if argument.type == wanted else b.value("memref.cast", [argument], wanted)
         )
+
+
+def allocate_results_first(function: Function) -> None:
+    """Of a finished plan. The heap may have no room for a result, and no donated argument may have changed by then."""
+    snapshot, points_to, block = function.snapshot, function.points_to, function.snapshot.blocks[0]
+    states = [snapshot.arguments[position] for position in donations(function.handle)]
+    writes = (op.ancestor_in(block) for state in states for op, _, mode in points_to.uses_of(state) if mode & WRITE)
+    if (first := min(filter(None, writes), key=lambda op: op.position, default=None)) is None:
+        return
+    sizes, emit = SizeExpressions(function), SizeEmitter.inside(snapshot, Builder.before(first.handle))
+    for buffer, alloc in function.allocs.items():
+        is_late = buffer in points_to.returned and alloc.block is block and alloc.position > first.position
+        if is_late and all(size.known_at_entry for size in sizes.dynamic_extents(buffer)):
+            for position, size in enumerate(sizes.dynamic_extents(buffer)):
+                alloc.handle.operands[position] = emit(size)
+            alloc.handle.move_before(first.handle)
+    function.changed()

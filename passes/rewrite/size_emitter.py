@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...analysis.expressions import DIVISIONS, Expr, in_order
+from ...analysis.expressions import DIVISIONS, Expr, describe, in_order
 from ...analysis.program import Function
 from ...analysis.snapshot import Snapshot
 from ...dialect.builder import Builder, Index
@@ -68,6 +68,13 @@ class SizeEmitter:
             operands[1] = _safe_divisor(b, *operands, is_signed=expr.name.endswith("si"))
         attributes = {"predicate": expr.detail} if expr.name == "cmpi" else {}
         return b.value(f"arith.{expr.name}", operands, expr.type, **attributes)
+
+
+def check_bounds(bounds: Mapping[Expr, int], emit: SizeEmitter) -> None:
+    """Those that a function declares for its arguments."""
+    for expr, limit in bounds.items():
+        is_within = emit.builder.compare("sle", emit(expr), emit.builder.constant(limit, expr.type))
+        emit.builder.check(is_within, f"{describe(expr)} is above its declared bound of {limit}")
 
 
 class PolynomialEmitter:

@@ -67,6 +67,16 @@ def _own_results(function: Function, results: list[int]) -> None:
                 function.changed()
 
 
+def _in_a_state(function: Function, results: list[int]) -> list[int]:
+    """Those that may lie in an argument which is about to get a new value."""
+    snapshot, buffers = function.snapshot, function.points_to.buffers
+    states = {snapshot.arguments[i] for i, result in donations(function.handle).items() if result is not None}
+    returns = snapshot.named("func.return")
+    return [
+        result for result in results if any(not states.isdisjoint(buffers(end.operands[result])) for end in returns)
+    ]
+
+
 def _drop_alignment(function: Function) -> None:
     """Of the buffers that stand for tensors, but that upstream did not make."""
     for alloc in collect(function.handle, "memref.alloc"):
@@ -106,8 +116,8 @@ class Bufferize(Pass):
         for function in program.functions:
             mark_arguments(function.handle, _WRITABLE, dict.fromkeys(arguments[function.name]))
             aliased = set(donations(function.handle).values()).intersection(results[function.name])
-            if not has_io_in_arena(function.handle):
-                _own_results(function, [result for result in results[function.name] if result not in aliased])
+            others = [result for result in results[function.name] if result not in aliased]
+            _own_results(function, _in_a_state(function, others) if has_io_in_arena(function.handle) else others)
             if aliased:
                 return_in_arguments(function)
             if not self.aligned:

@@ -21,7 +21,7 @@ from ...dialect.plan import ARENA, FRONT, SLOT, Arena
 from ...pipelines.arguments import Arguments
 from ...pipelines.manager import run_pipeline
 from ...pipelines.trials import trial
-from ...runtime.signature import prepare_entries
+from ...runtime.signature import before_planning, prepare_entries
 
 _EXPLAINING = dict.fromkeys(("split-peak", "fit-memory"), "explain")
 
@@ -76,9 +76,7 @@ def prepared(source: Operation, request: Request) -> Operation:
         prepare_entries(root, request.entries, request.arguments, request.pointer_width)
     else:
         request.arguments.apply(root)
-        run_pipeline(
-            root, "" if is_planned(root) else f"lower-tosa,check-shapes{{pointer-width={request.pointer_width}}}"
-        )
+        run_pipeline(root, "" if is_planned(root) else f"lower-tosa,{before_planning(request.pointer_width)}")
     return root
 
 
