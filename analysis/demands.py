@@ -10,7 +10,7 @@ from ..dialect.bindings import constant_of, int_attribute
 from ..dialect.errors import BufplanError
 from ..dialect.handles import Location, Type
 from ..dialect.plan import MOVE, PINNED
-from ..dialect.polynomial import Size
+from ..dialect.polynomial import Size, substituted, symbols_of, typical
 from ..dialect.semantics import READ, WRITE
 from ..dialect.types import TYPICAL_SIZE, element_bytes, round_up, space_name, typical_count
 from ..dialect.units import Bytes
@@ -175,6 +175,12 @@ class Demands:
         """0 if the size of its elements is unknown."""
         element = element_bytes(self.function.snapshot.types[buffer].element_type, self.pointer_width) or 0
         return element * self.function.sizes.count(buffer)
+
+    def bytes_at(self, demand: Demand, scale: float) -> Bytes:
+        """Rounded up, where each number that only the run tells is that share of its typical value, and at least one."""
+        exact = self.exact_bytes(demand.sites[0]) if demand.dynamic else demand.size
+        size = typical(substituted(exact, {s: max(int(s.typical * scale), 1) for s in symbols_of(exact)}))
+        return Bytes(round_up(min(max(size, 1), 1 << (self.pointer_width - _HEADROOM)), self.alignment))
 
     def _pin(self, alloc: Op) -> int:
         pin = getattr(alloc.handle.attributes[PINNED], "value", None)

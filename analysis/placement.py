@@ -1,5 +1,6 @@
 """Decides which arena each demand goes into, and where."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from .expressions import Expr
 from .plannable import is_simple
 from .program import Function
 from .snapshot import Op, ValueId
-from .stacking import stack
+from .stacking import stack, stacked_height
 
 _GUEST_ORDERS: list[Callable[[Demand], tuple[int, int]]] = [
     lambda d: (-d.size, d.spans[0][0] - d.spans[-1][1]),
@@ -29,6 +30,8 @@ _GUEST_ORDERS: list[Callable[[Demand], tuple[int, int]]] = [
     lambda d: (-d.size, d.spans[0][0]),
 ]
 """Among guests of one size: the longest lives first, the last to die, or the first to be born."""
+_LENGTHS = (0, 1 / 64, 1 / 16, 1 / 4, 1, 4)
+"""At which stackings are compared, as shares of the typical one."""
 _LISTED = 8
 _MOST_WITH_ALTERNATIVES = 1000  # Demands. First fit may compare each pair.
 _CLOSE_ENOUGH = 0.01  # Above the lower bound. The last percent takes an exact search, and seconds.
@@ -191,6 +194,26 @@ def _solve(demands: list[Demand], granule: int, effort: str) -> Solution:
     return solution
 
 
+def _bottom_to_top(demands: list[Demand], offsets: list[int]) -> list[Demand]:
+    return [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)]
+
+
+def _stacking_order(problem: Demands, demands: list[Demand], offsets: list[int]) -> list[Demand]:
+    """That of the typical packing; or of one for the shortest call, if that is lower there and higher at no length."""
+    usual = _bottom_to_top(demands, offsets)
+    if all(demand.dynamic for demand in demands) or any(d.liveness or d.pin is not None for d in demands):
+        return usual
+    sizes = [{demand: problem.bytes_at(demand, scale) for demand in demands} for scale in _LENGTHS]
+    shortest = [replace(demand, size=sizes[0][demand]).buffer(problem.alignment) for demand in demands]
+    others = (
+        _bottom_to_top(demands, solve(shortest, effort="low").offsets),
+        sorted(usual, key=lambda d: bool(d.dynamic)),
+    )
+    heights = [[stacked_height(order, own) for own in sizes] for order in (usual, *others)]
+    no_higher = (pair for pair in zip(heights, (usual, *others)) if all(map(operator.le, pair[0], heights[0])))
+    return min(no_higher, key=lambda pair: pair[0])[1]
+
+
 def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: str) -> Placement:
     """One arena for demands of one memory space."""
     dynamic = next((demand for demand in demands if demand.dynamic), None)
@@ -216,7 +239,7 @@ def pack(problem: Demands, demands: list[Demand], capacity: int | None, effort: 
     alignment = max(problem.alignment, *(demand.alignment for demand in demands))
     placement = Placement(demands[0].type, size, alignment, dict(zip(demands, offsets)))
     if dynamic:
-        order = [demands[i] for i in sorted(range(len(demands)), key=offsets.__getitem__)]
+        order = _stacking_order(problem, demands, offsets)
         stacked, placement.size = stack(problem.bytes, order, alignment)
         placement.offsets.update(stacked)
     return placement

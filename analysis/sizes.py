@@ -87,6 +87,9 @@ class SizeExpressions:
     def define(self, value: ValueId, number: Expr) -> None:
         self._numbers[value] = number
 
+    def define_extents(self, value: ValueId, extents: Iterable[Expr]) -> None:
+        self._extents.update(((value, dimension), extent) for dimension, extent in enumerate(extents))
+
     def _fold(self, name: str, operands: Sequence[Expr]) -> Expr | None:
         if name not in _FOLDS:
             return None

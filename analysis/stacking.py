@@ -1,7 +1,9 @@
 """Offsets for sizes that are known only at run time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from ..dialect.types import round_up
 from .byte_counts import ByteCounts
@@ -23,6 +25,16 @@ def _highest(heights: Iterable[Height]) -> Height:
         return low != high and merged[low] <= merged[high] and all(low.count(t) <= high.count(t) for t in low)
 
     return {key: constant for key, constant in merged.items() if not any(is_below(key, other) for other in merged)}
+
+
+def stacked_height(order: list[Demand], sizes: Mapping[Demand, int]) -> int:
+    """What `stack` comes to at some sizes."""
+    skyline = np.zeros(max(upper for demand in order for _, upper in demand.spans), np.float64)
+    for demand in order:
+        top = max(skyline[lower:upper].max() for lower, upper in demand.spans) + sizes[demand]
+        for lower, upper in demand.spans:
+            skyline[lower:upper] = top
+    return int(skyline.max())
 
 
 def stack(counts: ByteCounts, order: list[Demand], step: int) -> tuple[dict[Demand, int | Expr], int | Expr]:

@@ -57,11 +57,14 @@ class TensorGraph:
             for value in self._snapshot.inputs_of(op):
                 self._take_from_outside(value)
         nodes = [node for op in block.ops if (node := self._read(op))]
-        self._weigh_for_other_lengths()
+        self._weigh_for_other_lengths({node.output for node in nodes if node.tasks})
         self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent or in_arena else nodes)
 
-    def _weigh_for_other_lengths(self) -> None:
-        """What does not grow with the arguments fills a short call, and what grows fastest a long one."""
+    def _weigh_for_other_lengths(self, in_tiles: set[Tensor]) -> None:
+        """What does not grow with the arguments fills a short call, and what grows fastest a long one.
+
+        Only what can be made `in_tiles` counts as in a short call. Or one more such tensor would outweigh all growth.
+        """
         temporaries = [tensor for tensor in self.roots if tensor.bytes]
         growing = {
             t for t in temporaries if not isinstance(t.count, int) and not self._sizes.algebra.is_bounded(t.count)
@@ -69,7 +72,7 @@ class TensorGraph:
         for tensor in growing:
             tensor.degree = len(terms_of(tensor.count)[0][0])
             tensor.bytes *= LONGER ** (tensor.degree - 1)
-        if growing and (fixed := [tensor for tensor in temporaries if tensor not in growing]):
+        if growing and (fixed := [tensor for tensor in temporaries if tensor in in_tiles - growing]):
             weight = 1 + _SHRINKS * max(t.bytes for t in growing) // max(t.bytes for t in fixed)
             for tensor in fixed:
                 tensor.weight = min(weight, _LONG_TO_SHORT)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from .bindings import argument_attribute, attribute, int_attribute, ir_of, mark_arguments, module_of
+from .bindings import argument_attribute, attribute, attributes_of, int_attribute, ir_of, mark_arguments, module_of
 from .builder import Builder, Index
 from .errors import BufplanError
-from .handles import Context, Operation, Type, Value
+from .handles import Attribute, Context, Operation, Type, Value
 from .types import is_identity, static_bytes
 from .units import Bytes
 
@@ -55,6 +55,9 @@ NAME, SCALE, ZERO_POINT = "bufplan.name", "bufplan.scale", "bufplan.zero_point"
 """On an argument or a result: what the header says of it."""
 DIMENSIONS, UNSIGNED = "bufplan.dimensions", "bufplan.unsigned"
 """On those too: the names of its dynamic dimensions; and that its signless integers are unsigned to a caller."""
+
+_ALLOC_ATTRIBUTES = ("alignment", "operandSegmentSizes")
+_SLOT_ATTRIBUTES = ("alignment", "offset", "members", "pool", "reserved", "color", "shifted")
 
 _IRDL = """
 irdl.dialect @bufplan {
@@ -202,6 +205,8 @@ class Slot:
     """The bytes set aside, if the type does not tell and they are known."""
     color: str | None = None
     """Slots of different colours share no bytes."""
+    foreign: Mapping[str, Attribute] = field(default_factory=dict)
+    """The attributes that its alloc had from another tool."""
 
     def starts(self, builder: Builder) -> list[Index]:
         """Where each member lies in the arena."""
@@ -209,6 +214,7 @@ class Slot:
 
     def create(self, builder: Builder, type_: Type) -> Value:
         attributes = {
+            **{name: value for name, value in self.foreign.items() if name not in _SLOT_ATTRIBUTES},
             "offset": self.offsets[0],
             "alignment": self.alignment,
             "members": list(self.offsets[1:]) or None,
@@ -238,7 +244,8 @@ class Slot:
             raise BufplanError("a slot has the identity layout, and its arena is a memref of i8 of rank 1", op.location)
         pool, reserved = (None if attr is None else attr.value for attr in (pool, reserved))
         run_time, color = (rest[:sizes], rest[sizes:shifts], rest[shifts:]), attribute(op, "color")
-        return cls(arena, offsets, _alignment(op), *run_time, pool, reserved, None if color is None else str(color))
+        name = None if color is None else str(color)
+        return cls(arena, offsets, _alignment(op), *run_time, pool, reserved, name, foreign_attributes(op))
 
 
 def declare_arena_argument(function: Operation, alignment: int, pointer_width: int) -> None:
@@ -246,6 +253,14 @@ def declare_arena_argument(function: Operation, alignment: int, pointer_width: i
     builder = Builder.at_start(function)
     facts = {"alignment": builder.attr(alignment), "pointer_width": builder.attr(pointer_width)}
     mark_arguments(function, ARENA_ARGUMENT, {-1: builder.ir.DictAttr.get(facts)})
+
+
+def foreign_attributes(op: Operation) -> dict[str, Attribute]:
+    """Those of an alloc or a slot that another tool has put there. Allocs on which they differ are not merged."""
+    own = _ALLOC_ATTRIBUTES if op.name != SLOT else _SLOT_ATTRIBUTES
+    return {
+        name: value for name, value in attributes_of(op).items() if name not in own and not name.startswith("bufplan.")
+    }
 
 
 def has_io_in_arena(function: Operation) -> bool:

@@ -50,6 +50,30 @@ def _starts(block: Block) -> list[Op]:
     return starts
 
 
+def _keeps_its_shape(snapshot: Snapshot, loop: Op, position: int) -> bool:
+    """Whether a loop yields an update of what it got, on every way."""
+    if loop.name == "scf.forall":
+        return True
+    body, seen = loop.regions[0][0], set[ValueId]()
+    carried, pending = body.arguments[position - len(loop.results)], [body.ops[-1].operands[position]]
+    while pending:
+        if (value := pending.pop()) == carried or value in seen:
+            continue
+        seen.add(value)
+        if (op := snapshot.defining_op(value)) is None:
+            return False
+        result = op.results.index(value)
+        if op.traits.chooses:
+            pending += (region[0].ops[-1].operands[result] for region in op.regions)
+        elif op.semantics.regions == "repeat" and _keeps_its_shape(snapshot, op, result):
+            pending.append(op.initial_value(result))
+        elif (source := op.operands[0] if op.traits.casts else op.destination(result)) is not None:
+            pending.append(source)
+        else:
+            return False
+    return True
+
+
 class Checks:
     def __init__(self, function: Function, pointer_width: int) -> None:
         opened = _WithOpenBodies(function.program, function.handle)
@@ -100,7 +124,9 @@ class Checks:
         prover, sizes, is_first = self._prover, self.sizes, region is op.regions[0]
         self._counters[op] = [] if op.name in _RUN_ONCE else counters_of(op, sizes)
         self._assume_counting(self._counters[op] or ())
-        if op.name == "scf.if":
+        if op.name in ("scf.for", "affine.for", "scf.forall"):
+            self._define_carried(op)
+        elif op.name == "scf.if":
             prover.assume(sizes.number(op.operands[0]), is_first)
         elif op.name == "affine.if":
             prover.assume(self._affine_condition(op), is_first)
@@ -111,13 +137,21 @@ class Checks:
             for argument, operand in zip(region[0].arguments[:inputs], op.operands):
                 self._assume_element(argument, operand)
 
+    def _define_carried(self, loop: Op) -> None:
+        """What a loop only updates keeps the sizes that it came with."""
+        arguments = loop.regions[0][0].arguments
+        for position, result in enumerate(loop.results):
+            if self.snapshot.shape(result) and _keeps_its_shape(self.snapshot, loop, position):
+                for value in (result, arguments[position - len(loop.results)]):
+                    self.sizes.define_extents(value, self.sizes.extents(loop.initial_value(position)))
+
     def _assume_counting(self, counters: Sequence[Counter]) -> None:
         for index, lower, upper, step in counters:
             self._prover.assume(self.sizes.compare("sge", index, lower))
             self._prover.assume(self.sizes.compare("slt", index, upper))
-            if None not in (lower.constant, upper.constant) and (step.constant or 0) > 1:
-                if values := range(lower.detail, upper.detail, step.detail):
-                    self._prover.assume_within(index, Interval(values[0], values[-1]))
+            is_static = None not in (lower.constant, upper.constant) and (step.constant or 0) > 1
+            if is_static and (values := range(lower.detail, upper.detail, step.detail)):
+                self._prover.assume_within(index, Interval(values[0], values[-1]))
 
     def _affine_condition(self, op: Op) -> Expr:
         """The bindings cannot open the attribute of a set, so its text is read as that of a map."""

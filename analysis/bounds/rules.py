@@ -96,7 +96,10 @@ class Rules:
     def _no_overflow(self, arithmetic: Expr) -> Need:
         """Later passes take the sums and products that give a size for polynomials."""
         sizes, make, (a, b) = self._sizes, self._sizes.make, arithmetic.operands
-        if arithmetic.name == "muli":
+        if arithmetic.name == "muli" and (factor := a.constant or b.constant):
+            other, most = b if a.constant else a, ((1 << self._pointer_width - 1) - 1) // abs(factor)
+            exact = sizes.all_of([sizes.compare("sge", other, -most), sizes.compare("sle", other, most)])
+        elif arithmetic.name == "muli":
             exact = sizes.any_of([sizes.compare("eq", a, 0), sizes.compare("eq", make("divsi", arithmetic, a), b)])
         else:
             signs = make("xori", a, arithmetic), make("xori", b, arithmetic if arithmetic.name == "addi" else a)

@@ -17,12 +17,13 @@ from ...analysis.reuse_candidates import Candidates
 from ...analysis.reuse_peak import within_peak
 from ...analysis.snapshot import ValueId
 from ...dialect.builder import Builder
+from ...dialect.plan import foreign_attributes
 from .._base import Pass, option, register_pass
 from ..rewrite.erasing import keep_alignment
 
 
 def compatible_classes(function: Function) -> list[list[ValueId]]:
-    """The allocs that may merge at all, in classes of the same type, operands, task and way of being freed."""
+    """The allocs that may merge at all, in classes of the same type, operands, attributes, task and way of being freed."""
     points_to = function.points_to
     classes: dict[Hashable, list[ValueId]] = defaultdict(list)
     for buffer, op in function.allocs.items():
@@ -31,7 +32,8 @@ def compatible_classes(function: Function) -> list[list[ValueId]]:
         frees = points_to.frees.get(buffer, [])
         plain = all(f.name == "memref.dealloc" and f.operands == [buffer] and f.block is op.block for f in frees)
         if plain and len(frees) <= 1 and buffer not in points_to.pinned:
-            key = id(function.snapshot.types[buffer]), tuple(op.operands), op.block.concurrent, len(frees)
+            marks = frozenset(foreign_attributes(op.handle).items())
+            key = id(function.snapshot.types[buffer]), tuple(op.operands), marks, op.block.concurrent, len(frees)
             classes[key].append(buffer)
     return [buffers for buffers in classes.values() if len(buffers) > 1]
 

@@ -27,7 +27,7 @@ from ...dialect.plan import (
     has_io_in_arena,
 )
 from ...dialect.types import byte_buffer_type
-from .._base import Pass, option, register_pass
+from .._base import Pass, option, register_pass, run_upstream
 from ..rewrite.arena_io import publish_offsets
 from ..rewrite.moves import lower_move
 from ..rewrite.sanitizer import sanitize
@@ -90,7 +90,8 @@ def _lower_slots(function: Function, barriers: _Barriers) -> None:
         if op.results[0] in exposed or slot.pool is not None:
             source, offset = tail_from(offset), 0
         marks = {WAS_SLOT: b.ir.UnitAttr.get()} if is_dynamic and source == slot.arena else {}
-        replace_op(op.handle, [b.value("memref.view", [source, b.materialize(offset), *slot.sizes], type_, **marks)])
+        view = b.op("memref.view", [source, b.materialize(offset), *slot.sizes], [type_], {**slot.foreign, **marks})
+        replace_op(op.handle, view.results)
     barriers.sizes.clear()  # The arenas are about to be erased.
 
 
@@ -149,7 +150,10 @@ class LowerPlan(Pass):
                 publish_offsets(function)
             if self.sanitize:
                 sanitize(function, self.guard)
+            shares_bytes = function.holds("affine.for", "affine.parallel") and len(function.snapshot.named(SLOT)) > 1
             self._lower(function, barriers)
+            if shares_bytes:  # Upstream's affine passes take two views of the same bytes for distinct buffers.
+                run_upstream(Program(function.handle), "lower-affine")
             function.changed()
         for op in collect(program.root, MOVE, SHARE, KEEP):
             if op.name == MOVE:

@@ -1,6 +1,6 @@
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ...analysis.demands import Demand, Demands
@@ -23,6 +23,7 @@ from ...dialect.plan import (
     Slot,
     create_arena,
     declare_arena_argument,
+    foreign_attributes,
     has_io_in_arena,
 )
 from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
@@ -107,7 +108,9 @@ def rewrite(problem: Demands, placements: list[Placement], with_colors: bool) ->
             reserved = None if exact else first.size
             color = str(problem.liveness.color(site)) if with_colors else None
             place = Slot(arena, fixed, first.alignment, list(alloc.operands), shifts, held, first.pool, reserved, color)
-            slot = place.create(builder, in_space_of(placement.like, wanted))
+            slot = replace(place, foreign=foreign_attributes(alloc)).create(
+                builder, in_space_of(placement.like, wanted)
+            )
             slots[alloc] = slot if slot.type == wanted else builder.value("memref.memory_space_cast", [slot], wanted)
     for alloc, slot in slots.items():
         replace_op(alloc, [slot])

@@ -27,7 +27,7 @@ from ...analysis.storage import (
     states_of,
 )
 from ...dialect.layout import Layout, moved
-from ...dialect.plan import WAS_FREED
+from ...dialect.plan import WAS_FREED, foreign_attributes
 from ...dialect.polynomial import Size, at_most, is_natural, typical
 from ...dialect.semantics import READ
 from .erasing import erase_unused
@@ -170,11 +170,22 @@ class _Moves:
         if not target or not target.storage.is_writable or op in self.hoisted or op in self.stale:
             return
         for source in (self._side(op, i) for i in inputs):
-            if source and source.storage is not target.storage and self._is_alone(source) and self._is_alone(target):
+            if (
+                source
+                and self._may_share(source.storage, target.storage)
+                and all(map(self._is_alone, (source, target)))
+            ):
                 guest, host = (source, target) if forward else (target, source)
                 is_whole = guest.storage.movable and guest.walk.covers(guest.storage.count)
                 if is_whole and (self._move_forward if forward else self._move_back)(op, guest, host):
                     return
+                if not is_whole and not forward and self._move_over(op, guest, host):
+                    return
+
+    @staticmethod
+    def _may_share(a: Storage, b: Storage) -> bool:
+        marks = (foreign_attributes(storage.alloc.handle) if storage.alloc else {} for storage in (a, b))
+        return a is not b and next(marks) == next(marks)
 
     def _is_alone(self, side: _Side) -> bool:
         """Whether each iteration touches only its own element of the walk, and writes it only through this side."""
@@ -270,6 +281,34 @@ class _Moves:
             blocked = any(access.writes for access in home.between(now.after, death, host.walk))
         layouts = None if blocked else self._new_layouts(guest, host)
         return layouts is not None and self._move(op, guest, host, layouts)
+
+    def _move_over(self, op: Op, guest: _Side, host: _Side) -> bool:
+        """A buffer that is put together of another's parts, each at the place that it had, is that other one."""
+        own, home = guest.storage, host.storage
+        if not (own.movable and home.alloc and home.is_writable and own.count == home.count and home.birth < own.birth):
+            return False
+        idle = {access.op for access in own.accesses if self._copies_in_place(access, home)}
+        if op not in idle:
+            return False
+        for access in own.accesses:
+            later = home.between(access.time, home.death, access.view.hull)
+            changes = access.writes and access.op not in idle
+            if any(changes or old.writes for old in later if old.view.meets(access.view.layout)):
+                return False
+        layouts = {view: _Moved(view.layout, view.hull) for view in own.views}
+        if not self._is_computed_in_time(own, home, layouts) or not self._move(op, guest, host, layouts):
+            return False
+        for copy in sorted(idle, key=lambda copy: copy.point):
+            self.stale[copy], self.accesses[copy, 1].writes = None, False
+        return True
+
+    def _copies_in_place(self, write: Access, source: Storage) -> bool:
+        """Whether it is that of a copy of the block, which reads the same elements of the source."""
+        op, structured = write.op, self.function.structured.get(write.op)
+        if not (write.writes and op.block is self.block and structured and structured.is_copy) or op in self.hoisted:
+            return False
+        read, written = self._side(op, 0), self._side(op, 1)
+        return bool(read and written and read.storage is source and read.walk == written.walk)
 
     def _is_measured(self, view: View) -> bool:
         return any(user.traits.measures for user in self.snapshot.users[view.value])

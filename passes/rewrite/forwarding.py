@@ -4,7 +4,7 @@ from ...analysis.dominance import scope_of
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Op, ValueId
 from ...dialect.builder import replace_op
-from ...dialect.plan import OWNED, PINNED
+from ...dialect.plan import OWNED, PINNED, foreign_attributes
 from .erasing import erase_unused, keep_alignment
 from .folds import fold_upstream
 from .frees import BufferRewrite
@@ -29,7 +29,7 @@ def _twin_allocs(function: Function, branch: Op, result: int) -> list[Op]:
         alloc for end in ends if (alloc := function.allocs.get(end.operands[result])) and alloc.block is end.block
     ]
     is_each = len(allocs) == len(ends) and all(end.operands.count(end.operands[result]) == 1 for end in ends)
-    kinds = {(*alloc.operands, OWNED in alloc.handle.attributes) for alloc in allocs}
+    kinds = {(*a.operands, OWNED in a.handle.attributes, *foreign_attributes(a.handle).items()) for a in allocs}
     is_pinned = any(PINNED in alloc.handle.attributes for alloc in allocs)
     return allocs if is_each and len(allocs) > len(kinds) == 1 and not is_pinned else []
 

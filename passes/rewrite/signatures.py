@@ -8,7 +8,7 @@ from ...analysis.snapshot import ValueId
 from ...dialect.bindings import attribute, attributes_of, body_of, ir_of, signature_of, types_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Type, Value
-from ...dialect.plan import OWNED, PINNED
+from ...dialect.plan import OWNED, PINNED, foreign_attributes
 from ...dialect.types import is_identity
 from .frees import mark
 from .size_emitter import SizeEmitter
@@ -28,7 +28,7 @@ def returned_alloc(function: Function, result: int) -> ValueId | None:
 def lift_alloc(function: Function, alloc: Operation, sizes: Sequence[Expr], result: int | None = None) -> None:
     """Turns an alloc, whose dynamic sizes these are, into a new last argument."""
     kept = {name: value for name, value in attributes_of(alloc).items() if name in ("alignment", PINNED)}
-    replace_op(alloc, [take_from_callers(function, alloc.result.type, sizes, kept, result)])
+    replace_op(alloc, [take_from_callers(function, alloc.result.type, sizes, kept | foreign_attributes(alloc), result)])
 
 
 def take_from_callers(
