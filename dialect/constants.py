@@ -74,12 +74,10 @@ def floats_of(value: Value) -> np.ndarray | None:
 def shared_constant(b: Builder, array: np.ndarray, type_: Type, name: str) -> Value:
     """One of many floats uses the array's own memory, if that is dense. So the array must not change meanwhile."""
     dense = np.require(array, requirements=["C", "A"])
-    if dense.size < _LEAST_SHARED or not isinstance(type_.element_type, b.ir.FloatType):
-        bits = (
-            dense
-            if dense.dtype == bool
-            else dense.reshape(-1).view(f"u{dense.itemsize}" if dense.itemsize <= 8 else "u8")
-        )
+    if dense.dtype == bool:
+        contents = b.ir.DenseElementsAttr.get(dense, shape=list(type_.shape))
+    elif dense.size < _LEAST_SHARED or not isinstance(type_.element_type, b.ir.FloatType):
+        bits = dense.reshape(-1).view(f"u{min(dense.itemsize, 8)}")
         contents = b.ir.DenseElementsAttr.get(bits, type=type_.element_type, shape=list(type_.shape))
     else:
         data, key = dense.reshape(-1).view(np.uint8), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)

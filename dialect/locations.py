@@ -20,6 +20,11 @@ def layer_location(context: Context, layer: str, file: str, number: int) -> Loca
     return location.name(layer, location.file(f"{file} ({layer})", number, 0, context), context)
 
 
+def layer_place(layer: str, file: str, number: int) -> str:
+    """How a diagnostic shows such a location."""
+    return f"{file} ({layer}):{number}:0"
+
+
 def layer_of(location: Location) -> str | None:
     """The outermost name in it."""
     strings = _STRING.findall(_METADATA.sub("", str(location)))

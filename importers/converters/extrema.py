@@ -12,8 +12,9 @@ from ...dialect.bindings import collect, constant_of, defining_op, has_uses
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Value
 
-_OGT, _OLT, _ORDERED, _UGT, _UGE, _ULT, _ULE = 2, 4, 7, 9, 10, 11, 12
-"""Predicates of `arith.cmpf`."""
+_OGT, _OLT, _ORDERED, _UGT, _ULT = 2, 4, 7, 9, 11
+"""Predicates of `arith.cmpf`. Each is followed by the one that takes in equality."""
+_GREATER, _LESS = (_OGT, _OGT + 1, _UGT, _UGT + 1), (_OLT, _OLT + 1, _ULT, _ULT + 1)
 _EXTREMA = ("arith.maximumf", "arith.minimumf")
 
 
@@ -24,9 +25,11 @@ def _is_a_number(value: Value) -> bool:
 
 
 def _repair_extremum(test: Operation, select: Operation) -> None:
+    """The comparison is right as it is if the arm that it never takes for a NaN cannot be one."""
     predicate, (first, second), (_, taken, other) = test.attributes["predicate"].value, test.operands, select.operands
-    if predicate in (_UGT, _UGE, _ULT, _ULE) and {taken, other} == {first, second} and not _is_a_number(other):
-        is_maximum = (predicate in (_UGT, _UGE)) == (taken == first)
+    passed_over = other if predicate > _ORDERED else taken
+    if predicate in _GREATER + _LESS and {taken, other} == {first, second} and not _is_a_number(passed_over):
+        is_maximum = (predicate in _GREATER) == (taken == first)
         replace_op(select, [Builder.before(select).value(_EXTREMA[not is_maximum], [first, second])])
 
 

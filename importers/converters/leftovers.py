@@ -189,12 +189,22 @@ _LOWERINGS = {
 }
 
 
+def _unwrap_scalars(root: Operation) -> None:
+    """In the body of a reduction, each scalar is put into a tensor and taken out again."""
+    for op in collect(root, "tensor.extract"):
+        if (maker := defining_op(op.operands[0])) and maker.name == "tensor.from_elements" and len(op.operands) == 1:
+            replace_op(op, listed(maker.operands))
+    for op in (op for op in collect(root, "tensor.from_elements") if not has_uses(op.result)):
+        op.erase()
+
+
 def lower_leftovers(root: Operation) -> None:
     """Inner ops go first, so that each region is lowered by the time it is copied."""
     for op in collect(root, "linalg.generic") if collect(root, lambda name: name.startswith("stablehlo.")) else ():
         _on_scalars(op)
     for op in collect(root, *_LOWERINGS):
         _LOWERINGS[op.name](op)
+    _unwrap_scalars(root)
     for op in collect(root, lambda name: name.startswith(_FOREIGN) and not name.endswith((".return", ".yield"))):
         if op.name != "ml_program.global":
             raise BufplanError(f"cannot lower '{op.name}'", op.location)

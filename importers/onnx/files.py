@@ -2,6 +2,9 @@
 
 import math
 import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -11,15 +14,35 @@ from torch_mlir.extras import onnx_importer
 from ...dialect.bindings import collect
 from ...dialect.errors import BufplanError, first_line
 from ...dialect.handles import Module
-from ...dialect.locations import layer_location
+from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context
 from ..entry import Port, Weight, bind_weights, describe, entry_of
 from ..job import Job
+from .functions import inline_definition
+from .repairs import repair
+from .rewriting import Refusal, graphs_in, rewrite
+from .wide_types import UNSIGNED, compute_in_wide_types
 
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
 _OLDEST_OPSET = 17  # The converter's patterns start from recent versions of each op.
 _MOST_INLINE = 64  # Elements. A smaller constant may be a shape or a scale, which the converter must see.
-_UNSIGNED = (onnx.TensorProto.UINT8, onnx.TensorProto.UINT16, onnx.TensorProto.UINT32, onnx.TensorProto.UINT64)
+_CANNOT_LOWER = re.compile(r"^cannot lower '[^']*'(: )?")
+
+
+class _Node(NamedTuple):
+    """One of the user's."""
+
+    op: str
+    layer: str
+    number: int
+    file: str
+
+    @property
+    def place(self) -> str:
+        return layer_place(self.layer, self.file, self.number)
+
+    def refusal(self, reason: str) -> BufplanError:
+        return BufplanError(f"cannot lower 'onnx.{self.op}'{reason and ': '}{reason}", self.place)
 
 
 def _take_weights(graph: onnx.GraphProto, folder: str) -> list[Weight]:
@@ -57,7 +80,7 @@ def _fix_shapes(graph: onnx.GraphProto, job: Job) -> None:
 
 def _port(value: onnx.ValueInfoProto) -> Port:
     type_ = value.type.tensor_type
-    return Port(value.name, [dimension.dim_param for dimension in type_.shape.dim], type_.elem_type in _UNSIGNED)
+    return Port(value.name, [dimension.dim_param for dimension in type_.shape.dim], type_.elem_type in UNSIGNED)
 
 
 def _read(data: bytes, job: Job) -> tuple[onnx.ModelProto, list[Weight]]:
@@ -73,23 +96,60 @@ def _read(data: bytes, job: Job) -> tuple[onnx.ModelProto, list[Weight]]:
         raise BufplanError(f"cannot read the weights: {error}", job.name) from None
 
 
-def _as_torch_dialect(model: onnx.ModelProto, file: str) -> ir.Module:
-    if any(opset.domain in ("", "ai.onnx") and opset.version < _OLDEST_OPSET for opset in model.opset_import):
+def _named(model: onnx.ModelProto, file: str) -> dict[str, _Node]:
+    """Gives each node a name of its own, which the converter puts into its location."""
+    nodes: dict[str, _Node] = {}
+    for node in (node for graph in graphs_in(model.graph) for node in graph.node):
+        layer = node.name or next(filter(None, node.output), node.op_type)
+        node.name = layer if layer not in nodes else f"{layer} #{len(nodes) + 1}"
+        nodes[node.name] = _Node(node.op_type, layer, len(nodes) + 1, file)
+    return nodes
+
+
+def _legalized(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A definition may hold an op that has one too."""
+    opsets = [opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")]
+    if not opsets:
+        model.opset_import.append(onnx.helper.make_opsetid("", _OLDEST_OPSET))
+    elif min(opsets) < _OLDEST_OPSET:
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    for rule in (inline_definition, inline_definition, repair, compute_in_wide_types):
+        model = rewrite(model, rule)
+    return model
+
+
+def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> ir.Module:
     model.graph.name = "main"
-    for node in model.graph.node:
-        node.name = node.name or node.output[0]
     context = new_context()
     info = onnx_importer.ModelInfo(model)
     module = info.create_module(context)
     onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
-    numbers = {node.name: number for number, node in enumerate(model.graph.node, 1)}
     for op in collect(module.operation, bool):
-        if isinstance(op.location, ir.NameLoc):
-            name = op.location.name_str
-            op.location = layer_location(context, name, file, numbers.get(name, 0))
+        if isinstance(op.location, ir.NameLoc) and (node := nodes.get(op.location.name_str)):
+            op.location = layer_location(context, node.layer, node.file, node.number)
     return module
+
+
+def _converted(model: onnx.ModelProto, job: Job) -> Module:
+    """An error names the model's own op, whatever that has become."""
+    nodes = _named(model, job.name)
+    try:
+        imported = _as_torch_dialect(_legalized(model), nodes)
+    except Refusal as refusal:
+        raise nodes[refusal.node.name].refusal(str(refusal)) from None
+    except Exception as error:
+        reason = first_line(error) or type(error).__name__
+        if len(nodes) == 1:
+            raise next(iter(nodes.values())).refusal(reason) from None
+        raise BufplanError(f"cannot import the model: {reason}", job.name) from None
+    try:
+        return lower_torch(imported, _TO_BACKEND, job)
+    except BufplanError as error:
+        place = error._diagnostics[0].place
+        if (node := next((node for node in nodes.values() if node.place == place or len(nodes) == 1), None)) is None:
+            raise
+        raise node.refusal(_CANNOT_LOWER.sub("", error.message)) from None
 
 
 def import_onnx(data: bytes, job: Job) -> Module:
@@ -97,11 +157,7 @@ def import_onnx(data: bytes, job: Job) -> Module:
     model, weights = _read(data, job)
     _fix_shapes(model.graph, job)
     job.progress("converting the model")
-    try:
-        imported = _as_torch_dialect(model, job.name)
-    except Exception as error:
-        raise BufplanError(f"cannot import the model: {first_line(error)}", job.name) from None
-    module, count = lower_torch(imported, _TO_BACKEND, job), len(model.graph.input) - len(weights)
+    module, count = _converted(model, job), len(model.graph.input) - len(weights)
     with job.context, module.operation.location:
         bind_weights(entry_of(module), dict(enumerate(weights, count)))
         describe(entry_of(module), [*map(_port, model.graph.input[:count])], [*map(_port, model.graph.output)])

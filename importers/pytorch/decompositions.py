@@ -3,6 +3,7 @@
 Each of ours may return `NotImplemented`, which keeps the op.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -17,7 +18,7 @@ Decomposition = Callable[..., Any]
 aten = torch.ops.aten
 
 _BY_PYTORCH = """
-isclose logaddexp logaddexp2 linspace var_mean std_mean _softmax_backward_data
+isclose logaddexp logaddexp2 var_mean std_mean _softmax_backward_data
 """
 """PyTorch's own decompositions of these are right."""
 _OURS: dict[Any, Decomposition] = {}
@@ -86,3 +87,22 @@ def _divide(a: Any, b: Any, *, rounding_mode: str | None) -> Any:
 def _softmax(x: Tensor, dim: int, half_to_float: bool) -> Any:
     """The converter never ends on a scalar."""
     return NotImplemented if x.ndim else (x - x).exp()
+
+
+@_decomposes(*(getattr(aten.linspace, name) for name in ("default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")))
+def _linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+    """Each half counts from its own end. For integers, PyTorch first rounds both ends."""
+    dtype = dtype or torch.get_default_dtype()
+    first, last = ((x if isinstance(x, Tensor) else torch.full((), x, dtype=torch.float64)) for x in (start, end))
+    first, last, at = first.to(dtype).double(), last.to(dtype).double(), torch.arange(steps, dtype=torch.float64)
+    step = (last - first) / max(steps - 1, 1)
+    return torch.where(at < max(steps // 2, 1), first + step * at, last - step * (steps - 1 - at)).to(dtype)
+
+
+@_decomposes(aten.gelu.default)
+def _gelu(x: Tensor, *, approximate: str = "none") -> Any:
+    """The converter's `tanh` form takes 22/7 for pi."""
+    if approximate != "tanh":
+        return NotImplemented
+    wide = _in_f32(x)
+    return (0.5 * wide * (1 + torch.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide * wide * wide)))).to(x.dtype)

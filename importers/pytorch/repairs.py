@@ -34,7 +34,21 @@ def _shift(emit: Rewriter) -> Node | None:
     return emit(aten.bitwise_right_shift.Tensor, tensor, emit(aten.where.ScalarOther, fits, amount, most))
 
 
+def _range(emit: Rewriter) -> Node | None:
+    """The converter works out the length in the type of the elements, and leaves a negative one as it is."""
+    example, given = emit.node.meta["val"], emit.node.args
+    if not isinstance(length := example.shape[0], int) or any(isinstance(number, Node) for number in given):
+        return None
+    start, step = given[0] if len(given) > 1 else 0, given[2] if len(given) > 2 else 1
+    wide = torch.float64 if example.is_floating_point() else torch.int64
+    numbers = emit.convert(emit(aten.arange.default, length, dtype=torch.int64), wide)
+    start, step = (number if example.is_floating_point() else int(number) for number in (start, step))
+    scaled = numbers if step == 1 else emit(aten.mul.Scalar, numbers, step)
+    return emit.convert(emit(aten.add.Scalar, scaled, start) if start else scaled, example.dtype)
+
+
 _RULES: dict[object, Rule] = {
+    **dict.fromkeys((aten.arange.default, aten.arange.start, aten.arange.start_step), _range),
     aten.index_put.default: _put,
     aten._unsafe_index_put.default: _put,
     **dict.fromkeys((aten.bitwise_left_shift.Tensor, aten.bitwise_left_shift.Tensor_Scalar), _shift),
@@ -46,5 +60,9 @@ _RULES: dict[object, Rule] = {
 
 
 def repair(emit: Rewriter) -> Node | list[Node] | None:
+    example = emit.node.meta.get("val")
+    is_static = isinstance(example, torch.Tensor) and all(isinstance(size, int) for size in example.shape)
+    if is_static and not example.numel():  # The converter stumbles over many an op that has nothing to compute.
+        return emit(aten.empty.memory_format, [*example.shape], dtype=example.dtype)
     rule = _RULES.get(emit.node.target)
     return None if rule is None else rule(emit)

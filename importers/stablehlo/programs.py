@@ -1,18 +1,21 @@
 """StableHLO text, and what JAX lowers to it, by StableHLO's own converter."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...dialect.bindings import attribute, body_of, ir_of, signature_of, update_signature
 from ...dialect.handles import Module, Operation
-from ..converters.torch_mlir_opt import convert
+from ..converters.torch_mlir_opt import convert, run_converter
 from ..entry import Port, describe, entry_of
 from ..extras import require
 from ..job import Job
+from .repairs import repair
 
-_PIPELINE = (
-    "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-convert-to-signless,stablehlo-legalize-to-linalg"
-)
+_PIPELINE = "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-legalize-to-linalg"
+_TO_SIGNLESS = "stablehlo-convert-to-signless,reconcile-unrealized-casts"
+"""It comes last, since the converter must see which integers are unsigned."""
+_SIGNATURE = re.compile(rb"function_type = \((.*?)\) -> (.*?), (?:res_attrs|sym_name)(?!.*\"private\")")
 
 
 def _without_chlo(text: bytes, job: Job) -> bytes:
@@ -32,15 +35,30 @@ def _without_chlo(text: bytes, job: Job) -> bytes:
         return str(module.operation.get_asm(enable_debug_info=True)).encode()
 
 
+def _unsigned_ports(generic_text: bytes) -> list[list[bool]]:
+    """Of the first public function: for each argument, and for each result."""
+    signature = _SIGNATURE.search(generic_text)
+    sides = (re.findall(rb"[\w!]+(?:<[^>]*>+)?", side) for side in (signature.groups() if signature else (b"", b"")))
+    return [[bool(re.search(rb"ui\d", type_)) for type_ in side] for side in sides]
+
+
 def import_text(text: bytes, job: Job) -> Module:
     """Of StableHLO, or of linalg with ops of `tm_tensor`."""
     require("jax", "StableHLO", job.name, "torch_mlir")
     job.progress("converting the model")
-    module = convert(_without_chlo(text, job) if b"chlo." in text else text, _PIPELINE, job.name, job.context)
+    is_foreign, text = b"stablehlo." in text or b"chlo." in text, _without_chlo(text, job) if b"chlo." in text else text
+    with_signs = run_converter(text, _PIPELINE, job.name)
+    module = convert(with_signs, _TO_SIGNLESS, job.name, job.context)
     with job.context, module.operation.location:
         main = entry_of(module)
+        if is_foreign:
+            repair(module.operation)
         locations: list[Any] = [argument.location for argument in body_of(main).arguments]
-        describe(main, [Port(place.name_str if place.is_a_name() else None) for place in locations], [])
+        names = (place.name_str if place.is_a_name() else None for place in locations)
+        inputs, outputs = _unsigned_ports(with_signs)
+        describe(
+            main, [Port(name, (), flag) for name, flag in zip(names, inputs)], [Port(None, (), f) for f in outputs]
+        )
     return module
 
 

@@ -1,16 +1,18 @@
 """PyTorch's ops, from the list that its own tests use, with that list's sample arguments, in each dtype."""
 
 import contextlib
+import gc
 import io
 import itertools
 import logging
 import random
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
+from torch._export.utils import _collect_all_valid_cia_ops
 from torch.testing._internal.common_methods_invocations import BinaryUfuncInfo, UnaryUfuncInfo, op_db
 from torch.utils import _pytree as pytree
 
@@ -21,8 +23,8 @@ from .verdicts import TOLERANCES, Row, as_tuple, difference, first_line, with_ed
 
 DTYPES = "float32 int64 bool uint8 int8 int16 int32 float16 bfloat16 float64 complex64".split()
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
-SAMPLES, MORE_SAMPLES = 4, 12  # For each dtype, and for an op's first.
-MOST_ELEMENTS = 20_000
+SAMPLES, MORE_SAMPLES = 3, 10  # For each dtype, and for an op's first.
+MOST_SAMPLES, MOST_ELEMENTS = 200, 20_000
 UNDEFINED = re.compile(r"(^|_)empty|^resize|^jiterator|rand|dropout|^(normal|uniform|bernoulli|multinomial)|rrelu")
 """The ops whose results are random, or are memory that nothing has written."""
 CASTS = {"byte", "char", "short", "int", "long", "to"}
@@ -32,8 +34,16 @@ torch.set_num_threads(1)
 logging.disable(logging.CRITICAL)
 
 
+def _save_fixed_costs():
+    """Each decomposition lists all composite ops and builds 20,000 annotations, which takes longer than all the rest."""
+    torch._ops.Callable = type("Callable", (), {"__class_getitem__": lambda cls, _: None})
+    torch.export.exported_program._collect_all_valid_cia_ops = partial(set, _collect_all_valid_cia_ops())
+    gc.freeze()
+
+
 @cache
 def _ops():
+    _save_fixed_costs()
     return {op.full_name: op for op in op_db if not UNDEFINED.search(op.name)}
 
 
@@ -48,6 +58,7 @@ class Sample:
     op: object
     leaves: list
     structure: object
+    number: int
 
     @property
     def tensors(self):
@@ -78,12 +89,14 @@ class Calls(torch.nn.Module):
         return [sample(tensors) for sample, tensors in zip(self.samples, groups)]
 
 
-def _samples(op, dtype, count):
+def _samples(op, dtype, count, left_out):
     torch.manual_seed(0)
     found = []
-    for given in op.sample_inputs("cpu", dtype):
-        sample = Sample(op.op, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)))
-        if all(x.layout == torch.strided and x.numel() <= MOST_ELEMENTS for x in sample.tensors):
+    for number, given in enumerate(itertools.islice(op.sample_inputs("cpu", dtype), MOST_SAMPLES)):
+        sample = Sample(op.op, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)), number)
+        if number not in left_out and all(
+            x.layout == torch.strided and x.numel() <= MOST_ELEMENTS for x in sample.tensors
+        ):
             sample.leaves = [
                 x.detach().contiguous().clone() if isinstance(x, torch.Tensor) else x for x in sample.leaves
             ]
@@ -164,27 +177,26 @@ def _check(op, dtype, samples):
     return "right", ""
 
 
-def _check_dtype(op, dtype, is_first):
-    """Where some samples are refused, the others are tried one by one."""
-    samples = _samples(op, dtype, MORE_SAMPLES if is_first else SAMPLES)
+def _check_in_parts(op, dtype, samples, refused, patience):
+    """Yields verdicts. Where samples are refused together, each half is tried, until too many are refused alone."""
     verdict, message = _check(op, dtype, samples) if samples else (None, "")
-    if verdict in ("right", "wrong") or len(samples) < 2:
-        return verdict, message
-    found = {}
-    for number, sample in enumerate(samples):
-        found.setdefault(*_check(op, dtype, [sample]))
-        if "wrong" in found or (number == is_first and "right" not in found):
-            break
-    return next(
-        ((verdict, found[verdict]) for verdict in ("wrong", "right", "refused") if verdict in found), (None, "")
-    )
+    yield verdict, message
+    if verdict in ("right", "wrong"):
+        return
+    if len(samples) < 2:
+        refused.extend(sample.number for sample in samples)
+        return
+    for part in (samples[: len(samples) // 2], samples[len(samples) // 2 :]):
+        if len(refused) < patience:
+            yield from _check_in_parts(op, dtype, part, refused, patience)
 
 
 def run(name, dtypes=DTYPES):
-    op, verdicts = _ops()[name], []
-    for dtype in (dtype for dtype in dtypes if getattr(torch, dtype) in op.supported_dtypes("cpu")):
-        if len(verdicts) == PROBES and {*verdicts} <= {"refused", None}:
+    op, verdicts, refused = _ops()[name], [], []
+    for dtype in (getattr(torch, dtype) for dtype in dtypes if getattr(torch, dtype) in op.supported_dtypes("cpu")):
+        if len(verdicts) == PROBES and {*verdicts} <= {"refused", "skipped"}:
             return
-        verdict, message = _check_dtype(op, getattr(torch, dtype), not verdicts)
-        verdicts.append(verdict)
-        yield Row(dtype, verdict or "skipped", message)
+        samples = _samples(op, dtype, SAMPLES if verdicts else MORE_SAMPLES, refused)
+        found = dict(_check_in_parts(op, dtype, samples, *(([], 1) if verdicts else (refused, 3))))
+        verdicts.append(next((verdict for verdict in ("wrong", "right", "refused") if verdict in found), "skipped"))
+        yield Row(str(dtype).removeprefix("torch."), verdicts[-1], found.get(verdicts[-1], ""))

@@ -1,0 +1,131 @@
+"""The ops that torch-mlir gets wrong. Each is rewritten into ones that it is right about, or is refused."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from . import quantized
+from .grid_sample import grid_sample
+from .rewriting import Refusal, Rule, Site, integers
+
+_PAST_THE_END = 1 << 62
+
+
+def _gelu(site: Site) -> str | None:
+    """The converter's `tanh` form takes 22/7 for pi."""
+    (x,) = site.inputs(1)
+    if site.attribute("approximate") != "tanh":
+        return None
+    inner = site("Add", x, site("Mul", site("Mul", site("Mul", x, x), x), site.like(x, 0.044715)))
+    gate = site("Add", site("Tanh", site("Mul", inner, site.like(x, math.sqrt(2 / math.pi)))), site.like(x, 1))
+    return site("Mul", site("Mul", x, site.like(x, 0.5)), gate)
+
+
+def _normalize(site: Site) -> str:
+    """Zeros stay zeros."""
+    (x,), axes = site.inputs(1), [site.attribute("axis", -1)]
+    norm, zero = site.reduce("ReduceL1" if site.attribute("p", 2) == 1 else "ReduceL2", x, axes), site.like(x, 0)
+    return site("Where", site("Equal", norm, zero), zero, site("Div", x, norm))
+
+
+def _space_to_depth(site: Site) -> str | None:
+    (x,), block = site.inputs(1), site.attribute("blocksize")
+    if site.attribute("mode") != "CRD":
+        return None
+    height, width = site.shape(x)[2:]
+    if height is None or width is None:
+        raise Refusal("in the mode CRD, its height and width must be static")
+    parts = site("Reshape", x, integers(0, 0, height // block, block, width // block, block))
+    return site(
+        "Reshape", site("Transpose", parts, perm=[0, 1, 3, 5, 2, 4]), integers(0, -1, height // block, width // block)
+    )
+
+
+def _wrapped(site: Site, x: str, axis: int, before: int, after: int) -> str:
+    size = site("Gather", site("Shape", x), np.int64(axis))
+    places = site("Range", np.int64(-before), site("Add", size, np.int64(after)), np.int64(1))
+    return site("Gather", x, site("Mod", places, size), axis=axis)
+
+
+def _pad(site: Site) -> str | None:
+    """A negative amount crops."""
+    x, given, value, chosen = site.inputs(4)
+    amounts, wraps = site.constant(given), site.attribute("mode") == "wrap"
+    axes = site.constant(chosen) if chosen else None if amounts is None else np.arange(amounts.size // 2)
+    if amounts is None or axes is None:
+        if wraps:
+            raise Refusal("to wrap, its amounts and axes must be constants")
+        return None
+    if not wraps and amounts.min(initial=0) >= 0:
+        return None
+    (starts, stops), pads = np.maximum(-amounts, 0).reshape(2, -1), np.maximum(amounts, 0)
+    if amounts.min() < 0:
+        x = site("Slice", x, starts, np.where(stops > 0, -stops, _PAST_THE_END), axes.astype(np.int64))
+    if not wraps:
+        return site.again(x, pads, *[value, chosen][: 2 if chosen else bool(value)])[0]
+    for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1).tolist()):
+        x = _wrapped(site, x, axis, before, after) if before or after else x
+    return x
+
+
+def _depends_on_data(site: Site, values: Sequence[str]) -> bool:
+    pending, seen = [*values], set[str]()
+    while pending:
+        if (value := pending.pop()) and value not in seen:
+            seen.add(value)
+            if (maker := site.maker(value)) is None:
+                return True
+            pending += (
+                maker.input if isinstance(maker, onnx.NodeProto) and maker.op_type not in ("Shape", "Size") else ()
+            )
+    return False
+
+
+def _range(site: Site) -> str | None:
+    """One that would run the wrong way is empty. One between sizes is left to the analysis of sizes, and its check."""
+    start, limit, step = site.inputs(3)
+    known = [site.constant(value) for value in (start, limit, step)]
+    if all(number is not None for number in known):
+        first, last, stride = (np.asarray(number).item() for number in known)
+        return site("Identity", np.zeros(0, site.like(start, 0).dtype)) if (last - first) * stride <= 0 else None
+    if not _depends_on_data(site, site.node.input):
+        return None
+    rises = site("Greater", step, site.like(step, 0))
+    return site.again(start, site("Where", rises, site("Max", start, limit), site("Min", start, limit)), step)[0]
+
+
+def _recurrent(site: Site) -> None:
+    """The converter passes over these in silence."""
+    inputs = site.inputs(8)
+    given = {"sequence_lens": inputs[4], "P": inputs[7]}
+    given |= {name: site.attribute(name) for name in ("clip", "input_forget", "activation_alpha", "activation_beta")}
+    if ignored := [name for name, value in given.items() if value]:
+        raise Refusal(f"its {' and '.join(map(repr, ignored))} would be ignored")
+
+
+def _scatter(site: Site) -> None:
+    if site.attribute("reduction") == "mean":
+        raise Refusal("its reduction is 'mean'")
+
+
+_RULES: dict[str, Rule] = {
+    "DequantizeLinear": quantized.dequantize,
+    "DynamicQuantizeLinear": quantized.quantize_dynamically,
+    "Gelu": _gelu,
+    "GridSample": grid_sample,
+    "LpNormalization": _normalize,
+    "MatMulInteger": quantized.integer_product,
+    "Pad": _pad,
+    "QLinearMatMul": quantized.quantized_product,
+    "Range": _range,
+    "SpaceToDepth": _space_to_depth,
+    **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
+}
+
+
+def repair(site: Site) -> str | Sequence[str] | None:
+    rule = _RULES.get(site.node.op_type)
+    return None if rule is None else rule(site)

@@ -1,0 +1,28 @@
+"""Where StableHLO's converter leaves open what XLA defines, or computes something else."""
+
+from ...dialect.bindings import collect
+from ...dialect.builder import Builder
+from ...dialect.handles import Operation
+
+_OGE, _OLE, _UNORDERED = 3, 5, 14
+"""Predicates of `arith.cmpf`."""
+
+
+def _saturate(cast: Operation) -> None:
+    """A float that its integer cannot hold gives the nearest one that it can, and a NaN gives zero."""
+    b, x, type_ = Builder.after(cast), cast.operands[0], cast.result.type
+    uses = [(use.owner, use.operand_number) for use in cast.result.uses]
+    half = 1 << type_.width - 1
+    low, high = (-half, half) if cast.name == "arith.fptosi" else (0, 2 * half)
+    ends = [(_OLE, b.constant(low, x.type), low), (_OGE, b.constant(high, x.type), high - 1), (_UNORDERED, x, 0)]
+    result = cast.result
+    for predicate, limit, number in ends:
+        is_beyond = b.value("arith.cmpf", [x, limit], b.integer(1), predicate=predicate)
+        result = b.select(is_beyond, b.constant((number + half) % (2 * half) - half, type_), result)
+    for user, position in uses:
+        user.operands[position] = result
+
+
+def repair(root: Operation) -> None:
+    for cast in collect(root, "arith.fptosi", "arith.fptoui"):
+        _saturate(cast)

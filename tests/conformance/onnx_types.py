@@ -1,0 +1,99 @@
+"""Each op of the ONNX standard in the other dtypes that it takes, and on edge values, against onnxruntime."""
+
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+import onnx
+
+from bufplan.runtime import BufplanError, jit
+
+from .onnx_nodes import by_onnxruntime, cases, refusal
+from .verdicts import TOLERANCES, Row, as_tuple, difference, first_line, with_edges
+
+DTYPES = "float32 float16 uint8 int8 int32 int64 uint32 float64 bool".split()
+CASES = 2  # Of each op's node tests: the first, and the last.
+
+
+@cache
+def _by_op():
+    found = defaultdict(list)
+    for case in cases().values():
+        fixed = case.with_initializers()
+        if len(case.model.graph.node) == 1 and case.inputs and case.inputs[0].size > 1:
+            keeps_data = fixed and fixed.model.graph.input[:1] == case.model.graph.input[:1]
+            found[case.model.graph.node[0].op_type].append(fixed if keeps_data else case)
+    return {op: own[:: max(len(own) - 1, 1)][:CASES] for op, own in sorted(found.items())}
+
+
+def names():
+    return list(_by_op())
+
+
+def _retyped(case, dtype):
+    """The model and the inputs, with the operands that have the first one's type parameter in another dtype."""
+    model, element = onnx.ModelProto(), onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    model.CopyFrom(case.model)
+    node, graph = model.graph.node[0], model.graph
+    version = next(entry.version for entry in model.opset_import if entry.domain == node.domain)
+    formal = [given.type_str for given in onnx.defs.get_schema(node.op_type, version, node.domain).inputs]
+    alike = {name for i, name in enumerate(node.input) if formal[min(i, len(formal) - 1)] == formal[0]}
+    factor = 5 if dtype.kind in "iu" and case.inputs[0].dtype.kind == "f" else 1
+    for tensor in (tensor for tensor in graph.initializer if tensor.name in alike):
+        array = onnx.numpy_helper.to_array(tensor)
+        tensor.CopyFrom(
+            onnx.numpy_helper.from_array((abs(array) if dtype.kind == "u" else array).astype(dtype), tensor.name)
+        )
+    for given in (given for given in graph.input if given.name in alike):
+        given.type.tensor_type.elem_type = element
+    for result in graph.output:
+        result.type.tensor_type.ClearField("elem_type")
+    inputs = [(x * factor).astype(dtype) if given.name in alike else x for given, x in zip(graph.input, case.inputs)]
+    return onnx.shape_inference.infer_shapes(model), inputs, [given.name in alike for given in graph.input]
+
+
+def _check(case, dtype):
+    model, inputs, alike = _retyped(case, dtype)
+    rng, is_elementwise = np.random.default_rng(0), case.outputs[0].shape == case.inputs[0].shape
+    kinds = (
+        ["small", "not finite"] if dtype.kind == "f" else ["small", "large"] if is_elementwise else ["small", "bytes"]
+    )
+    calls = {"ordinary": inputs}
+    for kind in kinds if dtype.kind != "b" else ():
+        share = 0.05 if kind == "not finite" and not is_elementwise else 0.5
+
+        def changed(x, kind=kind, share=share):
+            return rng.integers(0, 256, x.shape).astype(dtype) if kind == "bytes" else with_edges(x, kind, rng, share)
+
+        calls[kind] = [changed(x) if is_alike else x for x, is_alike in zip(inputs, alike)]
+    if model.graph.node[0].op_type in ("Div", "Mod") and dtype.kind in "iu":
+        calls = {kind: [a, np.where(b == 0, 3, b).astype(dtype)] for kind, (a, b) in calls.items()}
+    expected = {kind: wanted for kind, given in calls.items() if (wanted := by_onnxruntime(model, given))}
+    if "ordinary" not in expected:
+        return None
+    try:
+        main = jit(model.SerializeToString())
+    except BufplanError as error:
+        return refusal(error, model)
+    for kind, wanted in expected.items():
+        try:
+            got = as_tuple(main(*calls[kind]))
+        except BufplanError as error:
+            return (
+                refusal(error, model) if "unimplemented" in error.message else ("wrong", f"{kind}: {first_line(error)}")
+            )
+        for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
+            rtol, sizes = max(TOLERANCES.get(d.name, 0) for d in (dtype, theirs.dtype)), abs(theirs.astype(np.float64))
+            if problem := difference(mine, theirs, rtol, rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)):
+                return "wrong", f"{kind}: result {number}: {problem}"
+    return "right", ""
+
+
+def run(name, dtypes=DTYPES):
+    for dtype in map(np.dtype, dtypes):
+        with np.errstate(all="ignore"):
+            found = dict(filter(None, (_check(case, dtype) for case in _by_op()[name])))
+        if verdict := next((verdict for verdict in ("wrong", "right", "refused") if verdict in found), None):
+            yield Row(dtype.name, verdict, found[verdict])
+        if dtype == "float32" and verdict == "refused":
+            return
