@@ -29,7 +29,8 @@ def needed_points(points_to: PointsTo, unfreed: Collection[ValueId]) -> set[Poin
 def _matters(points_to: PointsTo, op: Op, unfreed: Collection[ValueId]) -> bool:
     """Whether an op does by itself. Branches and `while` loops do, since they may never end."""
     may_never_end = op.semantics.regions == "while" or op.name.startswith("cf.")
-    if points_to.has_side_effects(op) or may_never_end or (op.block.parent is None and op is op.block.ops[-1]):
+    has_effects = points_to.has_side_effects(op) and not points_to.only_checks(op)
+    if has_effects or may_never_end or (op.block.parent is None and op is op.block.ops[-1]):
         return True
     if any(mode & CAPTURE and points_to.snapshot.is_memref[v] for v, mode in zip(op.operands, points_to.modes(op))):
         return True

@@ -20,7 +20,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from ..dialect.bindings import attribute, attributes_of, signature_of
-from ..dialect.plan import PINNED, SLOT, donations
+from ..dialect.plan import CHECK, PINNED, SLOT, donations
 from ..dialect.semantics import CAPTURE, FREE, POINTER, READ, UNKNOWN, WRITE
 from .call_graph import reach
 from .snapshot import Op, Point, Snapshot, ValueId
@@ -45,6 +45,8 @@ class Summary:
     """Whether a call matters beyond its results and the arguments that it writes."""
     observed: Collection[int]
     """The arguments whose address is taken."""
+    only_checks: bool = False
+    """Whether those side effects are all checks of its own accesses, which are needed only if the accesses are."""
 
 
 Summaries = Callable[[str], Summary | None]
@@ -114,7 +116,12 @@ class PointsTo:
     def has_hidden_effects(self, op: Op) -> bool:
         """Whether an op may access memory that is not local, other than through its operands."""
         only_asserts = op.traits.asserts or (op.body_asserts and not op.semantics.side_effects)
-        return self.has_side_effects(op) and not only_asserts
+        return self.has_side_effects(op) and not only_asserts and not self.only_checks(op)
+
+    def only_checks(self, op: Op) -> bool:
+        """Whether it is a call that has no side effects but those of `check-shapes`."""
+        summary = self._calls[op.point] if op.name == "func.call" else None
+        return summary is not None and summary.only_checks
 
     def accessed(self, op: Op, flags: int) -> list[ValueId]:
         """The buffers that an op may access in one of these ways."""
@@ -237,7 +244,11 @@ class PointsTo:
         snapshot = self.snapshot
         position = {value: i for i, value in enumerate(snapshot.arguments)}
         modes = [READ | WRITE | CAPTURE if value in self.captured else 0 for value in snapshot.arguments]
-        effects = any(self.has_side_effects(op) for op in snapshot.ops)
+        effectful = [op for op in snapshot.ops if self.has_side_effects(op)]
+        checks = [
+            op for op in effectful if self.only_checks(op) or (op.traits.asserts and CHECK in op.handle.attributes)
+        ]
+        effects = len(checks) < len(effectful)
         for root, uses in self.uses.items():
             for mode in {mode & (READ | WRITE | FREE) for _, _, mode in uses} - {0}:
                 for buffer in (b for b in self._buffers[root] if mode != FREE or b in self.frees):
@@ -250,7 +261,8 @@ class PointsTo:
         reached = [{b for op in returns for b in self.buffers(op.operands[i])} for i in results]
         views = [sorted(position[b] for b in buffers if b in position) for buffers in reached]
         foreign = [any(b not in position for b in buffers) for buffers in reached]
-        return Summary(modes, views, foreign, effects, {position[b] for b in self.observed if b in position})
+        observed = {position[b] for b in self.observed if b in position}
+        return Summary(modes, views, foreign, effects or bool(checks), observed, only_checks=not effects)
 
     def is_local(self, buffer: ValueId) -> bool:
         """Whether the buffer is ours, and nothing that we cannot see reaches it, by a pointer, a pin or a thread."""

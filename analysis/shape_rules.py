@@ -46,7 +46,7 @@ class ShapeRules:
             parts = self._sizes.extents(op.results[0])
             for whole, group in zip(self._sizes.extents(op.operands[0]), reassociation(op.handle)):
                 yield self._equal(whole, self._sizes.product(parts[d] for d in group))
-        elif op.name == "tensor.reshape":
+        elif op.name in ("memref.reshape", "tensor.reshape"):
             before, after = (self._ranked(value) for value in (op.operands[0], op.results[0]))
             if before is not None and after is not None:
                 yield self._equal(self._sizes.product(before), self._sizes.product(after))

@@ -206,7 +206,11 @@ class Checks:
         if is_closed or condition.constant or self._is_checked(condition, block):
             return None
         self._checked[block].add(condition)
-        if condition.known_at_entry:
+        if any(leaf.name == "value" and leaf.detail[0] in place.results for leaf in in_order([condition])):
+            place = block.ops[
+                place.position + 1
+            ]  # Only a reshape tells its sizes no sooner, and it touches no element.
+        elif condition.known_at_entry:
             if block not in self._starts:
                 self._starts[block] = _starts(block)
             place = self._starts[block][place.position]

@@ -200,6 +200,9 @@ def _unwrap_scalars(root: Operation) -> None:
 
 def lower_leftovers(root: Operation) -> None:
     """Inner ops go first, so that each region is lowered by the time it is copied."""
+    for cast in collect(root, "builtin.unrealized_conversion_cast"):
+        if types_of(cast.operands) == types_of(cast.results):  # It was one to unsigned integers, or back.
+            _pass_through(cast)
     for op in collect(root, "linalg.generic") if collect(root, lambda name: name.startswith("stablehlo.")) else ():
         _on_scalars(op)
     for op in collect(root, *_LOWERINGS):

@@ -13,7 +13,7 @@ from ..job import Job
 from .repairs import repair
 
 _PIPELINE = "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-legalize-to-linalg"
-_TO_SIGNLESS = "stablehlo-convert-to-signless,reconcile-unrealized-casts"
+_TO_SIGNLESS = "stablehlo-convert-to-signless"
 """It comes last, since the converter must see which integers are unsigned."""
 _SIGNATURE = re.compile(rb"function_type = \((.*?)\) -> (.*?), (?:res_attrs|sym_name)(?!.*\"private\")")
 

@@ -13,7 +13,7 @@ from ...analysis.program import Program
 from ...dialect.bindings import attributes_of, collect, has_body, ir_of, is_private, listed, signature_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.errors import BufplanError
-from ...dialect.handles import Operation, Type
+from ...dialect.handles import Operation, Type, Value
 from ...dialect.layout import layout_of
 from ...dialect.types import in_space_of, is_identity
 from .._base import Pass, register_pass

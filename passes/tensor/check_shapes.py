@@ -5,6 +5,7 @@ from ...analysis.bounds.checks import Check, Checks
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Op
 from ...dialect.builder import Builder
+from ...dialect.plan import CHECK
 from .._base import Pass, option, register_pass
 from ..rewrite.decompose import decompose, open_divisions
 from ..rewrite.lane_checks import check_lanes, stop_masked_transfers_at_the_end
@@ -14,7 +15,9 @@ from ..rewrite.size_emitter import SizeEmitter
 def _emit(check: Check, emit: SizeEmitter, opened: int = 0) -> None:
     """In a loop for each of its counters, of which some have been opened."""
     if opened == len(check.counters):
-        return emit.builder.check(emit(check.condition), f"'{check.op.name}' {check.problem}")
+        attributes = {"msg": f"'{check.op.name}' {check.problem}", CHECK: emit.builder.ir.UnitAttr.get()}
+        emit.builder.op("cf.assert", [emit(check.condition)], attributes=attributes)
+        return
     index, *bounds = check.counters[opened]
     emit.builder.loop(*map(emit, bounds), lambda b, i, _: _emit(check, emit.within(b, {index: i}), opened + 1))
 

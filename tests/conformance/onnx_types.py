@@ -9,7 +9,7 @@ import onnx
 from bufplan.runtime import BufplanError, jit
 
 from .onnx_nodes import by_onnxruntime, cases, refusal
-from .verdicts import TOLERANCES, Row, as_tuple, difference, first_line, with_edges
+from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, with_edges
 
 DTYPES = "float32 float16 uint8 int8 int32 int64 uint32 float64 bool".split()
 CASES = 2  # Of each op's node tests: the first, and the last.
@@ -84,6 +84,7 @@ def _check(case, dtype):
             )
         for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
             rtol, sizes = max(TOLERANCES.get(d.name, 0) for d in (dtype, theirs.dtype)), abs(theirs.astype(np.float64))
+            mine = mine if is_elementwise else as_infinite(mine, theirs)
             if problem := difference(mine, theirs, rtol, rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)):
                 return "wrong", f"{kind}: result {number}: {problem}"
     return "right", ""

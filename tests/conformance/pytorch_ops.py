@@ -19,7 +19,7 @@ from torch.utils import _pytree as pytree
 from bufplan.importers.pytorch.calls import as_array
 from bufplan.runtime import BufplanError, jit
 
-from .verdicts import TOLERANCES, Row, as_tuple, difference, first_line, with_edges
+from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, with_edges
 
 DTYPES = "float32 int64 bool uint8 int8 int16 int32 float16 bfloat16 float64 complex64".split()
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
@@ -126,7 +126,9 @@ def _inputs(op, dtype, samples):
     for kind, share in itertools.product(kinds, (0.9, 0.7, 0.5) if is_elementwise else (0.05, 0.5)):
 
         def changed(tensor, is_first, kind=kind, share=share):
-            is_data = tensor.dtype == dtype and (is_first or is_elementwise or dtype.is_floating_point)
+            is_data = tensor.dtype == dtype and (
+                is_first or is_elementwise or kind == "small" and dtype.is_floating_point
+            )
             return _as_tensor(with_edges(as_array(tensor), kind, rng, share), tensor) if is_data else tensor
 
         yield kind, [[changed(tensor, not i) for i, tensor in enumerate(sample.tensors)] for sample in samples]
@@ -141,7 +143,7 @@ def _difference(sample, tensors, got, expected, scales):
         sizes = np.abs(wanted.astype(np.complex128)) if scales else np.zeros(0)
         atol = rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)
         also = exact[number] if exact and wanted.dtype.kind not in "biu" else None
-        if problem := difference(mine, wanted, rtol, atol, also):
+        if problem := difference(as_infinite(mine, wanted) if scales else mine, wanted, rtol, atol, also):
             at = re.search(r"at (\[.*\])", problem)
             alike = [
                 x[tuple(map(int, re.findall(r"\d+", at[1])))].item() for x in tensors if at and x.shape == wanted.shape

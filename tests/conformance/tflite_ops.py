@@ -1,10 +1,10 @@
 """The builtin ops of `.tflite`, each as a model of its own, in each dtype that tflite-micro runs it in."""
 
 import itertools
-import math
 import multiprocessing
 import os
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 import quantized
@@ -22,10 +22,10 @@ MODELS = {}
 
 
 class Probe(quantized.Net):
-    """A net of one op, whose data has one dtype."""
+    """A net of one kind of op, whose data has one dtype."""
 
-    def __init__(self, name, dtype, seed):
-        super().__init__(seed)
+    def __init__(self, name, dtype):
+        super().__init__()
         self.name, self.dtype, self.ranges = name, dtype, {}
 
     def data(self, shape, scale=None, zero=None, dtype=None):
@@ -55,7 +55,7 @@ class Probe(quantized.Net):
         if x.dtype == "float32":
             return [self.constant(x, self.rng.normal(0, 0.3, size)) for size in (shape, [shape[axis]])]
         weights, offsets = self._parameters(x, shape, axis, per_channel)
-        if bias == "int64":
+        if x.dtype == "int16" and (bias == "int64" or self.name == "DEPTHWISE_CONV_2D"):  # As the kernels read it.
             tensor, buffer = self.tensors[offsets], self.buffers[self.tensors[offsets].buffer]
             tensor.type, buffer.data = schema.TensorType.INT64, buffer.data.view("<i4").astype("<i8").view(np.uint8)
         return [weights, offsets if bias else -1]
@@ -99,9 +99,17 @@ def options_of(name):
     return f"{name.title().replace('_', '')}Options"
 
 
-@model("ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGICAL_NOT NEG RELU RELU6 ROUND SIN SQUARE ZEROS_LIKE", seed=range(3))
+@model("ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGICAL_NOT NEG RELU ROUND SIN SQUARE ZEROS_LIKE", seed=range(3))
 def _unary(net, seed):
     return net([net.given([4, 500])], net.data([4, 500]))
+
+
+@model("RELU6", seed=range(3))
+def _relu6(net, seed):
+    """Its kernel in tflite-micro takes the result to be quantized as the input is."""
+    return net(
+        [x := net.given([4, 500], scale=0.1 / 2**seed / (256 if net.dtype == "int16" else 1))], net.like(x, x.shape)
+    )
 
 
 @model("LOG RSQRT SQRT", seed=range(3))
@@ -300,7 +308,7 @@ def _resize(net, size, flag):
 
 
 def _moved(net, shape, settings, result, options=None, **fields):
-    x = net.given(shape)
+    x = net.given(shape, zero=0 if net.name == "SPACE_TO_BATCH_ND" else None)  # tflite-micro pads that with 0.
     return net([x, *map(net.numbers, settings)], net.like(x, result), options, **fields)
 
 
@@ -440,33 +448,54 @@ def _reference(file, calls, count):
         os.waitpid(child, 0)
 
 
-def check(name, dtype, settings):
-    """The verdict and a message, or None if tflite-micro has no such kernel."""
-    net = Probe(name, dtype, zlib.crc32(f"{name}{settings}".encode()))
-    if not (results := MODELS[name][0](net, **settings)):
-        return None
-    file, calls = net.file(*results), [[*net.arrays(kind)] for kind in ("ordinary", "any", "edges")]
-    if (expected := _reference(file, calls, len(results))) is None:
-        return None
+class Trial(NamedTuple):
+    """One model that tflite-micro runs, with the inputs and its results for each of some calls."""
+
+    settings: dict
+    calls: list
+    expected: list
+
+
+def _build(net, settings):
+    net.rng = np.random.default_rng(zlib.crc32(f"{net.name}{settings}".encode()))
+    return MODELS[net.name][0](net, **settings)
+
+
+def _trials(name, dtype):
+    for settings in MODELS[name][1]:
+        net = Probe(name, dtype)
+        if results := _build(net, settings):
+            calls = [[*net.arrays(kind)] for kind in ("ordinary", "any", "edges")]
+            if expected := _reference(net.file(*results), calls, len(results)):
+                yield Trial(settings, calls, expected)
+
+
+def _check(name, dtype, trials):
+    """Yields verdicts with their messages. The models are compiled side by side, and in halves if that is refused."""
+    net = Probe(name, dtype)
     try:
-        main = jit(file)
+        main = jit(net.file(*(result for trial in trials for result in _build(net, trial.settings))))
     except BufplanError as error:
-        return "refused", first_line(error.message)
-    for inputs, wanted in zip(calls, expected):
+        yield "refused", first_line(error.message)
+        for part in (trials[: len(trials) // 2], trials[len(trials) // 2 :]) if len(trials) > 1 else ():
+            yield from _check(name, dtype, part)
+        return
+    yield "right", ""
+    for call in reversed(range(len(trials[0].calls))):
         try:
-            got = as_tuple(main(*inputs))
+            results = iter(as_tuple(main(*(array for trial in trials for array in trial.calls[call]))))
         except BufplanError as error:
-            return "wrong", f"{first_line(error.message)}, with {settings}"
-        for mine, theirs in zip(got, wanted, strict=True):
-            if problem := difference(
-                mine, theirs.reshape(np.shape(mine)) if theirs.size == math.prod(np.shape(mine)) else theirs
-            ):
-                return "wrong", f"{problem}, with {settings}"
-    return "right", ""
+            yield "wrong", first_line(error.message)
+            return
+        for trial in trials:
+            for theirs, mine in zip(trial.expected[call], results):
+                if problem := difference(np.ravel(mine), theirs.ravel()):
+                    yield "wrong", f"{problem}, with {trial.settings}"
 
 
 def run(name, dtypes=DTYPES):
     for dtype in dtypes:
-        found = dict(filter(None, (check(name, dtype, settings) for settings in reversed(MODELS[name][1]))))
-        if verdict := next((verdict for verdict in ("wrong", "right", "refused") if verdict in found), None):
+        if trials := [*_trials(name, dtype)]:
+            found = dict(_check(name, dtype, trials))
+            verdict = next(verdict for verdict in ("wrong", "right", "refused") if verdict in found)
             yield Row(dtype, verdict, found[verdict])

@@ -55,6 +55,14 @@ def difference(got, expected, rtol=None, atol=None, also=None):
     return f"{off.sum()} of {off.size} differ, as {got[where]} for {expected[where]} at {list(where)}"
 
 
+def as_infinite(got, expected):
+    """Of an op that joins many elements. Whether an infinity survives it, or becomes a NaN, depends on their order."""
+    got = np.asarray(got)
+    if got.dtype.kind in "biu" or (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        return got
+    return np.where(~np.isfinite(got) & ~np.isfinite(expected) & (np.isnan(got) | np.isnan(expected)), expected, got)
+
+
 def edge_values(dtype, kind):
     """`kind` is "small", "large" or "not finite". Only ops on single elements can be asked about large ones."""
     dtype = np.dtype(dtype)
