@@ -4,9 +4,11 @@ import re
 import struct
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from ...dialect.bindings import children, collect, ir_of, mark_arguments
+from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
 from ...dialect.handles import Context, Module, Operation
 from ...dialect.locations import layer_location, layer_of
@@ -14,7 +16,8 @@ from ...dialect.plan import SCALE, ZERO_POINT
 from ...pipelines.source import parse
 from ..converters.limits import Limits, run_limited
 from ..extras import require
-from .flatbuffer import Model, Quantization
+from .flatbuffer import Model, Operator, Quantization
+from .operators import Finish, finish_of, follows_the_converter
 from .repairs import repair
 
 _IDENTIFIER = b"\0TFL3"  # It follows the offset of the root table, whose last byte is in no text.
@@ -22,6 +25,8 @@ _NEEDED = ("tosa_converter_for_tflite", "flatbuffers")
 _CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "--text", "--emit-debug-info"]
 _LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?(?:tfl?\.|tosa\.(?=custom))(\w+)[^\n]*', re.MULTILINE)
 _CUSTOM_CODE = re.compile(rb'(?:custom_code|operator_name) = "([^"]*)"')
+_WARNING = re.compile(r"^\[WARNING\].*", re.MULTILINE)
+_OURS = "bufplan_finish_"
 _CONSTANTS = re.compile("pseudo_.*|no_value")
 
 
@@ -36,7 +41,8 @@ def _convert(data: bytes, ops: int, name: str) -> bytes:
         command = [*_CONVERTER, "model.tflite", "-o", "model.mlir"]
         done = run_limited(command, Limits.for_model(ops, len(data)), folder=folder)
         if done.status:
-            raise BufplanError(done.accident or f"the converter to TOSA failed: {done.log.strip()[:2000]}", name)
+            said = _WARNING.sub("", done.log).strip()[:2000]
+            raise BufplanError(done.accident or f"the converter to TOSA failed: {said}", name)
         return Path(folder, "model.mlir").read_bytes()
 
 
@@ -44,7 +50,7 @@ def _refuse_left_over_ops(text: bytes, name: str) -> None:
     """The converter leaves what it does not know in a dialect of its own, or as a custom op."""
     found = ((_CUSTOM_CODE.search(match[0]), match[1]) for match in _LEFT_OVER.finditer(text))
     ops = dict.fromkeys((custom[1] if custom else op.upper()).decode(errors="replace") for custom, op in found)
-    if left := [op for op in ops if not _CONSTANTS.fullmatch(op.lower())]:
+    if left := [op for op in ops if not _CONSTANTS.fullmatch(op.lower()) and not op.startswith(_OURS)]:
         raise BufplanError(f"cannot convert these ops to TOSA: {', '.join(left)}", name)
 
 
@@ -65,21 +71,34 @@ def _locate_layers(module: Operation, file: str) -> None:
             op.location = layer_location(module.context, layer, file, numbers.setdefault(names, len(numbers) + 1))
 
 
+def _finish(module: Operation, finishes: Mapping[str, tuple[Operator, Finish]]) -> None:
+    for custom in collect(module, "tosa.custom"):
+        op, finish = finishes[custom.attributes["operator_name"].value]
+        try:
+            replace_op(custom, [finish(Builder.before(custom), op, custom.result.type, *custom.operands)])
+        except BufplanError as error:
+            raise BufplanError(error.message, custom.location) from None
+
+
 def import_tflite(data: bytes, name: str, context: Context) -> Module:
     require("tflite", "a .tflite file", name, *_NEEDED)
     try:
         model = Model(data)
         model.fix_shapes()
-        inputs, outputs = model.quantizations()
+        (inputs, outputs), operators = model.ends(), model.operators()
+        finishes = {op: finish for op in operators if (finish := finish_of(op))}
+        names = {op: f"{_OURS}{number}" for number, op in enumerate(finishes)}
+        extended = model.with_custom_ops(names, {op for op in finishes if follows_the_converter(finishes[op])})
     except (struct.error, ValueError, TypeError, IndexError):
         raise BufplanError("the .tflite file is damaged or cut short", name) from None
-    text = _convert(bytes(model.data), 100, name)
+    text = _convert(extended, len(operators), name)
     _refuse_left_over_ops(text, name)
     module = parse(text, f"{name}.mlir", context)
     with context, module.operation.location:
         main = next(op for op in children(module.operation) if op.name == "func.func")
         _locate_layers(module.operation, name)
-        repair(main)
-        _mark(main, inputs, "arg_attrs")
-        _mark(main, outputs, "res_attrs")
+        _finish(module.operation, {names[op]: (op, finish) for op, finish in finishes.items()})
+        repair(module.operation)
+        _mark(main, [tensor.quantization for tensor in inputs], "arg_attrs")
+        _mark(main, [tensor.quantization for tensor in outputs], "res_attrs")
     return module

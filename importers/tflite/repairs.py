@@ -4,28 +4,12 @@ import numpy as np
 
 from ...dialect.bindings import collect, defining_op
 from ...dialect.builder import Builder
-from ...dialect.constants import constant_tensor
 from ...dialect.handles import Operation, Value
 
 
 def _maker(value: Value, name: str) -> Operation | None:
     op = defining_op(value)
     return op if op is not None and op.name == name else None
-
-
-def _saturate(cast: Operation) -> None:
-    """QUANTIZE of floats ends in a cast that would wrap around, where it must clamp."""
-    wide, narrow = cast.operands[0], cast.result.type.element_type
-    shifted = _maker(wide, "tosa.add")
-    rounded = _maker(wide if shifted is None else shifted.operands[0], "tosa.cast")
-    if rounded is None or "f" not in str(rounded.operands[0].type.element_type):
-        return
-    if str(wide.type.element_type) != "i32" or str(narrow) not in ("i8", "i16", "ui8"):
-        return
-    b, limits = Builder.before(cast), np.iinfo(str(narrow).replace("i", "int"))
-    for name, limit in (("tosa.maximum", limits.min), ("tosa.minimum", limits.max)):
-        wide = b.value(name, [wide, constant_tensor(b, np.full([1] * wide.type.rank, limit, np.int32))], wide.type)
-    cast.operands[0] = wide
 
 
 def _numbers(shape: Value) -> list[int]:
@@ -47,7 +31,5 @@ def _round_down(resize: Operation) -> None:
 
 
 def repair(root: Operation) -> None:
-    for op in collect(root, "tosa.cast"):
-        _saturate(op)
     for op in collect(root, "tosa.resize"):
         _round_down(op)

@@ -55,7 +55,9 @@ class Probe(quantized.Net):
         if x.dtype == "float32":
             return [self.constant(x, self.rng.normal(0, 0.3, size)) for size in (shape, [shape[axis]])]
         weights, offsets = self._parameters(x, shape, axis, per_channel)
-        if x.dtype == "int16" and (bias == "int64" or self.name == "DEPTHWISE_CONV_2D"):  # As the kernels read it.
+        if x.dtype == "int16" and (
+            bias == "int64" or self.name in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+        ):  # As the kernels read it.
             tensor, buffer = self.tensors[offsets], self.buffers[self.tensors[offsets].buffer]
             tensor.type, buffer.data = schema.TensorType.INT64, buffer.data.view("<i4").astype("<i8").view(np.uint8)
         return [weights, offsets if bias else -1]

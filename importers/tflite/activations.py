@@ -1,0 +1,98 @@
+"""The logistic function, `tanh` and softmax on `int16`, with the tables and the rounding of TFLite's kernels."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...dialect.builder import Builder
+from ...dialect.handles import Type, Value
+from .flatbuffer import Operator
+from .scalars import Scalar, elementwise, reduction, table_of
+
+_LOW, _HIGH = -32768, 32767
+
+
+def _logistic_table() -> np.ndarray:
+    """At steps of 1/24, in 16 bits, and ending at the top. Each entry is raised by half the error of the chord that starts there."""
+    at, middle, after = (65536 / (1 + np.exp(-(np.arange(256) + shift) / 24)) for shift in (0, 0.5, 1))
+    return np.append(np.round(at + (middle - (at + after) / 2) / 2)[:-1], 65535)
+
+
+def _to_table_steps(scale: float, exact_shifts: tuple[int, ...]) -> tuple[int, int]:
+    """The multiplier and the shift that give an input the scale 1 / (3 * 4096)."""
+    power = math.log2(scale) + 12
+    if abs(power - round(power)) < 1e-3 and round(power) in exact_shifts:
+        return 3 << round(power), 0
+    multiplier, shift = scale * 4096 * 3, 0
+    while multiplier <= _HIGH / 2 and shift <= 30:
+        multiplier, shift = 2 * multiplier, shift + 1
+    return int(multiplier), shift
+
+
+def sigmoid(b: Builder, op: Operator, type_: Type, x: Value, is_tanh: bool) -> Value:
+    """`tanh(x)` is `2 * logistic(2 * x) - 1`, so it reads the same table with one bit less of fraction."""
+    multiplier, shift = _to_table_steps(op.operands[0].scale, (0, 1) if is_tanh else (0,))
+    table, bits = table_of(b, _logistic_table().astype(np.uint16), "int16"), 9 - is_tanh
+
+    def body(element: Scalar) -> Scalar:
+        steps = (element.to(32) * multiplier + (1 << shift >> 1)) >> shift
+        size = steps.apply("arith.maxsi", -steps)
+        at = (size >> bits).clamp(0, 254)
+        low, high = (index.read(table).to(32) & 0xFFFF for index in (at, at + 1))
+        between = (low << bits) + (size & (1 << bits) - 1) * (high - low)
+        share = size.below(255 << bits, between, Scalar(size.b, size.of(0xFFFF << 8 if is_tanh else _HIGH << 10)))
+        if is_tanh:
+            return steps.below(0, -share + ((1 << 23) + 127), share - ((1 << 23) - 128)) >> 8
+        return steps.below(0, -share + ((1 << 25) + 511), share + 512) >> 10
+
+    return elementwise(b, [x], type_, body)
+
+
+def _rounded(x: np.ndarray) -> np.ndarray:
+    return np.trunc(x + np.copysign(0.5, x))
+
+
+def _interpolation_table(function: Callable[[np.ndarray], np.ndarray], span: float, zero_point: int) -> np.ndarray:
+    """513 entries in `f32` arithmetic, each moved by half the error of the chord that starts there."""
+    scale, one = np.float32(span) / np.float32(65535), np.float32(2) / np.float32(65535)
+    first, last = (scale * np.float32(end - zero_point) for end in (_LOW, _HIGH))
+    step, factor = (
+        (last - first) / np.float32(512),
+        np.float32(65536) / (one * np.float32(_HIGH) - one * np.float32(_LOW)),
+    )
+    places = first + np.arange(513, dtype=np.float32) * step
+    values, middles = function(places) * factor, function(places[:-1] + step / np.float32(2)) * factor
+    samples = _rounded(values[:-1].astype(np.float64))
+    chords = _rounded((values[1:] + samples.astype(np.float32)).astype(np.float64) / 2)
+    entries = samples - _rounded((chords - _rounded(middles.astype(np.float64))) / 2)
+    return np.clip([*entries, *_rounded(function(last.reshape(1)) * factor)], _LOW, _HIGH)
+
+
+def _interpolated(table: Value, x: Scalar) -> Scalar:
+    x = x.clamp(_LOW, _HIGH)
+    low, high = (((x >> 7) + offset).read(table).to(32) for offset in (256, 257))
+    return low + (((high - low) * (x & 127) + 64) >> 7)
+
+
+def softmax(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
+    """The exponentials come from a table on [-10, 0], and the inverse of their sum from one of `1 / (1 + x)`."""
+    factor, rank = op.operands[0].scale * op.option(0, "<f4") / (10 / 65535), x.type.rank
+    exponentials = table_of(
+        b, _interpolation_table(lambda v: np.exp(v, dtype=np.float64).astype(np.float32), 10, _HIGH), "int16"
+    )
+    inverses = table_of(b, _interpolation_table(lambda v: 1 / (1 + v), 1, _LOW), "int16")
+    along = range(rank), range(rank - 1)
+
+    def exponential(element: Scalar, most: Scalar) -> Scalar:
+        return _interpolated(exponentials, (element.to(32) - most).scaled(factor) + _HIGH)
+
+    def share(term: Scalar, total: Scalar) -> Scalar:
+        zeros = total.apply("math.ctlz")
+        fraction = (((total << zeros - 1).to(64) + (1 << 13)) >> 14).to(32) - (3 << 15)
+        product, shift = (term.to(32) * _interpolated(inverses, fraction)).to(64), (-zeros + 31).to(64)
+        return (((product >> shift - 1) + 1) >> 1).to(32).clamp(0, _HIGH)
+
+    largest = reduction(b, x, [rank - 1], _LOW, lambda element, most: element.apply("arith.maxsi", most))
+    terms = elementwise(b, [x, largest], x.type, exponential, along)
+    return elementwise(b, [terms, reduction(b, terms, [rank - 1], 0, Scalar.__add__)], type_, share, along)

@@ -1,0 +1,210 @@
+"""The operators whose TOSA from the converter differs from tflite-micro's result. We finish them, or write them anew.
+
+Before the file is converted, each is followed or replaced by a custom op. That comes through the converter as it is,
+and gives way to what one of the functions here makes of its operands.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ...dialect.bindings import defining_op
+from ...dialect.builder import Builder
+from ...dialect.constants import array_of
+from ...dialect.errors import BufplanError
+from ...dialect.handles import Operation, Type, Value
+from . import activations
+from .flatbuffer import Operator
+from .scalars import Scalar, elementwise, fixed_point, reduction, table_of
+
+Finish = Callable[..., Value]
+"""It takes a builder, the operator, and the type of its result; then its operands, or the converter's result."""
+
+AVERAGE_POOL_2D, CONV_2D, FULLY_CONNECTED, LOGISTIC, MAX_POOL_2D, MUL, RESIZE_BILINEAR = 1, 3, 9, 14, 17, 18, 23
+SOFTMAX, TANH, CAST, TRANSPOSE_CONV, SUM, FLOOR_MOD, QUANTIZE, ROUND = 25, 28, 53, 67, 74, 95, 114, 116
+_ACTIVATION_FIELDS = {AVERAGE_POOL_2D: 5, MAX_POOL_2D: 5, TRANSPOSE_CONV: 3, MUL: 0}
+_ACTIVATION_RANGES = {0: (-math.inf, math.inf), 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+
+
+def _limits(op: Operator) -> tuple[float, float]:
+    """Of its result, within its fused activation. The converter keeps `uint8` as `int8`, 128 lower."""
+    result, kind = op.results[0], op.option(_ACTIVATION_FIELDS[op.code]) if op.code in _ACTIVATION_FIELDS else 0
+    if kind not in _ACTIVATION_RANGES:
+        raise BufplanError(f"the fused activation {kind} is not lowered")
+    if result.dtype == "float32":
+        return _ACTIVATION_RANGES[kind]
+    steps = np.float32(_ACTIVATION_RANGES[kind]) / np.float32(result.scale)
+    ends, limits = (
+        result.zero_point + np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64)),
+        np.iinfo(result.dtype),
+    )
+    low, high = (np.clip(ends, limits.min, limits.max) - 128 * (result.dtype == "uint8")).astype(int).tolist()
+    return low, high
+
+
+def _to_result(op: Operator, steps: Scalar) -> Scalar:
+    result = op.results[0]
+    return (steps + (result.zero_point - 128 * (result.dtype == "uint8"))).clamp(*_limits(op))
+
+
+def _activate(b: Builder, op: Operator, type_: Type, result: Value) -> Value:
+    """The converter drops the fused activation."""
+    low, high = _limits(op)
+    if op.results[0].dtype != "float32":
+        return elementwise(b, [result], type_, lambda x: x.clamp(low, high))
+    return elementwise(b, [result], type_, lambda x: x.apply("arith.maximumf", low).apply("arith.minimumf", high))
+
+
+def _rescale_behind(result: Value) -> Operation:
+    while (op := defining_op(result)) is not None and op.name != "tosa.rescale" and len(op.operands):
+        result = op.operands[0]
+    if op is None or op.name != "tosa.rescale":
+        raise BufplanError("the converter has left out its rescale")
+    return op
+
+
+def _rescale_in_32_bits(b: Builder, op: Operator, type_: Type, result: Value) -> Value:
+    """With an `int32` bias, sums of `int16` are scaled as those of `int8` are, by all 31 bits of the factor."""
+    rescale, (first, second, _) = _rescale_behind(result), op.operands
+    ahead, sums = Builder.before(rescale), rescale.operands[0]
+    products = first.scale * second.scales
+    if op.code == FULLY_CONNECTED and len(products) == 1:
+        products = products.astype(np.float32).astype(np.float64)
+    multipliers, shifts = zip(*map(fixed_point, products / op.results[0].scale))
+    narrow = ahead.ir.RankedTensorType.get(sums.type.shape, ahead.integer(32))
+    operands = (
+        elementwise(ahead, [sums], narrow, lambda x: x),
+        table_of(ahead, multipliers, "i4"),
+        table_of(ahead, shifts, "i1"),
+    )
+    for position, operand in enumerate((*operands, table_of(ahead, [0], "i4"))):
+        rescale.operands[position] = operand
+    for name, flag in (("scale32", True), ("per_channel", len(multipliers) > 1)):
+        rescale.attributes[name] = b.ir.BoolAttr.get(flag)
+    rescale.attributes["rounding_mode"] = b.ir.Attribute.parse("#tosa.rounding_mode<DOUBLE_ROUND>")
+    return result
+
+
+def _multiply(b: Builder, op: Operator, type_: Type, left: Value, right: Value) -> Value:
+    """The converter works out the factor in `f32`."""
+    first, second = op.operands
+    factor = first.scale * second.scale / op.results[0].scale
+
+    def body(x: Scalar, y: Scalar) -> Scalar:
+        return _to_result(op, ((x.to(32) - first.zero_point) * (y.to(32) - second.zero_point)).scaled(factor))
+
+    return elementwise(b, [left, right], type_, body)
+
+
+def _sum(b: Builder, op: Operator, type_: Type, x: Value, given: Value) -> Value:
+    """The converter scales each term."""
+    if (listed := array_of(given)) is None:
+        raise BufplanError("the axes of a SUM must be constants")
+    axes, source = sorted({axis % x.type.rank for axis in listed.ravel().tolist()}), op.operands[0]
+    sums, offset = (
+        reduction(b, x, axes, 0, Scalar.__add__),
+        source.zero_point * math.prod(x.type.shape[d] for d in axes),
+    )
+    along = [d for d in range(x.type.rank) if d not in axes] if type_.rank == x.type.rank else range(type_.rank)
+    factor = source.scale / op.results[0].scale
+    return elementwise(b, [sums], type_, lambda total: _to_result(op, (total - offset).scaled(factor)), [along])
+
+
+def _quantize(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
+    """It divides, rounds ties away from zero, and saturates. The converter does none of these."""
+
+    def body(real: Scalar) -> Scalar:
+        exact = real.apply("arith.divf", op.results[0].scale).clamp(-(1 << 17), 1 << 17)
+        whole = exact.convert("arith.fptosi", b.integer(32))
+        rest = exact.apply("arith.subf", whole.convert("arith.sitofp", exact.value.type))
+        return _to_result(op, rest.below(0.5, rest.apply("arith.negf").below(0.5, whole, whole - 1), whole + 1))
+
+    return elementwise(b, [x], type_, body)
+
+
+def _truncate(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
+    """The converter rounds."""
+    return elementwise(
+        b,
+        [x],
+        type_,
+        lambda real: real.convert("arith.fptosi", b.integer(max(32, type_.element_type.width))),
+    )
+
+
+def _round(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
+    """Ties go to the even number."""
+    return elementwise(b, [x], type_, lambda real: real.apply("math.roundeven"))
+
+
+def _floor_mod(b: Builder, op: Operator, type_: Type, left: Value, right: Value) -> Value:
+    def body(x: Scalar, y: Scalar) -> Scalar:
+        rest = x.apply("arith.remf", y)
+        moved = rest.apply("arith.addf", y)
+        return y.below(0, rest.apply("arith.negf").below(0, moved, rest), rest.below(0, moved, rest))
+
+    return elementwise(b, [left, right], type_, body)
+
+
+def _neighbours(op: Operator, old: int, new: int) -> list[np.ndarray]:
+    """For each new pixel along an axis: the two old ones that it lies between, and the second one's share of 1024."""
+    has_corners, has_centres = op.option(2) and new > 1, op.option(3)
+    step = (1024 * (old - has_corners) + (new - has_corners) // 2) // (new - has_corners)
+    at = np.arange(new) * step + (step // 2 - 512 if has_centres else 0)
+    before, after = (np.clip(index, 0, old - 1) for index in (at // 1024, -(-at // 1024)))
+    return [before, after, at - 1024 * before]
+
+
+def _resize(b: Builder, op: Operator, type_: Type, image: Value, _: Value) -> Value:
+    """Positions have ten bits of fraction, and the result is rounded away from zero."""
+    axes = [_neighbours(op, image.type.shape[d], type_.shape[d]) for d in (1, 2)]
+    bits = 32 if type_.element_type.width == 8 else 64
+
+    def body(top: Scalar, bottom: Scalar, down: Scalar, left: Scalar, right: Scalar, across: Scalar) -> Scalar:
+        batch, channel = (Scalar(top.b, top.b.value("linalg.index", [], b.index, dim=d)) for d in (0, 3))
+
+        def between(first: Scalar, second: Scalar, share: Scalar) -> Scalar:
+            return (first << 10) + (second - first) * share.to(bits)
+
+        pixels = [
+            [batch.read(image, row, column, channel).to(bits) for column in (left, right)] for row in (top, bottom)
+        ]
+        total = between(between(*pixels[0], across), between(*pixels[1], across), down)
+        return total.below(0, total + ((1 << 19) - 1), total + (1 << 19)) >> 20
+
+    tables = [table_of(b, numbers, "int32") for axis in axes for numbers in axis]
+    return elementwise(b, tables, type_, body, [[1]] * 3 + [[2]] * 3)
+
+
+def _of_floats(op: Operator) -> Finish | None:
+    if op.code == CAST and op.results[0].dtype.startswith("int"):
+        return _truncate
+    if op.code == QUANTIZE and op.results[0].dtype in ("int8", "uint8", "int16"):
+        return _quantize
+    return {FLOOR_MOD: _floor_mod, ROUND: _round}.get(op.code)
+
+
+def _of_int16(op: Operator) -> Finish | None:
+    if op.code in (CONV_2D, FULLY_CONNECTED) and [operand.dtype for operand in op.operands[2:]] == ["int32"]:
+        return _rescale_in_32_bits
+    if op.code in (LOGISTIC, TANH):
+        return partial(activations.sigmoid, is_tanh=op.code == TANH)
+    return activations.softmax if op.code == SOFTMAX else None
+
+
+def finish_of(op: Operator) -> Finish | None:
+    """None if the converter is right about it."""
+    if len(op.results) != 1 or not op.operands:
+        return None
+    dtype, result = op.operands[2 if op.code == TRANSPOSE_CONV else 0].dtype, op.results[0]
+    found = _of_floats(op) if dtype == "float32" else _of_int16(op) if dtype == result.dtype == "int16" else None
+    if found is None and dtype == result.dtype and dtype in ("int8", "int16") and result.quantization:
+        found = {MUL: _multiply, SUM: _sum, RESIZE_BILINEAR: _resize}.get(op.code)
+    loses_activation = op.code in _ACTIVATION_FIELDS and op.code != MUL and op.option(_ACTIVATION_FIELDS[op.code])
+    return found or (_activate if loses_activation else None)
+
+
+def follows_the_converter(finish: Finish) -> bool:
+    return finish in (_activate, _rescale_in_32_bits)
