@@ -8,14 +8,16 @@ from torch_mlir import ir
 from torch_mlir.dialects import torch
 
 from ...dialect.bindings import collect
+from ...dialect.builder import replace_op
 from ...dialect.errors import BufplanError, place_of
-from ...dialect.handles import Module
+from ...dialect.handles import Module, Operation
 from ..job import Job
 from .extrema import keep_nans
 from .suspects import find_culprit, wrapped_name
 from .torch_mlir_opt import ConverterAccident, cannot_lower, convert, run_converter
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+_OF_INTEGERS = re.compile(r",[su]i\d+>$")
 _SIZES = re.compile(r"\[.*?\]")
 
 
@@ -39,6 +41,22 @@ def _flatten_before_views(module: ir.Module) -> None:
                 view.operands[0] = torch.aten_flatten_using_ints(flat, source, *map(torch.constant_int, (0, -1)))
 
 
+def _negate_exactly(module: ir.Module) -> None:
+    """The converter negates an integer by way of a float."""
+    for negation in collect(module.operation, "torch.aten.neg"):
+        if _OF_INTEGERS.search(str(negation.result.type)):
+            with negation.location, ir.InsertionPoint(negation):
+                product = torch.aten_mul_Scalar(negation.result.type, negation.operands[0], torch.constant_int(-1))
+            replace_op(negation, [product])
+
+
+def _allow_infinite_reciprocals(root: Operation) -> None:
+    """The converter asserts that there is no zero, ahead of a division that is right about one."""
+    for assertion in collect(root, "cf.assert"):
+        if assertion.attributes["msg"].value == "unimplemented: tensor with zero element":
+            assertion.erase()
+
+
 @contextmanager
 def _naming_the_op(module: ir.Module, pipeline: str) -> Iterator[None]:
     try:
@@ -58,8 +76,10 @@ def lower_torch(imported: ir.Module, to_backend: str, job: Job) -> Module:
     with new_context():
         module = ir.Module.parse(text)
         _flatten_before_views(module)
+        _negate_exactly(module)
         with _naming_the_op(module, _TO_LINALG):
             converted = convert(_text_of(module), _TO_LINALG, job.name, job.context)
     with job.context, converted.operation.location:
         keep_nans(converted.operation)
+        _allow_infinite_reciprocals(converted.operation)
     return converted

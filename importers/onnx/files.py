@@ -21,6 +21,7 @@ from ..job import Job
 from .functions import inline_definition
 from .repairs import repair
 from .rewriting import Refusal, graphs_in, rewrite
+from .unsigned import as_signed
 from .wide_types import UNSIGNED, compute_in_wide_types
 
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
@@ -116,7 +117,7 @@ def _legalized(model: onnx.ModelProto) -> onnx.ModelProto:
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     for rule in (inline_definition, inline_definition, repair, compute_in_wide_types):
         model = rewrite(model, rule)
-    return model
+    return as_signed(model)
 
 
 def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> ir.Module:

@@ -30,7 +30,8 @@ def _as_float(site: Site, value: str) -> str:
 
 def dequantize(site: Site) -> str | None:
     x, scale, zero_point = site.inputs(3)
-    if site.attribute("block_size") or _is_scalar(site, scale) or site.element(x) not in UNSIGNED:
+    is_plain = site.element(x) == TensorProto.UINT8 and _is_scalar(site, scale)
+    if site.attribute("block_size") or is_plain or site.element(x) not in UNSIGNED:
         return None
     rank, axis = len(site.shape(x)), site.attribute("axis", 1)
     real = _as_float(site, x)

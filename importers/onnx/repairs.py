@@ -1,14 +1,14 @@
 """The ops that torch-mlir gets wrong. Each is rewritten into ones that it is right about, or is refused."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
 
 from . import quantized
 from .grid_sample import grid_sample
-from .rewriting import Refusal, Rule, Site, integers
+from .rewriting import Operand, Refusal, Rule, Site, integers
 
 _PAST_THE_END = 1 << 62
 
@@ -49,25 +49,49 @@ def _wrapped(site: Site, x: str, axis: int, before: int, after: int) -> str:
     return site("Gather", x, site("Mod", places, size), axis=axis)
 
 
-def _pad(site: Site) -> str | None:
-    """A negative amount crops."""
-    x, given, value, chosen = site.inputs(4)
-    amounts, wraps = site.constant(given), site.attribute("mode") == "wrap"
-    axes = site.constant(chosen) if chosen else None if amounts is None else np.arange(amounts.size // 2)
-    if amounts is None or axes is None:
-        if wraps:
-            raise Refusal("to wrap, its amounts and axes must be constants")
-        return None
-    if not wraps and amounts.min(initial=0) >= 0:
-        return None
+def _pad_and_crop(site: Site, pads: Operand, crop: Callable[[str], str]) -> str:
+    """A constant is padded first, since one end may crop what the other adds. The other modes see only what is left."""
+    x, _, value, chosen = site.inputs(4)
+    settings = [value, chosen][: 2 if chosen else bool(value)]
+    if site.attribute("mode", "constant") == "constant":
+        return crop(site.again(x, pads, *settings)[0])
+    return site.again(crop(x), pads, *settings)[0]
+
+
+def _pad_by_data(site: Site, amounts: str, axes: np.ndarray) -> str:
+    zero = np.int64(0)
+    cuts = site("Max", site("Neg", amounts), zero)
+    starts, stops = (site("Slice", cuts, integers(first), integers(first + axes.size)) for first in (0, axes.size))
+    ends = site("Where", site("Greater", stops, zero), site("Neg", stops), np.int64(_PAST_THE_END))
+    return _pad_and_crop(site, site("Max", amounts, zero), lambda x: site("Slice", x, starts, ends, axes))
+
+
+def _pad_by_constants(site: Site, amounts: np.ndarray, axes: np.ndarray) -> str | None:
     (starts, stops), pads = np.maximum(-amounts, 0).reshape(2, -1), np.maximum(amounts, 0)
-    if amounts.min() < 0:
-        x = site("Slice", x, starts, np.where(stops > 0, -stops, _PAST_THE_END), axes.astype(np.int64))
-    if not wraps:
-        return site.again(x, pads, *[value, chosen][: 2 if chosen else bool(value)])[0]
+    crops = amounts.min(initial=0) < 0
+
+    def crop(x: str) -> str:
+        return site("Slice", x, starts, np.where(stops > 0, -stops, _PAST_THE_END), axes) if crops else x
+
+    if site.attribute("mode") != "wrap":
+        return _pad_and_crop(site, pads, crop) if crops else None
+    x = crop(site.node.input[0])
     for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1).tolist()):
         x = _wrapped(site, x, axis, before, after) if before or after else x
     return x
+
+
+def _pad(site: Site) -> str | None:
+    """A negative amount crops. Amounts that follow from sizes are left to the analysis of sizes, and its check."""
+    x, given, _, chosen = site.inputs(4)
+    amounts, axes = site.constant(given), site.constant(chosen)
+    if amounts is not None and (axes is not None or not chosen):
+        return _pad_by_constants(site, amounts, np.arange(amounts.size // 2) if axes is None else axes.astype(np.int64))
+    if site.attribute("mode") == "wrap":
+        raise Refusal("to wrap, its amounts and axes must be constants")
+    if (chosen and axes is None) or not _depends_on_data(site, [given]):
+        return None
+    return _pad_by_data(site, given, np.arange(len(site.shape(x))) if axes is None else axes.astype(np.int64))
 
 
 def _depends_on_data(site: Site, values: Sequence[str]) -> bool:
@@ -96,6 +120,17 @@ def _range(site: Site) -> str | None:
     return site.again(start, site("Where", rises, site("Max", start, limit), site("Min", start, limit)), step)[0]
 
 
+def _shift(site: Site) -> str:
+    """By the width or more, or by a negative number, all bits are shifted out."""
+    x, amount = site.inputs(2)
+    zero = site.like(x, 0)
+    bits, is_signed = 8 * zero.itemsize, zero.dtype.kind == "i"
+    fits = site("And", site("GreaterOrEqual", amount, zero), site("Less", amount, site.like(x, bits)))
+    if is_signed and site.attribute("direction") == "RIGHT":
+        return site.again(x, site("Where", fits, amount, site.like(x, bits - 1)))[0]
+    return site("Where", fits, site.again(x, site("Where", fits, amount, zero))[0], zero)
+
+
 def _recurrent(site: Site) -> None:
     """The converter passes over these in silence."""
     inputs = site.inputs(8)
@@ -111,6 +146,7 @@ def _scatter(site: Site) -> None:
 
 
 _RULES: dict[str, Rule] = {
+    "BitShift": _shift,
     "DequantizeLinear": quantized.dequantize,
     "DynamicQuantizeLinear": quantized.quantize_dynamically,
     "Gelu": _gelu,

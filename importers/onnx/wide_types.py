@@ -1,27 +1,29 @@
 """Has each node compute in a type that torch-mlir is right about.
 
-The converter takes unsigned integers for signed ones, and rounds a narrow float after each step of an op. So a `MaxPool`
-of `uint8` runs on `int32`, and a `LogSoftmax` of `float16` on `float`, between casts that fuse with their neighbours.
+The converter takes unsigned integers for signed ones, and rounds a narrow float after each step of an op. So a
+`MaxPool` of `uint8` runs on `int32`, and a `LogSoftmax` of `float16` on `float`, between casts that fuse with their
+neighbours.
 """
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from .rewriting import Refusal, Site
+from .unsigned import SIGNED, is_float, of_uint64, to_uint64
 
 _FLOATS = dict.fromkeys((TensorProto.FLOAT16, TensorProto.BFLOAT16), TensorProto.FLOAT)
 _INTEGERS = dict.fromkeys((TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16), TensorProto.INT32)
 _INTEGERS[TensorProto.UINT32] = TensorProto.INT64
 UNSIGNED = (TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64)
-_AS_THEY_ARE = """
-BitCast Concat Constant ConstantOfShape DepthToSpace Dropout Expand EyeLike Flatten Gather GatherElements GatherND Identity
-If Loop Reshape ReverseSequence Scan Shape Size Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where
-ConvInteger DequantizeLinear MatMulInteger QLinearConv QuantizeLinear
+_MOVERS = """
+BitCast Concat Constant ConstantOfShape DepthToSpace Dropout Expand EyeLike Flatten Gather GatherElements GatherND
+Identity If Loop Reshape ReverseSequence Scan Shape Size Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze
+Where
 """.split()
-"""Those that only move bits or hold a graph, and those that are there for narrow integers."""
+"""Those that only move bits, or hold a graph."""
+_QUANTIZED = "ConvInteger DequantizeLinear MatMulInteger QLinearConv QuantizeLinear".split()
 _RIGHT_ON_FLOATS = "Cast CastLike Conv ConvTranspose Gemm MatMul Pad".split()
 """Those that round once at most. The sums of products are widened later, so that their weights stay narrow."""
-_RIGHT_ON_UINT64 = "Add Sub Mul Equal BitwiseAnd BitwiseOr BitwiseXor BitwiseNot".split()
 
 
 def widened(site: Site, value: str) -> str:
@@ -36,16 +38,18 @@ def widened(site: Site, value: str) -> str:
     return site("Where", site("Less", wide, span * 0), site("Add", wide, span), wide)
 
 
-def compute_in_wide_types(site: Site) -> list[str] | None:
+def compute_in_wide_types(site: Site) -> str | list[str] | None:
     node = site.node
-    if node.op_type in _AS_THEY_ARE:
+    elements, first = [*map(site.element, node.input)], site.element(node.output[0])
+    if node.op_type in _QUANTIZED and not SIGNED.keys().isdisjoint([*elements, first]):
+        raise Refusal("its integers are unsigned, and wider than 8 bits")
+    if node.op_type in _MOVERS or node.op_type in _QUANTIZED:
         return None
-    wider, elements = (
-        _INTEGERS | ({} if node.op_type in _RIGHT_ON_FLOATS else _FLOATS),
-        [*map(site.element, node.input)],
-    )
-    if TensorProto.UINT64 in elements and node.op_type not in _RIGHT_ON_UINT64:
-        raise Refusal("its operands are uint64")
+    if node.op_type in ("Cast", "CastLike") and first == TensorProto.UINT64 and is_float(elements[0]):
+        return to_uint64(site, node.input[0])
+    if TensorProto.UINT64 in elements and (elements[0] == TensorProto.UINT64 or node.op_type != "CastLike"):
+        return of_uint64(site)
+    wider = _INTEGERS | ({} if node.op_type in _RIGHT_ON_FLOATS else _FLOATS)
     if wider.keys().isdisjoint([*elements, site.attribute("to")]):
         return None
     operands = [widened(site, value) if element in wider else value for value, element in zip(node.input, elements)]

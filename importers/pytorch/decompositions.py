@@ -5,22 +5,17 @@ Each of ours may return `NotImplemented`, which keeps the op.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import get_decompositions
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 Decomposition = Callable[..., Any]
 
 aten = torch.ops.aten
 
-_BY_PYTORCH = """
-isclose logaddexp logaddexp2 var_mean std_mean _softmax_backward_data
-"""
-"""PyTorch's own decompositions of these are right."""
 _OURS: dict[Any, Decomposition] = {}
 
 
@@ -34,8 +29,7 @@ def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
 
 @cache
 def decompositions() -> dict[Any, Decomposition]:
-    theirs = get_decompositions([getattr(aten, name) for name in _BY_PYTORCH.split()])
-    return {**get_decomposition_table(), **theirs, **_OURS}
+    return {**get_decomposition_table(), **_OURS}
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu.default)
@@ -106,3 +100,80 @@ def _gelu(x: Tensor, *, approximate: str = "none") -> Any:
         return NotImplemented
     wide = _in_f32(x)
     return (0.5 * wide * (1 + torch.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide * wide * wide)))).to(x.dtype)
+
+
+@_decomposes(aten.isfinite.default)
+def _is_finite(x: Tensor) -> Any:
+    if x.is_complex():
+        return NotImplemented
+    return x.abs() < math.inf if x.is_floating_point() else torch.ones_like(x, dtype=torch.bool)
+
+
+@_decomposes(aten.isclose.default)
+def _is_close(a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+    """An infinity is close to itself alone."""
+    if a.is_complex():
+        return NotImplemented
+    same = (a == b) | (a != a) & (b != b) if equal_nan else a == b
+    if not rtol and not atol:
+        return same
+    x, y = (a, b) if a.is_floating_point() else (a.float(), b.float())
+    error = (x - y).abs()
+    return same | (error < math.inf) & (error <= atol + (rtol * y).abs())
+
+
+def _log_of_sum(a: Tensor, b: Tensor, log_of_base: float) -> Tensor:
+    dtype = torch.result_type(a, b)
+    x, y = map(_in_f32, _promoted(a, b))
+    gap = torch.where(x == y, 0, (x - y).abs())
+    return (torch.maximum(x, y) + torch.log1p(torch.exp(-gap * log_of_base)) / log_of_base).to(dtype)
+
+
+_decomposes(aten.logaddexp.default)(partial(_log_of_sum, log_of_base=1.0))
+_decomposes(aten.logaddexp2.default)(partial(_log_of_sum, log_of_base=math.log(2)))
+
+
+@_decomposes(aten.var_mean.correction)
+def _variance_and_mean(x: Tensor, dim: Sequence[int] | None = None, *, keepdim: bool = False, **_: Any) -> Any:
+    """Of no elements, both are NaN."""
+    if not any(isinstance(size, int) and size == 0 for size in x.shape):
+        return NotImplemented
+    shape = x.sum(dim, keepdim).shape
+    return x.new_full(shape, math.nan), x.new_full(shape, math.nan)
+
+
+def _resize(op: Any, x: Tensor, *others: Any) -> Any:
+    if x.dtype == torch.uint8:
+        raise ValueError("its resizing of uint8 in fixed point is not lowered; call float() first")
+    return op.decompose(x, *others)
+
+
+for _op in (aten.upsample_bilinear2d.vec, aten.upsample_bicubic2d.vec):
+    _decomposes(_op)(partial(_resize, _op))
+
+
+def _reduced(losses: Tensor, reduction: int, is_batch: bool) -> Tensor:
+    """`reduction` counts none, mean and sum."""
+    return losses.mean() if reduction == 1 else losses if is_batch and not reduction else losses.sum()
+
+
+@_decomposes(aten.multi_margin_loss.default)
+def _margin_loss(
+    scores: Tensor, target: Tensor, p: int = 1, margin: float = 1, weight: Tensor | None = None, reduction: int = 1
+) -> Tensor:
+    """PyTorch's kernel passes over a margin that is NaN, and its decomposition does not."""
+    x, chosen = torch.atleast_2d(scores), target.reshape(-1, 1)
+    margins = margin - x.gather(1, chosen) + x
+    terms = torch.where((margins > 0) & (torch.arange(x.shape[1]) != chosen), margins, 0) ** p
+    return _reduced((terms if weight is None else terms * weight[chosen]).mean(1), reduction, target.ndim > 0)
+
+
+@_decomposes(aten.multilabel_margin_loss_forward.default)
+def _margin_loss_of_labels(scores: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    """The same. A row's labels end at its first negative one."""
+    x, labels = torch.atleast_2d(scores), torch.atleast_2d(target)
+    counts = ((labels < 0).long().cumsum(1) == 0)[:, :, None]
+    is_target = ((labels[:, :, None] == torch.arange(x.shape[1])) & counts).any(1)
+    margins = 1 - x.gather(1, labels.clamp(min=0))[:, :, None] + x[:, None]
+    losses = torch.where((margins > 0) & counts & ~is_target[:, None], margins, 0).sum((1, 2)) / x.shape[1]
+    return _reduced(losses, reduction, scores.ndim > 1), is_target.to(x.dtype).reshape(target.shape)

@@ -3,6 +3,7 @@
 import torch
 from torch.fx import Node
 
+from .pool_indices import POOLS, with_exact_indices
 from .rewriting import Rewriter, Rule, aten, dtype_of
 
 
@@ -49,6 +50,7 @@ def _range(emit: Rewriter) -> Node | None:
 
 _RULES: dict[object, Rule] = {
     **dict.fromkeys((aten.arange.default, aten.arange.start, aten.arange.start_step), _range),
+    **dict.fromkeys(POOLS, with_exact_indices),
     aten.index_put.default: _put,
     aten._unsafe_index_put.default: _put,
     **dict.fromkeys((aten.bitwise_left_shift.Tensor, aten.bitwise_left_shift.Tensor_Scalar), _shift),
@@ -62,7 +64,7 @@ _RULES: dict[object, Rule] = {
 def repair(emit: Rewriter) -> Node | list[Node] | None:
     example = emit.node.meta.get("val")
     is_static = isinstance(example, torch.Tensor) and all(isinstance(size, int) for size in example.shape)
-    if is_static and not example.numel():  # The converter stumbles over many an op that has nothing to compute.
+    if is_static and not example.numel() and not example.is_complex():  # The converter stumbles over many such an op.
         return emit(aten.empty.memory_format, [*example.shape], dtype=example.dtype)
     rule = _RULES.get(emit.node.target)
     return None if rule is None else rule(emit)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...dialect.bindings import children, collect, ir_of, mark_arguments
 from ...dialect.builder import Builder, replace_op
 from ...dialect.errors import BufplanError
-from ...dialect.handles import Context, Module, Operation
+from ...dialect.handles import Context, Module, Operation, Type, Value
 from ...dialect.locations import layer_location, layer_of
 from ...dialect.plan import SCALE, ZERO_POINT
 from ...pipelines.source import parse
@@ -71,11 +71,18 @@ def _locate_layers(module: Operation, file: str) -> None:
             op.location = layer_location(module.context, layer, file, numbers.setdefault(names, len(numbers) + 1))
 
 
+def _ranked(tensor: Value) -> Type:
+    """An empty shape is a scalar's to tflite-micro, and may be an unknown one to the converter."""
+    return tensor.type if tensor.type.has_rank else ir_of(tensor).RankedTensorType.get([], tensor.type.element_type)
+
+
 def _finish(module: Operation, finishes: Mapping[str, tuple[Operator, Finish]]) -> None:
     for custom in collect(module, "tosa.custom"):
         op, finish = finishes[custom.attributes["operator_name"].value]
         try:
-            replace_op(custom, [finish(Builder.before(custom), op, custom.result.type, *custom.operands)])
+            b = Builder.before(custom)
+            operands = [b.value("tensor.cast", [x], _ranked(x)) if not x.type.has_rank else x for x in custom.operands]
+            replace_op(custom, [finish(b, op, _ranked(custom.result), *operands)])
         except BufplanError as error:
             raise BufplanError(error.message, custom.location) from None
 

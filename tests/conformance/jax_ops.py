@@ -20,7 +20,9 @@ from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_
 
 DTYPES = "float32 int32 bool uint8 int8 int16 uint16 uint32 int64 uint64 float16 bfloat16 float64 complex64".split()
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
-UNDEFINED = re.compile(r"empty|^rng_|random|^from|load|save|print|^set_|^get_|^dce_|^approx_|^stage$")
+UNDEFINED = re.compile(
+    r"empty|^rng_|random|^from|load|save|print|^set_|^get_|^dce_|^approx_|^stage$|^array_(repr|str)$"
+)
 """The functions whose results are random or open, or that compute nothing."""
 MATRIX, SQUARE, VECTOR, IMAGE = (9, 20), (6, 6), (40,), (2, 3, 7, 8)
 PLAIN = [[MATRIX], [MATRIX, MATRIX], [MATRIX, MATRIX, MATRIX], [SQUARE, SQUARE], [VECTOR], [VECTOR, VECTOR]]

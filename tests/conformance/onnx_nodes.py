@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 from onnx.backend.test.case.node import collect_testcases
 
+from bufplan.importers.onnx.rewriting import graphs_in
 from bufplan.runtime import BufplanError, jit
 
 from .verdicts import Row, as_tuple, difference, first_line
@@ -88,11 +89,11 @@ def by_onnxruntime(model, inputs):
 
 def refusal(error, model):
     """It must have the place of one of the model's ops, and name that op unless it is an assertion."""
-    is_named = any(f"'onnx.{node.op_type}'" in error.message for node in model.graph.node)
+    nodes = (node for graph in graphs_in(model.graph) for node in graph.node)
+    is_named = any(f"'onnx.{node.op_type}'" in error.message for node in nodes)
     is_placed = re.match(r".*\):[1-9]\d*:0: error", str(error))
-    return ("refused" if is_placed and (is_named or "assertion failed" in error.message) else "wrong"), first_line(
-        error
-    )
+    is_clear = is_placed and (is_named or "assertion failed" in error.message)
+    return "refused" if is_clear else "wrong", first_line(error)
 
 
 def _difference(results, expected, case):

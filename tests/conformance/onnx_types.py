@@ -11,7 +11,7 @@ from bufplan.runtime import BufplanError, jit
 from .onnx_nodes import by_onnxruntime, cases, refusal
 from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, with_edges
 
-DTYPES = "float32 float16 uint8 int8 int32 int64 uint32 float64 bool".split()
+DTYPES = "float32 float16 uint8 int8 int32 int64 uint32 uint64 float64 bool".split()
 CASES = 2  # Of each op's node tests: the first, and the last.
 
 

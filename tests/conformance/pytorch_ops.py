@@ -4,7 +4,6 @@ import contextlib
 import gc
 import io
 import itertools
-import logging
 import random
 import re
 from dataclasses import dataclass
@@ -29,9 +28,6 @@ UNDEFINED = re.compile(r"(^|_)empty|^resize|^jiterator|rand|dropout|^(normal|uni
 """The ops whose results are random, or are memory that nothing has written."""
 CASTS = {"byte", "char", "short", "int", "long", "to"}
 """C++ leaves open what becomes of a float that an integer cannot hold."""
-
-torch.set_num_threads(1)
-logging.disable(logging.CRITICAL)
 
 
 def _save_fixed_costs():

@@ -60,7 +60,8 @@ def as_infinite(got, expected):
     got = np.asarray(got)
     if got.dtype.kind in "biu" or (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return got
-    return np.where(~np.isfinite(got) & ~np.isfinite(expected) & (np.isnan(got) | np.isnan(expected)), expected, got)
+    has_no_sign = np.isnan(got) | np.isnan(expected) | (got.dtype.kind == "c")
+    return np.where(~np.isfinite(got) & ~np.isfinite(expected) & has_no_sign, expected, got)
 
 
 def edge_values(dtype, kind):
