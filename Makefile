@@ -3,7 +3,7 @@ EXTRAS ?= dev
 BIN := .venv/bin
 PACKAGES := analysis dialect importers kernels passes pipelines planning runtime tools
 
-.PHONY: demo test lint fuzz bench clean
+.PHONY: demo test lint fuzz conformance bench clean
 
 demo: .venv/.installed-run
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,9 @@ lint: .venv/.installed-$(EXTRAS)
 
 fuzz: .venv/.installed-$(EXTRAS)
 	$(BIN)/python tests/fuzz.py
+
+conformance: .venv/.installed-dev,conformance
+	PYTHONPATH=tests $(BIN)/python -m conformance $(SUITES)
 
 bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/run.py $(SECTIONS)

@@ -28,6 +28,7 @@ ALONE = [
     "lift-results",
     "remove-unreachable,inline-calls",
     "place-frees",
+    "check-shapes,legalize-layouts,spill-allocas,legalize-stack",
     "plan-memory{workers=3},verify-plan",
     "bufplan-reuse",
     "emit-loops{index-width=32}",

@@ -50,6 +50,11 @@ def test_tensor_programs(seed):
     fuzz.check_tensor_seed(seed)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 21, 26])
+def test_slices_of_dynamic_tensors_at_each_boundary(seed):
+    fuzz.check_cuts_seed(seed)
+
+
 @pytest.mark.parametrize("first", range(0, 16, 4))
 def test_programs_that_donate(first):
     assert sum(map(fuzz.check_donation_seed, range(first, first + 4)))

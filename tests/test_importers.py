@@ -9,7 +9,7 @@ import pytest
 from support import assert_close, tool
 
 from bufplan.dialect import BufplanError
-from bufplan.importers import converter
+from bufplan.importers import extras
 from bufplan.runtime import jit
 
 
@@ -172,9 +172,9 @@ def test_bad_onnx_files(onnx):
 
 
 def test_a_missing_extra_gives_its_command(monkeypatch):
-    monkeypatch.setattr(converter, "find_spec", lambda name: None)
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
     for data, extra in ((b"\x08\x07\x12", "onnx"), (b"PK\3\4", "torch"), (b'"stablehlo.abs"() : () -> ()', "jax")):
-        with pytest.raises(BufplanError, match=rf"pip install 'bufplan\[{extra}\]'"):
+        with pytest.raises(BufplanError, match=rf"in your clone of bufplan, run pip install '\.\[{extra}\]'"):
             jit(data)
 
 

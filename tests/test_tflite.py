@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import BIN, tool
 
-from bufplan.importers import tflite
+from bufplan.importers import extras
 from bufplan.runtime import BufplanError, jit
 
 quantized = pytest.importorskip("quantized", reason="needs the extra `micro`", exc_type=ImportError)
@@ -75,12 +75,28 @@ def test_results_are_those_of_tflite_micro(build):
         np.testing.assert_array_equal(got, expected)
 
 
-def test_bilinear_resizing_differs_only_in_its_rounding():
-    def build(net, x):
-        return [resized(net, x, "BILINEAR", size, halfPixelCenters=True) for size in ([18, 27], [13, 5])]
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [
+        ("FLOOR_MOD", "float32"),
+        ("ROUND", "float32"),
+        ("CAST", "float32"),
+        ("CONV_2D", "int16"),
+        ("TANH", "int16"),
+        ("LOGISTIC", "int16"),
+        ("SOFTMAX", "int16"),
+        ("MAX_POOL_2D", "int8"),
+        ("AVERAGE_POOL_2D", "int8"),
+        ("AVERAGE_POOL_2D", "float32"),
+        ("RESIZE_BILINEAR", "int8"),
+        ("TRANSPOSE_CONV", "int8"),
+        ("SUM", "int8"),
+    ],
+)
+def test_the_ops_that_the_converter_gets_wrong(op, dtype):
+    from conformance import tflite_ops
 
-    for got, expected in both_results(build):
-        assert np.abs(got.astype(int) - expected).max() <= 2
+    assert [*tflite_ops.run(op, [dtype])] == [(dtype, "right", "")]
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +151,6 @@ def test_a_file_that_is_cut_short(published, share, tmp_path):
 
 
 def test_a_missing_extra_is_named(published):
-    with mock.patch.object(tflite, "find_spec", lambda _: None), pytest.raises(BufplanError) as error:
+    with mock.patch.object(extras, "find_spec", lambda _: None), pytest.raises(BufplanError) as error:
         jit(published[0])
-    assert "pip install 'bufplan[tflite]'" in str(error.value)
+    assert "pip install '.[tflite]'" in str(error.value)

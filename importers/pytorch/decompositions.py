@@ -152,28 +152,13 @@ for _op in (aten.upsample_bilinear2d.vec, aten.upsample_bicubic2d.vec):
     _decomposes(_op)(partial(_resize, _op))
 
 
-def _reduced(losses: Tensor, reduction: int, is_batch: bool) -> Tensor:
-    """`reduction` counts none, mean and sum."""
-    return losses.mean() if reduction == 1 else losses if is_batch and not reduction else losses.sum()
-
-
-@_decomposes(aten.multi_margin_loss.default)
-def _margin_loss(
-    scores: Tensor, target: Tensor, p: int = 1, margin: float = 1, weight: Tensor | None = None, reduction: int = 1
-) -> Tensor:
-    """PyTorch's kernel passes over a margin that is NaN, and its decomposition does not."""
-    x, chosen = torch.atleast_2d(scores), target.reshape(-1, 1)
-    margins = margin - x.gather(1, chosen) + x
-    terms = torch.where((margins > 0) & (torch.arange(x.shape[1]) != chosen), margins, 0) ** p
-    return _reduced((terms if weight is None else terms * weight[chosen]).mean(1), reduction, target.ndim > 0)
-
-
 @_decomposes(aten.multilabel_margin_loss_forward.default)
 def _margin_loss_of_labels(scores: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
-    """The same. A row's labels end at its first negative one."""
+    """PyTorch's kernel passes over a margin that is NaN. A row's labels end at its first negative one."""
     x, labels = torch.atleast_2d(scores), torch.atleast_2d(target)
     counts = ((labels < 0).long().cumsum(1) == 0)[:, :, None]
     is_target = ((labels[:, :, None] == torch.arange(x.shape[1])) & counts).any(1)
     margins = 1 - x.gather(1, labels.clamp(min=0))[:, :, None] + x[:, None]
     losses = torch.where((margins > 0) & counts & ~is_target[:, None], margins, 0).sum((1, 2)) / x.shape[1]
-    return _reduced(losses, reduction, scores.ndim > 1), is_target.to(x.dtype).reshape(target.shape)
+    none, mean = reduction == 0 and scores.ndim > 1, reduction == 1
+    return losses if none else losses.mean() if mean else losses.sum(), is_target.to(x.dtype).reshape(target.shape)

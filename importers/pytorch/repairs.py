@@ -3,22 +3,55 @@
 import torch
 from torch.fx import Node
 
+from ...dialect.errors import BufplanError
 from .pool_indices import POOLS, with_exact_indices
-from .rewriting import Rewriter, Rule, aten, dtype_of
+from .rewriting import Rewriter, Rule, aten, dtype_of, prims
+
+
+def _is_mask(index: object) -> bool:
+    return dtype_of(index) in (torch.bool, torch.uint8)
+
+
+def _put_by_mask(emit: Rewriter) -> Node:
+    """The converter takes a mask for indices. The n-th place that it chooses gets the n-th of the values."""
+    (target, indices, values, *rest), skipped = emit.node.args, 0
+    while indices[skipped] is None:
+        skipped += 1
+    if any(index is not None for index in indices[skipped + 1 :]):
+        raise BufplanError("cannot lower 'aten.index_put' with a mask beside another index")
+    mask = emit.convert(indices[skipped], torch.bool)
+    sizes = [emit.size(mask, d) for d in range(mask.meta["val"].ndim)]
+    trailing = target.meta["val"].ndim - skipped - len(sizes)
+    if (axis := values.meta["val"].ndim - trailing - 1) >= 0:
+        counts = emit(aten.cumsum.default, emit(aten.reshape.default, emit.convert(mask, torch.int64), [-1]), 0)
+        last = 0 if emit.size(values, axis) == 1 else None
+        places = emit(aten.clamp.default, emit(aten.sub.Scalar, counts, 1), 0, last)
+        values = emit(aten.index.Tensor, values, [*[None] * axis, emit(aten.reshape.default, places, sizes)])
+    for _ in range(trailing):
+        mask = emit(aten.unsqueeze.default, mask, -1)
+    accumulates = rest[0] if rest else emit.node.kwargs.get("accumulate")
+    return emit(aten.where.self, mask, emit(aten.add.Tensor, target, values) if accumulates else values, target)
 
 
 def _put(emit: Rewriter) -> Node:
     """A negative index counts from the end."""
     target, indices, *rest = emit.node.args
-    counted, dimension = [], 0
-    for index in indices:
-        is_mask = dtype_of(index) in (torch.bool, torch.uint8)
-        if index is not None and not is_mask:
-            from_the_end = emit(aten.add.Scalar, index, emit.size(target, dimension))
-            index = emit(aten.where.self, emit(aten.lt.Scalar, index, 0), from_the_end, index)
-        counted.append(index)
-        dimension += index.meta["val"].ndim if is_mask else 1
-    return emit(emit.node.target, target, counted, *rest, **emit.node.kwargs)
+    if any(map(_is_mask, indices)):
+        return _put_by_mask(emit)
+
+    def counted(index: Node, dimension: int) -> Node:
+        from_the_end = emit(aten.add.Scalar, index, emit.size(target, dimension))
+        return emit(aten.where.self, emit(aten.lt.Scalar, index, 0), from_the_end, index)
+
+    indices = [index and counted(index, dimension) for dimension, index in enumerate(indices)]
+    return emit(emit.node.target, target, indices, *rest, **emit.node.kwargs)
+
+
+def _flags_to_complex(emit: Rewriter) -> Node | None:
+    """The converter makes -1 of true."""
+    source, dtype = emit.node.args[0], dtype_of(emit.node)
+    is_such = dtype_of(source) == torch.bool and dtype.is_complex
+    return emit.convert(emit.convert(source, dtype.to_real()), dtype) if is_such else None
 
 
 def _shift(emit: Rewriter) -> Node | None:
@@ -51,6 +84,7 @@ def _range(emit: Rewriter) -> Node | None:
 _RULES: dict[object, Rule] = {
     **dict.fromkeys((aten.arange.default, aten.arange.start, aten.arange.start_step), _range),
     **dict.fromkeys(POOLS, with_exact_indices),
+    **dict.fromkeys((aten._to_copy.default, prims.convert_element_type.default), _flags_to_complex),
     aten.index_put.default: _put,
     aten._unsafe_index_put.default: _put,
     **dict.fromkeys((aten.bitwise_left_shift.Tensor, aten.bitwise_left_shift.Tensor_Scalar), _shift),

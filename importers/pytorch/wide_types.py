@@ -30,6 +30,7 @@ bmm constant_pad_nd convert_element_type convolution copy full full_like index_p
 ones ones_like scalar_tensor scatter where zeros zeros_like
 """.split()
 """Those that round once at most. The sums of products are widened later, so that their weights stay narrow."""
+_ACCUMULATORS = "index_add index_put _unsafe_index_put index_reduce scatter scatter_add scatter_reduce".split()
 _RIGHT_ON_FLAGS = ("logical_", "bitwise_", "where", "masked_", "any", "all", "convert_element_type")
 
 
@@ -38,7 +39,7 @@ def _wider_types(node: Node) -> dict[torch.dtype, torch.dtype]:
     name = op.overloadpacket.__name__
     if op.is_view or name.removesuffix("_copy") in _MOVERS or name in _MOVERS:
         return {}
-    computes = {torch.Tag.pointwise, torch.Tag.reduction}.intersection(op.tags)
+    computes = {torch.Tag.pointwise, torch.Tag.reduction}.intersection(op.tags) or name in _ACCUMULATORS
     flags = {torch.bool: torch.int32} if computes and not name.startswith(_RIGHT_ON_FLAGS) else {}
     return _INTEGERS | flags | ({} if name in _RIGHT_ON_FLOATS else _FLOATS) | {torch.uint64: torch.uint64}
 

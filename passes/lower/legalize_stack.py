@@ -18,7 +18,7 @@ def _dissolve(scope: Operation) -> None:
 
 @register_pass("legalize-stack")
 class LegalizeStack(Pass):
-    """Give each alloca one place in its function's frame, or else put it on the heap. Parallel loops must run in turn."""
+    """Give each alloca one place in its function's frame, or put it on the heap. Parallel loops must run in turn."""
 
     def run_on_function(self, function: Function) -> None:
         if not function.holds("memref.alloca", "memref.alloca_scope"):

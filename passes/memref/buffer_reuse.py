@@ -23,7 +23,7 @@ from ..rewrite.erasing import keep_alignment
 
 
 def compatible_classes(function: Function) -> list[list[ValueId]]:
-    """The allocs that may merge at all, in classes of the same type, operands, attributes, task and way of being freed."""
+    """The allocs that may merge, in classes of the same type, operands, attributes, task and way of being freed."""
     points_to = function.points_to
     classes: dict[Hashable, list[ValueId]] = defaultdict(list)
     for buffer, op in function.allocs.items():

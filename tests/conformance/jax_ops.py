@@ -20,9 +20,7 @@ from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_
 
 DTYPES = "float32 int32 bool uint8 int8 int16 uint16 uint32 int64 uint64 float16 bfloat16 float64 complex64".split()
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
-UNDEFINED = re.compile(
-    r"empty|^rng_|random|^from|load|save|print|^set_|^get_|^dce_|^approx_|^stage$|^array_(repr|str)$"
-)
+UNDEFINED = re.compile(r"empty|^rng_|random|^from|load|save|print|^set_|^get_|^dce_|^approx_|^stage$")
 """The functions whose results are random or open, or that compute nothing."""
 MATRIX, SQUARE, VECTOR, IMAGE = (9, 20), (6, 6), (40,), (2, 3, 7, 8)
 PLAIN = [[MATRIX], [MATRIX, MATRIX], [MATRIX, MATRIX, MATRIX], [SQUARE, SQUARE], [VECTOR], [VECTOR, VECTOR]]
@@ -149,7 +147,9 @@ def _functions():
     modules, found = {"lax": lax, "jnp": jnp, "nn": jax.nn, "special": jax.scipy.special}, {}
     for stem, module in modules.items():
         for name in (name for name in dir(module) if not name.startswith("_") and not UNDEFINED.search(name)):
-            if callable(function := getattr(module, name)) and not inspect.isclass(function):
+            function = getattr(module, name)
+            is_numpys = getattr(function, "__module__", "").startswith("numpy")  # `jax.jit` crashes on some.
+            if callable(function) and not inspect.isclass(function) and not is_numpys:
                 found.setdefault(id(function), (f"{stem}.{name}", function))
     return dict(found.values())
 
@@ -215,6 +215,12 @@ def _exact(function, arrays, expected):
     return expected
 
 
+def _op_by_op(function, arrays):
+    """That is right too. Compiled together, ops round otherwise, which may move a number to the next bin."""
+    with jax.disable_jit():
+        return _leaves(function(*map(jnp.asarray, arrays)))
+
+
 def _check(name, dtype):
     rng = np.random.default_rng(0)
     if (found := _lowered(name, dtype, rng)) is None:
@@ -230,19 +236,16 @@ def _check(name, dtype):
     for kind in ["ordinary", *kinds * (dtype.kind != "c")]:
         share = 0 if kind == "ordinary" else 0.9 if is_elementwise else 0.03 if kind == "not finite" else 0.4
         given = [x if s is INDICES or not share else with_edges(x, kind, rng, share) for x, s in zip(arrays, shapes)]
+        given[1:] = (arrays if kind == "not finite" and not is_elementwise else given)[1:]
         expected = _leaves(compiled(*given))
         try:
             got = as_tuple(main(*given))
         except BufplanError as error:
             return "wrong", f"{kind}: {first_line(error.message)}"
-        if problem := _difference(
-            got, expected, cache(partial(_exact, function, given, expected)), dtype, is_elementwise
-        ):
-            at = tuple(map(int, re.findall(r"\d+", problem.rpartition(" at ")[2])))
-            return (
-                "wrong",
-                f"{kind}: {problem}, from {[x[at].item() for x in given if is_elementwise and len(at) == x.ndim and np.less(at, x.shape).all()]}",
-            )
+        exact = cache(partial(_exact, function, given, expected))
+        problem = _difference(got, expected, exact, dtype, is_elementwise)
+        if problem and _difference(got, _op_by_op(function, given), exact, dtype, is_elementwise):
+            return "wrong", f"{kind}: {problem}"
     return "right", ""
 
 

@@ -26,6 +26,8 @@ SAMPLES, MORE_SAMPLES = 3, 10  # For each dtype, and for an op's first.
 MOST_SAMPLES, MOST_ELEMENTS = 200, 20_000
 UNDEFINED = re.compile(r"(^|_)empty|^resize|^jiterator|rand|dropout|^(normal|uniform|bernoulli|multinomial)|rrelu")
 """The ops whose results are random, or are memory that nothing has written."""
+SORTED = {"bucketize": 1, "searchsorted": 0}
+"""The position of a tensor that must be in order, and so gets no edge values."""
 CASTS = {"byte", "char", "short", "int", "long", "to"}
 """C++ leaves open what becomes of a float that an integer cannot hold."""
 
@@ -75,6 +77,11 @@ class Sample:
         with contextlib.suppress(Exception):
             return [as_array(result) for result in self([tensor.clone() for tensor in tensors])]
 
+    def exported(self, tensors):
+        """What PyTorch computes once it has exported the op. Some of its kernels drop a NaN that this keeps."""
+        program = torch.export.export(Calls([self]), ([tensors],)).run_decompositions({})
+        return [as_array(result) for result in program.module()([[tensor.clone() for tensor in tensors]])[0]]
+
 
 class Calls(torch.nn.Module):
     def __init__(self, samples):
@@ -121,13 +128,12 @@ def _inputs(op, dtype, samples):
         return
     for kind, share in itertools.product(kinds, (0.9, 0.7, 0.5) if is_elementwise else (0.05, 0.5)):
 
-        def changed(tensor, is_first, kind=kind, share=share):
-            is_data = tensor.dtype == dtype and (
-                is_first or is_elementwise or kind == "small" and dtype.is_floating_point
-            )
+        def changed(tensor, position, kind=kind, share=share):
+            may_change = not position or is_elementwise or kind == "small" and dtype.is_floating_point
+            is_data = tensor.dtype == dtype and may_change and position != SORTED.get(op.name)
             return _as_tensor(with_edges(as_array(tensor), kind, rng, share), tensor) if is_data else tensor
 
-        yield kind, [[changed(tensor, not i) for i, tensor in enumerate(sample.tensors)] for sample in samples]
+        yield kind, [[changed(tensor, i) for i, tensor in enumerate(sample.tensors)] for sample in samples]
 
 
 def _difference(sample, tensors, got, expected, scales):
@@ -170,7 +176,10 @@ def _check(op, dtype, samples):
         for sample, tensors, wanted, count in zip(samples, groups, expected, counts):
             got, results = results[:count], results[count:]
             scales = not isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
-            if wanted and (problem := _difference(sample, tensors, got, wanted, scales)):
+            problem = wanted and _difference(sample, tensors, got, wanted, scales)
+            if problem and (
+                kind != "not finite" or _difference(sample, tensors, got, sample.exported(tensors), scales)
+            ):
                 return "wrong", f"{kind}: {problem}"
     return "right", ""
 

@@ -1,6 +1,8 @@
 """Processes that run op after op, and are replaced when one dies or hangs."""
 
+import logging
 import multiprocessing
+import os
 import queue
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +24,8 @@ def rows_of(suite, name):
 
 
 def _serve(pipe):
+    os.environ["OMP_NUM_THREADS"] = "1"
+    logging.disable(logging.CRITICAL)
     while job := pipe.recv():
         for row in rows_of(*job):
             pipe.send(row)
