@@ -177,7 +177,7 @@ class Demands:
         return element * self.function.sizes.count(buffer)
 
     def bytes_at(self, demand: Demand, scale: float) -> Bytes:
-        """Rounded up, where each number that only the run tells is that share of its typical value, and at least one."""
+        """Rounded up, where each run-time number is that share of its typical value, and at least one."""
         exact = self.exact_bytes(demand.sites[0]) if demand.dynamic else demand.size
         size = typical(substituted(exact, {s: max(int(s.typical * scale), 1) for s in symbols_of(exact)}))
         return Bytes(round_up(min(max(size, 1), 1 << (self.pointer_width - _HEADROOM)), self.alignment))

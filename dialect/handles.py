@@ -34,6 +34,7 @@ class Type(Protocol):
     rank: int
     shape: list[int]
     layout: Attribute
+    affine_map: Any
     memory_space: Attribute | None
     get_strides_and_offset: Callable[[], tuple[list[int], int]]
     encoding: Attribute | None

@@ -177,8 +177,9 @@ class Checks:
             return None if snapshot.is_memref[value] else self._prover.interval(self.sizes.number(value))
         if value not in self._elements:
             array = array_of(snapshot.values[value])
-            is_known = array is not None and array.size
-            self._elements[value] = Interval(int(array.min()), int(array.max())) if is_known else None
+            if array is None or not array.size:
+                return self._elements.setdefault(value, None)
+            self._elements[value] = Interval(int(array.min()), int(array.max()))
         return self._elements[value]
 
     def _unproven(self, op: Op, need: Need) -> Iterator[Check]:
@@ -225,7 +226,7 @@ class Checks:
         """The same for all values of some counters, without them."""
         what = need.what
         for counter in counters if isinstance(what, Reach) else ():
-            fits = bits_of(counter.index.type, self._pointer_width) <= self._pointer_width
+            fits = bits_of(counter.value.type, self._pointer_width) <= self._pointer_width
             if not fits or not isinstance(what, Reach) or (over := what.over(counter, self.sizes)) is None:
                 return None
             what = over

@@ -16,7 +16,7 @@ from ..snapshot import Op, ValueId
 class Counter(NamedTuple):
     """It goes from `lower` up to `upper`, which it does not reach."""
 
-    index: Expr
+    value: Expr
     lower: Expr
     upper: Expr
     step: Expr
@@ -26,8 +26,8 @@ class Counter(NamedTuple):
 
     def last_trip(self, sizes: SizeExpressions) -> Expr:
         """Counted from zero, and unsigned. It means something only if there is any trip."""
-        make = partial(sizes.make, type_=self.index.type)
-        distance = make("subi", make("subi", self.upper, self.lower), sizes.like(self.index, 1))
+        make = partial(sizes.make, type_=self.value.type)
+        distance = make("subi", make("subi", self.upper, self.lower), sizes.like(self.value, 1))
         return distance if self.step.constant == 1 else make("divui", distance, self.step)
 
 
@@ -122,7 +122,7 @@ class Reach(NamedTuple):
 
     def over(self, counter: Counter, sizes: SizeExpressions) -> "Reach | None":
         """For all values of a counter. None unless only `first` follows it, and linearly."""
-        if counter.index in in_order([self.size, *(number for axis in self.axes for number in axis)]):
+        if counter.value in in_order([self.size, *(number for axis in self.axes for number in axis)]):
             return None
         if (split := _split(self.first, counter, sizes)) is None:
             return None
@@ -137,11 +137,11 @@ class Reach(NamedTuple):
 def _split(index: Expr, counter: Counter, sizes: SizeExpressions) -> tuple[Expr, Expr] | None:
     """The value of an index in a counter's first trip, and by how much it grows as the counter grows by one."""
     make, (zero, one) = sizes.make, sizes.exprs(0, 1)
-    parts: dict[Expr, tuple[Expr, Expr] | None] = {sizes.as_index(counter.index): (sizes.as_index(counter.lower), one)}
+    parts: dict[Expr, tuple[Expr, Expr] | None] = {sizes.as_index(counter.value): (sizes.as_index(counter.lower), one)}
     for expr in in_order([index], parts):
         operands = [parts[operand] for operand in expr.operands]
         known = [part for part in operands if part is not None]
-        if expr is counter.index or len(known) < len(operands):
+        if expr is counter.value or len(known) < len(operands):
             parts[expr] = None
         elif all(slope is zero for _, slope in known):
             parts[expr] = expr, zero

@@ -72,7 +72,7 @@ class Rules:
 
     def _inside(self, first: Expr, size: Expr, count: Expr | int = 1, step: Expr | int = 1) -> Need:
         make = self._sizes.make
-        axes = () if count == 1 else ((make("subi", count, 1), *self._sizes.exprs(step)),)
+        axes = () if count == 1 else ((make("subi", count, 1), self._sizes.exprs(step)[0]),)
         return Need(Reach(first, size, axes), f"reaches outside {describe(size)}")
 
     def _result_size(self, op: Op) -> Iterator[Need]:
@@ -129,7 +129,7 @@ class Rules:
         is_static = all(min(self._snapshot.shape(value) or (0,)) >= 0 for value in op.operands)
         if (op.structured and is_static) or not (counters := counters_of(op, self._sizes)):
             return
-        indices = [counter.index for counter in counters]
+        indices = [counter.value for counter in counters]
         for operand, subscripts in zip(op.operands, subscripts_of(op)):
             for subscript, size in zip(subscripts, self._sizes.extents(operand)):
                 if not isinstance(subscript, self._ir.AffineDimExpr):

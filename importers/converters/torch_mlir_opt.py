@@ -52,7 +52,7 @@ def run_tool(text: bytes, pipeline: str, *flags: str) -> Outcome:
     spec = find_spec("torch_mlir")
     assert spec is not None and spec.submodule_search_locations
     tool = Path([*spec.submodule_search_locations][0], "_mlir_libs", "torch-mlir-opt")
-    command = [tool, f"--pass-pipeline=builtin.module({pipeline})", "--mlir-disable-threading", *flags]
+    command = [str(tool), f"--pass-pipeline=builtin.module({pipeline})", "--mlir-disable-threading", *flags]
     return run_limited(command, Limits.for_model(text.count(b" = "), len(text)), text)
 
 

@@ -1,5 +1,7 @@
 """The standard defines some ops as functions of simpler ones. That takes the place of a lowering that is wrong."""
 
+from typing import Any
+
 import onnx
 
 from .rewriting import Refusal, Site
@@ -7,7 +9,7 @@ from .rewriting import Refusal, Site
 _BY_DEFINITION = ("HammingWindow", "SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")
 
 
-def _body(site: Site, schema: onnx.defs.OpSchema) -> onnx.FunctionProto:
+def _body(site: Site, schema: Any) -> onnx.FunctionProto:
     versions = schema.context_dependent_function_opset_versions or schema.function_opset_versions
     version = max(version for version in versions if version <= site.opset)
     if not schema.has_context_dependent_function:

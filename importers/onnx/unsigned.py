@@ -4,7 +4,8 @@ By then, `wide_types.py` has left only nodes that do not look at the sign. No ty
 are spelled out here in `int64`.
 """
 
-import functools
+from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from .rewriting import Refusal, Site, graphs_in, rewrite
 
 INT64, UINT64 = TensorProto.INT64, TensorProto.UINT64
-SIGNED = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, UINT64: INT64}
+SIGNED: dict[int, Any] = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, UINT64: INT64}
 _BLIND_TO_THE_SIGN = "Add Sub Mul Equal BitwiseAnd BitwiseOr BitwiseXor BitwiseNot".split()
 _COMPARISONS, _ORDERING = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"), ("Max", "Min", "Clip")
 _SIGN_BIT, _ZERO, _ONE = np.int64(-(1 << 63)), np.int64(0), np.int64(1)
@@ -67,9 +68,9 @@ def of_uint64(site: Site) -> str | None:
         return None
     bits = [site.cast(value, INT64) if site.element(value) == UINT64 else value for value in site.node.input]
     if op in _COMPARISONS:
-        return site.again(*map(functools.partial(_in_order, site), bits))[0]
+        return site.again(*map(partial(_in_order, site), bits))[0]
     if op in _ORDERING:
-        return site.cast(_in_order(site, site.again(*map(functools.partial(_in_order, site), bits))[0]), result)
+        return site.cast(_in_order(site, site.again(*map(partial(_in_order, site), bits))[0]), result)
     if op in ("Div", "Mod"):
         quotient = _quotient(site, *bits)
         return site.cast(quotient if op == "Div" else site("Sub", bits[0], site("Mul", quotient, bits[1])), result)

@@ -11,8 +11,8 @@ from onnx import TensorProto, helper
 from .rewriting import Refusal, Site
 from .unsigned import SIGNED, is_float, of_uint64, to_uint64
 
-_FLOATS = dict.fromkeys((TensorProto.FLOAT16, TensorProto.BFLOAT16), TensorProto.FLOAT)
-_INTEGERS = dict.fromkeys((TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16), TensorProto.INT32)
+_FLOATS: dict[int, int] = dict.fromkeys((TensorProto.FLOAT16, TensorProto.BFLOAT16), TensorProto.FLOAT)
+_INTEGERS: dict[int, int] = dict.fromkeys((TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16), TensorProto.INT32)
 _INTEGERS[TensorProto.UINT32] = TensorProto.INT64
 UNSIGNED = (TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64)
 _MOVERS = """

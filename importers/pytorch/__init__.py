@@ -1,1 +1,1 @@
-"""PyTorch's exported programs and graphs, by torch-mlir. Only the extra has what this imports. Start at `programs.py`."""
+"""PyTorch's programs and graphs, by torch-mlir. Only the extra has what this imports. Start at `programs.py`."""

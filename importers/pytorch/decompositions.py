@@ -134,7 +134,7 @@ _decomposes(aten.logaddexp2.default)(partial(_log_of_sum, log_of_base=math.log(2
 
 
 @_decomposes(aten.var_mean.correction)
-def _variance_and_mean(x: Tensor, dim: Sequence[int] | None = None, *, keepdim: bool = False, **_: Any) -> Any:
+def _variance_and_mean(x: Tensor, dim: list[int] | None = None, *, keepdim: bool = False, **_: Any) -> Any:
     """Of no elements, both are NaN."""
     if not any(isinstance(size, int) and size == 0 for size in x.shape):
         return NotImplemented

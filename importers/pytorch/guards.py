@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
+from typing import Any
 
 import torch
 from torch.export.graph_signature import ConstantArgument, InputKind
@@ -92,7 +93,7 @@ def _declared(program: torch.export.ExportedProgram, sizes: Sequence[tuple[str, 
                 told[symbol] = name if expr == symbol else f"(({name} - {start}) // {step})"
         if told.get(expr) != name and told.keys() >= expr.free_symbols:
             spelled = {str(symbol): text for symbol, text in told.items()}
-            yield f"{name} == " + re.sub(r"\w+", lambda word, texts=spelled: texts.get(word[0], word[0]), str(expr))
+            yield f"{name} == " + "".join(spelled.get(word, word) for word in re.split(r"(\w+)", str(expr)))
         if (limits := program.range_constraints.get(expr)) is not None:
             yield from [f"{name} >= {limits.lower}"] if limits.lower > _TRACED_FROM else ()
             yield from [f"{name} <= {limits.upper}"] if float(limits.upper) < math.inf else ()
@@ -102,6 +103,7 @@ def assert_guards(program: torch.export.ExportedProgram, function: Operation) ->
     """The function's arguments are the program's inputs, without its weights."""
     b, numbers, sizes = Builder.at_start(function), dict[str, Value](), list[tuple[str, torch.SymInt]]()
     for (names, example), argument in zip(_inputs(program), listed(body_of(function).arguments)):
+        own: list[tuple[str, Any, Any]]
         if isinstance(example, torch.Tensor):
             own = [
                 (f".size()[{d}]", n, b.dim(argument, d)) for d, n in enumerate(example.shape) if not isinstance(n, int)

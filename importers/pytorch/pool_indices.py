@@ -5,7 +5,7 @@ torch-mlir looks for an element that equals the maximum. It finds no NaN, and fi
 
 import operator
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
@@ -30,7 +30,7 @@ class _Windows(NamedTuple):
     are_inside: Node
 
 
-def _setting(node: Node, position: int, axis: int, default: int) -> int:
+def _setting(node: Any, position: int, axis: int, default: int) -> int:
     given = node.args[position] if position < len(node.args) else ()
     numbers = [given] if isinstance(given, int) else [*given]
     return numbers[axis % len(numbers)] if numbers else default

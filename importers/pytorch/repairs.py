@@ -49,14 +49,14 @@ def _put(emit: Rewriter) -> Node:
 
 def _flags_to_complex(emit: Rewriter) -> Node | None:
     """The converter makes -1 of true."""
-    source, dtype = emit.node.args[0], dtype_of(emit.node)
+    source, dtype = emit.node.args[0], emit.node.meta["val"].dtype
     is_such = dtype_of(source) == torch.bool and dtype.is_complex
     return emit.convert(emit.convert(source, dtype.to_real()), dtype) if is_such else None
 
 
 def _shift(emit: Rewriter) -> Node | None:
     """By the width or more, or by a negative number, all bits are shifted out."""
-    (tensor, amount), dtype = emit.node.args, dtype_of(emit.node)
+    (tensor, amount), dtype = emit.node.args, emit.node.meta["val"].dtype
     if not isinstance(amount, Node):
         amount = emit(aten.full.default, [], amount, dtype=dtype)
     tensor, amount, bits = emit.convert(tensor, dtype), emit.convert(amount, dtype), 8 * dtype.itemsize

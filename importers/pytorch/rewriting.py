@@ -23,7 +23,9 @@ class Rewriter:
     """Adds ops ahead of a node, with its place in the model."""
 
     def __init__(self, node: Node, mode: Any) -> None:
-        self.node, self._mode = node, mode
+        self.node: Any = node
+        """What its arguments are follows from its op, which no type tells."""
+        self._mode = mode
 
     def __call__(self, target: Any, *arguments: Any, **named: Any) -> Node:
         graph = self.node.graph

@@ -112,4 +112,5 @@ def flatten_call(structure: Any, given: Sequence[Any], named: Mapping[str, Any])
         return [*given], {**named}
     if len(given) == len(positional.children()) and keywords.num_leaves:
         return structure.flatten_up_to((tuple(given), dict(named))), {}
-    return tree_util.treedef_tuple(positional.children()[: len(given)]).flatten_up_to(tuple(given)), {**named}
+    first: Any = tree_util.treedef_tuple(positional.children()[: len(given)])
+    return first.flatten_up_to(tuple(given)), {**named}

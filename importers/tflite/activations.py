@@ -14,7 +14,7 @@ _LOW, _HIGH = -32768, 32767
 
 
 def _logistic_table() -> np.ndarray:
-    """At steps of 1/24, in 16 bits, and ending at the top. Each entry is raised by half the error of the chord that starts there."""
+    """At steps of 1/24, in 16 bits, up to the top. Each entry is raised by half the error of the chord after it."""
     at, middle, after = (65536 / (1 + np.exp(-(np.arange(256) + shift) / 24)) for shift in (0, 0.5, 1))
     return np.append(np.round(at + (middle - (at + after) / 2) / 2)[:-1], 65535)
 

@@ -35,11 +35,8 @@ def _limits(op: Operator) -> tuple[float, float]:
         raise BufplanError(f"the fused activation {kind} is not lowered")
     if result.dtype == "float32":
         return _ACTIVATION_RANGES[kind]
-    steps = np.float32(_ACTIVATION_RANGES[kind]) / np.float32(result.scale)
-    ends, limits = (
-        result.zero_point + np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64)),
-        np.iinfo(result.dtype),
-    )
+    steps, limits = np.array(_ACTIVATION_RANGES[kind], np.float32) / np.float32(result.scale), np.iinfo(result.dtype)
+    ends = result.zero_point + np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64))
     low, high = (np.clip(ends, limits.min, limits.max) - 128 * (result.dtype == "uint8")).astype(int).tolist()
     return low, high
 
@@ -171,7 +168,8 @@ def _resize(b: Builder, op: Operator, type_: Type, image: Value, _: Value) -> Va
         pixels = [
             [batch.read(image, row, column, channel).to(bits) for column in (left, right)] for row in (top, bottom)
         ]
-        total = between(between(*pixels[0], across), between(*pixels[1], across), down)
+        upper, lower = (between(first, second, across) for first, second in pixels)
+        total = between(upper, lower, down)
         return total.below(0, total + ((1 << 19) - 1), total + (1 << 19)) >> 20
 
     tables = [table_of(b, numbers, "int32") for axis in axes for numbers in axis]
@@ -183,7 +181,7 @@ def _of_floats(op: Operator) -> Finish | None:
         return _truncate
     if op.code == QUANTIZE and op.results[0].dtype in ("int8", "uint8", "int16"):
         return _quantize
-    return {FLOOR_MOD: _floor_mod, ROUND: _round}.get(op.code)
+    return _floor_mod if op.code == FLOOR_MOD else _round if op.code == ROUND else None
 
 
 def _of_int16(op: Operator) -> Finish | None:

@@ -33,8 +33,8 @@ def _may_be_wrong(function: Function, cast: Op) -> bool:
 @contextmanager
 def copying_where_not_dense(program: Program, aligned: bool) -> Iterator[None]:
     """Repairs the casts that are made meanwhile. A user's own cast is a promise."""
-    for cast in collect(program.root, "memref.cast"):
-        mark(cast, marker=_USERS)
+    for handle in collect(program.root, "memref.cast"):
+        mark(handle, marker=_USERS)
     yield
     for function in (function for function in program.functions if function.holds("memref.cast")):
         casts = function.snapshot.named("memref.cast")

@@ -65,7 +65,7 @@ class SizeEmitter:
         if expr.name == "counter":
             return b.value("linalg.index", [], b.index, dim=expr.detail[1])
         if expr.name in DIVISIONS and (expr.operands[1].constant or 0) <= 0:
-            operands[1] = _safe_divisor(b, *operands, is_signed=expr.name.endswith("si"))
+            operands[1] = _safe_divisor(b, operands[0], operands[1], is_signed=expr.name.endswith("si"))
         attributes = {"predicate": expr.detail} if expr.name == "cmpi" else {}
         return b.value(f"arith.{expr.name}", operands, expr.type, **attributes)
 

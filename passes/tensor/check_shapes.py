@@ -18,8 +18,9 @@ def _emit(check: Check, emit: SizeEmitter, opened: int = 0) -> None:
         attributes = {"msg": f"'{check.op.name}' {check.problem}", CHECK: emit.builder.ir.UnitAttr.get()}
         emit.builder.op("cf.assert", [emit(check.condition)], attributes=attributes)
         return
-    index, *bounds = check.counters[opened]
-    emit.builder.loop(*map(emit, bounds), lambda b, i, _: _emit(check, emit.within(b, {index: i}), opened + 1))
+    counter = check.counters[opened]
+    lower, upper, step = map(emit, (counter.lower, counter.upper, counter.step))
+    emit.builder.loop(lower, upper, step, lambda b, i, _: _emit(check, emit.within(b, {counter.value: i}), opened + 1))
 
 
 @register_pass("check-shapes")

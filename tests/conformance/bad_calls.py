@@ -169,7 +169,7 @@ class Writer:
                     not count
                     or (
                         0 <= row < len(x)
-                        and 0 <= min(start, end := start + (count - 1) * step)
+                        and min(start, end := start + (count - 1) * step) >= 0
                         and max(start, end) < x.shape[1]
                     )
                 )

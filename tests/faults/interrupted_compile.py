@@ -9,7 +9,7 @@ source = f"!t = tensor<64x64xf32>\nfunc.func @main(%x0: !t, %w: !t) -> !t {{\n{l
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 for delay in (0.01, 0.02, 0.04, 0.08, 0.16):
     try:
-        jit(source, progress=lambda stage: stage == "optimizing" and signal.setitimer(signal.ITIMER_REAL, delay))
+        jit(source, progress=lambda stage, s=delay: stage == "optimizing" and signal.setitimer(signal.ITIMER_REAL, s))
         signal.setitimer(signal.ITIMER_REAL, 0)
     except KeyboardInterrupt:
         pass
