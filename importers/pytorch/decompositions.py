@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from .algorithms import ALGORITHMS
+
 Decomposition = Callable[..., Any]
 
 aten = torch.ops.aten
@@ -29,7 +31,7 @@ def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
 
 @cache
 def decompositions() -> dict[Any, Decomposition]:
-    return {**get_decomposition_table(), **_OURS}
+    return {**get_decomposition_table(), **ALGORITHMS, **_OURS}
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu.default)
