@@ -1,6 +1,7 @@
 """Models as PyTorch, ONNX and JAX have them."""
 
 import json
+import operator
 import subprocess
 import sys
 
@@ -67,6 +68,30 @@ def test_an_exported_program_keeps_its_names_and_its_dynamic_dimensions(torch):
         main(tokens, torch.tensor([9, 0]))
     with pytest.raises(BufplanError, match=r"still needs \['rows'\] by name, and got \['row'\]"):
         main(tokens, row=rows)
+
+
+def test_elementwise_ops_on_splats(torch):
+    class OnSplats(torch.nn.Module):
+        def forward(self, x):
+            splats = [torch.ones(3), x.new_full((1,), -2.5).expand(3), torch.full((3,), -2), torch.ones((), dtype=bool)]
+            ops = operator.gt, operator.le, operator.eq, operator.mul, lambda a, b: torch.sign(a * b)
+            return torch.stack([x + op(splat, number) for splat in splats for op in ops for number in (0, 0.5, 1)])
+
+    x = torch.zeros(3)
+    np.testing.assert_array_equal(jit(torch.export.export(OnSplats(), (x,)))(x), OnSplats()(x))
+
+
+@pytest.mark.parametrize("op", ["index_copy", "index_add"])
+def test_a_negative_index_fails_where_it_does_in_pytorch(torch, op):
+    class Writer(torch.nn.Module):
+        def forward(self, x, rows):
+            return getattr(x, op)(0, rows, x[:1])
+
+    x, last = torch.rand(4, 2), torch.tensor([3])
+    main = jit(torch.export.export(Writer(), (x, last)))
+    assert_close(main(x, last), Writer()(x, last).numpy())
+    with pytest.raises(BufplanError, match="out of range"):
+        main(x, torch.tensor([-1]))
 
 
 def test_views_that_join_and_split_two_dynamic_dimensions(torch):
@@ -169,6 +194,12 @@ def test_bad_onnx_files(onnx):
         jit(onnx_model(onnx).SerializeToString()[:-99])
     with pytest.raises(BufplanError, match=r"\(last\):2:0: error: cannot lower 'onnx.Mine'"):
         jit(onnx_model(onnx, "Mine", "mine").SerializeToString())
+
+
+def test_the_sign_of_a_constant(onnx):
+    text = """<ir_version: 8, opset_import: ["" : 17]> net (float[3] x) => (float[3] y) {
+      ones = Constant<value = float[3] {1, 1, 1}>() signs = Sign(ones) y = Add(x, signs) }"""
+    assert jit(onnx.parser.parse_model(text).SerializeToString())(np.zeros(3, np.float32)).tolist() == [1, 1, 1]
 
 
 def test_a_missing_extra_gives_its_command(monkeypatch):

@@ -120,6 +120,14 @@ def _range(site: Site) -> str | None:
     return site.again(start, site("Where", rises, site("Max", start, limit), site("Min", start, limit)), step)[0]
 
 
+def _sign(site: Site) -> str:
+    """The converter's own comparisons are folded wrongly on a constant."""
+    (x,) = site.inputs(1)
+    zero = site.like(x, 0)
+    below = x if zero.dtype.kind == "u" else site("Where", site("Less", x, zero), site.like(x, -1), x)
+    return site("Where", site("Greater", x, zero), site.like(x, 1), below)
+
+
 def _shift(site: Site) -> str:
     """By the width or more, or by a negative number, all bits are shifted out."""
     x, amount = site.inputs(2)
@@ -156,6 +164,7 @@ _RULES: dict[str, Rule] = {
     "Pad": _pad,
     "QLinearMatMul": quantized.quantized_product,
     "Range": _range,
+    "Sign": _sign,
     "SpaceToDepth": _space_to_depth,
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),

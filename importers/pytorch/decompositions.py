@@ -13,12 +13,13 @@ from torch import Tensor
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from .algorithms import ALGORITHMS
+from .grid_sample import sample_grid
 
 Decomposition = Callable[..., Any]
 
 aten = torch.ops.aten
 
-_OURS: dict[Any, Decomposition] = {}
+_OURS: dict[Any, Decomposition] = {**ALGORITHMS, aten.grid_sampler_2d.default: sample_grid}
 
 
 def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
@@ -31,7 +32,7 @@ def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
 
 @cache
 def decompositions() -> dict[Any, Decomposition]:
-    return {**get_decomposition_table(), **ALGORITHMS, **_OURS}
+    return {**get_decomposition_table(), **_OURS}
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu.default)
@@ -135,13 +136,32 @@ _decomposes(aten.logaddexp.default)(partial(_log_of_sum, log_of_base=1.0))
 _decomposes(aten.logaddexp2.default)(partial(_log_of_sum, log_of_base=math.log(2)))
 
 
-@_decomposes(aten.var_mean.correction)
-def _variance_and_mean(x: Tensor, dim: list[int] | None = None, *, keepdim: bool = False, **_: Any) -> Any:
-    """Of no elements, both are NaN."""
+def _as_usual(op: Any, *arguments: Any, **named: Any) -> Any:
+    usual = get_decomposition_table().get(op)
+    return NotImplemented if usual is None else usual(*arguments, **named)
+
+
+def _spread(op: Any, x: Tensor, dim: list[int] | None = None, *, keepdim: bool = False, **named: Any) -> Any:
+    """Of no elements, a variance and a mean are NaN."""
     if not any(isinstance(size, int) and size == 0 for size in x.shape):
+        return _as_usual(op, x, dim, keepdim=keepdim, **named)
+    results = tuple(x.new_full(x.sum(dim, keepdim).shape, math.nan) for _ in op._schema.returns)
+    return results if len(results) > 1 else results[0]
+
+
+def _with_natural_indices(op: Any, x: Tensor, dim: int, index: Tensor, *others: Any, **named: Any) -> Any:
+    """It becomes an `index_put`, where a negative one would count from the end. Here that is an error."""
+    return _as_usual(op, x, dim, torch.where(index < 0, x.shape[dim] if x.ndim else 1, index), *others, **named)
+
+
+@_decomposes(aten.scatter_reduce.two)
+def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True) -> Any:
+    """A mean of integers is rounded down."""
+    if reduce != "mean" or x.is_floating_point():
         return NotImplemented
-    shape = x.sum(dim, keepdim).shape
-    return x.new_full(shape, math.nan), x.new_full(shape, math.nan)
+    sums = x.scatter_reduce(dim, index, source, "sum", include_self=include_self)
+    counts = torch.ones_like(x).scatter_reduce(dim, index, torch.ones_like(source), "sum", include_self=include_self)
+    return sums // counts
 
 
 def _resize(op: Any, x: Tensor, *others: Any) -> Any:
@@ -150,8 +170,12 @@ def _resize(op: Any, x: Tensor, *others: Any) -> Any:
     return op.decompose(x, *others)
 
 
-for _op in (aten.upsample_bilinear2d.vec, aten.upsample_bicubic2d.vec):
-    _decomposes(_op)(partial(_resize, _op))
+for _function, _ops in (
+    (_spread, (aten.var.correction, aten.std.correction, aten.var_mean.correction)),
+    (_with_natural_indices, (aten.index_add.default, aten.index_copy.default)),
+    (_resize, (aten.upsample_bilinear2d.vec, aten.upsample_bicubic2d.vec)),
+):
+    _OURS.update({op: partial(_function, op) for op in _ops})
 
 
 @_decomposes(aten.multilabel_margin_loss_forward.default)

@@ -27,6 +27,7 @@ from .decompositions import decompositions
 from .guards import assert_guards
 from .repairs import repair
 from .rewriting import Rewriter, Rule, rewrite
+from .splats import fold_splats
 from .wide_types import compute_in_wide_types
 
 _TO_BACKEND = "func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline"
@@ -58,7 +59,7 @@ def _legalize(graph: torch.fx.Graph, job: Job) -> None:
             message = said or f"cannot lower '{emit.node.target}': {_reason(error)}"
             raise BufplanError(message, f"{frame[0]}:{frame[1]}:0" if frame else job.name) from None
 
-    for rule in (repair, compute_in_wide_types):
+    for rule in (fold_splats, repair, compute_in_wide_types):
         rewrite(graph, partial(located, rule))
 
 

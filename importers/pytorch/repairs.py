@@ -54,6 +54,17 @@ def _flags_to_complex(emit: Rewriter) -> Node | None:
     return emit.convert(emit.convert(source, dtype.to_real()), dtype) if is_such else None
 
 
+def _compare(emit: Rewriter) -> Node | None:
+    """The number is first cast to the tensor's type, so -1 is 255 beside `uint8`."""
+    tensor, number = emit.node.args
+    dtype = tensor.meta["val"].dtype
+    if type(number) is not int or dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
+        return None
+    least = torch.iinfo(dtype).min
+    wrapped = (number - least) % (1 << 8 * dtype.itemsize) + least
+    return None if wrapped == number else emit(emit.node.target, tensor, wrapped)
+
+
 def _shift(emit: Rewriter) -> Node | None:
     """By the width or more, or by a negative number, all bits are shifted out."""
     (tensor, amount), dtype = emit.node.args, emit.node.meta["val"].dtype
@@ -85,6 +96,7 @@ _RULES: dict[object, Rule] = {
     **dict.fromkeys((aten.arange.default, aten.arange.start, aten.arange.start_step), _range),
     **dict.fromkeys(POOLS, with_exact_indices),
     **dict.fromkeys((aten._to_copy.default, prims.convert_element_type.default), _flags_to_complex),
+    **{getattr(aten, name).Scalar: _compare for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     aten.index_put.default: _put,
     aten._unsafe_index_put.default: _put,
     **dict.fromkeys((aten.bitwise_left_shift.Tensor, aten.bitwise_left_shift.Tensor_Scalar), _shift),
