@@ -10,29 +10,13 @@ from ..converters.torch_mlir_opt import convert, run_converter
 from ..entry import Port, describe, entry_of
 from ..extras import require
 from ..job import Job
+from .preparation import prepared
 from .repairs import repair
 
 _PIPELINE = "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-legalize-to-linalg"
 _TO_SIGNLESS = "stablehlo-convert-to-signless"
 """It comes last, since the converter must see which integers are unsigned."""
 _SIGNATURE = re.compile(rb"function_type = \((.*?)\) -> (.*?), (?:res_attrs|sym_name)(?!.*\"private\")")
-
-
-def _without_chlo(text: bytes, job: Job) -> bytes:
-    """JAX has functions such as `erfc` and `square` in a dialect that only its own MLIR can expand."""
-    require("jax", "CHLO", job.name, "jax")
-    from jax.interpreters.mlir import make_ir_context
-    from jaxlib.mlir import ir, passmanager
-    from jaxlib.mlir.dialects import stablehlo
-
-    stablehlo.register_stablehlo_passes()
-    with make_ir_context():
-        try:
-            module = ir.Module.parse(text)
-            passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
-        except ir.MLIRError:
-            return text  # The converter names the cause and the place.
-        return str(module.operation.get_asm(enable_debug_info=True)).encode()
 
 
 def _unsigned_ports(generic_text: bytes) -> list[list[bool]]:
@@ -46,8 +30,8 @@ def import_text(text: bytes, job: Job) -> Module:
     """Of StableHLO, or of linalg with ops of `tm_tensor`."""
     require("jax", "StableHLO", job.name, "torch_mlir")
     job.progress("converting the model")
-    is_foreign, text = b"stablehlo." in text or b"chlo." in text, _without_chlo(text, job) if b"chlo." in text else text
-    with_signs = run_converter(text, _PIPELINE, job.name)
+    is_foreign = b"stablehlo." in text or b"chlo." in text
+    with_signs = run_converter(prepared(text, job) if is_foreign else text, _PIPELINE, job.name)
     module = convert(with_signs, _TO_SIGNLESS, job.name, job.context)
     with job.context, module.operation.location:
         main = entry_of(module)

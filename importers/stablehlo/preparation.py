@@ -1,0 +1,58 @@
+"""What JAX's own MLIR does to a program before the converter sees it. Few programs need that."""
+
+import re
+from typing import Any
+
+from ...dialect.bindings import collect
+from ...dialect.errors import BufplanError
+from ..extras import require
+from ..job import Job
+
+_NEEDS_IT = re.compile(rb"chlo\.|stablehlo\.(?:dot|convolution).*ui\d|^ *\}\).*complex<", re.MULTILINE)
+_PRODUCTS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
+
+
+def _widen_unsigned_factors(product: Any) -> None:
+    """The converter would extend them with their sign."""
+    from jaxlib.mlir import ir
+    from jaxlib.mlir.dialects import stablehlo
+
+    element = product.result.type.element_type
+    for position, factor in enumerate(product.operands):
+        if factor.type.element_type != element and str(factor.type.element_type).startswith("ui"):
+            with product.location, ir.InsertionPoint(product):
+                wide = ir.RankedTensorType.get(factor.type.shape, element)
+                product.operands[position] = stablehlo.convert(wide, factor)
+
+
+def _refuse_infinite_complex_padding(window: Any, job: Job) -> None:
+    """The converter joins the padding with itself, which gives a NaN. XLA leaves it out."""
+    start = window.operands[-1].owner
+    is_constant = getattr(start, "name", None) == "stablehlo.constant" and "complex<" in str(start.result.type)
+    is_infinite = is_constant and "0x" in str(start.attributes["value"])  # Only such a number is printed as its bits.
+    if is_infinite and "padding" in window.attributes:
+        raise BufplanError("cannot lower 'stablehlo.reduce_window': it pads with a complex infinity", job.name)
+
+
+def prepared(text: bytes, job: Job) -> bytes:
+    """JAX has functions such as `erfc` and `square` in CHLO, a dialect that only its own MLIR can expand."""
+    if not _NEEDS_IT.search(text):
+        return text
+    require("jax", "this StableHLO", job.name, "jax")
+    from jax.interpreters.mlir import make_ir_context
+    from jaxlib.mlir import ir, passmanager
+    from jaxlib.mlir.dialects import stablehlo
+
+    stablehlo.register_stablehlo_passes()
+    with make_ir_context():
+        try:
+            module = ir.Module.parse(text)
+            passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
+        except ir.MLIRError:
+            return text  # The converter names the cause and the place.
+        root: Any = module.operation
+        for product in collect(root, *_PRODUCTS):
+            _widen_unsigned_factors(product)
+        for window in collect(root, "stablehlo.reduce_window"):
+            _refuse_infinite_complex_padding(window, job)
+        return str(root.get_asm(enable_debug_info=True)).encode()
