@@ -29,14 +29,14 @@ def test_run_lines(path, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(FAULTS.glob("*.py")), ids=lambda path: path.stem)
 def test_scripts(path, tmp_path, monkeypatch):
-    """One that takes signals, or measures its process, gets a process of its own."""
+    """One that takes signals, measures its process or exits with the status of another gets a process of its own."""
     imported = re.findall(r"^import (\w+)", path.read_text(), re.MULTILINE)
     for extra in (extra for extra in EXTRAS if extra in imported):
         for module in (extra, "torch_mlir"):
             pytest.importorskip(module, reason=f"needs the extra '{extra}'")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
-    if {"signal", "resource"}.isdisjoint(imported):
+    if {"signal", "resource", "subprocess"}.isdisjoint(imported):
         runpy.run_path(str(path))
     else:
         done = subprocess.run([sys.executable, path], capture_output=True, text=True)

@@ -101,7 +101,12 @@ def test_views_that_join_and_split_two_dynamic_dimensions(torch):
 
     model = Regrouper(torch.nn.LayerNorm(12), torch.nn.Linear(12, 8)).eval()
     sizes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
-    main = jit(torch.export.export(model, (torch.rand(2, 5, 12),), dynamic_shapes=(sizes,)))
+    program = torch.export.export(model, (torch.rand(2, 5, 12),), dynamic_shapes=(sizes,))
+    for call in (program.module(), jit(program)):
+        with pytest.raises((AssertionError, BufplanError), match=r"\[0\] % x.*\[1\]\)? != 0"):
+            call(torch.rand(4, 1, 12))
+    program._guards_code = []  # PyTorch has traced for less than the graph can do.
+    main = jit(program)
     for x in (torch.rand(3, 9, 12), torch.rand(1, 4, 12), torch.rand(4, 1, 12)):
         assert_close(main(x), model(x).detach().numpy())
 

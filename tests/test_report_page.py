@@ -19,12 +19,14 @@ func.func @small(%x: f32) {
 func.func @"HOSTILE"(%x: f32) {
   %a = memref.alloc() : memref<256xf32>
   %b = memref.alloc() : memref<64xf32, 1>
-  %c = memref.alloc() : memref<50xf32, strided<[2]>>
+  %c = memref.alloc() : memref<50xf32>
   linalg.fill ins(%x : f32) outs(%a : memref<256xf32>) loc("HOSTILE"("HOSTILE":1:1))
   linalg.fill ins(%x : f32) outs(%b : memref<64xf32, 1>)
-  linalg.fill ins(%x : f32) outs(%c : memref<50xf32, strided<[2]>>) loc("HOSTILE")
+  linalg.fill ins(%x : f32) outs(%c : memref<50xf32>) loc("HOSTILE")
+  func.call @outside(%c) : (memref<50xf32>) -> () loc("HOSTILE")
   return
-}""".replace("HOSTILE", HOSTILE)
+}
+func.func private @outside(memref<50xf32>)""".replace("HOSTILE", HOSTILE)
 DATA = r'(?<=<script id="data" type="application/json">).*(?=</script>)'
 
 
@@ -206,7 +208,7 @@ def test_functions_spaces_and_names_that_stay_text(show):
     page = show(html_of(SEVERAL, "--pipeline=plan-memory"))
     assert page.locator("#function option").all_inner_texts() == [f"@{HOSTILE}", "@small"]
     assert HOSTILE in page.inner_text("#buffer") and HOSTILE in page.inner_text("#left")
-    assert "identity layout" in page.inner_text("#left") and column(page, 1, "left-out") == ["200"]
+    assert "may keep a pointer" in page.inner_text("#left") and column(page, 1, "left-out") == ["200"]
     page.mouse.move(*point(page, 0.5, 0.4))
     assert HOSTILE in page.inner_text("#tip") and not page.locator("img").count() and page.title() != "1"
     page.locator("#arena").press("ArrowDown")

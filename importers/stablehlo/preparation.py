@@ -29,7 +29,7 @@ def _refuse_infinite_complex_padding(window: Any, job: Job) -> None:
     """The converter joins the padding with itself, which gives a NaN. XLA leaves it out."""
     start = window.operands[-1].owner
     is_constant = getattr(start, "name", None) == "stablehlo.constant" and "complex<" in str(start.result.type)
-    is_infinite = is_constant and "0x" in str(start.attributes["value"])  # Only such a number is printed as its bits.
+    is_infinite = is_constant and "0x" in str(start)  # Only such a number is printed as its bits.
     if is_infinite and "padding" in window.attributes:
         raise BufplanError("cannot lower 'stablehlo.reduce_window': it pads with a complex infinity", job.name)
 

@@ -96,5 +96,6 @@ def flatten_call(structure: Any, given: Sequence[Any], named: Mapping[str, Any])
         return [*given], {**named}
     if len(given) == len(positional.children()) and keywords.num_leaves:
         return structure.flatten_up_to((tuple(given), dict(named))), {}
-    first: Any = tree_util.treedef_tuple(positional.children()[: len(given)])
-    return first.flatten_up_to(tuple(given)), {**named}
+    if len(given) > len(trees := positional.children()):
+        raise ValueError(f"it takes {len(trees)} arguments, and got {len(given)}")
+    return [leaf for tree, argument in zip(trees, given) for leaf in tree.flatten_up_to(argument)], {**named}

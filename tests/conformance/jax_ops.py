@@ -22,6 +22,13 @@ DTYPES = "float32 int32 bool uint8 int8 int16 uint16 uint32 int64 uint64 float16
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
 UNDEFINED = re.compile(r"empty|^rng_|random|^from|load|save|print|^set_|^get_|^dce_|^approx_|^stage$")
 """The functions whose results are random or open, or that compute nothing."""
+UNSTABLE = {
+    **dict.fromkeys(("jnp.linspace", "jnp.logspace", "jnp.geomspace"), ("float16",)),
+    **dict.fromkeys(("lax.zeta", "lax.polygamma", "special.zeta", "special.polygamma"), ("large", "not finite")),
+    "special.comb": ("large",),
+    "nn.dot_product_attention": ("large", "float64"),
+}
+"""The dtypes and kinds of values on which JAX's own result is no reference. `docs/conformance.md` says why."""
 MATRIX, SQUARE, VECTOR, IMAGE = (9, 20), (6, 6), (40,), (2, 3, 7, 8)
 PLAIN = [[MATRIX], [MATRIX, MATRIX], [MATRIX, MATRIX, MATRIX], [SQUARE, SQUARE], [VECTOR], [VECTOR, VECTOR]]
 INDICES = "indices"
@@ -234,7 +241,7 @@ def _check(name, dtype):
     is_elementwise = not re.search(r"reduce|dot|conv[_o]", lowered.as_text()) and name not in WITH_SETTINGS
     has_data_as_weights = "stablehlo.convolution" in lowered.as_text() and name not in WITH_SETTINGS
     kinds = ["small", *["large"] * (is_elementwise or not is_float or "convert" in name), *["not finite"] * is_float]
-    for kind in ["ordinary", *kinds * (dtype.kind != "c")]:
+    for kind in ["ordinary", *(kind for kind in kinds if dtype.kind != "c" and kind not in UNSTABLE.get(name, ()))]:
         share = 0 if kind == "ordinary" else 0.9 if is_elementwise else 0.03 if kind == "not finite" else 0.4
         given = [x if s is INDICES or not share else with_edges(x, kind, rng, share) for x, s in zip(arrays, shapes)]
         given[1:] = (arrays if kind == "not finite" and not is_elementwise else given)[1:]
@@ -254,7 +261,7 @@ def _check(name, dtype):
 
 def run(name, dtypes=DTYPES):
     verdicts = []
-    for dtype in map(jnp.dtype, dtypes):
+    for dtype in (jnp.dtype(dtype) for dtype in dtypes if dtype not in UNSTABLE.get(name, ())):
         if verdicts == ["refused"] * PROBES:
             return
         with jax.enable_x64(dtype.name in ("int64", "uint64", "float64")):
