@@ -25,6 +25,8 @@ UNDEFINED = re.compile(r"empty|^rng_|random|^from|load|save|print|^set_|^get_|^d
 UNSTABLE = {
     **dict.fromkeys(("jnp.linspace", "jnp.logspace", "jnp.geomspace"), ("float16",)),
     **dict.fromkeys(("lax.zeta", "lax.polygamma", "special.zeta", "special.polygamma"), ("large", "not finite")),
+    **dict.fromkeys(("special.gammainc", "special.gammaincc", "special.expi"), ("large", "not finite")),
+    "special.expn": DTYPES,
     "special.comb": ("large",),
     "nn.dot_product_attention": ("large", "float64"),
 }
