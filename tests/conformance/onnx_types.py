@@ -1,10 +1,12 @@
 """Each op of the ONNX standard in the other dtypes that it takes, and on edge values, against onnxruntime."""
 
+import contextlib
 from collections import defaultdict
 from functools import cache
 
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
 
 from bufplan.runtime import BufplanError, jit
 
@@ -52,6 +54,24 @@ def _retyped(case, dtype):
     return onnx.shape_inference.infer_shapes(model), inputs, [given.name in alike for given in graph.input]
 
 
+def _by_the_standard(model, inputs):
+    """Its own evaluator keeps a NaN that some of onnxruntime's kernels drop. None if it fails."""
+    with contextlib.suppress(Exception):
+        return ReferenceEvaluator(model).run(None, {given.name: x for given, x in zip(model.graph.input, inputs)})
+
+
+def _difference(got, wanted, model, inputs):
+    """An op with a `stash_type` computes in `f32`, unless that says otherwise."""
+    node = model.graph.node[0]
+    stashes = "stash_type" in onnx.defs.get_schema(node.op_type, domain=node.domain).attributes
+    for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
+        rtol = max(TOLERANCES.get(name, 0) for name in (inputs[0].dtype.name, theirs.dtype.name, "float32" * stashes))
+        mine, sizes = mine if theirs.shape == inputs[0].shape else as_infinite(mine, theirs), abs(theirs.astype(float))
+        if problem := difference(mine, theirs, rtol, rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)):
+            return f"result {number}: {problem}"
+    return None
+
+
 def _check(case, dtype):
     model, inputs, alike = _retyped(case, dtype)
     rng, is_elementwise = np.random.default_rng(0), case.outputs[0].shape == case.inputs[0].shape
@@ -67,8 +87,10 @@ def _check(case, dtype):
 
         calls[kind] = [changed(x) if is_alike else x for x, is_alike in zip(inputs, alike)]
     if model.graph.node[0].op_type in ("Div", "Mod") and dtype.kind in "iu":
-        calls = {kind: [a, np.where(b == 0, 3, b).astype(dtype)] for kind, (a, b) in calls.items()}
+        calls = {kind: [a, *(np.where(b == 0, 3, b).astype(dtype) for b in rest)] for kind, (a, *rest) in calls.items()}
     expected = {kind: wanted for kind, given in calls.items() if (wanted := by_onnxruntime(model, given))}
+    declared = [result.shape for result in case.outputs]
+    expected = {kind: wanted for kind, wanted in expected.items() if [x.shape for x in wanted] == declared}
     if "ordinary" not in expected:
         return None
     try:
@@ -82,11 +104,11 @@ def _check(case, dtype):
             return (
                 refusal(error, model) if "unimplemented" in error.message else ("wrong", f"{kind}: {first_line(error)}")
             )
-        for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
-            rtol, sizes = max(TOLERANCES.get(d.name, 0) for d in (dtype, theirs.dtype)), abs(theirs.astype(np.float64))
-            mine = mine if is_elementwise else as_infinite(mine, theirs)
-            if problem := difference(mine, theirs, rtol, rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)):
-                return "wrong", f"{kind}: result {number}: {problem}"
+        problem = _difference(got, wanted, model, calls[kind])
+        if problem and kind == "not finite" and (standard := _by_the_standard(model, calls[kind])):
+            problem = _difference(got, standard, model, calls[kind]) and problem
+        if problem:
+            return "wrong", f"{kind}: {problem}"
     return "right", ""
 
 
