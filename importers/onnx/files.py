@@ -113,6 +113,10 @@ def _legalized(model: onnx.ModelProto) -> onnx.ModelProto:
     if not opsets:
         model.opset_import.append(onnx.helper.make_opsetid("", _OLDEST_OPSET))
     elif min(opsets) < _OLDEST_OPSET:
+        if min(opsets) < 9 and (scans := [node for node in model.graph.node if node.op_type == "Scan"]):
+            refusal = Refusal("before version 9 it has a batch dimension, which the version converter drops")
+            refusal.node = scans[0]
+            raise refusal
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     for rule in (inline_definition, inline_definition, repair, compute_in_wide_types):
@@ -132,13 +136,20 @@ def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> ir.
     return module
 
 
+def _origin(node: onnx.NodeProto, model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> _Node:
+    """One that the version converter has made has no name, but it keeps the results of the one that it replaces."""
+    own = (old for graph in graphs_in(model.graph) for old in graph.node)
+    name = node.name or next((old.name for old in own if {*old.output} & {*node.output}), "")
+    return nodes.get(name) or _Node(node.op_type, node.output[0], 0, next(iter(nodes.values())).file)
+
+
 def _converted(model: onnx.ModelProto, job: Job) -> Module:
     """An error names the model's own op, whatever that has become."""
     nodes = _named(model, job.name)
     try:
         imported = _as_torch_dialect(_legalized(model), nodes)
     except Refusal as refusal:
-        raise nodes[refusal.node.name].refusal(str(refusal)) from None
+        raise _origin(refusal.node, model, nodes).refusal(str(refusal)) from None
     except Exception as error:
         reason = first_line(error) or type(error).__name__
         if len(nodes) == 1:

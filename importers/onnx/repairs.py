@@ -9,6 +9,7 @@ import onnx
 from . import quantized
 from .grid_sample import grid_sample
 from .rewriting import Operand, Refusal, Rule, Site, integers
+from .unsigned import is_float
 
 _PAST_THE_END = 1 << 62
 
@@ -120,6 +121,15 @@ def _range(site: Site) -> str | None:
     return site.again(start, site("Where", rises, site("Max", start, limit), site("Min", start, limit)), step)[0]
 
 
+def _power(site: Site) -> str | None:
+    """That of an integer to a float is cut off, and the converter rounds it."""
+    base, exponent = site.inputs(2)
+    if not site.element(base) or is_float(site.element(base)) or not is_float(site.element(exponent)):
+        return None
+    real = site("Pow", *(site.cast(value, onnx.TensorProto.DOUBLE) for value in (base, exponent)))
+    return site.cast(real, site.element(base))
+
+
 def _sign(site: Site) -> str:
     """The converter's own comparisons are folded wrongly on a constant."""
     (x,) = site.inputs(1)
@@ -162,6 +172,7 @@ _RULES: dict[str, Rule] = {
     "LpNormalization": _normalize,
     "MatMulInteger": quantized.integer_product,
     "Pad": _pad,
+    "Pow": _power,
     "QLinearMatMul": quantized.quantized_product,
     "Range": _range,
     "Sign": _sign,

@@ -55,7 +55,7 @@ def _retyped(case, dtype):
 
 
 def _by_the_standard(model, inputs):
-    """Its own evaluator keeps a NaN that some of onnxruntime's kernels drop. None if it fails."""
+    """Some of onnxruntime's kernels drop a NaN, or multiply integers as floats. None if it fails."""
     with contextlib.suppress(Exception):
         return ReferenceEvaluator(model).run(None, {given.name: x for given, x in zip(model.graph.input, inputs)})
 
@@ -63,10 +63,12 @@ def _by_the_standard(model, inputs):
 def _difference(got, wanted, model, inputs):
     """An op with a `stash_type` computes in `f32`, unless that says otherwise."""
     node = model.graph.node[0]
-    stashes = "stash_type" in onnx.defs.get_schema(node.op_type, domain=node.domain).attributes
+    settings = onnx.defs.get_schema(node.op_type, domain=node.domain).attributes
+    stashes, joins = "stash_type" in settings, "axis" in settings
     for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
         rtol = max(TOLERANCES.get(name, 0) for name in (inputs[0].dtype.name, theirs.dtype.name, "float32" * stashes))
-        mine, sizes = mine if theirs.shape == inputs[0].shape else as_infinite(mine, theirs), abs(theirs.astype(float))
+        mine = as_infinite(mine, theirs) if joins or theirs.shape != inputs[0].shape else mine
+        sizes = abs(theirs.astype(float))
         if problem := difference(mine, theirs, rtol, rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)):
             return f"result {number}: {problem}"
     return None
@@ -105,7 +107,7 @@ def _check(case, dtype):
                 refusal(error, model) if "unimplemented" in error.message else ("wrong", f"{kind}: {first_line(error)}")
             )
         problem = _difference(got, wanted, model, calls[kind])
-        if problem and kind == "not finite" and (standard := _by_the_standard(model, calls[kind])):
+        if problem and (standard := _by_the_standard(model, calls[kind])):
             problem = _difference(got, standard, model, calls[kind]) and problem
         if problem:
             return "wrong", f"{kind}: {problem}"
