@@ -121,6 +121,17 @@ def _range(site: Site) -> str | None:
     return site.again(start, site("Where", rises, site("Max", start, limit), site("Min", start, limit)), step)[0]
 
 
+def _slice(site: Site) -> str | None:
+    """One that runs backwards starts at the last element at most."""
+    x, starts, ends, chosen, steps = site.inputs(5)
+    given, strides = site.constant(starts), site.constant(steps)
+    if given is None or strides is None or not (may_be_past := (strides < 0) & (given > 0)).any():
+        return None
+    sizes = site("Gather", site("Shape", x), chosen or np.arange(strides.size))
+    lasts = site.cast(site("Sub", sizes, np.int64(1)), site.element(starts))
+    return site.again(x, site("Where", may_be_past, site("Min", starts, lasts), starts), ends, chosen, steps)[0]
+
+
 def _power(site: Site) -> str | None:
     """That of an integer to a float is cut off, and the converter rounds it."""
     base, exponent = site.inputs(2)
@@ -176,6 +187,7 @@ _RULES: dict[str, Rule] = {
     "QLinearMatMul": quantized.quantized_product,
     "Range": _range,
     "Sign": _sign,
+    "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
