@@ -201,6 +201,15 @@ def test_bad_onnx_files(onnx):
         jit(onnx_model(onnx, "Mine", "mine").SerializeToString())
 
 
+@pytest.mark.parametrize("size", ["4", "N"])
+def test_a_backward_slice_that_starts_past_the_end(onnx, size):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]> net (float[{size}] x) => (float[{size}] y)
+      <int64[1] start = {{99}}, int64[1] end = {{-99}}, int64[1] axis = {{0}}, int64[1] step = {{-1}}>
+      {{ y = Slice(x, start, end, axis, step) }}"""
+    main = jit(onnx.parser.parse_model(text).SerializeToString())
+    assert main(np.arange(4, dtype=np.float32)).tolist() == [3, 2, 1, 0]
+
+
 def test_the_sign_of_a_constant(onnx):
     text = """<ir_version: 8, opset_import: ["" : 17]> net (float[3] x) => (float[3] y) {
       ones = Constant<value = float[3] {1, 1, 1}>() signs = Sign(ones) y = Add(x, signs) }"""
