@@ -105,6 +105,12 @@ def _gelu(x: Tensor, *, approximate: str = "none") -> Any:
     return (0.5 * wide * (1 + torch.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide * wide * wide)))).to(x.dtype)
 
 
+@_decomposes(aten.sign.default)
+def _sign(x: Tensor) -> Any:
+    """The converter compares a float with the integer zero, which it folds wrongly where the float is constant."""
+    return (x > 0.0).to(x.dtype) - (x < 0.0).to(x.dtype) if x.is_floating_point() else NotImplemented
+
+
 @_decomposes(aten.isfinite.default)
 def _is_finite(x: Tensor) -> Any:
     if x.is_complex():

@@ -58,8 +58,10 @@ def _compare(emit: Rewriter) -> Node | None:
     """The number is first cast to the tensor's type, so -1 is 255 beside `uint8`."""
     tensor, number = emit.node.args
     dtype = tensor.meta["val"].dtype
-    if type(number) is not int or dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
+    if type(number) is not int or dtype.is_complex or dtype == torch.bool:
         return None
+    if dtype.is_floating_point:
+        return emit(emit.node.target, tensor, float(number))
     least = torch.iinfo(dtype).min
     wrapped = (number - least) % (1 << 8 * dtype.itemsize) + least
     return None if wrapped == number else emit(emit.node.target, tensor, wrapped)
