@@ -72,7 +72,7 @@ class TensorGraph:
         for tensor in growing:
             tensor.degree = len(terms_of(tensor.count)[0][0])
             tensor.bytes *= LONGER ** (tensor.degree - 1)
-        if growing and (fixed := [tensor for tensor in temporaries if tensor in in_tiles - growing]):
+        if growing and (fixed := [tensor for tensor in temporaries if tensor in in_tiles and tensor not in growing]):
             weight = 1 + _SHRINKS * max(t.bytes for t in growing) // max(t.bytes for t in fixed)
             for tensor in fixed:
                 tensor.weight = min(weight, _LONG_TO_SHORT)

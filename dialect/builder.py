@@ -20,6 +20,7 @@ LoopBody: TypeAlias = "Callable[[Builder, Value, list[Value]], Sequence[Value] |
 """It takes the index and the carried values of an `scf.for`, and returns their next values."""
 
 PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
 SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
 
 
@@ -154,6 +155,10 @@ class Builder:
         operands = [self.materialize(a), self.materialize(b)]
         flags = with_element(operands[0].type, self.integer(1))
         return self.value("arith.cmpi", operands, flags, predicate=PREDICATES.index(predicate))
+
+    def compare_floats(self, predicate: str, a: Value, b: Value) -> Value:
+        flags = with_element(a.type, self.integer(1))
+        return self.value("arith.cmpf", [a, b], flags, predicate=FLOAT_PREDICATES.index(predicate))
 
     def select(self, condition: Value, a: Index, b: Index) -> Value:
         return self.value("arith.select", [condition, self.materialize(a), self.materialize(b)])

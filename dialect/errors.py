@@ -37,6 +37,11 @@ def first_line(said: object) -> str:
     return str(said).strip().partition("\n")[0]
 
 
+def reason_of(error: BaseException) -> str:
+    """Of another library's exception."""
+    return first_line(error) or type(error).__name__
+
+
 class Diagnostic(NamedTuple):
     severity: str
     """"error", "warning", "remark" or "note"."""

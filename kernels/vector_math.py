@@ -42,7 +42,6 @@ class VectorMath:
     def __init__(self, builder: Builder, like: Value) -> None:
         self._b, self._type = builder, like.type
         self._integers = builder.ir.VectorType.get(like.type.shape, builder.integer(32))
-        self._flags = builder.ir.VectorType.get(like.type.shape, builder.integer(1))
         self._contract = builder.ir.Attribute.parse("#arith.fastmath<contract>")
 
     def _values(self, *operands: Value | float) -> list[Value]:
@@ -61,7 +60,7 @@ class VectorMath:
         return result
 
     def _if_less(self, a: Value | float, b: Value | float, then: Value | float, otherwise: Value) -> Value:
-        less = self._b.value("arith.cmpf", self._values(a, b), self._flags, predicate=4)
+        less = self._b.compare_floats("olt", *self._values(a, b))
         return self._b.value("arith.select", [less, *self._values(then, otherwise)])
 
     def exp(self, x: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..analysis.bounds.intervals import bits_of
 from ..dialect.bindings import attribute, children, int_attribute, ir_of, symbol_name
 from ..dialect.constants import resource_bytes
 from ..dialect.handles import Attribute, Operation
@@ -23,7 +24,7 @@ def _splat_bytes(splat: Attribute, pointer_width: int) -> bytes | None:
         )
     if str(type_) not in (*_IN_NUMPY, "i1", "index"):
         return None
-    bits = getattr(type_, "width", pointer_width)
+    bits = bits_of(type_, pointer_width)
     return (int(splat.get_splat_value().value) % (1 << bits)).to_bytes(max(bits // 8, 1), "little")
 
 

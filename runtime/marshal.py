@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..analysis.bounds.intervals import largest_size
 from ..dialect.layout import descriptor_fields
 from ..dialect.semantics import CAPTURE, WRITE
 from .heap import release
 from .signature import Parameter
 
 REPEATS = "some of its elements are the same memory"
-_LARGEST = 1 << 62
+_LARGEST = largest_size(64)
 
 
 def word_count(parameter: Parameter) -> int:
@@ -143,7 +144,7 @@ def _pack_any(parameter: Parameter, value: ArrayLike, mode: int) -> Argument:
     if array.ndim != len(parameter.shape) or any(n not in (None, got) for n, got in zip(parameter.shape, array.shape)):
         raise ValueError(f"expected the shape of {parameter.type}, got {array.shape}")
     given, refusal = array, why_not_writable(value, array) if mode & WRITE else None
-    if max(array.shape, default=0) >= _LARGEST:
+    if max(array.shape, default=0) > _LARGEST:
         raise ValueError(f"a dimension of {array.shape} is too large")
     if refusal or not _fits(parameter, array):
         refusal = refusal or (REPEATS if mode & WRITE and repeats_elements(array) else None)

@@ -39,4 +39,4 @@ def compile_graph(graph_module: Any, example: Sequence[Any], options: Mapping[st
     from ..importers.pytorch.decompositions import decompositions
 
     compiler = partial(_compile_aten, options=options or {})
-    return aot_autograd(fw_compiler=compiler, decompositions=dict(decompositions()))(graph_module, example)
+    return aot_autograd(fw_compiler=compiler, decompositions=decompositions())(graph_module, example)

@@ -208,9 +208,8 @@ class Checks:
             return None
         self._checked[block].add(condition)
         if any(leaf.name == "value" and leaf.detail[0] in place.results for leaf in in_order([condition])):
-            place = block.ops[
-                place.position + 1
-            ]  # Only a reshape tells its sizes no sooner, and it touches no element.
+            # Only a reshape tells its sizes no sooner, and it touches no element.
+            place = block.ops[place.position + 1]
         elif condition.known_at_entry:
             if block not in self._starts:
                 self._starts[block] = _starts(block)

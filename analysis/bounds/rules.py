@@ -298,9 +298,8 @@ class Rules:
         """By a symbol."""
         if "map" not in op.handle.attributes or not (map_ := op.handle.attributes["map"].value).n_symbols:
             return
-        own = op.operands[len(op.operands) - map_.n_inputs :]
+        numbers = [*map(self._sizes.number, op.operands[len(op.operands) - map_.n_inputs :])]
         for divisor in (found for result in map_.results for found in _divisors(result)):
-            numbers = [*map(self._sizes.number, own)]
             number = self._sizes.affine(divisor, numbers[: map_.n_dims], numbers[map_.n_dims :])
             yield Need(self._sizes.compare("sgt", number, 0), "divides by a number that is not positive")
 

@@ -9,13 +9,15 @@ in one body becomes `arith.maximumf %a, %b`. A model's own `where` is not mistak
 import math
 
 from ...dialect.bindings import collect, constant_of, defining_op, has_uses
-from ...dialect.builder import Builder, replace_op
+from ...dialect.builder import FLOAT_PREDICATES, Builder, replace_op
 from ...dialect.handles import Operation, Value
 
-_OGT, _OLT, _ORDERED, _UGT, _ULT = 2, 4, 7, 9, 11
-"""Predicates of `arith.cmpf`. Each is followed by the one that takes in equality."""
-_GREATER, _LESS = (_OGT, _OGT + 1, _UGT, _UGT + 1), (_OLT, _OLT + 1, _ULT, _ULT + 1)
+_GREATER, _LESS = ("ogt", "oge", "ugt", "uge"), ("olt", "ole", "ult", "ule")
 _EXTREMA = ("arith.maximumf", "arith.minimumf")
+
+
+def _predicate(test: Operation) -> str:
+    return FLOAT_PREDICATES[test.attributes["predicate"].value]
 
 
 def _is_a_number(value: Value) -> bool:
@@ -26,8 +28,8 @@ def _is_a_number(value: Value) -> bool:
 
 def _repair_extremum(test: Operation, select: Operation) -> None:
     """The comparison is right as it is if the arm that it never takes for a NaN cannot be one."""
-    predicate, (first, second), (_, taken, other) = test.attributes["predicate"].value, test.operands, select.operands
-    passed_over = other if predicate > _ORDERED else taken
+    predicate, (first, second), (_, taken, other) = _predicate(test), test.operands, select.operands
+    passed_over = other if predicate.startswith("u") else taken
     if predicate in _GREATER + _LESS and {taken, other} == {first, second} and not _is_a_number(passed_over):
         is_maximum = (predicate in _GREATER) == (taken == first)
         replace_op(select, [Builder.before(select).value(_EXTREMA[not is_maximum], [first, second])])
@@ -35,12 +37,12 @@ def _repair_extremum(test: Operation, select: Operation) -> None:
 
 def _repair_position(test: Operation, select: Operation) -> None:
     """Beside a running extremum, the index is updated if the new element beats the old one."""
-    predicate, (new, old) = test.attributes["predicate"].value, test.operands
+    predicate, (new, old) = _predicate(test), test.operands
     beside = (use.owner.operation for use in old.uses)
-    if predicate in (_OGT, _OLT) and any(op.name in _EXTREMA and new in list(op.operands) for op in beside):
-        b, flag = Builder.before(select), test.result.type
-        beats = b.value("arith.cmpf", [new, old], flag, predicate=_UGT if predicate == _OGT else _ULT)
-        select.operands[0] = b.binary("andi", beats, b.value("arith.cmpf", [old, old], flag, predicate=_ORDERED))
+    if predicate in ("ogt", "olt") and any(op.name in _EXTREMA and new in list(op.operands) for op in beside):
+        b = Builder.before(select)
+        beats = b.compare_floats("ugt" if predicate == "ogt" else "ult", new, old)
+        select.operands[0] = b.binary("andi", beats, b.compare_floats("ord", old, old))
 
 
 def keep_nans(root: Operation) -> None:

@@ -12,7 +12,7 @@ from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
 from ...dialect.bindings import collect
-from ...dialect.errors import BufplanError, first_line
+from ...dialect.errors import BufplanError, reason_of
 from ...dialect.handles import Module
 from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context
@@ -151,7 +151,7 @@ def _converted(model: onnx.ModelProto, job: Job) -> Module:
     except Refusal as refusal:
         raise _origin(refusal.node, model, nodes).refusal(str(refusal)) from None
     except Exception as error:
-        reason = first_line(error) or type(error).__name__
+        reason = reason_of(error)
         if len(nodes) == 1:
             raise next(iter(nodes.values())).refusal(reason) from None
         raise BufplanError(f"cannot import the model: {reason}", job.name) from None

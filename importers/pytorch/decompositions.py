@@ -30,15 +30,22 @@ def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
     return register
 
 
-@cache
+_theirs = cache(get_decomposition_table)
+
+
 def decompositions() -> dict[Any, Decomposition]:
-    return {**get_decomposition_table(), **_OURS}
+    return {**_theirs(), **_OURS}
+
+
+def _as_usual(op: Any, *arguments: Any, **named: Any) -> Any:
+    usual = _theirs().get(op)
+    return NotImplemented if usual is None else usual(*arguments, **named)
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu.default)
 def _attention(query: Tensor, *others: Any, **named: Any) -> tuple[Tensor, ...]:
     """PyTorch's decomposition gives other strides than the real op, on which a later `view` may count."""
-    plain = get_decomposition_table()[aten._scaled_dot_product_flash_attention_for_cpu.default]
+    plain = _theirs()[aten._scaled_dot_product_flash_attention_for_cpu.default]
     (output, *rest), order = plain(query, *others, **named), query.dim_order()
     return output.permute(order).contiguous().permute([order.index(d) for d in range(len(order))]), *rest
 
@@ -140,11 +147,6 @@ def _log_of_sum(a: Tensor, b: Tensor, log_of_base: float) -> Tensor:
 
 _decomposes(aten.logaddexp.default)(partial(_log_of_sum, log_of_base=1.0))
 _decomposes(aten.logaddexp2.default)(partial(_log_of_sum, log_of_base=math.log(2)))
-
-
-def _as_usual(op: Any, *arguments: Any, **named: Any) -> Any:
-    usual = get_decomposition_table().get(op)
-    return NotImplemented if usual is None else usual(*arguments, **named)
 
 
 def _spread(op: Any, x: Tensor, dim: list[int] | None = None, *, keepdim: bool = False, **named: Any) -> Any:

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 from torch_mlir import ir
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
-from ...dialect.errors import BufplanError, first_line
+from ...dialect.errors import BufplanError, reason_of
 from ...dialect.handles import Module
 from ..converters.torch_dialect import lower_torch, new_context
 from ..entry import Port, Weight, bind_weights, describe, entry_of
@@ -56,7 +56,7 @@ def _legalize(graph: torch.fx.Graph, job: Job) -> None:
             return rule(emit)
         except Exception as error:
             frame, said = _frame_of(emit.node), getattr(error, "message", None)
-            message = said or f"cannot lower '{emit.node.target}': {_reason(error)}"
+            message = said or f"cannot lower '{emit.node.target}': {reason_of(error)}"
             raise BufplanError(message, f"{frame[0]}:{frame[1]}:0" if frame else job.name) from None
 
     for rule in (fold_splats, repair, compute_in_wide_types):
@@ -73,12 +73,8 @@ def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     try:
         importer.import_stateless_graph(graph)
     except Exception as error:
-        raise BufplanError(f"torch-mlir cannot import the model: {_reason(error)}", job.name) from None
+        raise BufplanError(f"torch-mlir cannot import the model: {reason_of(error)}", job.name) from None
     return lower_torch(importer.module, _TO_BACKEND, job)
-
-
-def _reason(error: BaseException) -> str:
-    return first_line(error) or type(error).__name__
 
 
 def as_result(value: Any, node: torch.fx.Node) -> Any:
@@ -134,9 +130,9 @@ def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            program = program.run_decompositions(dict(decompositions()))
+            program = program.run_decompositions(decompositions())
         except Exception as error:
-            raise BufplanError(f"PyTorch cannot decompose the model: {_reason(error)}", job.name) from None
+            raise BufplanError(f"PyTorch cannot decompose the model: {reason_of(error)}", job.name) from None
     signature, graph = program.graph_signature, program.graph
     for spec in (spec for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT):
         advice = "call eval() first, or have it take the old value and return the new one"
@@ -198,5 +194,5 @@ def load_program(data: bytes, job: Job) -> torch.export.ExportedProgram:
             except Exception as error:
                 cause = (*errors, error)[0]
         if not (unknown := _UNKNOWN_CONTAINER.search(str(cause))):
-            raise BufplanError(f"the .pt2 file is damaged, or is no exported program: {_reason(cause)}", job.name)
+            raise BufplanError(f"the .pt2 file is damaged, or is no exported program: {reason_of(cause)}", job.name)
         _stand_in_for(unknown[1])

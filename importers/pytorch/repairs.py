@@ -5,7 +5,7 @@ from torch.fx import Node
 
 from ...dialect.errors import BufplanError
 from .pool_indices import POOLS, with_exact_indices
-from .rewriting import Rewriter, Rule, aten, dtype_of, prims
+from .rewriting import CASTS, Rewriter, Rule, aten, dtype_of
 
 
 def _is_mask(index: object) -> bool:
@@ -97,7 +97,7 @@ def _range(emit: Rewriter) -> Node | None:
 _RULES: dict[object, Rule] = {
     **dict.fromkeys((aten.arange.default, aten.arange.start, aten.arange.start_step), _range),
     **dict.fromkeys(POOLS, with_exact_indices),
-    **dict.fromkeys((aten._to_copy.default, prims.convert_element_type.default), _flags_to_complex),
+    **dict.fromkeys(CASTS, _flags_to_complex),
     **{getattr(aten, name).Scalar: _compare for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     aten.index_put.default: _put,
     aten._unsafe_index_put.default: _put,

@@ -10,6 +10,7 @@ from torch.fx.node import map_arg
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
+CASTS = (aten._to_copy.default, prims.convert_element_type.default)
 _KEPT_META = ("stack_trace", "nn_module_stack")
 
 

@@ -7,12 +7,11 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from .rewriting import Rewriter, aten, prims
+from .rewriting import CASTS, Rewriter, aten
 
 _FILLERS = {"full": 1, "full_like": 1, "new_full": 2, "scalar_tensor": 0}
 """With the position of the number that each fills in."""
 _FIXED = dict.fromkeys(("zeros", "zeros_like", "new_zeros"), 0) | dict.fromkeys(("ones", "ones_like", "new_ones"), 1)
-_CASTS = (aten._to_copy.default, prims.convert_element_type.default)
 
 
 def _number_of(node: Any) -> Any:
@@ -34,7 +33,7 @@ def _sample(node: Node) -> torch.Tensor:
 
 def fold_splats(emit: Rewriter) -> Node | None:
     node, result = emit.node, emit.node.meta.get("val")
-    is_elementwise = torch.Tag.pointwise in node.target.tags or node.target in _CASTS
+    is_elementwise = torch.Tag.pointwise in node.target.tags or node.target in CASTS
     if not is_elementwise or not isinstance(result, torch.Tensor) or result.is_complex():
         return None
     is_static = all(isinstance(size, int) for size in result.shape)

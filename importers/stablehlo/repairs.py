@@ -4,9 +4,6 @@ from ...dialect.bindings import collect
 from ...dialect.builder import Builder
 from ...dialect.handles import Operation
 
-_OGE, _OLE, _UNORDERED = 3, 5, 14
-"""Predicates of `arith.cmpf`."""
-
 
 def _saturate(cast: Operation) -> None:
     """A float that its integer cannot hold gives the nearest one that it can, and a NaN gives zero."""
@@ -14,10 +11,10 @@ def _saturate(cast: Operation) -> None:
     uses = [(use.owner, use.operand_number) for use in cast.result.uses]
     half = 1 << type_.width - 1
     low, high = (-half, half) if cast.name == "arith.fptosi" else (0, 2 * half)
-    ends = [(_OLE, b.constant(low, x.type), low), (_OGE, b.constant(high, x.type), high - 1), (_UNORDERED, x, 0)]
+    ends = [("ole", b.constant(low, x.type), low), ("oge", b.constant(high, x.type), high - 1), ("uno", x, 0)]
     result = cast.result
     for predicate, limit, number in ends:
-        is_beyond = b.value("arith.cmpf", [x, limit], b.integer(1), predicate=predicate)
+        is_beyond = b.compare_floats(predicate, x, limit)
         result = b.select(is_beyond, b.constant((number + half) % (2 * half) - half, type_), result)
     for user, position in uses:
         user.operands[position] = result

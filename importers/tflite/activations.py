@@ -8,7 +8,7 @@ import numpy as np
 from ...dialect.builder import Builder
 from ...dialect.handles import Type, Value
 from .flatbuffer import Operator
-from .scalars import Scalar, elementwise, reduction, table_of
+from .scalars import Scalar, elementwise, reduction, rounded, table_of
 
 _LOW, _HIGH = -32768, 32767
 
@@ -49,10 +49,6 @@ def sigmoid(b: Builder, op: Operator, type_: Type, x: Value, is_tanh: bool) -> V
     return elementwise(b, [x], type_, body)
 
 
-def _rounded(x: np.ndarray) -> np.ndarray:
-    return np.trunc(x + np.copysign(0.5, x))
-
-
 def _interpolation_table(function: Callable[[np.ndarray], np.ndarray], span: float, zero_point: int) -> np.ndarray:
     """513 entries in `f32` arithmetic, each moved by half the error of the chord that starts there."""
     scale, one = np.float32(span) / np.float32(65535), np.float32(2) / np.float32(65535)
@@ -63,10 +59,10 @@ def _interpolation_table(function: Callable[[np.ndarray], np.ndarray], span: flo
     )
     places = first + np.arange(513, dtype=np.float32) * step
     values, middles = function(places) * factor, function(places[:-1] + step / np.float32(2)) * factor
-    samples = _rounded(values[:-1].astype(np.float64))
-    chords = _rounded((values[1:] + samples.astype(np.float32)).astype(np.float64) / 2)
-    entries = samples - _rounded((chords - _rounded(middles.astype(np.float64))) / 2)
-    return np.clip([*entries, *_rounded(function(last.reshape(1)) * factor)], _LOW, _HIGH)
+    samples = rounded(values[:-1].astype(np.float64))
+    chords = rounded((values[1:] + samples.astype(np.float32)).astype(np.float64) / 2)
+    entries = samples - rounded((chords - rounded(middles.astype(np.float64))) / 2)
+    return np.clip([*entries, *rounded(function(last.reshape(1)) * factor)], _LOW, _HIGH)
 
 
 def _interpolated(table: Value, x: Scalar) -> Scalar:

@@ -17,7 +17,7 @@ from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
 from . import activations
 from .flatbuffer import Operator
-from .scalars import Scalar, elementwise, fixed_point, reduction, table_of
+from .scalars import Scalar, elementwise, fixed_point, reduction, rounded, table_of
 
 Finish = Callable[..., Value]
 """It takes a builder, the operator, and the type of its result; then its operands, or the converter's result."""
@@ -36,7 +36,7 @@ def _limits(op: Operator) -> tuple[float, float]:
     if result.dtype == "float32":
         return _ACTIVATION_RANGES[kind]
     steps, limits = np.array(_ACTIVATION_RANGES[kind], np.float32) / np.float32(result.scale), np.iinfo(result.dtype)
-    ends = result.zero_point + np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64))
+    ends = result.zero_point + rounded(steps.astype(np.float64))
     low, high = (np.clip(ends, limits.min, limits.max) - 128 * (result.dtype == "uint8")).astype(int).tolist()
     return low, high
 

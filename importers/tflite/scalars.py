@@ -14,6 +14,11 @@ from ...dialect.constants import constant_tensor
 from ...dialect.handles import Type, Value
 
 
+def rounded(x: np.ndarray) -> np.ndarray:
+    """Ties go away from zero."""
+    return np.trunc(x + np.copysign(0.5, x))
+
+
 def fixed_point(factor: float) -> tuple[int, int]:
     """A multiplier of 31 bits, and the shift to the right that goes with it, as TFLite rounds them."""
     fraction, exponent = math.frexp(factor)
@@ -42,9 +47,9 @@ class Scalar:
 
     def below(self, other: Scalar | float, then: Scalar | float, otherwise: Scalar) -> Scalar:
         """One of two values, by whether this one is less than another."""
-        b, less = self.b, 4  # The predicate `olt`.
+        b = self.b
         if isinstance(self.value.type, b.ir.FloatType):
-            test = b.value("arith.cmpf", [self.value, self.of(other)], b.integer(1), predicate=less)
+            test = b.compare_floats("olt", self.value, self.of(other))
         else:
             test = b.compare("slt", self.value, self.of(other))
         return Scalar(b, b.select(test, otherwise.of(then), otherwise.value))

@@ -5,8 +5,6 @@ from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.types import element_of, with_element
 
-_ORDERED_GREATER, _ORDERED_UNEQUAL, _UNORDERED = 2, 6, 14
-"""Predicates of `arith.cmpf`."""
 _QUIET_NAN = 0x7FC0
 
 
@@ -14,17 +12,13 @@ def _convert(b: Builder, name: str, value: Value, element: Type) -> Value:
     return b.value(f"arith.{name}", [value], with_element(value.type, element))
 
 
-def _compare(b: Builder, predicate: int, x: Value, y: Value) -> Value:
-    return b.value("arith.cmpf", [x, y], with_element(x.type, b.integer(1)), predicate=predicate)
-
-
 def _to_odd_f32(b: Builder, x: Value) -> Value:
     """Rounds towards zero, and sets the last bit if that lost anything. A second rounding is then as good as one."""
     f32 = b.ir.F32Type.get()
     nearest = _convert(b, "truncf", x, f32)
     bits, back = _convert(b, "bitcast", nearest, b.integer(32)), _convert(b, "extf", nearest, element_of(x.type))
-    grew = _compare(b, _ORDERED_GREATER, b.value("math.absf", [back]), b.value("math.absf", [x]))
-    inexact = _compare(b, _ORDERED_UNEQUAL, back, x)
+    grew = b.compare_floats("ogt", b.value("math.absf", [back]), b.value("math.absf", [x]))
+    inexact = b.compare_floats("one", back, x)
     toward_zero = b.binary("subi", bits, _convert(b, "extui", grew, b.integer(32)))
     return _convert(b, "bitcast", b.binary("ori", toward_zero, _convert(b, "extui", inexact, b.integer(32))), f32)
 
@@ -35,7 +29,7 @@ def _f32_to_bf16(b: Builder, x: Value) -> Value:
     is_odd = b.binary("andi", b.binary("shrui", bits, shift), one)
     below_half = b.constant((1 << 15) - 1, bits.type)
     rounded = b.binary("shrui", b.binary("addi", bits, b.binary("addi", below_half, is_odd)), shift)
-    rounded = b.select(_compare(b, _UNORDERED, x, x), b.constant(_QUIET_NAN, bits.type), rounded)
+    rounded = b.select(b.compare_floats("uno", x, x), b.constant(_QUIET_NAN, bits.type), rounded)
     return _convert(b, "bitcast", _convert(b, "trunci", rounded, b.integer(16)), b.ir.BF16Type.get())
 
 

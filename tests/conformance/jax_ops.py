@@ -16,7 +16,7 @@ from jax import lax
 
 from bufplan.runtime import BufplanError, jit
 
-from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, with_edges
+from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, joint_tolerance, with_edges
 
 DTYPES = "float32 int32 bool uint8 int8 int16 uint16 uint32 int64 uint64 float16 bfloat16 float64 complex64".split()
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
@@ -208,8 +208,7 @@ def _along_an_axis_too(function, *arrays):
 def _difference(got, expected, exact, dtype, is_elementwise):
     for number, (mine, wanted) in enumerate(zip(got, expected, strict=True)):
         rtol = max(TOLERANCES.get(name, 0) for name in (wanted.dtype.name, dtype.name))
-        sizes = np.zeros(0) if is_elementwise else np.abs(wanted.astype(np.complex128))
-        atol = rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)
+        atol = rtol if is_elementwise else joint_tolerance(wanted, rtol)
         mine = mine if is_elementwise else as_infinite(mine, wanted)
         also = exact()[number] if difference(mine, wanted, rtol, atol) and wanted.dtype.kind not in "biu" else None
         if problem := difference(mine, wanted, rtol, atol, also):

@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 from bufplan.runtime import BufplanError, jit
 
 from .onnx_nodes import by_onnxruntime, cases, refusal
-from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, with_edges
+from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, joint_tolerance, with_edges
 
 DTYPES = "float32 float16 uint8 int8 int32 int64 uint32 uint64 float64 bool".split()
 CASES = 2  # Of each op's node tests: the first, and the last.
@@ -68,8 +68,7 @@ def _difference(got, wanted, model, inputs):
     for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
         rtol = max(TOLERANCES.get(name, 0) for name in (inputs[0].dtype.name, theirs.dtype.name, "float32" * stashes))
         mine = as_infinite(mine, theirs) if joins or theirs.shape != inputs[0].shape else mine
-        sizes = abs(theirs.astype(float))
-        if problem := difference(mine, theirs, rtol, rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)):
+        if problem := difference(mine, theirs, rtol, joint_tolerance(theirs, rtol)):
             return f"result {number}: {problem}"
     return None
 

@@ -18,7 +18,7 @@ from torch.utils import _pytree as pytree
 from bufplan.importers.pytorch.calls import as_array
 from bufplan.runtime import BufplanError, jit
 
-from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, with_edges
+from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, joint_tolerance, with_edges
 
 DTYPES = "float32 int64 bool uint8 int8 int16 int32 float16 bfloat16 float64 complex64".split()
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
@@ -142,8 +142,7 @@ def _difference(sample, tensors, got, expected, scales):
     exact = narrow and sample.expected([x.double() if x.dtype in narrow else x for x in tensors])
     for number, (mine, wanted) in enumerate(zip(got, expected)):
         rtol = max(TOLERANCES.get(str(dtype).removeprefix("torch."), 0) for dtype in (wanted.dtype, *narrow))
-        sizes = np.abs(wanted.astype(np.complex128)) if scales else np.zeros(0)
-        atol = rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)
+        atol = joint_tolerance(wanted, rtol) if scales else rtol
         also = exact[number] if exact and wanted.dtype.kind not in "biu" else None
         if problem := difference(as_infinite(mine, wanted) if scales else mine, wanted, rtol, atol, also):
             at = re.search(r"at (\[.*\])", problem)

@@ -55,6 +55,12 @@ def difference(got, expected, rtol=None, atol=None, also=None):
     return f"{off.sum()} of {off.size} differ, as {got[where]} for {expected[where]} at {list(where)}"
 
 
+def joint_tolerance(expected, rtol):
+    """The absolute one of an op that joins many elements."""
+    sizes = np.abs(expected.astype(np.complex128))
+    return rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)
+
+
 def as_infinite(got, expected):
     """Of an op that joins many elements. Whether an infinity survives it, or becomes a NaN, depends on their order."""
     got = np.asarray(got)
