@@ -6,12 +6,15 @@ callback comes out as another exception, or not at all. So it is noted where it 
 
 import contextlib
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
 from types import FrameType
 
+_Handler = Callable[[int, FrameType | None], object]
 _noted: ContextVar[list[BaseException] | None] = ContextVar("interrupts", default=None)
 
 
@@ -20,12 +23,18 @@ def note_interrupt(error: BaseException) -> None:
         noted.append(error)
 
 
-def _handle(handler: Callable[[int, FrameType | None], object], number: int, frame: FrameType | None) -> None:
+def _open_imports(frame: FrameType | None) -> int:
+    return sum(own.f_code.co_name == "_find_and_load" for own, _ in traceback.walk_stack(frame))
+
+
+def _handle(handler: _Handler, imports: int, number: int, frame: FrameType | None) -> None:
+    """An import that has begun since is left to end. MLIR cannot load a dialect's module again after half of it."""
     try:
         handler(number, frame)
     except BaseException as error:
         note_interrupt(error)
-        raise
+        if _open_imports(frame) <= imports:
+            raise
 
 
 @contextlib.contextmanager
@@ -33,7 +42,8 @@ def _noting_signals() -> Iterator[None]:
     """Only the main thread runs their handlers."""
     numbers = signal.valid_signals() if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
-    wrappers = {number: partial(_handle, handler) for number, handler in handlers.items()}
+    imports = _open_imports(sys._getframe())
+    wrappers = {number: partial(_handle, handler, imports) for number, handler in handlers.items()}
     try:
         for number, wrapper in wrappers.items():
             signal.signal(number, wrapper)

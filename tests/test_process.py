@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from bufplan.dialect.interrupts import passing_interrupts
 from bufplan.importers.converters.limits import Limits, run_limited
 from bufplan.passes.memref.reorder import Reorder
 from bufplan.runtime import BufplanError, jit
@@ -59,6 +60,18 @@ def test_an_exit_in_a_pass_comes_through_as_itself(exception):
     with mock.patch.object(Reorder, "run", side_effect=exception(7)), pytest.raises(exception, match="7"):
         jit(WITH_A_BUFFER)
     assert jit(WITH_A_BUFFER)(np.zeros(8, np.float32)).sum() == 8
+
+
+def test_an_interrupt_lets_an_import_end(tmp_path, monkeypatch):
+    (tmp_path / "interrupted.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)\nhas_ended = True")
+    monkeypatch.syspath_prepend(tmp_path)
+    old = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), passing_interrupts():
+            __import__("interrupted")
+    finally:
+        signal.signal(signal.SIGINT, old)
+    assert sys.modules.pop("interrupted").has_ended
 
 
 @pytest.mark.parametrize(
