@@ -61,6 +61,19 @@ def test_a_failed_call_is_undone(body, threads):
     assert state[3] > before[3]
 
 
+def test_a_check_stays_behind_the_store_that_it_reads():
+    body = f"""%cell = memref.alloc() : memref<64xf32>
+      %low = arith.constant -1.0 : f32
+      linalg.fill ins(%low : f32) outs(%cell : memref<64xf32>)
+      {DOUBLE}
+      memref.store %limit, %cell[%c1] : memref<64xf32>
+      %stored = memref.load %cell[%at] : memref<64xf32>
+      %fine = arith.cmpf ogt, %stored, %low : f32
+      cf.assert %fine, "not stored"
+      return %doubled : {T}"""
+    assert jit(updating(body), donate=True)(np.ones(64, np.float32), 1, 5.0)[0] == 2
+
+
 def run_c(folder, text, body, *options):
     tool("compile", "-", "--out-dir", folder, *options, stdin=text)
     source = f"""#include <stdio.h>

@@ -94,6 +94,19 @@ def test_a_negative_index_fails_where_it_does_in_pytorch(torch, op):
         main(x, torch.tensor([-1]))
 
 
+@pytest.mark.parametrize("chosen", [2, 4])
+def test_a_mask_must_choose_as_many_places_as_there_are_values(torch, chosen):
+    class Put(torch.nn.Module):
+        def forward(self, x, mask, values):
+            return x.index_put((mask,), values)
+
+    x, mask, values = torch.zeros(5), torch.arange(5) > 1, torch.tensor([1.0, 2, 3])
+    main = jit(torch.export.export(Put(), (x, mask, values)))
+    assert main(x, mask, values).tolist() == [0, 0, 1, 2, 3]
+    with pytest.raises(BufplanError, match="outside a size of 3"):
+        main(x, torch.arange(5) < chosen, values)
+
+
 def test_views_that_join_and_split_two_dynamic_dimensions(torch):
     class Regrouper(torch.nn.Sequential):
         def forward(self, x):
@@ -214,6 +227,48 @@ def test_the_sign_of_a_constant(onnx):
     text = """<ir_version: 8, opset_import: ["" : 17]> net (float[3] x) => (float[3] y) {
       ones = Constant<value = float[3] {1, 1, 1}>() signs = Sign(ones) y = Add(x, signs) }"""
     assert jit(onnx.parser.parse_model(text).SerializeToString())(np.zeros(3, np.float32)).tolist() == [1, 1, 1]
+
+
+def parsed(onnx, graph):
+    return onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 20]>' + graph).SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("node", "valid", "other"),
+    [
+        ("ConstantOfShape(s)", [2, 3], [4, 5]),
+        ("Reshape(x, s)", [2, 3], [3, 2]),
+        ("Expand(one, s)", [2, 3], [2, 4]),
+        ("Tile(one, s)", [2, 3], [3, 3]),
+        ("Slice(x, s, ends)", [0, 0], [0, 1]),
+    ],
+)
+def test_a_declared_size_that_data_decides_is_checked(onnx, node, valid, other):
+    graph = f"""net (float[2, 3] x, int64[2] s) => (float[2, 3] y)
+      <float[1, 1] one = {{1}}, int64[2] ends = {{9, 9}}> {{ y = {node} }}"""
+    main = jit(parsed(onnx, graph))
+    assert main(numbers(2, 3), np.array(valid)).shape == (2, 3)
+    with pytest.raises(BufplanError, match="'y' is declared with a size of [23] in dimension"):
+        main(numbers(2, 3), np.array(other))
+
+
+def test_a_size_that_is_declared_only_for_a_later_value_gives_way(onnx):
+    graph = "net (float n) => (float[2] y) <float zero = {0}, float one = {1}> { r = Range(zero, n, one) y = Neg(r) }"
+    assert jit(parsed(onnx, graph))(np.float32(3)).tolist() == [0, -1, -2]
+
+
+def test_a_checked_size_stays_static(onnx, tmp_path):
+    graph = """net (float[9, 4] x, int64[1] at) => (float[1, 4] y) <int64[1] one = {1}, float[1, 4] row> {
+      end = Add(at, one) row = Slice(x, at, end) y = Softmax(row) }"""
+    (path := tmp_path / "row.onnx").write_bytes(parsed(onnx, graph))
+    tool("compile", path, "--out-dir", tmp_path)
+    assert jit(path)(np.ones((9, 4), np.float32), np.array([8])).tolist() == [[0.25] * 4]
+
+
+def test_a_determinant_whose_diagonal_makes_bad_pivots(onnx):
+    matrices = np.array([[[corner, 1, 2], [1, 1, 3], [4, -3, 8]] for corner in (0, 1e-9, 7)] + [[[0, 1, 2]] * 3], "f")
+    main = jit(parsed(onnx, "net (float[N, 3, 3] x) => (float[N] y) { y = Det(x) }"))
+    assert_close(main(matrices), np.linalg.det(matrices))
 
 
 def test_a_missing_extra_gives_its_command(monkeypatch):

@@ -18,6 +18,7 @@ from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context
 from ..entry import Port, Weight, bind_weights, describe, entry_of
 from ..job import Job
+from .declared_sizes import distrust_declared_sizes, lower_assertions
 from .functions import inline_definition
 from .repairs import repair
 from .rewriting import Refusal, graphs_in, rewrite
@@ -118,7 +119,7 @@ def _legalized(model: onnx.ModelProto) -> onnx.ModelProto:
             refusal.node = scans[0]
             raise refusal
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
-    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    model = distrust_declared_sizes(model)
     for rule in (inline_definition, inline_definition, repair, compute_in_wide_types):
         model = rewrite(model, rule)
     return as_signed(model)
@@ -133,6 +134,8 @@ def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> ir.
     for op in collect(module.operation, bool):
         if isinstance(op.location, ir.NameLoc) and (node := nodes.get(op.location.name_str)):
             op.location = layer_location(context, node.layer, node.file, node.number)
+    with context:
+        lower_assertions(module)
     return module
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from . import quantized
+from .determinant import determinant
 from .grid_sample import grid_sample
 from .rewriting import Operand, Refusal, Rule, Site, integers
 from .unsigned import is_float
@@ -177,6 +178,7 @@ def _scatter(site: Site) -> None:
 _RULES: dict[str, Rule] = {
     "BitShift": _shift,
     "DequantizeLinear": quantized.dequantize,
+    "Det": determinant,
     "DynamicQuantizeLinear": quantized.quantize_dynamically,
     "Gelu": _gelu,
     "GridSample": grid_sample,

@@ -97,7 +97,7 @@ class Site:
 
 
 Rule = Callable[[Site], str | Sequence[str] | None]
-"""It gives what takes the place of the node's results; or None, which keeps the node."""
+"""It gives what takes the place of the node's results; or None, which keeps the node, after what the rule has added."""
 
 
 def integers(*numbers: int) -> np.ndarray:
@@ -129,9 +129,9 @@ def _rewrite_graph(graph: onnx.GraphProto, rule: Rule, outer: Site) -> bool:
             raise
         pairs = zip([results] if isinstance(results, str) else results or (), node.output)
         ends = [helper.make_node("Identity", [new], [old], node.name) for new, old in pairs if old]
-        nodes += [node] if results is None else [*site.added, *ends]
+        nodes += [*site.added, node] if results is None else [*site.added, *ends]
         makers.update(dict.fromkeys(node.output, node))
-        has_changed |= results is not None
+        has_changed |= results is not None or bool(site.added)
     if has_changed:
         graph.ClearField("node")
         graph.node.extend(nodes)

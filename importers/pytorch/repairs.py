@@ -12,6 +12,15 @@ def _is_mask(index: object) -> bool:
     return dtype_of(index) in (torch.bool, torch.uint8)
 
 
+def _places_of(emit: Rewriter, mask: Node, count: Node | int) -> Node:
+    """Which of `count` values each element gets. Unless the mask chooses that many, one past them: the call fails."""
+    flags = emit(aten.reshape.default, emit.convert(mask, torch.int64), [-1])
+    if count == 1:
+        return emit(aten.zeros_like.default, flags)
+    places = emit(aten.clamp.default, emit(aten.sub.Scalar, emit(aten.cumsum.default, flags, 0), 1), 0)
+    return emit(aten.where.ScalarOther, emit(aten.eq.Scalar, emit(aten.sum.default, flags), count), places, count)
+
+
 def _put_by_mask(emit: Rewriter) -> Node:
     """The converter takes a mask for indices. The n-th place that it chooses gets the n-th of the values."""
     (target, indices, values, *rest), skipped = emit.node.args, 0
@@ -23,9 +32,7 @@ def _put_by_mask(emit: Rewriter) -> Node:
     sizes = [emit.size(mask, d) for d in range(mask.meta["val"].ndim)]
     trailing = target.meta["val"].ndim - skipped - len(sizes)
     if (axis := values.meta["val"].ndim - trailing - 1) >= 0:
-        counts = emit(aten.cumsum.default, emit(aten.reshape.default, emit.convert(mask, torch.int64), [-1]), 0)
-        last = 0 if emit.size(values, axis) == 1 else None
-        places = emit(aten.clamp.default, emit(aten.sub.Scalar, counts, 1), 0, last)
+        places = _places_of(emit, mask, emit.size(values, axis))
         values = emit(aten.index.Tensor, values, [*[None] * axis, emit(aten.reshape.default, places, sizes)])
     for _ in range(trailing):
         mask = emit(aten.unsqueeze.default, mask, -1)

@@ -1,11 +1,13 @@
 """Each op of the ONNX standard in the other dtypes that it takes, and on edge values, against onnxruntime."""
 
 import contextlib
+import copy
 from collections import defaultdict
 from functools import cache
 
 import numpy as np
 import onnx
+from onnx.numpy_helper import from_array
 from onnx.reference import ReferenceEvaluator
 
 from bufplan.runtime import BufplanError, jit
@@ -15,6 +17,7 @@ from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_
 
 DTYPES = "float32 float16 uint8 int8 int32 int64 uint32 uint64 float64 bool".split()
 CASES = 2  # Of each op's node tests: the first, and the last.
+SPLATS = 4  # Calls on constants, for each kind of values.
 
 
 @cache
@@ -43,9 +46,7 @@ def _retyped(case, dtype):
     factor = 5 if dtype.kind in "iu" and case.inputs[0].dtype.kind == "f" else 1
     for tensor in (tensor for tensor in graph.initializer if tensor.name in alike):
         array = onnx.numpy_helper.to_array(tensor)
-        tensor.CopyFrom(
-            onnx.numpy_helper.from_array((abs(array) if dtype.kind == "u" else array).astype(dtype), tensor.name)
-        )
+        tensor.CopyFrom(from_array((abs(array) if dtype.kind == "u" else array).astype(dtype), tensor.name))
     for given in (given for given in graph.input if given.name in alike):
         given.type.tensor_type.elem_type = element
     for result in graph.output:
@@ -67,10 +68,42 @@ def _difference(got, wanted, model, inputs):
     stashes, joins = "stash_type" in settings, "axis" in settings
     for number, (mine, theirs) in enumerate(zip(got, wanted, strict=True)):
         rtol = max(TOLERANCES.get(name, 0) for name in (inputs[0].dtype.name, theirs.dtype.name, "float32" * stashes))
-        mine = as_infinite(mine, theirs) if joins or theirs.shape != inputs[0].shape else mine
+        if joins or theirs.shape != inputs[0].shape:
+            mine = as_infinite(mine, theirs, are_pairs=node.op_type in ("DFT", "STFT"))
         if problem := difference(mine, theirs, rtol, joint_tolerance(theirs, rtol)):
             return f"result {number}: {problem}"
     return None
+
+
+def _on_constants(model, calls):
+    """A model without inputs, which has a copy of the node for each call. A converter may fold those."""
+    node, graph, nodes, results = model.graph.node[0], model.graph, [], []
+    for number, inputs in enumerate(calls):
+        new = {name: f"{name}_{number}" for name in (*(given.name for given in graph.input), *node.output) if name}
+        for given, array in zip(graph.input, inputs):
+            nodes.append(onnx.helper.make_node("Constant", [], [new[given.name]], value=from_array(array)))
+        nodes.append(copy.deepcopy(node))
+        for names in (nodes[-1].input, nodes[-1].output):
+            names[:] = [new.get(name, name) for name in names]
+        results += [onnx.ValueInfoProto(name=new[result.name], type=result.type) for result in graph.output]
+    whole = onnx.helper.make_graph(nodes, graph.name, [], results, graph.initializer)
+    return onnx.helper.make_model(whole, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def _check_splats(model, main, calls):
+    """Constants, each of one number, give what `main` gives for the same arguments."""
+    splats = [[np.full_like(x, x.flat[place % x.size]) for x in given] for given in calls for place in range(SPLATS)]
+    constant = _on_constants(model, splats)
+    try:
+        results = list(as_tuple(jit(constant.SerializeToString())()))
+    except BufplanError as error:
+        return refusal(error, constant)
+    for given in splats:
+        wanted = as_tuple(main(*given))
+        got, results = results[: len(wanted)], results[len(wanted) :]
+        if problem := _difference(got, wanted, model, given):
+            return "wrong", f"constants {[x.flat[0].item() for x in given]}: {problem}"
+    return "right", ""
 
 
 def _check(case, dtype):
@@ -110,7 +143,8 @@ def _check(case, dtype):
             problem = _difference(got, standard, model, calls[kind]) and problem
         if problem:
             return "wrong", f"{kind}: {problem}"
-    return "right", ""
+    has_splats = is_elementwise and all(x.size for x in inputs)
+    return _check_splats(model, main, [calls[kind] for kind in expected]) if has_splats else ("right", "")
 
 
 def run(name, dtypes=DTYPES):

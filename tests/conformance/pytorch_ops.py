@@ -6,7 +6,7 @@ import io
 import itertools
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from bufplan.runtime import BufplanError, jit
 from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, joint_tolerance, with_edges
 
 DTYPES = "float32 int64 bool uint8 int8 int16 int32 float16 bfloat16 float64 complex64".split()
+SPLAT_DTYPES = (torch.float32, torch.int64)
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
 SAMPLES, MORE_SAMPLES = 3, 10  # For each dtype, and for an op's first.
 MOST_SAMPLES, MOST_ELEMENTS = 200, 20_000
@@ -50,6 +51,15 @@ def names():
 
 
 @dataclass
+class Splat:
+    """A tensor that the program fills with one number. A converter may fold the ops on it."""
+
+    shape: tuple
+    number: object
+    dtype: object
+
+
+@dataclass
 class Sample:
     """One call of an op. Its tensors are the arguments of the program, and all else is built in."""
 
@@ -65,6 +75,7 @@ class Sample:
     def __call__(self, tensors):
         given = iter(tensors)
         leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
+        leaves = [torch.full(x.shape, x.number, dtype=x.dtype) if isinstance(x, Splat) else x for x in leaves]
         arguments, named = pytree.tree_unflatten(leaves, self.structure)
         return [leaf for leaf in pytree.tree_leaves(self.op(*arguments, **named)) if isinstance(leaf, torch.Tensor)]
 
@@ -92,6 +103,19 @@ class Calls(torch.nn.Module):
         return [sample(tensors) for sample, tensors in zip(self.samples, groups)]
 
 
+def _on_splats(sample, dtype):
+    """Its variants on a positive and on a negative number, if it makes a result like its first operand."""
+    if sample.tensors[0].numel() < 2 or sample.expected(sample.tensors)[0].shape != sample.tensors[0].shape:
+        return
+    for sign in (1, -1):
+        leaves = [*sample.leaves]
+        for position, leaf in enumerate(leaves):
+            if isinstance(leaf, torch.Tensor) and leaf.dtype == dtype and leaf.numel():
+                size = abs(leaf.flatten()[0].item())
+                leaves[position] = Splat(leaf.shape, size if position else sign * size, dtype)
+        yield replace(sample, leaves=leaves)
+
+
 def _samples(op, dtype, count, left_out):
     torch.manual_seed(0)
     found = []
@@ -107,7 +131,10 @@ def _samples(op, dtype, count, left_out):
     random.Random(str(dtype)).shuffle(found)
     found.sort(key=lambda sample: not any(x.numel() > 1 for x in sample.tensors))
     half = [*found[: count - 1], *found[count - 1 :][-1:]]  # One of them is empty or of one element, if there is any.
-    return [sample for sample in half if sample.expected(sample.tensors)]
+    chosen = [sample for sample in half if sample.expected(sample.tensors)]
+    if dtype in SPLAT_DTYPES and chosen and chosen[0].tensors:
+        chosen += [sample for sample in _on_splats(chosen[0], dtype) if sample.expected(sample.tensors)]
+    return chosen
 
 
 def _as_tensor(array, like):

@@ -61,12 +61,15 @@ def joint_tolerance(expected, rtol):
     return rtol * max(sizes[np.isfinite(sizes)].max(initial=0) / 4, 1)
 
 
-def as_infinite(got, expected):
-    """Of an op that joins many elements. Whether an infinity survives it, or becomes a NaN, depends on their order."""
+def as_infinite(got, expected, are_pairs=False):
+    """Of an op that joins many elements. Whether an infinity survives it, or becomes a NaN, depends on their order.
+
+    A complex one has no sign. `are_pairs` says that the floats are the parts of complex numbers.
+    """
     got = np.asarray(got)
     if got.dtype.kind in "biu" or (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return got
-    has_no_sign = np.isnan(got) | np.isnan(expected) | (got.dtype.kind == "c")
+    has_no_sign = np.isnan(got) | np.isnan(expected) | (got.dtype.kind == "c" or are_pairs)
     return np.where(~np.isfinite(got) & ~np.isfinite(expected) & has_no_sign, expected, got)
 
 

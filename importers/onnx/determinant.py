@@ -1,0 +1,34 @@
+"""`Det`, as a Gaussian elimination that chooses its pivots. torch-mlir takes the diagonal as it comes."""
+
+import numpy as np
+from onnx import TensorProto
+
+from .rewriting import Refusal, Site, integers
+
+_MOST_ROWS = 64  # The elimination is unrolled.
+
+
+def determinant(site: Site) -> str:
+    (matrices,) = site.inputs(1)
+    rows = site.shape(matrices)[-1]
+    if rows is None or not 0 < rows <= _MOST_ROWS:
+        raise Refusal(f"its matrices must have a static size from 1 to {_MOST_ROWS}")
+    is_double = site.element(matrices) == TensorProto.DOUBLE
+    zero, one = np.array([0, 1], np.float64 if is_double else np.float32)
+
+    def part(x: str, axis: int, start: int, end: int) -> str:
+        return site("Slice", x, integers(start), integers(end), integers(axis))
+
+    rest = site.cast(matrices, TensorProto.DOUBLE if is_double else TensorProto.FLOAT)
+    product = site("Identity", one)
+    for left in range(rows, 0, -1):
+        best = site("ArgMax", site("Abs", part(rest, -1, 0, 1)), axis=-2)
+        is_best = site("Equal", np.arange(left)[:, None], best)
+        chosen = site.reduce("ReduceSum", site("Where", is_best, rest, zero), [-2])
+        pivot = part(chosen, -1, 0, 1)
+        product = site("Mul", product, site("Where", site("Equal", best, np.int64(0)), pivot, site("Neg", pivot)))
+        if left > 1:
+            others = part(site("Where", is_best, part(rest, -2, 0, 1), rest), -2, 1, left)
+            factors = site("Where", site("Equal", pivot, zero), zero, site("Div", part(others, -1, 0, 1), pivot))
+            rest = part(site("Sub", others, site("Mul", factors, chosen)), -1, 1, left)
+    return site.cast(site("ReduceSum", product, integers(-2, -1), keepdims=0), site.element(matrices))
