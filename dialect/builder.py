@@ -212,6 +212,10 @@ class Builder:
     def block(self, op: Operation, types: Sequence[Type]) -> BlockHandle:
         return self.ir.Block.create_at_start(op.regions[0], list(types), [self.location] * len(types))
 
+    def indexing_maps(self, subscripts: list[list[str]], loops: list[str]) -> Attribute:
+        maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(row)})>" for row in subscripts)
+        return self.ir.Attribute.parse(f"[{maps}]")
+
     def generic(
         self, inputs: Sequence[Value], inits: Sequence[Value], subscripts: list[list[str]], loops: list[str]
     ) -> tuple[Operation, Builder, list[Value]]:
@@ -219,11 +223,10 @@ class Builder:
 
         `subscripts` has affine expressions for each operand. A loop is parallel if it is a subscript of each init.
         """
-        maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(row)})>" for row in subscripts)
         parallel = set(loops).intersection(*subscripts[len(inputs) :])
         kinds = ", ".join(f"#linalg.iterator_type<{'parallel' if d in parallel else 'reduction'}>" for d in loops)
         parse, operands = self.ir.Attribute.parse, [*inputs, *inits]
-        attributes = {"indexing_maps": parse(f"[{maps}]"), "iterator_types": parse(f"[{kinds}]")}
+        attributes = {"indexing_maps": self.indexing_maps(subscripts, loops), "iterator_types": parse(f"[{kinds}]")}
         op = self.op(
             "linalg.generic", operands, [*filter(is_tensor, types_of(inits))], attributes, [len(inputs), len(inits)], 1
         )

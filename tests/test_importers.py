@@ -322,6 +322,30 @@ def test_a_jax_cnn(jax):
     check_jax(jax, cnn, numbers(2, 12, 12, 3), numbers(3, 3, 3, 8), numbers(3, 3, 8, 4))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("reverses", [False, True])
+def test_a_nan_does_not_pass_through_the_gaps_of_a_dilated_kernel(jax, dtype, reverses):
+    def convolve(image, kernel):
+        return jax.lax.conv_general_dilated(image, kernel, (2, 1), "VALID", None, (3, 2), feature_group_count=2)
+
+    image, kernel = numbers(2, 4, 9, 7).astype(dtype), numbers(6, 2, 3, 2).astype(dtype)
+    image[0, 0, 3, 1] = np.nan
+    text = jax.jit(convolve).lower(image, kernel).as_text()
+    assert "reverse = [false, false]" in text
+    got = jit(text.replace("reverse = [false", f"reverse = [{str(reverses).lower()}"))(image, kernel)
+    expected = np.array(convolve(image, kernel[:, :, ::-1] if reverses else kernel), np.float32)
+    np.testing.assert_allclose(got.astype(np.float32), expected, atol=0.02)
+
+
+def test_zeros_that_the_user_has_put_into_a_kernel_are_terms(jax):
+    def convolve(image, kernel):
+        spread = jax.lax.pad(kernel, 0.0, [(0, 0, 0), (0, 0, 0), (0, 0, 1)])
+        return jax.lax.conv_general_dilated(image, spread, (1,), "VALID")
+
+    image, kernel = np.array([[[1, np.nan, 1, 1, 1]]], np.float32), np.ones((1, 1, 2), np.float32)
+    np.testing.assert_array_equal(jit(jax.jit(convolve).lower(image, kernel))(image, kernel), [[[np.nan, np.nan, 2]]])
+
+
 def test_a_jax_decode_loop_updates_its_donated_cache(jax):
     def decode(cache, x, w, steps):
         def step(i, state):

@@ -3,6 +3,7 @@
 from ...dialect.bindings import collect
 from ...dialect.builder import Builder
 from ...dialect.handles import Operation
+from .dilation import skip_zeros_of_dilated_kernels
 
 
 def _saturate(cast: Operation) -> None:
@@ -23,3 +24,4 @@ def _saturate(cast: Operation) -> None:
 def repair(root: Operation) -> None:
     for cast in collect(root, "arith.fptosi", "arith.fptoui"):
         _saturate(cast)
+    skip_zeros_of_dilated_kernels(root)
