@@ -21,11 +21,12 @@ REPAIRED = {
     "onnx_nodes": """add_uint16 bitshift_right_int8_negative_shift bitshift_right_uint64 constant_pad_negative_pads
         div_uint64 less_uint64 mod_uint32 pow_types_float32_uint64 gelu_tanh_2 maxpool_2d_uint8 gridsample_nearest
         qlinearmatmul_2D_uint8_float32 dynamicquantizelinear dequantizelinear_axis""",
-    "onnx_types": "Pow:int32 Mod:uint64",
+    "onnx_types": "Pow:int32 Mod:uint64 Softplus:float16 Transpose:uint8",
     "pytorch_ops": """isclose:float32 neg:int64 reciprocal:float32 logaddexp:float32 floor_divide:int8 linspace:int64
         nn.functional.layer_norm:bfloat16 nn.functional.max_pool1d:float32 argmax:float32 bitwise_left_shift:int32
         index_put:float32 scatter_add:bool var:float32 nn.functional.embedding_bag:float32
         nn.functional.cosine_embedding_loss:uint8""",
+    "bad_calls": "283 714",
     "jax_ops": "lax.shift_right_logical:int8 lax.max:uint8 lax.dot:uint8 jnp.argmax:float32",
 }
 """Ops, each perhaps with a dtype, that a converter gets wrong. They must not be refused either."""

@@ -13,6 +13,8 @@ from .rewriting import Operand, Refusal, Rule, Site, integers
 from .unsigned import is_float
 
 _PAST_THE_END = 1 << 62
+_COMPARING = "Celu Elu HardSigmoid HardSwish LeakyRelu Mish PRelu Selu Shrink Softplus ThresholdedRelu".split()
+"""The converter lowers these to comparisons with integers."""
 
 
 def _gelu(site: Site) -> str | None:
@@ -143,11 +145,19 @@ def _power(site: Site) -> str | None:
 
 
 def _sign(site: Site) -> str:
-    """The converter's own comparisons are folded wrongly on a constant."""
+    """That of a NaN is a NaN."""
     (x,) = site.inputs(1)
     zero = site.like(x, 0)
     below = x if zero.dtype.kind == "u" else site("Where", site("Less", x, zero), site.like(x, -1), x)
     return site("Where", site("Greater", x, zero), site.like(x, 1), below)
+
+
+def _hide_constant(site: Site) -> list[str] | None:
+    """The converter's folders read a float constant that is compared with an integer as integers. None folds `Neg`."""
+    x, *others = site.node.input
+    if not is_float(site.element(x)) or _depends_on_data(site, [x]):
+        return None
+    return site.again(site("Neg", site("Neg", x)), *others)
 
 
 def _shift(site: Site) -> str:
@@ -191,6 +201,7 @@ _RULES: dict[str, Rule] = {
     "Sign": _sign,
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
+    **dict.fromkeys(_COMPARING, _hide_constant),
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
 }

@@ -38,12 +38,19 @@ def widened(site: Site, value: str) -> str:
     return site("Where", site("Less", wide, span * 0), site("Add", wide, span), wide)
 
 
+def _moves_constant_bytes(site: Site) -> bool:
+    """The converter's folders make a constant of unsigned bytes a signed one, and then refuse it."""
+    (source,) = site.inputs(1)
+    are_bytes = site.element(source) == site.element(site.node.output[0]) == TensorProto.UINT8
+    return are_bytes and site.constant(source) is not None
+
+
 def compute_in_wide_types(site: Site) -> str | list[str] | None:
     node = site.node
     elements, first = [*map(site.element, node.input)], site.element(node.output[0])
     if node.op_type in _QUANTIZED and not SIGNED.keys().isdisjoint([*elements, first]):
         raise Refusal("its integers are unsigned, and wider than 8 bits")
-    if node.op_type in _MOVERS or node.op_type in _QUANTIZED:
+    if (node.op_type in _MOVERS and not _moves_constant_bytes(site)) or node.op_type in _QUANTIZED:
         return None
     if node.op_type in ("Cast", "CastLike") and first == TensorProto.UINT64 and is_float(elements[0]):
         return to_uint64(site, node.input[0])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...analysis.program import Function, Program
 from ...analysis.snapshot import Op, ValueId
-from ...dialect.bindings import body_of, collect
+from ...dialect.bindings import body_of, collect, constant_of, listed
 from ...dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ...dialect.handles import Operation
 from ...dialect.plan import KEEP
@@ -60,6 +60,16 @@ def _drop_all_unit_dims(op: Operation) -> None:
         part.set_type(b.ir.RankedTensorType.get([type_.shape[d] for d in kept], type_.element_type))
         whole = b.expand_shape(part, counts, type_, sizes)
         part.replace_all_uses_except(whole, whole.owner.operation)
+
+
+def _fail_if_negative(pad: Operation) -> bool:
+    """Upstream makes an invalid subview of a constant negative amount, though that branch may never be taken."""
+    negative = [i for i, amount in enumerate(listed(pad.operands)) if i and (constant_of(amount) or 0) < 0]
+    for position in negative:
+        b = Builder.before(pad)
+        b.check(b.constant(0, b.integer(1)), "'tensor.pad' gets a negative amount of padding")
+        pad.operands[position] = b.constant(0)
+    return bool(negative)
 
 
 def _sharing(function: Function, op: Op, position: int) -> list[ValueId] | None:
@@ -164,6 +174,9 @@ def one_shot_bufferize(program: Program, aligned: bool) -> None:
     for op in collect(root, "cf.cond_br", "cf.switch"):
         _separate_edges(op)
         program.changed()
+    for pad in collect(root, "tensor.pad") if program.holds("tensor.pad") else ():
+        if _fail_if_negative(pad):
+            program.changed()
     for function in program.functions:
         forward_materializations(function)
         shorten_trails(function)

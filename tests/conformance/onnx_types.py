@@ -90,9 +90,15 @@ def _on_constants(model, calls):
     return onnx.helper.make_model(whole, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
+def _is_defined(node, given):
+    """The standard leaves open which integer a NaN becomes."""
+    return not (node.op_type == "Pow" and given[0].dtype.kind + given[1].dtype.kind == "if" and given[0].min() < 0)
+
+
 def _check_splats(model, main, calls):
     """Constants, each of one number, give what `main` gives for the same arguments."""
     splats = [[np.full_like(x, x.flat[place % x.size]) for x in given] for given in calls for place in range(SPLATS)]
+    splats = [given for given in splats if _is_defined(model.graph.node[0], given)]
     constant = _on_constants(model, splats)
     try:
         results = list(as_tuple(jit(constant.SerializeToString())()))

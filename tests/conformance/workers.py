@@ -8,6 +8,8 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
+from bufplan.dialect.errors import collecting
+
 from .verdicts import Row, first_line
 
 SECONDS = 150  # For one row.
@@ -15,7 +17,7 @@ SECONDS = 150  # For one row.
 
 def rows_of(suite, name):
     """An exception that a suite lets through is no `BufplanError`, and so a fault."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), collecting():
         warnings.simplefilter("ignore")
         try:
             yield from import_module(f"{__package__}.{suite}").run(name)
