@@ -1,8 +1,10 @@
 """The indices of a max pool. PyTorch's is that of a window's last NaN, or else of its first maximum.
 
 torch-mlir looks for an element that equals the maximum. It finds no NaN, and finds the padding when that is `-inf`.
+Its adaptive pools of `f64` also start from the least finite number, so their maxima are computed here too.
 """
 
+import math
 import operator
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -10,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
-from .rewriting import Rewriter, aten
+from .rewriting import Rewriter, aten, dtype_of
 
 POOLS = {
     aten.max_pool1d_with_indices.default: 1,
@@ -67,12 +69,13 @@ def _spread(emit: Rewriter, table: Node, axis: int, rank: int) -> Node:
 
 def with_exact_indices(emit: Rewriter) -> list[Node] | None:
     node, rank = emit.node, POOLS[emit.node.target]
-    if not any(item.args[1] == 1 and item.users for item in node.users):
-        return None
     x, windows_of = node.args[0], _adaptive if "adaptive" in str(node.target) else _sliding
+    starts_finite = windows_of is _adaptive and dtype_of(x) == torch.float64
+    if not starts_finite and not any(item.args[1] == 1 and item.users for item in node.users):
+        return None
     maxima = emit(operator.getitem, emit(node.target, *node.args, **node.kwargs), 0)
     leading = x.meta["val"].ndim - rank
-    places, inside, flat, largest = [], [], None, maxima
+    places, inside, flat = [], [], None
     for axis in range(rank):
         size = emit.size(x, leading + axis)
         results = emit(aten.unsqueeze.default, _count(emit, emit.size(maxima, leading + axis)), 1)
@@ -80,8 +83,11 @@ def with_exact_indices(emit: Rewriter) -> list[Node] | None:
         places.append(emit(aten.where.ScalarOther, is_inside, place, 0))
         inside.append(is_inside)
         flat = place if flat is None else emit(aten.add.Tensor, emit(aten.mul.Scalar, flat, size), place)
-        largest = emit(aten.unsqueeze.default, largest, -1)
     elements, window = emit(aten.index.Tensor, x, [*[None] * leading, *places]), [*range(-rank, 0)]
+    if starts_finite:
+        counts = reduce(partial(emit, aten.logical_and.default), inside)
+        maxima = emit(aten.amax.default, emit(aten.where.ScalarOther, counts, elements, -math.inf), window)
+    largest = reduce(partial(emit, aten.unsqueeze.default), [-1] * rank, maxima)
 
     def places_of(found: Node, otherwise: int) -> Node:
         counts = reduce(partial(emit, aten.logical_and.default), inside, found)
