@@ -25,10 +25,13 @@ def _cumulative_log_sum_exp(x: Tensor, dim: int) -> Tensor:
 
 
 def _pivots(matrices: Tensor) -> Tensor:
-    """Of a Gaussian elimination, negated where it swaps rows. Their product is the determinant."""
+    """Of a Gaussian elimination, negated where it swaps rows. Their product is the determinant.
+
+    Like PyTorch's, it runs on the transposes. That decides whether an infinity survives it.
+    """
     if not isinstance(rows := matrices.shape[-1], int) or rows > _MOST_ROWS or matrices.is_complex():
         raise ValueError(f"a determinant is lowered only for real matrices of a static size up to {_MOST_ROWS}")
-    pivots, rest = [matrices.new_ones(matrices.shape[:-2])], matrices
+    pivots, rest = [matrices.new_ones(matrices.shape[:-2])], matrices.mT
     for left in range(rows, 0, -1):
         best = rest[..., :1].abs().argmax(-2, keepdim=True)
         chosen = rest.gather(-2, best.expand(*best.shape[:-1], left))
