@@ -59,11 +59,14 @@ class _Walk:
 
 
 def _check(to_check: set[str], site: Site) -> None:
-    """A twin of the node has no declared sizes. Only its shape is used."""
+    """A twin of the node has only the declared rank. Only its shape is used."""
     if to_check.isdisjoint(site.node.output):
         return
     for twin, result in zip(site.again(*site.node.input), site.node.output):
-        for axis, size in enumerate(site.type(result).tensor_type.shape.dim):
+        sizes = site.type(result).tensor_type.shape.dim
+        if sizes:
+            site.declared.append(onnx.helper.make_tensor_value_info(twin, site.element(result), [None] * len(sizes)))
+        for axis, size in enumerate(sizes):
             if size.HasField("dim_value"):
                 agrees = site("Equal", site("Gather", site("Shape", twin), np.int64(axis)), np.int64(size.dim_value))
                 message = f"'{result}' is declared with a size of {size.dim_value} in dimension {axis}"

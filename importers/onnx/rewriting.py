@@ -25,6 +25,8 @@ class Site:
 
     def __init__(self, node: onnx.NodeProto, opset: int, types: _Scope, makers: _Scope, names: Iterator[str]) -> None:
         self.node, self.opset, self.added = node, opset, list[onnx.NodeProto]()
+        self.declared = list[onnx.ValueInfoProto]()
+        """The types of new values that inference would not find."""
         self._types, self._makers, self._names = types, makers, names
 
     def __call__(self, op: str, *operands: Operand, **attributes: Any) -> str:
@@ -130,6 +132,7 @@ def _rewrite_graph(graph: onnx.GraphProto, rule: Rule, outer: Site) -> bool:
         pairs = zip([results] if isinstance(results, str) else results or (), node.output)
         ends = [helper.make_node("Identity", [new], [old], node.name) for new, old in pairs if old]
         nodes += [*site.added, node] if results is None else [*site.added, *ends]
+        graph.value_info.extend(site.declared)
         makers.update(dict.fromkeys(node.output, node))
         has_changed |= results is not None or bool(site.added)
     if has_changed:
