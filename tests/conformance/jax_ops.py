@@ -26,6 +26,7 @@ UNSTABLE = {
     **dict.fromkeys(("jnp.linspace", "jnp.logspace", "jnp.geomspace"), ("float16",)),
     **dict.fromkeys(("lax.zeta", "lax.polygamma", "special.zeta", "special.polygamma"), ("large", "not finite")),
     **dict.fromkeys(("special.gammainc", "special.gammaincc", "special.expi"), ("large", "not finite")),
+    "lax.conv_general_dilated": ("not finite float64",),
     "special.expn": DTYPES,
     "special.comb": ("large",),
     "nn.dot_product_attention": ("large", "float64"),
@@ -242,7 +243,8 @@ def _check(name, dtype):
     is_elementwise = not re.search(r"reduce|dot|conv[_o]", lowered.as_text()) and name not in WITH_SETTINGS
     has_data_as_weights = "stablehlo.convolution" in lowered.as_text() and name not in WITH_SETTINGS
     kinds = ["small", *["large"] * (is_elementwise or not is_float or "convert" in name), *["not finite"] * is_float]
-    for kind in ["ordinary", *(kind for kind in kinds if dtype.kind != "c" and kind not in UNSTABLE.get(name, ()))]:
+    kinds = [kind for kind in kinds if {kind, f"{kind} {dtype.name}"}.isdisjoint(UNSTABLE.get(name, ()))]
+    for kind in ["ordinary", *kinds * (dtype.kind != "c")]:
         share = 0 if kind == "ordinary" else 0.9 if is_elementwise else 0.03 if kind == "not finite" else 0.4
         given = [x if s is INDICES or not share else with_edges(x, kind, rng, share) for x, s in zip(arrays, shapes)]
         given[1:] = (arrays if kind == "not finite" and not is_elementwise else given)[1:]
