@@ -1,12 +1,18 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
-PACKAGES := analysis dialect importers kernels passes pipelines planning runtime tools
+PACKAGES := analysis base dialect importers kernels passes pipelines planning runtime tools
+QUICK := base dialect kernels planning analysis/test_analysis.py analysis/test_offsets.py analysis/test_panels.py \
+	passes/test_calls.py passes/test_checks.py passes/test_concurrency.py passes/test_flow.py \
+	pipelines/test_cases.py pipelines/test_state.py project/test_project.py runtime/test_process.py
 
-.PHONY: demo test lint fuzz conformance bench clean
+.PHONY: demo quick test lint fuzz conformance bench clean
 
 demo: .venv/.installed-run
 	$(BIN)/python examples/demo.py
+
+quick: .venv/.installed-$(EXTRAS)
+	$(BIN)/pytest -q -n auto $(QUICK:%=tests/%)
 
 test: .venv/.installed-$(EXTRAS)
 	$(BIN)/pytest -q -n auto

@@ -1,11 +1,14 @@
-"""IR to facts. Nothing here changes the IR. docs/python-api.md shows how to use it."""
+"""IR to facts. Nothing here changes the IR.
 
-from .dominance import Dominance
-from .liveness import BufferLiveness, register_colorer
-from .points_to import PointsTo
+Start at `flow/`, on which the other folders stand. docs/python-api.md shows how to use it.
+"""
+
+from .aliases.points_to import PointsTo
+from .flow.dominance import Dominance
+from .flow.snapshot import Snapshot
+from .lifetimes.liveness import BufferLiveness, register_colorer
+from .lifetimes.userange import Userange, UserangeAnalysis
 from .program import Function, Program
-from .snapshot import Snapshot
-from .userange import Userange, UserangeAnalysis
 
 __all__ = [
     "BufferLiveness",

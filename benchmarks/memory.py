@@ -4,11 +4,12 @@ from collections import Counter
 
 import models
 
+from bufplan.passes.plan.plan_memory import PlanMemory
 from bufplan.pipelines.manager import run_pipeline
-from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
+from bufplan.pipelines.named import ON_TENSORS, on_memrefs
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
-from bufplan.runtime.target import Target
+from bufplan.runtime.llvm.target import Target
 
 FORMS = {
     "Tensors": "",
@@ -20,7 +21,7 @@ PIPELINES = (
     "bufplan-optimize{arena=heap split=false}",
     "bufplan-optimize{arena=heap}",
 )
-NEEDED = ("bufferize{frees=false}", "lift-results", "normalize-frees")
+NEEDED = ("bufferize", "lift-results", "normalize-frees")
 
 
 def measure(folder, pipeline):
@@ -61,20 +62,20 @@ def table(folders):
 
 def planned_bytes(source, passes):
     module = load(source)
-    return sum(counters["arena bytes"] for _, counters in run_pipeline(module.operation, ",".join(passes)))
+    return sum(counters["arena bytes"] for _, counters in run_pipeline(module.operation, passes))
 
 
 def growths(folder):
     """By form and pass: how much larger the arena gets without it, with `split-peak` off."""
-    stages = [*ON_TENSORS, *ON_MEMREFS, "plan-memory{borrow-results effort=low}"]
-    names = (stage.partition("{")[0] for stage in stages[:-1] if stage not in NEEDED)
-    variants = {name: [stage for stage in stages if not stage.startswith(name)] for name in names}
-    variants["borrow-results"] = [*stages[:-1], "plan-memory{effort=low}"]
+    stages, plan = [*ON_TENSORS, *on_memrefs()], PlanMemory(effort="low", borrow_results=True)
+    names = (stage.pass_name for stage in stages if stage.pass_name not in NEEDED)
+    variants = {name: [*(stage for stage in stages if stage.pass_name != name), plan] for name in names}
+    variants["borrow-results"] = [*stages, PlanMemory(effort="low")]
     found = {}
     for form, preparation in FORMS.items():
         module = load(folder / "model.mlir")
         run_pipeline(module.operation, preparation)
-        whole = planned_bytes(module, stages)
+        whole = planned_bytes(module, [*stages, plan])
         found[form] = {name: planned_bytes(module, passes) / whole for name, passes in variants.items()}
     return found
 

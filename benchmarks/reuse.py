@@ -5,7 +5,7 @@ import models
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
-from bufplan.runtime.target import Target
+from bufplan.runtime.llvm.target import Target
 
 
 def main():

@@ -11,8 +11,9 @@ from unittest import mock
 import llvmlite.binding as llvm
 import models
 
-from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
-from bufplan.runtime import _jit, jit
+from bufplan.pipelines.named import ON_TENSORS, on_memrefs
+from bufplan.runtime import jit
+from bufplan.runtime.jit import compiler
 
 STOCK = (
     "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},"
@@ -23,7 +24,7 @@ TIMED = ("resnet18", "mobilenet_v2", "bert", "gpt2")
 VARIANTS = {
     "Default": "bufplan-optimize",
     "`split=false`": "bufplan-optimize{split=false}",
-    "Same on mallocs": ",".join([*ON_TENSORS, "split-peak", "bufferize", *ON_MEMREFS[3:]]),
+    "Same on mallocs": [*ON_TENSORS, "split-peak", "bufferize", *on_memrefs()[3:]],
     "Plan only": "bufferize{frees=false},plan-memory",
 }
 
@@ -109,7 +110,7 @@ def against_peers(folders):
     for folder in folders:
         arguments = models.inputs(folder)
         ours, _ = build(folder, VARIANTS["Default"], arguments)
-        with mock.patch.object(_jit, "optimize", at_o1):
+        with mock.patch.object(compiler, "optimize", at_o1):
             stock, _ = build(folder, STOCK, arguments)
         rows.append([1000 * models.race([ours], arguments)[0], 1000 * models.race([stock], arguments, 0)[0]])
         compared = folder.name in TIMED

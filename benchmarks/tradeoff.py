@@ -3,9 +3,9 @@
 import matplotlib.pyplot as plt
 import models
 
-from bufplan.pipelines.named import ON_MEMREFS, ON_TENSORS
+from bufplan.pipelines.named import ON_TENSORS, on_memrefs
 from bufplan.runtime import jit
-from bufplan.runtime.target import Target
+from bufplan.runtime.llvm.target import Target
 
 NAMES = ("resnet18", "bert", "train_step")
 SLACKS = (0, 0.02, 0.25, 2)
@@ -16,9 +16,9 @@ models.header("Model", "Slack", "Bytes", "ms")
 for name, panel in zip(NAMES, panels):
     folder = models.MADE / "core" / name
     stages = (
-        [*ON_TENSORS, f"split-peak{{slack={slack} target=1 vector-bits={BITS}}}", *ON_MEMREFS] for slack in SLACKS
+        [*ON_TENSORS, f"split-peak{{slack={slack} target=1 vector-bits={BITS}}}", *on_memrefs()] for slack in SLACKS
     )
-    pipelines = (",".join([*passes, "plan-memory{borrow-results}"]) for passes in stages)
+    pipelines = ([*passes, "plan-memory{borrow-results}"] for passes in stages)
     functions = [jit(folder / "model.mlir", pipeline=pipeline) for pipeline in pipelines]
     times = [1000 * t for t in models.race(functions, models.inputs(folder))]
     sizes = [function.arena_bytes / 2**20 for function in functions]

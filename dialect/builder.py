@@ -9,8 +9,9 @@ from itertools import accumulate
 from types import ModuleType
 from typing import TypeAlias, cast
 
+from ..base.errors import Location
 from .bindings import body_of, children, defining_op, ir_of, types_of
-from .handles import Attribute, BlockHandle, InsertionPoint, Location, Operation, Type, Value
+from .handles import Attribute, BlockHandle, InsertionPoint, Operation, Type, Value
 from .types import element_bytes, is_tensor, with_element
 
 Index: TypeAlias = "int | Value"
@@ -109,7 +110,8 @@ class Builder:
             for position, operand in enumerate(user.operands):
                 if operand in mapping:
                     user.operands[position] = mapping[operand]
-            pending += children(user) if len(user.regions) else ()
+            if len(user.regions):
+                pending += children(user)
 
     def constant(self, number: int | float, type_: Type | None = None) -> Value:
         type_ = self.index if type_ is None else type_

@@ -6,10 +6,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..base.errors import BufplanError, Location
 from .bindings import attribute, defining_op, ir_of
 from .builder import Builder
-from .errors import BufplanError
-from .handles import Attribute, Location, Type, Value
+from .handles import Attribute, Type, Value
 from .traits import traits_of
 
 _CONTENTS = {"arith.constant": "value", "tosa.const": "values"}

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, MutableSequence, Sequence
 from contextlib import AbstractContextManager
+from enum import Enum
 from typing import Any, Protocol
+
+from ..base.errors import Location
 
 
 class Context(AbstractContextManager, Protocol):
     allow_unregistered_dialects: bool
     is_registered_operation: Callable[[str], bool]
 
-    def attach_diagnostic_handler(self, handler: Callable[[Any], bool]) -> AbstractContextManager: ...
-
-
-class Location(AbstractContextManager, Protocol):
-    context: Context
-    emit_error: Callable[[str], None]
+    def attach_diagnostic_handler(self, handler: Callable[[UpstreamDiagnostic], bool]) -> AbstractContextManager: ...
 
 
 class InsertionPoint(AbstractContextManager, Protocol):
@@ -34,14 +32,14 @@ class Type(Protocol):
     rank: int
     shape: list[int]
     layout: Attribute
-    affine_map: Any
+    affine_map: object
     memory_space: Attribute | None
     get_strides_and_offset: Callable[[], tuple[list[int], int]]
     encoding: Attribute | None
     width: int
 
 
-class Attribute(Collection[Any], Protocol):
+class Attribute(Collection, Protocol):
     """Likewise: a plain one has a value, and an array or a dictionary has items."""
 
     type: Type
@@ -127,3 +125,14 @@ class PassManager(Protocol):
     run: Callable[[Operation], None]
 
     def enable_ir_printing(self, **settings: object) -> None: ...
+
+
+class RunningPass(Protocol):
+    signal_pass_failure: Callable[[], None]
+
+
+class UpstreamDiagnostic(Protocol):
+    severity: Enum
+    message: str
+    location: Location
+    notes: Sequence[UpstreamDiagnostic]

@@ -5,9 +5,9 @@ Every rewrite hands an op's location on to what it makes of the op. So a note th
 
 import re
 
+from ..base.errors import QUOTED, Location, unescaped
 from .bindings import ir_of
-from .errors import QUOTED, unescaped
-from .handles import Context, Location, Operation
+from .handles import Context, Operation
 
 _NOTE = re.compile(rf'fused<(?="bufplan\.){QUOTED}>')
 _METADATA = re.compile(rf"fused<(?:{QUOTED}|[^>])*>")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from ..base.errors import BufplanError
+from ..base.units import Bytes
 from .bindings import argument_attribute, attribute, attributes_of, int_attribute, ir_of, mark_arguments, module_of
 from .builder import Builder, Index
-from .errors import BufplanError
 from .handles import Attribute, Context, Operation, Type, Value
 from .types import is_identity, static_bytes
-from .units import Bytes
 
 FORMAT_VERSION = 1
 
@@ -284,3 +285,6 @@ def arena_argument(function: Operation, position: int) -> tuple[int, int] | None
         return facts["alignment"].value, facts["pointer_width"].value
     except (KeyError, TypeError, AttributeError):
         raise BufplanError(f"'{ARENA_ARGUMENT}' needs an alignment and a pointer_width", function.location) from None
+
+
+Ordering = Literal["sequential", "dependency"]

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from ..base.accesses import CAPTURE, FREE, OVERWRITE, READ, WRITE
+from ..base.errors import BufplanError, read_file
 from .bindings import body_of, has_uses, listed
-from .errors import BufplanError, read_file
 from .handles import Operation
 from .structured import Structured, input_count
 from .traits import TEAMS, give_traits, traits_of
-
-READ, WRITE, OVERWRITE, FREE, CAPTURE = 1, 2, 4, 8, 16
 
 POINTER = "memref.extract_aligned_pointer_as_index"
 

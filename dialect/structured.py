@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from ..base.layout import Layout
+from ..base.polynomial import Size
 from .bindings import attribute, attributes_of, body_of, has_uses, ir_of, listed, ops_in
 from .handles import AffineExpr, Attribute, Operation, Value
-from .layout import Layout
-from .polynomial import Size
 from .traits import traits_of
 from .types import shape_of
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Literal, cast
 
 LAST = -1
 """As a `destination`: the last operands, one for each result."""
@@ -49,9 +49,9 @@ def traits_of(name: str) -> Traits:
     return _TRAITS.get(name) or _TRAITS.get(name.partition(".")[0], _NONE)
 
 
-def give_traits(names: str, **traits: Any) -> None:
+def give_traits(names: str, **traits: object) -> None:
     for name in names.split():
-        _TRAITS[name] = replace(traits_of(name), **traits)
+        _TRAITS[name] = replace(traits_of(name), **cast(dict, traits))
         traits_of.cache_clear()
 
 

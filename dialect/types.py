@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterable
 
+from ..base.layout import Layout
+from ..base.polynomial import TYPICAL_SIZE, Size, symbol
+from ..base.units import Bytes
 from .bindings import ir_of
 from .handles import Type
-from .units import Bytes
-
-TYPICAL_SIZE = 512
-"""Where a choice needs a number, a size or trip count that only the run tells is about that of a layer or a text."""
 
 
 def is_memref(type_: Type) -> bool:
@@ -110,5 +109,18 @@ def in_space_of(like: Type, type_: Type) -> Type:
     return ir_of(like).MemRefType.get(type_.shape, type_.element_type, memory_space=like.memory_space)
 
 
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+def layout_of(type_: Type) -> Layout[Size] | None:
+    """Of a memref type, if it is strided. Each dynamic number is a symbol, which says nothing of any other type's."""
+    ir = ir_of(type_)
+    if not isinstance(type_, ir.MemRefType):
+        return None
+    sizes = tuple(n if n >= 0 else symbol(f"size{d}", least=0) for d, n in enumerate(type_.shape))
+    if not isinstance(type_.layout, ir.StridedLayoutAttr):
+        return Layout.dense(sizes) if is_identity(type_) else None
+    dynamic, numbers = ir.ShapedType.get_dynamic_stride_or_offset(), (type_.layout.offset, *type_.layout.strides)
+    offset, *strides = (symbol(f"step{i}") if n == dynamic else n for i, n in enumerate(numbers))
+    return Layout(offset, sizes, tuple(strides))
+
+
+def static_layout(type_: Type) -> Layout[int] | None:
+    return layout.static if (layout := layout_of(type_)) else None

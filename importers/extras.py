@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from ..dialect.errors import BufplanError
+from ..base.errors import BufplanError
 
 
 def require(extra: str, what: str, place: str | None, *modules: str) -> None:

@@ -1,23 +1,28 @@
 """Reads a program in any format that we take. Its bytes tell which, and not its name."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
-from ..dialect.errors import BufplanError, read_file
+from ..base.calls import Flattener
+from ..base.errors import BufplanError, read_file
 from ..dialect.handles import Module
 from ..pipelines import source as mlir
+from ..pipelines.arguments import Shapes
 from .extras import require
 from .job import Job
 from .stablehlo import programs as stablehlo
 from .tflite.files import import_tflite, is_tflite
 
-Flattener = Callable[[Sequence[Any], Mapping[str, Any]], tuple[list[Any], dict[str, Any]]]
-"""From a call as a framework takes it, in any containers, to one of arrays and scalars. It may raise ValueError."""
+if TYPE_CHECKING:
+    from jax.stages import Lowered
+    from torch.export import ExportedProgram
 
 _ZIP = b"PK\3\4"
 _ONNX = re.compile(rb"\x08[\x01-\x7f][\x12-\x7a]")  # Its version, and then the tag of a later field.
@@ -65,12 +70,11 @@ def _is_a(source: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
 
 
-def load(source: Any, **settings: Any) -> Module:
-    """A module of our own, from a path, a file's bytes, MLIR in any form, or a framework's object.
-
-    The `settings` are those of a `Job`.
-    """
-    job = Job("<string>", mlir.new_context(), **settings)
+def load(
+    source: object, progress: Callable[[str], object] = lambda stage: None, shapes: Shapes | None = None
+) -> Module:
+    """A module of our own, from a path, a file's bytes, MLIR in any form, or a framework's object."""
+    job = Job("<string>", mlir.new_context(), progress, shapes or {})
     if isinstance(source, os.PathLike):
         return read_module(read_file(source), replace(job, name=os.fspath(source)))
     if isinstance(source, str | bytes):
@@ -79,18 +83,18 @@ def load(source: Any, **settings: Any) -> Module:
         require("torch", "an ExportedProgram", None, "torch_mlir")
         from .pytorch import programs as pytorch
 
-        return pytorch.import_program(source, replace(job, name="<exported program>"))
+        return pytorch.import_program(cast("ExportedProgram", source), replace(job, name="<exported program>"))
     if _is_a(source, "jax.stages", "Lowered"):
-        return stablehlo.import_lowered(source, replace(job, name="<lowered function>"))
-    return mlir.load(source)
+        return stablehlo.import_lowered(cast("Lowered", source), replace(job, name="<lowered function>"))
+    return mlir.load(cast(Module, source))
 
 
-def flattener_of(source: Any) -> Flattener | None:
+def flattener_of(source: object) -> Flattener | None:
     """For a framework's object."""
     if _is_a(source, "jax.stages", "Lowered"):
-        return partial(stablehlo.flatten_call, source.in_tree)
+        return partial(stablehlo.flatten_call, cast("Lowered", source).in_tree)
     if _is_a(source, "torch.export", "ExportedProgram"):
         from .pytorch.calls import flatten_call, parameters_of
 
-        return partial(flatten_call, parameters_of(source))
+        return partial(flatten_call, parameters_of(cast("ExportedProgram", source)))
     return None

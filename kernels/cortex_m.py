@@ -2,7 +2,7 @@
 
 from ..dialect.builder import Builder
 from ..dialect.handles import Value
-from ..planning.schedule.machine import Core
+from ..planning.machine import Core
 from .vector_memory import VectorMemory, advance
 
 _WORD = 4

@@ -7,16 +7,16 @@ the other, so each place that one of them writes must be apart from what the oth
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..analysis.overlap import count_alike
+from ..analysis.aliases.overlap import count_alike
+from ..base.polynomial import Size, typical
 from ..dialect.handles import Value
-from ..dialect.polynomial import Size, typical
-from ..planning.schedule.nest import LONG_BODY, Loop
-from .kernel import Argument, Body, Call, Kernel
+from ..planning.kernel_cost import LONG_BODY, Loop
+from .kernel import Body, Kernel, KernelArgument, KernelCall
 
 AreApart = Callable[[Value, Value], bool]
 
 
-def with_start(reduction: Call, edge: Call, are_apart: AreApart) -> Call | None:
+def with_start(reduction: KernelCall, edge: KernelCall, are_apart: AreApart) -> KernelCall | None:
     """None unless `edge`, which runs just before, writes the whole output and nothing else."""
     if joined := _join(reduction, edge, edge.kernel.body.outputs[0], are_apart):
         call, body = joined
@@ -24,7 +24,7 @@ def with_start(reduction: Call, edge: Call, are_apart: AreApart) -> Call | None:
     return None
 
 
-def with_finish(reduction: Call, edge: Call, are_apart: AreApart) -> Call | None:
+def with_finish(reduction: KernelCall, edge: KernelCall, are_apart: AreApart) -> KernelCall | None:
     """None unless `edge`, which runs just after, reads each element of the output once."""
     for pivot in filter(edge.kernel.body.reads, range(len(edge.arguments))):
         if joined := _join(reduction, edge, pivot, are_apart):
@@ -47,7 +47,7 @@ def _is_edge(kernel: Kernel) -> bool:
     return _is_plain(kernel) and not kernel.reductions and not asks_for_indices and len(kernel.body.steps) <= LONG_BODY
 
 
-def _start_alike(a: Argument, b: Argument) -> bool:
+def _start_alike(a: KernelArgument, b: KernelArgument) -> bool:
     return count_alike(a.memref, b.memref) and a.offset == b.offset
 
 
@@ -71,8 +71,10 @@ def _common_loops(reduction: Kernel, edge: Kernel, pivot: int) -> list[Loop]:
         if larger % size or (a.size != size and a.number is not None):
             return []
         loops.insert(0, a._replace(size=size, strides=b.strides + a.strides))
-        own += [_outer_part(a, size)] if a.size != size else []
-        other += [_outer_part(b, size)] if b.size != size else []
+        if a.size != size:
+            own += [_outer_part(a, size)]
+        if b.size != size:
+            other += [_outer_part(b, size)]
     unmoved = (0,) * len(edge.elements)
     loops += (loop._replace(strides=unmoved + loop.strides) for loop in reduction.loops if not loop.parallel)
     return [] if own or other else loops
@@ -89,7 +91,7 @@ def _renumbered(body: Body, given: list[int], first_step: int) -> Body:
     return Body(steps, new(body.yields), new(body.outputs))
 
 
-def _join(reduction: Call, edge: Call, pivot: int, are_apart: AreApart) -> tuple[Call, Body] | None:
+def _join(reduction: KernelCall, edge: KernelCall, pivot: int, are_apart: AreApart) -> tuple[KernelCall, Body] | None:
     """The reduction with the edge's memrefs in front of its own, and the edge's body in that numbering."""
     kernel, output = reduction.kernel, reduction.arguments[-1]
     if not (kernel.reductions and _is_plain(kernel) and _is_edge(edge.kernel)):
@@ -118,5 +120,5 @@ def _join(reduction: Call, edge: Call, pivot: int, are_apart: AreApart) -> tuple
     body, start = _renumbered(kernel.body, own_values, first_step), kernel.start
     start = start and _renumbered(start, own_values, first_step)
     joined = Kernel(tuple(loops), elements, kernel.scalars + edge.kernel.scalars, body, (), start)
-    call = Call(joined, arguments, reduction.scalars + edge.scalars)
+    call = KernelCall(joined, arguments, reduction.scalars + edge.scalars)
     return call, _renumbered(edge.kernel.body, edge_values, first_step)

@@ -7,24 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..analysis.overlap import Hazards
-from ..analysis.program import Function
+from ..analysis.aliases.overlap import Hazards
+from ..analysis.flow.program import Function
+from ..analysis.sizes.symbolic import sizes_of
+from ..base.polynomial import Size, symbol
 from ..dialect.bindings import attributes_of, defining_op, types_of
 from ..dialect.builder import Index
 from ..dialect.handles import Attribute, Operation, Type, Value
 from ..dialect.plan import SUM
-from ..dialect.polynomial import Size, symbol
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes
-from ..planning.schedule.nest import DOT_STEPS, Loop, coalesced
+from ..planning.kernel_cost import COMBINERS, DOT_STEPS, Loop, coalesced
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"}
 _COMPUTABLE = _STORABLE | {"index"}
-COMBINERS = {
-    **{"addf": "add", "addi": "add", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
-    **{name: name for name in ("maximumf", "minimumf", "maxsi", "minsi", "maxui", "minui")},
-}
 
 
 class Step(NamedTuple):
@@ -127,17 +124,17 @@ class Kernel:
         return is_wired and types == ["i8", "i8", "i32"]
 
 
-class Argument(NamedTuple):
+class KernelArgument(NamedTuple):
     memref: Value
     offset: Size
     """Of the first element that the op touches, from the memref's pointer."""
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     """A kernel, and what is passed to it."""
 
     kernel: Kernel
-    arguments: list[Argument]
+    arguments: list[KernelArgument]
     scalars: list[Value]
 
 
@@ -177,9 +174,9 @@ def _parallel_loops(op: Structured) -> set[int | None] | None:
     return set(written[0]) if written and is_plain else None
 
 
-def read_kernel(function: Function, structured: Structured, hazards: Hazards) -> Call | None:
+def read_kernel(function: Function, structured: Structured, hazards: Hazards) -> KernelCall | None:
     """None if the op needs plain loops."""
-    operands, parallel, sizes = list(structured.op.operands), _parallel_loops(structured), function.sizes
+    operands, parallel, sizes = list(structured.op.operands), _parallel_loops(structured), sizes_of(function)
     ids = [function.snapshot.ids[operand] for operand in operands]
     is_used = (i >= structured.inputs or structured.reads(i) for i in range(len(operands)))
     memrefs = [i for i, used in enumerate(is_used) if used and function.snapshot.is_memref[ids[i]]]
@@ -199,4 +196,4 @@ def read_kernel(function: Function, structured: Structured, hazards: Hazards) ->
     )
     suspects = tuple((memrefs.index(output), memrefs.index(other)) for output, other in hazards.suspects)
     kernel = Kernel(loops, elements, tuple(types_of(scalars)), body, suspects)
-    return Call(kernel, [Argument(operands[i], walk.offset) for i, walk in zip(layouts, walks)], scalars)
+    return KernelCall(kernel, [KernelArgument(operands[i], walk.offset) for i, walk in zip(layouts, walks)], scalars)

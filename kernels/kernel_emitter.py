@@ -13,9 +13,10 @@ from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
-from ..planning.schedule.machine import Machine
+from ..planning.kernel_cost import COMBINERS
+from ..planning.machine import Machine
 from .cortex_m import DOTS
-from .kernel import COMBINERS, Body, Kernel
+from .kernel import Body, Kernel
 from .schedule import Schedule
 from .vector_body import emit_body
 from .vector_memory import VectorMemory, advance, constant_vector, first_lanes, overlapped_halves, shuffle
@@ -34,14 +35,14 @@ class _Cursor(NamedTuple):
     """In the rest of a vector loop whose size only the run tells: the lanes that hold elements."""
 
 
-class _Run(NamedTuple):
+class _ThreadsRun(NamedTuple):
     """The one of a loop's runs of tiles that this thread takes."""
 
     number: Value
     of: Index
 
 
-_Trip = Callable[[_Cursor, list[Value]], list[Value]]
+_TileBody = Callable[[_Cursor, list[Value]], list[Value]]
 
 
 class KernelEmitter:
@@ -54,7 +55,7 @@ class KernelEmitter:
         kernel, count = self.kernel, len(self.kernel.elements)
         self.sizes, self.strides, self.scalars = kernel.numbers(arguments)
         self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
-        self.runs: dict[int, _Run] = {}
+        self.runs: dict[int, _ThreadsRun] = {}
         start = _Cursor(b, list(arguments[:count]), {}, {})
         if self.schedule.ways:
             self._on_threads(start)
@@ -72,7 +73,7 @@ class KernelEmitter:
 
         def part(inner: Builder, number: Value) -> None:
             for loop, count in ways.items():
-                self.runs[loop] = _Run(inner.binary("remui", number, count), count)
+                self.runs[loop] = _ThreadsRun(inner.binary("remui", number, count), count)
                 number = inner.binary("divui", number, count)
             self._in_panels(start._replace(b=inner))
 
@@ -98,7 +99,7 @@ class KernelEmitter:
         moved = [advance(b, pointer, b.mul(index, stride), memory.stored) for pointer, stride, memory in steps]
         return _Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span}, at.filled)
 
-    def _sweep(self, at: _Cursor, loop: int, body: _Trip, carried: list[Value]) -> list[Value]:
+    def _sweep(self, at: _Cursor, loop: int, body: _TileBody, carried: list[Value]) -> list[Value]:
         """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes small steps."""
         b, size, schedule = at.b, self.sizes[loop], self.schedule
         tile = schedule.span(loop)

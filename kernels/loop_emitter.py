@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import cast
 
+from ..base.errors import BufplanError
+from ..base.polynomial import at_most, constant
 from ..dialect.bindings import ir_of
 from ..dialect.builder import Builder
-from ..dialect.errors import BufplanError
 from ..dialect.handles import Value
-from ..dialect.layout import layout_of, static_layout
-from ..dialect.polynomial import at_most, constant
+from ..dialect.types import layout_of, static_layout
 
 _NARROW_LIMIT = 1 << 31
 
@@ -81,10 +81,11 @@ class LoopEmitter:
         wide = Builder.here(self._ir)
         if self._index_width not in (32, 64):
             raise BufplanError(f"the index width must be 32 or 64, not {self._index_width}", wide.location)
-        for memref in self._targets if self._index_width == 32 else ():
-            layout = static_layout(memref.type)
-            if any(at_most(_NARROW_LIMIT, n) for n in (layout.end if layout else 0, *memref.type.shape)):
-                raise BufplanError(f"{memref.type} does not fit 32-bit indices", wide.location)
-            for size in wide.dynamic_sizes(memref):
-                wide.check(wide.compare("ult", size, _NARROW_LIMIT), "a dimension does not fit 32-bit indices")
+        if self._index_width == 32:
+            for memref in self._targets:
+                layout = static_layout(memref.type)
+                if any(at_most(_NARROW_LIMIT, n) for n in (layout.end if layout else 0, *memref.type.shape)):
+                    raise BufplanError(f"{memref.type} does not fit 32-bit indices", wide.location)
+                for size in wide.dynamic_sizes(memref):
+                    wide.check(wide.compare("ult", size, _NARROW_LIMIT), "a dimension does not fit 32-bit indices")
         return Builder(wide.point, wide.location, wide.integer(32) if self._index_width == 32 else None)

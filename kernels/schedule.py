@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from ..dialect.polynomial import constant, typical
-from ..planning.schedule.machine import Machine
-from ..planning.schedule.nest import Nest, Work, operations_of, tilings, unrolled
+from ..base.polynomial import constant, typical, usual
+from ..planning.kernel_cost import Nest, Work, tilings, unrolled
+from ..planning.machine import Machine
 from .kernel import Body, Kernel
 
 _FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
@@ -53,7 +53,7 @@ class Schedule:
 
 
 def typical_size(kernel: Kernel, loop: int) -> int:
-    return max(typical(kernel.loops[loop].size), 1)
+    return usual(kernel.loops[loop].size)
 
 
 def footprint(kernel: Kernel, memref: int) -> int:
@@ -64,17 +64,16 @@ def footprint(kernel: Kernel, memref: int) -> int:
 
 
 def _work(kernel: Kernel, body: Body, is_reduction: bool = False) -> Work:
-    inputs = tuple(filter(body.reads, range(kernel.body.outputs[0])))
-    return Work(len(body.steps), operations_of((step.name for step in body.steps), is_reduction), inputs, body.outputs)
+    inputs = filter(body.reads, range(kernel.body.outputs[0]))
+    return Work.of([step.name for step in body.steps], inputs, body.outputs, is_reduction)
 
 
 def _nest(kernel: Kernel, reassociate: bool) -> Nest:
-    sizes = tuple(typical_size(kernel, d) for d in range(len(kernel.loops)))
     width = max(map(kernel.element_size, range(len(kernel.elements))))
-    may_cross = (combiner := kernel.combiner()) is not None and (reassociate or combiner != "addf")
+    keeps_order = (combiner := kernel.combiner()) is None or (combiner == "addf" and not reassociate)
+    body = _work(kernel, kernel.body, bool(kernel.reductions))
     edges = tuple(_work(kernel, edge) for edge in (kernel.start, kernel.finish) if edge)
-    body, is_integral = _work(kernel, kernel.body, bool(kernel.reductions)), "f" not in str(kernel.elements[-1])
-    return Nest(kernel.loops, sizes, width, body, may_cross, edges, is_integral, kernel.is_dot)
+    return Nest(kernel.loops, width, str(kernel.elements[-1]), body, edges, kernel.is_dot, keeps_order)
 
 
 def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..dialect.polynomial import constant, symbol
-from ..planning.schedule.machine import Machine
-from ..planning.schedule.nest import Loop
+from ..base.polynomial import constant, symbol
+from ..planning.kernel_cost import Loop
+from ..planning.machine import Machine
 from .kernel import Kernel
 from .schedule import Schedule
 

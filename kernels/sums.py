@@ -5,7 +5,7 @@ from typing import cast
 
 from ..dialect.handles import Type
 from ..dialect.plan import SUM
-from .kernel import Body, Call, Step
+from .kernel import Body, KernelCall, Step
 
 
 def _part(body: Body, first_step: int, wanted: int, given: dict[int, int], output: int) -> Body:
@@ -22,7 +22,7 @@ def _part(body: Body, first_step: int, wanted: int, given: dict[int, int], outpu
     return Body(tuple(steps), (numbers[wanted],), (output,))
 
 
-def with_sum_in_registers(call: Call) -> Call:
+def with_sum_in_registers(call: KernelCall) -> KernelCall:
     """The sums become one more memref, the last. It moves as the output does, and is never loaded or stored."""
     kernel, (steps, (result,), (output,)) = call.kernel, call.kernel.body
     first, sums = kernel.first_step, len(kernel.elements)
@@ -35,4 +35,4 @@ def with_sum_in_registers(call: Call) -> Call:
     loops = tuple(loop._replace(strides=(*loop.strides, loop.strides[output])) for loop in kernel.loops)
     elements = (*kernel.elements, cast(Type, total.type))
     parted = replace(kernel, loops=loops, elements=elements, body=body, start=start, finish=finish, stores_sums=False)
-    return Call(parted, [*call.arguments, call.arguments[output]], call.scalars)
+    return KernelCall(parted, [*call.arguments, call.arguments[output]], call.scalars)

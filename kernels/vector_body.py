@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ..dialect.bindings import defining_op
 from ..dialect.builder import Builder
 from ..dialect.handles import Value
-from ..planning.schedule.machine import Core
+from ..planning.machine import Core
 from .cortex_m import high_product
 from .kernel import Body, Step
 from .vector_math import VectorMath

@@ -1,22 +1,34 @@
-"""`check_results.py FILE PIPELINE [REFERENCE]`: each public function keeps its results, and gains no leak."""
+"""Checks that each public function keeps its results, and gains no leak."""
 
+import argparse
 import copy
-import sys
 from pathlib import Path
 
 import numpy as np
+from stock import STOCK
 
 from bufplan.dialect.bindings import is_private
 from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 
-path, pipeline = Path(sys.argv[1]), sys.argv[2]
-reference = Path(sys.argv[3]) if sys.argv[3:] else path
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("path", type=Path)
+parser.add_argument("pipeline")
+parser.add_argument("reference", type=Path, nargs="?", help="the program that gives the right results, if not the same")
+parser.add_argument(
+    "--our-bufferization",
+    action="store_true",
+    help="for the reference too. Upstream's alone crashes on some programs with calls or memrefs, "
+    "loses what a partial write leaves, and updates no donated argument",
+)
+options = parser.parse_args()
+path, pipeline, reference = options.path, options.pipeline, options.reference or options.path
+oracle = "bufferize,convert-linalg-to-loops" if options.our_bufferization else STOCK
 module = load(path)
 functions = [op for op in module.body if op.operation.name == "func.func" and not is_private(op)]
 assert functions
 names = [function.name.value for function in functions]
-stock, rewritten = jit(reference, names, "bufferize,convert-linalg-to-loops"), jit(path, names, pipeline)
+stock, rewritten = jit(reference, names, oracle), jit(path, names, pipeline)
 for function in functions:
     name, frees = function.name.value, "memref.alloc" not in str(function) or "memref.dealloc" in str(function)
     before, after = stock[name], rewritten[name]

@@ -16,6 +16,7 @@ config.test_exec_root = str(here.parent / "build" / "lit")
 packages = Path(sysconfig.get_path("purelib"))
 tools = [Path(sys.executable).parent, packages / "llvm" / "bin", packages / "mlir" / "bin"]
 config.environment["PATH"] = os.pathsep.join([*map(str, tools), os.environ["PATH"]])
+config.environment["PYTHONPATH"] = str(here.parent / "tests")
 config.environment["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin while each short process starts.
 config.substitutions.append(("%python", sys.executable))
 config.substitutions.append(("%check_results", f"{sys.executable} {here / 'check_results.py'} %s"))

@@ -2,15 +2,17 @@
 
 import pkgutil
 from collections.abc import Callable
-from dataclasses import Field, field, fields, is_dataclass
+from dataclasses import Field, dataclass, field, fields, is_dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from ..analysis.program import Function, Program
+from ..analysis.flow.program import Function, Program
+from ..base.errors import BufplanError
 from ..dialect.bindings import ir_of, module_of
-from ..dialect.errors import BufplanError, diagnostics_of
+from ..dialect.diagnostics import diagnostic_error
 from ..dialect.handles import Operation, PassManager
+from ..planning.machine import Core, Machine
 
 _REGISTRY: dict[str, type] = {}
 _Class = TypeVar("_Class", bound=type)
@@ -21,6 +23,8 @@ class Pass:
 
     Override `run_on_function`, and call `function.changed()` after changing the IR; or override `run`.
     """
+
+    pass_name: ClassVar[str]
 
     def run(self, program: Program) -> None:
         for function in program.functions:
@@ -35,6 +39,7 @@ def register_pass(name: str) -> Callable[[_Class], _Class]:
 
     def register(cls: _Class) -> _Class:
         _REGISTRY[name] = cls
+        cls.pass_name = name  # type: ignore[attr-defined]
         return cls
 
     return register
@@ -60,14 +65,6 @@ def option(default: object, help: str) -> Any:
     return field(default=default, metadata={"help": help})
 
 
-def diagnostic_error(error: Exception) -> BufplanError:
-    """The diagnostics of an `MLIRError`, as our own exception."""
-    if upstream := getattr(error, "error_diagnostics", ()):
-        first, *others = (found for diagnostic in upstream for found in diagnostics_of(diagnostic))
-        return BufplanError(first.message, upstream[0].location, others)
-    return BufplanError(str(error))
-
-
 def run_upstream(program: Program, pipeline: str) -> None:
     """Runs upstream passes from inside one of ours."""
     root = program.root
@@ -84,3 +81,15 @@ def run_manager(manager: PassManager, op: Operation) -> None:
         manager.run(op)
     except ir_of(op).MLIRError as error:
         raise diagnostic_error(error) from None
+
+
+@dataclass(frozen=True)
+class ForMachine:
+    """The options of a pass or a pipeline whose choices follow the target's costs."""
+
+    vector_bits: int = option(256, "the width of the target's vector registers")
+    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
+
+    @property
+    def machine(self) -> Machine:
+        return Machine.of(self.core, self.vector_bits)

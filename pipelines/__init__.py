@@ -1,6 +1,6 @@
 """Pipeline text to pass manager, and the named pipelines."""
 
-from ..dialect.errors import BufplanError
+from ..base.errors import BufplanError
 from . import budget, named  # noqa: F401 (they register their passes)
 from .manager import add_passes
 

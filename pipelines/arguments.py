@@ -4,7 +4,9 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..analysis.program import Function, Program
+from ..analysis.flow.program import Function, Program
+from ..analysis.sizes.symbolic import sizes_of
+from ..base.errors import BufplanError
 from ..dialect.bindings import (
     argument_name,
     body_of,
@@ -17,11 +19,10 @@ from ..dialect.bindings import (
     update_signature,
 )
 from ..dialect.builder import Builder
-from ..dialect.errors import BufplanError
 from ..dialect.handles import Operation, Type, Value
 from ..dialect.plan import MAX_SHAPE
 from ..dialect.types import is_tensor, shape_of
-from ..passes.rewrite.donation import donate
+from ..passes.rewrite.bufferize.donation import donate
 from .manager import run_pipeline
 
 Key = int | str
@@ -128,9 +129,9 @@ def _fix_results(function: Function) -> None:
         return
     (end,) = function.snapshot.named("func.return")
     for position, value in enumerate(end.operands):
-        sizes = [size if isinstance(size, int) and size >= 0 else None for size in function.sizes.shape(value)]
+        sizes = [size if isinstance(size, int) and size >= 0 else None for size in sizes_of(function).shape(value)]
         old = function.snapshot.types[value]
-        if function.sizes.is_dynamic(value) and (new := _with_shape(old, sizes)) != old:
+        if sizes_of(function).is_dynamic(value) and (new := _with_shape(old, sizes)) != old:
             end.handle.operands[position] = _cast(Builder.before(end.handle), end.handle.operands[position], new)
     _retype(function, types_of(end.handle.operands))
 

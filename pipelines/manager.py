@@ -4,21 +4,42 @@ import gc
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any, cast
+from typing import Literal, NamedTuple, TypedDict
 
-from ..analysis.program import Program
+from ..analysis.flow.program import Program
+from ..base.errors import BufplanError
+from ..base.interrupts import note_interrupt, passing_interrupts
+from ..base.units import Bytes
 from ..dialect.bindings import children, ir_of, module_of
-from ..dialect.errors import BufplanError
-from ..dialect.handles import Context, Operation, PassManager
-from ..dialect.interrupts import note_interrupt, passing_interrupts
+from ..dialect.handles import Context, Operation, PassManager, RunningPass
 from ..dialect.plan import load_dialect
-from ..passes._base import Pass, registered_passes, run_manager
-from .syntax import Element, instantiate, parse_pipeline
+from ..passes._base import Pass, options_of, registered_passes, run_manager
+from ..planning.machine import Core
+from ..planning.packing.solver import EffortLevel
+from .syntax import Element, parse_options, parse_pipeline
 
-Defaults = Mapping[str, str]
-"""Options for our passes by name, wherever they occur."""
+
+class Defaults(TypedDict, total=False):
+    """Options for each of our passes that has them, wherever nothing else gives them."""
+
+    vector_bits: int
+    core: Core
+    pointer_width: int
+    alignment: int
+    effort: EffortLevel
+    split: bool
+    memory_limit: Bytes | None
+    io_in_arena: bool
+    share_arena: bool
+    workers: int
+    arena: Literal["heap", "arg", "global"]
+    sanitize: bool
+    guard: int
+    explain: bool
+
+
 Watchers = Mapping[tuple[str, str], Pass]
 """Passes to run "before" or "after" each pass of some name."""
 _MOST_UNCOLLECTED = 500_000  # Objects. Stale analyses hold cycles, and those of a large function add up to gigabytes.
@@ -28,22 +49,26 @@ Statistics = list[tuple[str, Counter[str]]]
 class Pipeline:
     """A name for a sequence of passes. It has options as a pass does."""
 
-    def expand(self) -> str:
+    def expand(self) -> "Steps":
         raise NotImplementedError
 
 
+Steps = str | Pass | Pipeline | Sequence["Steps"]
+"""Pipeline text; or our passes as objects, between which upstream's stand as text."""
+
+
 @dataclass
-class _Step:
+class _OwnPass:
     name: str
     instance: Pass
     path: Sequence[str]
     statistics: Counter[str] = field(default_factory=Counter)
 
 
-def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool) -> Callable[..., None]:
+def _as_pass(steps: list[_OwnPass], programs: dict[Operation, Program], last: bool) -> Callable[..., None]:
     """Our passes as one callable for a pass manager. Those that follow each other share their `programs`."""
 
-    def run(op: Operation, handle: Any) -> None:
+    def run(op: Operation, handle: RunningPass) -> None:
         # The analyses make many objects; collecting as they grow takes a third of the time.
         collecting, done = gc.isenabled(), last
         gc.disable()
@@ -76,29 +101,63 @@ def _as_pass(steps: list[_Step], programs: dict[Operation, Program], last: bool)
 def _roots(op: Operation, path: Sequence[str]) -> Iterator[Operation]:
     """The modules to run on, inner ones first. A pass nested on functions still sees their module, for its calls."""
     on_functions = path and path[0] in ("func.func", "any")
-    for child in children(op) if op.name != "func.func" and not on_functions else ():
-        if child.name.endswith(".module") and (not path or child.name == path[0]):
-            yield from _roots(child, path[1:])
+    if op.name != "func.func" and not on_functions:
+        for child in children(op):
+            if child.name.endswith(".module") and (not path or child.name == path[0]):
+                yield from _roots(child, path[1:])
     if not path or on_functions:
         yield op
 
 
-def _flatten(
-    elements: list[Element], path: tuple[str, ...], defaults: Defaults
-) -> Iterator[tuple[tuple[str, ...], Element, Pass | None]]:
+class _Listed(NamedTuple):
+    path: tuple[str, ...]
+    """The ops that it is nested on."""
+    element: Element
+    instance: Pass | None
+    """None for one of upstream's."""
+
+
+def _own_options(cls: type, defaults: Mapping[str, object]) -> dict[str, object]:
+    """A plugin's option may mean something else by the same name."""
+    names = {entry.name for entry in options_of(cls).values()} if cls.__module__.startswith("bufplan.") else ()
+    return {name: value for name, value in defaults.items() if name in names}
+
+
+def _listed_in_text(
+    elements: list[Element], path: tuple[str, ...], defaults: Mapping[str, object]
+) -> Iterator[_Listed]:
     registry = registered_passes()
     for element in elements:
         if element.nested is not None:
-            yield from _flatten(element.nested, (*path, element.name), defaults)
-        elif element.name not in registry:
-            yield path, element, None
+            yield from _listed_in_text(element.nested, (*path, element.name), defaults)
+        elif (cls := registry.get(element.name)) is None:
+            yield _Listed(path, element, None)
         else:
-            options = f"{defaults.get(element.name, '')} {element.options}"
-            made = instantiate(element.name, registry[element.name], options)
-            if isinstance(made, Pipeline):
-                yield from _flatten(parse_pipeline(made.expand()), path, defaults)
-            else:
-                yield path, element, cast(Pass, made)
+            made = cls(**_own_options(cls, defaults) | parse_options(element.name, cls, element.options))
+            yield from _listed_of(made, path, defaults)
+
+
+def _listed_of(made: Pass | Pipeline, path: tuple[str, ...], defaults: Mapping[str, object]) -> Iterator[_Listed]:
+    """A pipeline hands its own options on to its passes. They get the other defaults from here."""
+    if isinstance(made, Pipeline):
+        others = {name: value for name, value in defaults.items() if not hasattr(made, name)}
+        yield from _listed(made.expand(), path, others)
+    else:
+        yield _Listed(path, Element(made.pass_name), made)
+
+
+def _listed(steps: Steps, path: tuple[str, ...], defaults: Mapping[str, object]) -> Iterator[_Listed]:
+    if isinstance(steps, str):
+        elements = parse_pipeline(steps)
+        if len(elements) == 1 and elements[0].nested is not None and elements[0].name in ("builtin.module", "any"):
+            elements = elements[0].nested
+        yield from _listed_in_text(elements, path, defaults)
+    elif isinstance(steps, Pass | Pipeline):
+        changes = _own_options(type(steps), defaults)
+        yield from _listed_of(replace(steps, **changes) if changes else steps, path, defaults)  # type: ignore[type-var]
+    else:
+        for step in steps:
+            yield from _listed(step, path, defaults)
 
 
 def _upstream_text(manager: PassManager, context: Context, path: tuple[str, ...], element: Element) -> str:
@@ -120,16 +179,16 @@ def _upstream_text(manager: PassManager, context: Context, path: tuple[str, ...]
     return "".join(f"{name}(" for name in path) + text + ")" * len(path)
 
 
-def _watched(name: str, step: str | _Step, watchers: Watchers) -> list[str | _Step]:
+def _watched(name: str, step: str | _OwnPass, watchers: Watchers) -> list[str | _OwnPass]:
     before, after = (
-        [_Step("watch", watchers[key], ())] if key in watchers else [] for key in (("before", name), ("after", name))
+        [_OwnPass("watch", watchers[key], ())] if key in watchers else [] for key in (("before", name), ("after", name))
     )
     return [*before, step, *after]
 
 
 def populate(
     manager: PassManager,
-    text: str,
+    pipeline: Steps,
     context: Context,
     defaults: Defaults | None = None,
     merge: bool = False,
@@ -137,13 +196,12 @@ def populate(
 ) -> Statistics:
     """Adds the passes. With `merge`, ours that follow each other are one to the manager, which then verifies once."""
     load_dialect(context)
-    elements = parse_pipeline(text)
-    if len(elements) == 1 and elements[0].nested is not None and elements[0].name in ("builtin.module", "any"):
-        elements = elements[0].nested
-    steps: list[str | _Step] = []
-    for path, element, instance in _flatten(elements, (), defaults or {}):
+    steps: list[str | _OwnPass] = []
+    for path, element, instance in _listed(pipeline, (), defaults or {}):
         own = (
-            _upstream_text(manager, context, path, element) if instance is None else _Step(element.name, instance, path)
+            _upstream_text(manager, context, path, element)
+            if instance is None
+            else _OwnPass(element.name, instance, path)
         )
         steps += _watched(element.name, own, watchers or {})
     for _, streak in groupby(steps, type):
@@ -156,7 +214,7 @@ def populate(
         programs: dict[Operation, Program] = {}
         for group in [ours] if merge and ours else [[step] for step in ours]:
             manager.add(_as_pass(group, programs, group[-1] is ours[-1]), name=group[0].name, argument=group[0].name)
-    return [(step.name, step.statistics) for step in steps if isinstance(step, _Step)]
+    return [(step.name, step.statistics) for step in steps if isinstance(step, _OwnPass)]
 
 
 def add_passes(pm: PassManager, pipeline: str, context: Context | None = None) -> None:
@@ -171,9 +229,9 @@ def add_passes(pm: PassManager, pipeline: str, context: Context | None = None) -
 
 
 @passing_interrupts()
-def run_pipeline(op: Operation, text: str, defaults: Defaults | None = None, verify: bool = True) -> Statistics:
+def run_pipeline(op: Operation, pipeline: Steps, defaults: Defaults | None = None, verify: bool = True) -> Statistics:
     manager = module_of(op, "passmanager").PassManager(op.name, op.context)
     manager.enable_verifier(verify)
-    statistics = populate(manager, text, op.context, defaults, merge=True)
+    statistics = populate(manager, pipeline, op.context, defaults, merge=True)
     run_manager(manager, op)
     return statistics

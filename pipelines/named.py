@@ -1,100 +1,131 @@
 """The named pipelines."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast
 
-from ..analysis.liveness import BY_MEMORY_SPACE, Ordering
-from ..dialect.units import Bytes
-from ..passes._base import option, register_pass
-from ..planning.schedule.limits import MOST_SLOWDOWN
-from ..planning.schedule.machine import Core
-from .budget import SLACK
-from .manager import Pipeline
+from ..analysis.lifetimes.liveness import BY_MEMORY_SPACE
+from ..base.units import Bytes
+from ..dialect.plan import Ordering
+from ..passes._base import ForMachine, Pass, option, register_pass
+from ..passes.debug.explain_donations import ExplainDonations
+from ..passes.lower.emit_kernels import EmitKernels, VectorBits
+from ..passes.lower.emit_loops import EmitLoops
+from ..passes.lower.legalize_math import LegalizeMath
+from ..passes.lower.legalize_stack import LegalizeStack
+from ..passes.lower.legalize_views import LegalizeViews
+from ..passes.lower.lower_vectors import LowerVectors
+from ..passes.lower.widen_sub_byte import WidenSubByte
+from ..passes.memref.assign_layouts import AssignLayouts
+from ..passes.memref.back_up_donations import BackUpDonations
+from ..passes.memref.buffer_reuse import BufferReuse
+from ..passes.memref.eliminate_copies import EliminateCopies
+from ..passes.memref.in_place import InPlace
+from ..passes.memref.legalize_layouts import LegalizeLayouts
+from ..passes.memref.lift_results import LiftResults
+from ..passes.memref.normalize_frees import NormalizeFrees
+from ..passes.memref.place_frees import PlaceFrees
+from ..passes.memref.rematerialize import Rematerialize
+from ..passes.memref.remove_dead_writes import RemoveDeadWrites
+from ..passes.memref.remove_unreachable import RemoveUnreachable
+from ..passes.memref.reorder import Reorder
+from ..passes.memref.split_buffers import SplitBuffers
+from ..passes.plan.lower_plan import LowerPlan
+from ..passes.plan.plan_memory import PlanMemory
+from ..passes.plan.verify_plan import VerifyPlan
+from ..passes.tensor.bufferize import Bufferize
+from ..passes.tensor.check_before_updates import CheckBeforeUpdates
+from ..passes.tensor.donate_arguments import DonateArguments
+from ..passes.tensor.fuse_elementwise import FuseElementwise
+from ..passes.tensor.fuse_sums import FuseSums
+from ..passes.tensor.inline_calls import InlineCalls
+from ..passes.tensor.io_in_arena import IoInArena
+from ..passes.tensor.lay_out_weights import LayOutWeights
+from ..passes.tensor.lower_tosa import LowerTosa
+from ..passes.tensor.pack_weights import PackWeights
+from ..passes.tensor.resolve_sizes import ResolveSizes
+from ..passes.tensor.simplify import Simplify
+from ..planning.packing.solver import EffortLevel
+from .budget import LEAST, FitMemory, split_peak
+from .manager import Pipeline, Steps
 
 ON_TENSORS = (
-    "remove-unreachable",
-    "inline-calls",
-    "resolve-sizes",
-    "fuse-sums",
-    "fuse-elementwise",
-    "check-before-updates",
-    "reorder{memrefs=false}",
-)
-ON_MEMREFS = (
-    "bufferize{frees=false}",
-    "lift-results",
-    "normalize-frees",
-    "split-buffers",
-    "rematerialize",
-    "remove-dead-writes",
-    "assign-layouts",
-    "eliminate-copies",
-    "in-place",
-    "reorder",
-    "back-up-donations",
+    RemoveUnreachable(),
+    InlineCalls(),
+    ResolveSizes(),
+    FuseSums(),
+    FuseElementwise(),
+    CheckBeforeUpdates(),
+    Reorder(memrefs=False),
 )
 
 
-def _on_memrefs(aligned: bool, heap: bool) -> str:
-    first = f"bufferize{{frees=false aligned={aligned}}}", f"lift-results{{keep-peak={heap}}}"
-    return ",".join([*first, *ON_MEMREFS[len(first) :]])
+def on_memrefs(aligned: bool = True, keep_peak: bool = False) -> list[Pass]:
+    return [
+        Bufferize(frees=False, aligned=aligned),
+        LiftResults(keep_peak),
+        NormalizeFrees(),
+        SplitBuffers(),
+        Rematerialize(),
+        RemoveDeadWrites(),
+        AssignLayouts(),
+        EliminateCopies(),
+        InPlace(),
+        Reorder(),
+        BackUpDonations(),
+    ]
 
 
 @register_pass("bufplan-plan")
 @dataclass(frozen=True)
-class Plan(Pipeline):
+class Plan(Pipeline, ForMachine):
     """Tensors or memrefs to a checked plan: `bufplan-optimize` without its last step, `lower-plan`."""
 
     memory_limit: Bytes | None = option(None, "spend as little computation as possible to fit the arena in this size")
     split: bool = option(True, "split and recompute at the peak")
-    effort: Literal["low", "default", "high"] = option("default", "how long to search for a tight packing")
+    effort: EffortLevel = option("default", "how long to search for a tight packing")
     alignment: int = option(64, "the least alignment of a slot, in bytes")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
     verify: bool = option(True, "check the plan")
-    vector_bits: int = option(256, "the width of the target's vector registers")
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
     heap: bool = option(True, "use no arena where it would lie idle beside buffers that must stay on the heap")
     workers: int = option(0, "share parallel loops among this many, each with its own scratch; 0 leaves it on the heap")
     ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
     colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
 
-    def expand(self) -> str:
+    def expand(self) -> Steps:
         return self._around(None)
 
-    def _smallest(self) -> str:
+    def smallest(self) -> Steps:
         """The passes to the least that a memory limit can ask for."""
-        return replace(self, memory_limit=None, heap=False)._around(f"slack={MOST_SLOWDOWN} target=1")
+        return replace(self, memory_limit=None, heap=False)._around(LEAST)
 
-    def _around(self, aim: str | None) -> str:
-        """`aim` holds options of `split-peak`."""
-        settings = f"effort={self.effort} alignment={self.alignment} pointer-width={self.pointer_width}"
-        settings += f" workers={self.workers} ordering={self.ordering} colorer={self.colorer}"
-        heap = self.heap and self.memory_limit is None
-        plan = f"plan-memory{{borrow-results heap={heap} {settings}}}"
-        on_memrefs = _on_memrefs(self.alignment >= 64, heap and not self.io_in_arena)
-        finish, limit = f"{on_memrefs},{plan}", f"limit={self.memory_limit} share-arena={self.share_arena}"
-        machine = f"vector-bits={self.vector_bits} core={self.core}"
-        if self.memory_limit is None:
-            split = f"split-peak{{{aim or f'slack={SLACK}'} {machine}}}" if self.split else ""
-        else:
-            split = f"fit-memory{{{limit} split={self.split} {machine} then='{finish}'}}"
-        positions = "" if self.donate == "true" else self.donate
-        donate = "" if self.donate in (None, "false") else f"donate-arguments{{positions={positions}}}"
-        rewrites = [
-            "lower-tosa",
-            donate,
-            "io-in-arena" if self.io_in_arena else "",
-            *ON_TENSORS,
-            f"lay-out-weights{{{machine}}}",
-            f"pack-weights{{{machine}}}",
-            split,
-            on_memrefs,
-            "explain-donations",
-        ]
-        return ",".join([*rewrites, plan, "verify-plan" if self.verify else ""])
+    def _around(self, target: Bytes | None) -> Steps:
+        """`target` is for `split-peak`."""
+        heap, machine = self.heap and self.memory_limit is None, (self.vector_bits, self.core)
+        plan = PlanMemory(
+            alignment=self.alignment,
+            pointer_width=self.pointer_width,
+            effort=self.effort,
+            borrow_results=True,
+            heap=heap,
+            workers=self.workers,
+            ordering=self.ordering,
+            colorer=self.colorer,
+        )
+        rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
+        steps: list[Steps] = [LowerTosa()]
+        if self.donate not in (None, "false"):
+            steps.append(DonateArguments("" if self.donate == "true" else self.donate or ""))
+        if self.io_in_arena:
+            steps.append(IoInArena())
+        steps += [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine)]
+        if self.memory_limit is not None:
+            steps.append(FitMemory(*machine, self.memory_limit, [rewrites, plan], self.split, self.share_arena))
+        elif self.split:
+            steps.append(split_peak(self, target))
+        return [steps, rewrites, ExplainDonations(), plan, VerifyPlan() if self.verify else ()]
 
 
 @register_pass("bufplan-optimize")
@@ -104,56 +135,55 @@ class Optimize(Plan):
 
     arena: Literal["heap", "arg", "global"] | None = option(None, "where the arena comes from, as for `lower-plan`")
 
-    def expand(self) -> str:
-        return f"{super().expand()},lower-plan{{{f'arena={self.arena}' if self.arena else ''}}}"
+    def expand(self) -> Steps:
+        return [super().expand(), LowerPlan(self.arena or "heap")]
 
 
 @register_pass("bufplan-reuse")
 @dataclass(frozen=True)
-class Reuse(Pipeline):
+class Reuse(Pipeline, ForMachine):
     """Tensors or memrefs to ordinary allocs and frees, merged by `buffer-reuse`. There is no arena."""
 
     split: bool = option(True, "split and recompute at the peak")
-    vector_bits: int = option(256, "the width of the target's vector registers")
 
-    def expand(self) -> str:
-        split = f"split-peak{{slack={SLACK} vector-bits={self.vector_bits}}}" if self.split else ""
-        on_memrefs, merge = _on_memrefs(aligned=True, heap=True), "buffer-reuse{keep-peak}"
-        return ",".join(["lower-tosa", *ON_TENSORS, split, on_memrefs, merge, "place-frees", "lower-plan"])
+    def expand(self) -> Steps:
+        split, merge = split_peak(self) if self.split else (), BufferReuse(keep_peak=True)
+        return [LowerTosa(), ON_TENSORS, split, on_memrefs(keep_peak=True), merge, PlaceFrees(), LowerPlan()]
 
 
 @register_pass("bufplan-to-llvm")
 @dataclass(frozen=True)
-class ToLLVM(Pipeline):
+class ToLLVM(Pipeline, ForMachine):
     """Memref IR to the LLVM dialect."""
 
     kernels: bool = option(True, "use vector kernels where they apply, and not only scalar loops")
-    vector_bits: int = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
-    def to_parallel_loops(self, threads: int = 1) -> str:
-        settings = f"vector-bits={self.vector_bits} core={self.core} strict-fp={self.strict_fp} threads={threads}"
-        kernels = f"emit-kernels{{{settings}}}," if self.kernels else ""
-        loops = "emit-loops{trust-parallel=false},legalize-views,convert-linalg-to-loops"
-        return f"convert-bufferization-to-memref,expand-realloc,legalize-layouts,{kernels}{loops}"
-
-    def to_loops(self) -> str:
-        vectors = "lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf"
-        return f"scf-forall-to-for,{vectors},lower-affine,simplify,legalize-stack,widen-sub-byte"
-
-    def to_llvm(self, memref_options: str = "") -> str:
-        width = f"index-bitwidth={self.pointer_width}"
-        return (
-            "memref-expand,expand-strided-metadata,lower-affine,convert-complex-to-standard,legalize-math,"
-            f"convert-scf-to-cf,lower-vectors{{pointer-width={self.pointer_width}}},"
-            "convert-math-to-llvm,convert-math-to-libm,convert-vector-to-llvm,convert-complex-to-llvm,"
-            # Memrefs go before constants, or each `memref.dim` takes more stack on every trip through its loop.
-            f"finalize-memref-to-llvm{{{width} {memref_options}}},"
-            f"convert-arith-to-llvm{{{width}}},convert-index-to-llvm{{{width}}},convert-func-to-llvm{{{width}}},"
-            f"convert-cf-to-llvm{{{width}}},convert-ub-to-llvm{{{width}}},reconcile-unrealized-casts"
+    def to_parallel_loops(self, threads: int = 1) -> Steps:
+        kernels = (
+            EmitKernels(cast(VectorBits, self.vector_bits), self.core, self.strict_fp, threads) if self.kernels else ()
         )
+        loops = EmitLoops(trust_parallel=False), LegalizeViews(), "convert-linalg-to-loops"
+        return ["convert-bufferization-to-memref,expand-realloc", LegalizeLayouts(), kernels, loops]
 
-    def expand(self) -> str:
-        return f"{self.to_parallel_loops()},{self.to_loops()},{self.to_llvm()}"
+    def to_loops(self) -> Steps:
+        vectors = "lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf"
+        return ["scf-forall-to-for", vectors, "lower-affine", Simplify(), LegalizeStack(), WidenSubByte()]
+
+    def to_llvm(self, memref_options: str = "") -> Steps:
+        width = f"index-bitwidth={self.pointer_width}"
+        return [
+            "memref-expand,expand-strided-metadata,lower-affine,convert-complex-to-standard",
+            LegalizeMath(),
+            "convert-scf-to-cf",
+            LowerVectors(self.pointer_width),
+            "convert-math-to-llvm,convert-math-to-libm,convert-vector-to-llvm,convert-complex-to-llvm",
+            # Memrefs go before constants, or each `memref.dim` takes more stack on every trip through its loop.
+            f"finalize-memref-to-llvm{{{width} {memref_options}}}",
+            [f"convert-{dialect}-to-llvm{{{width}}}" for dialect in ("arith", "index", "func", "cf", "ub")],
+            "reconcile-unrealized-casts",
+        ]
+
+    def expand(self) -> Steps:
+        return [self.to_parallel_loops(), self.to_loops(), self.to_llvm()]

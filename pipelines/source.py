@@ -1,20 +1,25 @@
 """MLIR source to a module, in the bindings that we depend on."""
 
+from __future__ import annotations
+
 import codecs
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ..analysis.snapshot import MAX_NESTING
-from ..dialect.errors import BufplanError, read_file
-from ..dialect.handles import Context, Location, Module, Operation
+from ..analysis.flow.snapshot import MAX_NESTING
+from ..base.errors import BufplanError, Location, read_file
+from ..dialect.diagnostics import diagnostic_error
+from ..dialect.handles import Context, Module, Operation
 from ..dialect.plan import load_dialect
-from ..passes._base import diagnostic_error
+
+if TYPE_CHECKING:
+    from mlir import ir
 
 Source = str | bytes | os.PathLike | Module
 
@@ -77,9 +82,10 @@ def parse(data: bytes, name: str, context: Context) -> Module:
 
     def rename(op: Operation) -> object:
         op.location = _named(op.location, name)
-        for block in (block for region in op.regions for block in region.blocks) if len(op.regions) else ():
-            for argument in block.arguments:
-                argument.set_location(_named(argument.location, name))
+        if len(op.regions):
+            for block in (block for region in op.regions for block in region.blocks):
+                for argument in block.arguments:
+                    argument.set_location(_named(argument.location, name))
         return ir.WalkResult.ADVANCE
 
     if not data.startswith(BYTECODE_MAGIC):
@@ -87,8 +93,9 @@ def parse(data: bytes, name: str, context: Context) -> Module:
     return module
 
 
-def _named(location: Any, name: str) -> Location:
+def _named(given: Location, name: str) -> Location:
     """The parser calls any text in memory "-"."""
+    location = cast("ir.Location", given)
     if not location.is_a_file() or location.filename != "-":
         return location
     printable = os.fsencode(name).decode(errors="replace")

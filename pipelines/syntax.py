@@ -6,8 +6,8 @@ import re
 import typing
 from typing import Literal, NamedTuple
 
-from ..dialect.errors import BufplanError
-from ..dialect.units import Bytes, parse_bytes
+from ..base.errors import BufplanError
+from ..base.units import Bytes, parse_bytes
 from ..passes._base import options_of
 
 _MAX_DEPTH = 32  # Far more than modules ever nest.
@@ -64,6 +64,8 @@ def _convert(text: str, type_: type) -> object:
     if origin is dict:
         pairs = (entry.rpartition(":") for entry in text.split(",") if entry)
         return {key or "0": _convert(value, arguments[1]) for key, _, value in pairs}
+    if str in arguments:
+        return text
     if type(None) in arguments:
         return _convert(text, arguments[0])
     if type_ is int and not re.fullmatch(r"-?\d+", text):
@@ -71,8 +73,8 @@ def _convert(text: str, type_: type) -> object:
     return parse_bytes(text) if type_ is Bytes else type_(text)
 
 
-def instantiate(name: str, cls: type, options: str) -> object:
-    """A pass or pipeline, with its fields read from MLIR's `key=value` syntax. The last mention wins."""
+def parse_options(name: str, cls: type, options: str) -> dict[str, object]:
+    """The fields of a pass or a pipeline, from MLIR's `key=value` syntax. The last mention wins."""
     hints, values = typing.get_type_hints(cls), {}
     fields = {key: field.name for key, field in options_of(cls).items()}
     for entry in _split(options, " \t\n"):
@@ -83,4 +85,4 @@ def instantiate(name: str, cls: type, options: str) -> object:
             values[fields[key]] = _convert(text[1:-1] if text[:1] in ("'", '"', "{") else text, hints[fields[key]])
         except ValueError as error:
             raise BufplanError(f"option '{key}' of '{name}': {error}") from None
-    return cls(**values)
+    return values

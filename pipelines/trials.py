@@ -4,16 +4,16 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ..analysis.plan.cost import Cost
-from ..analysis.plan.frames import Leaf
-from ..analysis.program import Program
-from ..dialect.errors import collecting
+from ..analysis.explain.cost import Cost
+from ..analysis.explain.frames import Leaf
+from ..analysis.flow.program import Program
+from ..base.errors import collecting
 from ..dialect.handles import Operation
-from .manager import run_pipeline
+from .manager import Steps, run_pipeline
 
 
 @contextlib.contextmanager
-def trial(root: Operation, pipeline: str) -> Iterator[tuple[Program, Counter[str]]]:
+def trial(root: Operation, pipeline: Steps) -> Iterator[tuple[Program, Counter[str]]]:
     """The copy after `pipeline`, and the sum of the passes' statistics."""
     with root.context, root.location:
         copy = root.clone(False).operation

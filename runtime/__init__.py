@@ -1,7 +1,8 @@
 """LLVM code generation: the JIT, and objects with headers."""
 
-from ..dialect.errors import BufplanError
-from ._jit import JitFunction, jit
-from .buffer_info import BufferInfo, BufferKind, BufferTable
+from ..base.errors import BufplanError
+from .host.buffer_info import BufferInfo, BufferKind, BufferTable
+from .host.function import JitFunction
+from .jit.compiler import jit
 
 __all__ = ["BufferInfo", "BufferKind", "BufferTable", "BufplanError", "JitFunction", "jit"]

@@ -1,16 +1,21 @@
 """`torch.compile(model, backend="bufplan")`. PyTorch finds it by an entry point."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..importers.extras import require
 from ..importers.job import Job
 from ..pipelines.source import new_context
-from ._jit import jit
+from .jit.compiler import jit
+
+if TYPE_CHECKING:
+    from torch.fx import GraphModule
 
 
-def _compile_aten(graph_module: Any, example: Sequence[Any], options: Mapping[str, Any]) -> Callable[..., list[Any]]:
+def _compile_aten(graph_module: GraphModule, example: Sequence[object], options: Mapping) -> Callable:
     """The weights stay arguments, since they may change between calls."""
     import torch
 
@@ -23,7 +28,7 @@ def _compile_aten(graph_module: Any, example: Sequence[Any], options: Mapping[st
         return torch._functorch.aot_autograd.make_boxed_func(lambda *_: results)
     function = jit(pytorch.import_graph(graph, Job("<graph>", new_context())), **options)
 
-    def call(*arguments: Any) -> list[Any]:
+    def call(*arguments: object) -> list[object]:
         returned = function(*(as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))
         values = iter(returned if isinstance(returned, tuple) else [returned])
         return [pytorch.as_result(next(values), node) if isinstance(node, torch.fx.Node) else node for node in results]
@@ -31,7 +36,7 @@ def _compile_aten(graph_module: Any, example: Sequence[Any], options: Mapping[st
     return torch._functorch.aot_autograd.make_boxed_func(call)
 
 
-def compile_graph(graph_module: Any, example: Sequence[Any], options: Mapping[str, Any] | None = None) -> Any:
+def compile_graph(graph_module: GraphModule, example: Sequence[object], options: Mapping | None = None) -> Callable:
     """`options` are keywords of `jit`, such as `threads`."""
     require("torch", "a graph of PyTorch's", None, "torch_mlir")
     from torch._dynamo.backends.common import aot_autograd

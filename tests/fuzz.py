@@ -5,13 +5,14 @@ import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 
+import chain_checks
 import numpy as np
 import orders
 import programs
 import tensor_programs
-import test_arena_io
-import test_bands
-from support import INPUTS, STOCK, llvm_for, outcomes, threads_for_any_work, transform
+import weighted
+from stock import STOCK
+from support import INPUTS, llvm_for, outcomes, threads_for_any_work, transform
 
 from bufplan.runtime import jit
 
@@ -113,6 +114,15 @@ def check_cuts_seed(seed):
     check_tensors(program, [ON_TENSORS[seed % len(ON_TENSORS)], "bufplan-optimize"])
 
 
+def check_weights_seed(seed):
+    """Returns whether any weights were packed."""
+    text, x, expected = weighted.generate(seed)
+    packing = f"pack-weights{{vector-bits={(128, 256, 512)[seed % 3]}}}"
+    for pipeline in (packing, "bufplan-optimize"):
+        assert np.array_equal(jit(text, pipeline=pipeline)(x), expected), pipeline
+    return transform(text, packing) != transform(text, "")
+
+
 def check_threads_seed(seed):
     with threads_for_any_work():
         check_tensors(tensor_programs.generate(seed), ["bufplan-optimize"], threads=2 + seed % 5)
@@ -150,11 +160,12 @@ CHECKS = {
     "cuts": check_cuts_seed,
     "donation": check_donation_seed,
     "memref": check_memref_seed,
-    "band": test_bands.check_any_schedule,
+    "band": chain_checks.check_any_schedule,
     "peak": check_peak_seed,
+    "weights": check_weights_seed,
     "threads": check_threads_seed,
     "order": check_order_seed,
-    "io": test_arena_io.check_chain,
+    "io": chain_checks.check_chain,
 }
 
 
@@ -187,6 +198,7 @@ def main():
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--weights", type=int, default=500, metavar="COUNT")
     parser.add_argument("--threads", type=int, default=500, metavar="COUNT")
     parser.add_argument("--order", type=int, default=500, metavar="COUNT")
     parser.add_argument("--peak", type=int, default=0, metavar="COUNT")

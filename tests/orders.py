@@ -3,14 +3,15 @@
 import random
 
 from bufplan.analysis import Program
+from bufplan.analysis.aliases.points_to import points_to_of
+from bufplan.base.accesses import FREE, READ, WRITE
 from bufplan.dialect.bindings import collect, ops_in
-from bufplan.dialect.semantics import FREE, READ, WRITE
 from bufplan.pipelines.source import load
 
 
 def _accesses(function, top):
     """Each slot and alloc is a buffer of its own. All other memory is one, which side effects write too."""
-    points_to, found = function.points_to, {}
+    points_to, found = points_to_of(function), {}
     for op in function.snapshot.within(top):
         if points_to.has_side_effects(op):
             found["world"] = WRITE

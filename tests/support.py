@@ -1,6 +1,7 @@
 """Helpers for the tests."""
 
 import contextlib
+import re
 import shutil
 import subprocess
 import sys
@@ -13,17 +14,19 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+from bufplan.analysis import Program
+from bufplan.analysis.check.checker import check_plan
+from bufplan.pipelines import BufplanError
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
-from bufplan.planning.schedule import machine
-from bufplan.runtime import _jit, jit
-from bufplan.runtime.target import Target
+from bufplan.planning import machine
+from bufplan.runtime import jit
+from bufplan.runtime.jit import compiler
+from bufplan.runtime.llvm.target import Target
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
 INPUTS = [(False, 0), (True, 1), (False, 4), (True, 5)]
-STOCK = "bufferize,convert-linalg-to-loops"
-"""A pipeline that leaves the program as it is, and keeps our kernels out of it."""
 
 
 def require(*programs):
@@ -41,7 +44,7 @@ def transform(text, pipeline, allow_unregistered=False):
 def without_llvm_optimization():
     at_level = Target.machine
     with (
-        mock.patch.object(_jit, "optimize", lambda text, *_: llvm.parse_assembly(text, llvm.create_context())),
+        mock.patch.object(compiler, "optimize", lambda text, *_: llvm.parse_assembly(text, llvm.create_context())),
         mock.patch.object(Target, "machine", lambda self: at_level(self, 0)),
     ):
         yield
@@ -78,3 +81,16 @@ def tool(name, *arguments, stdin=None, status=0, **options):
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, **options)
     assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def verdict(plan):
+    module = load(plan)
+    with module.context, module.operation.location:
+        try:
+            return "in doubt" if check_plan(Program(module.operation)) else "proven"
+        except BufplanError:
+            return "rejected"
+
+
+def listed(text):
+    return [int(result) for result in re.findall(r"// main\(.*\) = (-?\d+)", text)]

@@ -1,4 +1,7 @@
-"""Prints all that the installed bufplan offers to programs, as JSON. Each release's output is kept in `releases/`."""
+"""Prints what the installed bufplan promises to programs, as JSON. Each release's output is kept in `releases/`.
+
+Its arguments are the pages of that release's manual.
+"""
 
 import dataclasses
 import inspect
@@ -7,6 +10,7 @@ import re
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
 PACKAGES = ["analysis", "dialect", "passes", "pipelines", "planning", "runtime"]
 TOOLS = ["opt", "run", "compile", "solve", "report"]
@@ -32,7 +36,7 @@ def names():
             constructor = vars(thing).get("__init__")
             found[path] = parameters(thing) if inspect.isfunction(thing) or inspect.isfunction(constructor) else None
             fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-            for member in [*vars(thing), *fields] if inspect.isclass(thing) else []:
+            for member in [*dir(thing), *fields] if inspect.isclass(thing) else []:
                 value = getattr(thing, member, None)
                 if not member.startswith("_"):
                     is_method = inspect.isfunction(value) or inspect.ismethod(value)
@@ -56,6 +60,17 @@ def commands():
     return found
 
 
+def shown(offered, manual):
+    """The members that the manual has, and the parameters of what it calls."""
+    kept = {}
+    for path, signature in offered.items():
+        *owners, name = path.split(".")
+        if len(owners) == 1 or re.search(rf"\.{name}\b(?!\.py)|`{name}[`(]", manual):
+            kept[path] = signature if re.search(rf"\b{name}\(", manual) else None
+    return kept
+
+
 if __name__ == "__main__":
-    entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in (names() | commands()).items())
+    promised = shown(names(), "".join(Path(page).read_text() for page in sys.argv[1:])) | commands()
+    entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in promised.items())
     print("{", ",\n".join(entries), "}", sep="\n")

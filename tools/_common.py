@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..dialect.errors import BufplanError, read_file
+from ..base.errors import BufplanError, read_file
 
 
 def command(run: Callable[[list[str]], int | None]) -> Callable[[], int]:

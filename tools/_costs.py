@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..analysis.plan.cost import Cost
+from ..analysis.explain.cost import Cost
 
 _PARTS = ("arena", "heap", "stack", "results", "arguments", "constants")
 

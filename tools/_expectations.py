@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..dialect.errors import BufplanError, Diagnostic
+from ..base.errors import BufplanError, Diagnostic
 
 _EXPECTED = re.compile(r"expected-(error|warning|remark|note)(-re)? *(?:@(above|below|unknown|[+-]\d+))? *\{\{(.*)\}\}")
 

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from importlib import import_module, metadata
 from runpy import run_path
 
-from ..dialect.errors import BufplanError
+from ..base.errors import BufplanError
+from ..base.units import parse_bytes
 from ..dialect.handles import Module
 from ..dialect.semantics import declare_ops_from_file
-from ..dialect.units import parse_bytes
 from ..importers.formats import read_module
 from ..importers.job import Job
 from ..pipelines.arguments import Arguments, Key
+from ..pipelines.named import Plan
 from ..pipelines.source import new_context
 from ..planning.packing.solver import EFFORTS
 from ._common import Parser
@@ -92,7 +93,10 @@ def add_target_options(parser: Parser) -> None:
     parser.option("--features", None, "such as +avx2,+fma")
 
 
-def planning_options(options: argparse.Namespace) -> str:
-    """Those flags as options of `bufplan-plan`."""
-    limit = "" if options.memory_limit is None else f" memory-limit={options.memory_limit}"
-    return f"split={not options.no_split} effort={options.effort} io-in-arena={options.io_in_arena}{limit}"
+def planning_options(options: argparse.Namespace) -> Plan:
+    return Plan(
+        memory_limit=options.memory_limit,
+        split=not options.no_split,
+        effort=options.effort,
+        io_in_arena=options.io_in_arena,
+    )

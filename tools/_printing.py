@@ -5,9 +5,9 @@ import io
 import sys
 from dataclasses import dataclass
 
-from ..analysis.program import Program
+from ..analysis.flow.program import Program
+from ..base.errors import BufplanError
 from ..dialect.bindings import ir_of
-from ..dialect.errors import BufplanError
 from ..dialect.handles import Operation, PassManager
 from ..passes._base import Pass
 from ..pipelines.manager import Watchers

@@ -6,13 +6,12 @@ import math
 import re
 import zipfile
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..dialect.errors import BufplanError
-from ..runtime.signature import Parameter
+from ..base.errors import BufplanError
+from ..runtime.host.signature import Parameter
 from ._common import read_input
 
 _DYNAMIC_SIZE = 8  # Of a random input: small, so that the run is quick and its results can be read.
@@ -86,10 +85,11 @@ def difference(got: ArrayLike, expected: ArrayLike, tolerance: float) -> str | N
     return f"{wrong.sum()} of {wrong.size} elements differ; {example}"
 
 
-def encode_results(results: Sequence[Any], name: str) -> bytes:
+def encode_results(results: Sequence[ArrayLike], name: str) -> bytes:
     stream = io.BytesIO()
     if not name.lower().endswith(".npy"):
-        np.savez(stream, **{f"out{i}": value for i, value in enumerate(results)})
+        named: dict = {f"out{i}": value for i, value in enumerate(results)}
+        np.savez(stream, **named)
     elif len(results) == 1:
         np.save(stream, results[0])
     else:

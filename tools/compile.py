@@ -6,12 +6,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ..dialect.errors import BufplanError
-from ..runtime.aot import compile_module
-from ..runtime.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
-from ..runtime.signature import default_entry
-from ..runtime.target import Target
-from ..runtime.threads import Threads
+from ..base.errors import BufplanError
+from ..runtime.aot.compiler import compile_module
+from ..runtime.aot.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
+from ..runtime.entries import default_entry
+from ..runtime.llvm.target import Target
+from ..runtime.llvm.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
 from ._options import (
     add_planning_options,
@@ -62,8 +62,9 @@ def main(arguments: list[str]) -> None:
     name, folder = options.name, options.out_dir
     check_identifier(name, "the name", stands_alone=False)
     entries = options.entry
-    for entry in entries if len(entries) > 1 else ():
-        check_identifier(f"{name}_{entry}", "the name of an entry")
+    if len(entries) > 1:
+        for entry in entries:
+            check_identifier(f"{name}_{entry}", "the name of an entry")
     default = f"{camel_case(name)}Model" if camel_case(name) in CLASS_MEMBERS else camel_case(name)
     class_name = (options.class_name or default).removeprefix("::")
     for part in class_name.split("::"):

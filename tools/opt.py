@@ -8,13 +8,13 @@ import re
 import sys
 import typing
 from collections.abc import Iterator
-from typing import Any
 
-from ..analysis.leftover_tensors import describe_leftover, leftover_tensor_ops
-from ..analysis.plan.checker import UNCHECKED
+from ..analysis.check.checker import UNCHECKED
+from ..analysis.flow.leftover_tensors import describe_leftover, leftover_tensor_ops
+from ..base.errors import BufplanError, Diagnostic, collecting, place_of, report
 from ..dialect.bindings import children
-from ..dialect.errors import BufplanError, Diagnostic, collecting, diagnostics_of, place_of, report
-from ..dialect.handles import Module, Operation
+from ..dialect.diagnostics import diagnostics_of
+from ..dialect.handles import Module, Operation, UpstreamDiagnostic
 from ..importers.formats import is_text, read_module
 from ..importers.job import Job
 from ..passes._base import options_of, registered_passes, run_manager
@@ -114,11 +114,12 @@ def _top(module: Module, options: argparse.Namespace) -> Operation:
     return ops[0]
 
 
-def _report_unless_error(diagnostic: Any) -> bool:
+def _report_unless_error(diagnostic: UpstreamDiagnostic) -> bool:
     """An error reaches us as an exception."""
     found = diagnostics_of(diagnostic)
-    for each in found if found and found[0].severity != "error" else ():
-        report(each)
+    if found and found[0].severity != "error":
+        for each in found:
+            report(each)
     return True
 
 

@@ -5,26 +5,27 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..analysis.plan.cost import Cost
-from ..analysis.plan.frames import Leaf
-from ..analysis.program import Program
-from ..dialect.errors import BufplanError
+from ..analysis.explain.cost import Cost
+from ..analysis.explain.frames import Leaf
+from ..analysis.flow.program import Program
+from ..base.errors import BufplanError
+from ..base.units import describe_allocations
 from ..dialect.handles import Operation
-from ..dialect.units import describe_allocations
+from ..pipelines.manager import Defaults
 from ..pipelines.trials import unplanned_costs
-from ..runtime._jit import JitFunction, MemoryUse, compile_planned, plan_entries
-from ..runtime.libraries import load_library
-from ..runtime.printing import flush_output
-from ..runtime.signature import default_entry, prepare_entries
-from ..runtime.threads import Threads
+from ..runtime.entries import default_entry, prepare_entries
+from ..runtime.host.function import JitFunction, MemoryUse
+from ..runtime.host.printing import flush_output
+from ..runtime.jit.compiler import compile_planned, plan_entries
+from ..runtime.jit.libraries import load_library
+from ..runtime.llvm.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
 from ._costs import cost_lines
-from ._options import add_planning_options, arguments_of, load_extensions, planning_options, read_source
+from ._options import add_planning_options, arguments_of, load_extensions, read_source
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
 
 _GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
@@ -71,12 +72,12 @@ def _compare(results: Sequence[ArrayLike], expected: Sequence[ArrayLike], tolera
             raise BufplanError(f"result {position} differs from {what}: {problem}")
 
 
-def _print_as_mlir_runner(function: JitFunction, results: Sequence[Any], kind: str) -> None:
+def _print_as_mlir_runner(function: JitFunction, results: Sequence[ArrayLike], kind: str) -> None:
     types = [result.type for result in function._signature.results]
     if types != [kind][: kind != "void"]:
         raise BufplanError(f"the entry returns {', '.join(types) or 'nothing'}, not {kind}", function._signature.place)
     for result in results:
-        print(f"{result:e}" if kind == "f32" else result)
+        print(format(result, "e") if kind == "f32" else result)
 
 
 def _leaves_of(arguments: Sequence[ArrayLike]) -> dict[Leaf, int]:
@@ -110,9 +111,9 @@ def main(argv: list[str]) -> None:
         load_library(path)
     data, name = read_input(options.source)
     values, expected = read_values(options.input), read_values(options.expect)
-    defaults = dict.fromkeys(("bufplan-optimize", "bufplan-plan"), planning_options(options))
+    defaults = Defaults(memory_limit=options.memory_limit, split=not options.no_split, effort=options.effort)
     if options.sanitize:
-        defaults |= {"plan-memory": f"guard={_GUARD}", "lower-plan": f"sanitize guard={_GUARD}"}
+        defaults.update(Defaults(sanitize=True, guard=_GUARD))
 
     with progress() as show:
         source = read_source(options, data, name, show)
@@ -125,7 +126,7 @@ def main(argv: list[str]) -> None:
         with progress() as show:
             show("optimizing")
             plan_entries(plan := source.operation.clone(False).operation, pipeline, defaults, team.count)
-            settings = options.strict_fp, show, defaults.get("lower-plan", ""), team
+            settings = options.strict_fp, show, defaults, team
             return compile_planned(plan.clone(False).operation, [entry], *settings)[entry], plan
 
     function, plan = build("bufplan-plan" if options.pipeline is None else options.pipeline)

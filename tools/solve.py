@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from ..dialect.errors import BufplanError
+from ..base.errors import BufplanError
 from ..planning.packing.model import PackingError, validate
 from ..planning.packing.solver import EFFORTS, solve
 from ..planning.packing.table import TableError, read_table

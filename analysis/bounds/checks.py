@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 from ...dialect.bindings import ir_of
 from ...dialect.constants import array_of
-from ..expressions import Expr, in_order
-from ..program import Function
-from ..shape_rules import ShapeRules
-from ..sizes import SizeExpressions
-from ..snapshot import Block, Op, Snapshot, ValueId
-from .intervals import Interval, bits_of
-from .loops import Counter, Reach, counters_of, trips_of
+from ..flow.ops import Block, Op, ValueId
+from ..flow.program import Function
+from ..flow.snapshot import Snapshot
+from ..sizes.counters import Counter, counters_of, trips_of
+from ..sizes.expressions import Expr, in_order
+from ..sizes.intervals import Interval, bits_of
+from ..sizes.reader import SizeExpressions
+from ..sizes.shape_rules import ShapeRules
 from .prover import Prover
-from .rules import Need, Rules
+from .reach import Reach
+from .rules import Requirement, Rules
 
 _RUN_ONCE = ("scf.forall.in_parallel", "vector.mask")
 """Their regions take no other op."""
@@ -91,7 +93,8 @@ class Checks:
 
     def _in_region(self, region: list[Block]) -> Iterator[Check]:
         """What its first block has shown holds in the others too."""
-        yield from self._in_block(region[0]) if region else ()
+        if region:
+            yield from self._in_block(region[0])
         for block in region[1:]:
             with self._prover.scope():
                 yield from self._in_block(block)
@@ -99,15 +102,16 @@ class Checks:
     def _in_block(self, block: Block) -> Iterator[Check]:
         for op in block.ops:
             for rule in self._shape_rules.of(op):
-                yield from self._unproven(op, Need(rule.condition, rule.problem))
+                yield from self._unproven(op, Requirement(rule.condition, rule.problem))
             for need in self.rules.of(op):
                 yield from self._unproven(op, need)
             self._learn_from(op)
             takes_checks = op.traits.open_regions or op.traits.structured or op.traits.reads_only
-            for region in op.regions if takes_checks or op.name in _RUN_ONCE else ():
-                with self._prover.scope():
-                    self._enter(op, region)
-                    yield from self._in_region(region)
+            if takes_checks or op.name in _RUN_ONCE:
+                for region in op.regions:
+                    with self._prover.scope():
+                        self._enter(op, region)
+                        yield from self._in_region(region)
 
     def _learn_from(self, op: Op) -> None:
         if op.name == "cf.assert":
@@ -182,7 +186,7 @@ class Checks:
             self._elements[value] = Interval(int(array.min()), int(array.max()))
         return self._elements[value]
 
-    def _unproven(self, op: Op, need: Need) -> Iterator[Check]:
+    def _unproven(self, op: Op, need: Requirement) -> Iterator[Check]:
         prover, condition = self._prover, need.condition(self.sizes)
         if condition.constant:
             return
@@ -195,7 +199,7 @@ class Checks:
         if not is_proven and (check := self._placed(op, need, counters)):
             yield check
 
-    def _placed(self, op: Op, need: Need, counters: list[Counter]) -> Check | None:
+    def _placed(self, op: Op, need: Requirement, counters: list[Counter]) -> Check | None:
         """None if the same has been checked already, or cannot be."""
         if counters and (outside := self._for_all(need, counters)) is None:
             return Check(op, need.condition(self.sizes), need.problem, op, counters)
@@ -221,17 +225,18 @@ class Checks:
             block = block.parent.block
         return condition in self._checked[block] or condition in self._checked[self.snapshot.blocks[0]]
 
-    def _for_all(self, need: Need, counters: list[Counter]) -> Need | None:
+    def _for_all(self, need: Requirement, counters: list[Counter]) -> Requirement | None:
         """The same for all values of some counters, without them."""
         what = need.what
-        for counter in counters if isinstance(what, Reach) else ():
-            fits = bits_of(counter.value.type, self._pointer_width) <= self._pointer_width
-            if not fits or not isinstance(what, Reach) or (over := what.over(counter, self.sizes)) is None:
-                return None
-            what = over
-        return Need(what, need.problem, (*need.unless, *(counter.is_empty(self.sizes) for counter in counters)))
+        if isinstance(what, Reach):
+            for counter in counters:
+                fits = bits_of(counter.value.type, self._pointer_width) <= self._pointer_width
+                if not fits or not isinstance(what, Reach) or (over := what.over(counter, self.sizes)) is None:
+                    return None
+                what = over
+        return Requirement(what, need.problem, (*need.unless, *(counter.is_empty(self.sizes) for counter in counters)))
 
-    def _out_of(self, need: Need, loop: Op) -> Need | None:
+    def _out_of(self, need: Requirement, loop: Op) -> Requirement | None:
         counters = self._counters[loop]
         outside = None if counters is None else self._for_all(need, counters)
         if outside is None or any(self._is_inside(leaf, loop) for leaf in in_order([outside.condition(self.sizes)])):

@@ -10,13 +10,12 @@ that the machine has. A proof removes the newest atom of its goal by a fact abou
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
+from ...base.polynomial import Size, Symbol, product_of, terms_of
 from ...dialect.builder import PREDICATES
-from ...dialect.polynomial import Size, Symbol, product_of, terms_of
-from ..expressions import RING, Expr, in_order
-from ..sizes import SizeExpressions
-from .intervals import Interval, bits_of, interval_of, modulus_of
+from ..sizes.expressions import RING, Expr, in_order
+from ..sizes.intervals import Interval, bits_of, interval_of, modulus_of
+from ..sizes.reader import SizeExpressions
 
 _STEPS = 100  # For one condition. The border of a stencil in a tile takes about a dozen.
 _MOST_FACTS, _MOST_TERMS = 8, 16  # The newest facts on an atom, and the atoms of a form.
@@ -39,23 +38,23 @@ class Prover:
         """Forms that are not negative, under each of their atoms."""
         self._truths: dict[Expr, bool] = {}
         self._asked: dict[Expr, bool] = {}
-        self._trail: list[tuple[dict[Any, Any], object, object]] = []
+        self._undo: list[tuple[dict, object, object]] = []
         self._steps = 0
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """What is assumed meanwhile is forgotten afterwards, with all that was worked out from it."""
-        start = len(self._trail)
+        start = len(self._undo)
         yield
-        while len(self._trail) > start:
-            table, key, old = self._trail.pop()
+        while len(self._undo) > start:
+            table, key, old = self._undo.pop()
             if old is _MISSING:
                 del table[key]
             else:
                 table[key] = old
 
-    def _note(self, table: dict[Any, Any], key: object, value: object) -> None:
-        self._trail.append((table, key, table.get(key, _MISSING)))
+    def _note(self, table: dict, key: object, value: object) -> None:
+        self._undo.append((table, key, table.get(key, _MISSING)))
         table[key] = value
 
     def interval(self, expr: Expr) -> Interval:
@@ -87,9 +86,10 @@ class Prover:
         return Interval(low, high)
 
     def _form(self, expr: Expr) -> Size:
-        for node in in_order([expr], self._forms) if expr not in self._forms else ():
-            form = None if modulus_of(node) else self._linear(node)
-            self._note(self._forms, node, self._atom(node) if form is None else form)
+        if expr not in self._forms:
+            for node in in_order([expr], self._forms):
+                form = None if modulus_of(node) else self._linear(node)
+                self._note(self._forms, node, self._atom(node) if form is None else form)
         return self._forms[expr]
 
     def _linear(self, expr: Expr) -> Size | None:

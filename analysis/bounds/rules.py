@@ -5,20 +5,22 @@ from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+from ...base.units import largest_size
 from ...dialect.bindings import int_attribute, ir_of
 from ...dialect.builder import SLICE_LISTS
 from ...dialect.handles import AffineExpr
-from ...dialect.layout import layout_of
-from ...dialect.types import element_bytes, is_identity
-from ..expressions import DIVISIONS, Expr, describe
-from ..sizes import SizeExpressions
-from ..snapshot import Op, Snapshot, ValueId
-from .intervals import bits_of, largest_size
-from .loops import Reach, counters_of, subscripts_of
+from ...dialect.types import element_bytes, is_identity, layout_of
+from ..flow.ops import Op, ValueId
+from ..flow.snapshot import Snapshot
+from ..sizes.counters import counters_of, subscripts_of
+from ..sizes.expressions import DIVISIONS, Expr, describe
+from ..sizes.intervals import bits_of
+from ..sizes.reader import SizeExpressions
 from .prover import Prover
+from .reach import Reach
 
 
-class Need(NamedTuple):
+class Requirement(NamedTuple):
     what: Reach | Expr
     problem: str
     """What the op does otherwise, as in "divides by zero"."""
@@ -50,7 +52,7 @@ class Rules:
             "memref.cast": self._promised_layout,
         }
 
-    def of(self, op: Op) -> Iterator[Need]:
+    def of(self, op: Op) -> Iterator[Requirement]:
         """Each may rest on those before it."""
         dialect, _, name = op.name.partition(".")
         if dialect == "affine":
@@ -70,30 +72,33 @@ class Rules:
         elif op.name in self._by_name:
             yield from self._by_name[op.name](op)
 
-    def _inside(self, first: Expr, size: Expr, count: Expr | int = 1, step: Expr | int = 1) -> Need:
+    def _inside(self, first: Expr, size: Expr, count: Expr | int = 1, step: Expr | int = 1) -> Requirement:
         make = self._sizes.make
         axes = () if count == 1 else ((make("subi", count, 1), self._sizes.exprs(step)[0]),)
-        return Need(Reach(first, size, axes), f"reaches outside {describe(size)}")
+        return Requirement(Reach(first, size, axes), f"reaches outside {describe(size)}")
 
-    def _result_size(self, op: Op) -> Iterator[Need]:
+    def _result_size(self, op: Op) -> Iterator[Requirement]:
         sizes, result = self._sizes, op.results[0]
         if not (extents := sizes.dynamic_extents(result)):
             return
         for extent in extents:
             yield from map(self._no_overflow, self._prover.may_wrap(extent))
-            yield Need(sizes.compare("sge", extent, 0), "gets a negative size")
+            yield Requirement(sizes.compare("sge", extent, 0), "gets a negative size")
         type_ = self._snapshot.types[result]
         row = (element_bytes(type_.element_type, self._pointer_width) or 1) * math.prod(n for n in type_.shape if n > 0)
         (room,) = sizes.exprs(largest_size(self._pointer_width) // row)
-        for extent in () if op.traits.sliced == 0 and self._is_part(op) else extents:
-            yield Need(sizes.compare("sle", extent, room), "runs out of memory: its size outgrows the address space")
-            room = sizes.make("divui", room, sizes.make("maxsi", extent, 1))
+        if not (op.traits.sliced == 0 and self._is_part(op)):
+            for extent in extents:
+                yield Requirement(
+                    sizes.compare("sle", extent, room), "runs out of memory: its size outgrows the address space"
+                )
+                room = sizes.make("divui", room, sizes.make("maxsi", extent, 1))
 
     def _is_part(self, slice_: Op) -> bool:
         """Whether it is no larger than its source, which it may be with a step of zero."""
         return all(step.constant for step in self._sizes.mixed(slice_, "static_strides", 3))
 
-    def _no_overflow(self, arithmetic: Expr) -> Need:
+    def _no_overflow(self, arithmetic: Expr) -> Requirement:
         """Later passes take the sums and products that give a size for polynomials."""
         sizes, make, (a, b) = self._sizes, self._sizes.make, arithmetic.operands
         if arithmetic.name == "muli" and (factor := a.constant or b.constant):
@@ -104,27 +109,29 @@ class Rules:
         else:
             signs = make("xori", a, arithmetic), make("xori", b, arithmetic if arithmetic.name == "addi" else a)
             exact = sizes.compare("sge", make("andi", *signs), 0)
-        return Need(exact, "runs out of memory: the arithmetic for its size overflows")
+        return Requirement(exact, "runs out of memory: the arithmetic for its size overflows")
 
-    def _padding(self, op: Op) -> Iterator[Need]:
+    def _padding(self, op: Op) -> Iterator[Requirement]:
         for amount in (*self._sizes.mixed(op, "static_low", 1), *self._sizes.mixed(op, "static_high", 2)):
-            yield Need(self._sizes.compare("sge", amount, 0), "gets a negative amount of padding")
+            yield Requirement(self._sizes.compare("sge", amount, 0), "gets a negative amount of padding")
         for size, padded in zip(self._sizes.extents(op.results[0]), self._sizes.padded_extents(op)):
-            yield Need(self._sizes.compare("eq", size, padded), f"does not come to {describe(size)}")
+            yield Requirement(self._sizes.compare("eq", size, padded), f"does not come to {describe(size)}")
 
-    def _dimension(self, op: Op) -> Iterator[Need]:
+    def _dimension(self, op: Op) -> Iterator[Requirement]:
         if (shape := self._snapshot.shape(op.operands[0])) is not None:
             (rank,) = self._sizes.exprs(len(shape))
-            yield Need(Reach(self._sizes.number(op.operands[1]), rank), "asks for a dimension that does not exist")
+            yield Requirement(
+                Reach(self._sizes.number(op.operands[1]), rank), "asks for a dimension that does not exist"
+            )
 
-    def _slice(self, op: Op, whole: int) -> Iterator[Need]:
+    def _slice(self, op: Op, whole: int) -> Iterator[Requirement]:
         offsets, counts, steps = (self._sizes.mixed(op, name, i) for i, name in enumerate(SLICE_LISTS, whole + 1))
         empty = tuple(self._sizes.compare("sle", count, 0) for count in counts)
         for offset, count, step, size in zip(offsets, counts, steps, self._sizes.extents(op.operands[whole])):
             if not (offset.constant == 0 and step.constant == 1 and count is size):
                 yield self._inside(offset, size, count, step)._replace(unless=empty)
 
-    def _windows(self, op: Op) -> Iterator[Need]:
+    def _windows(self, op: Op) -> Iterator[Requirement]:
         """The verifier looks at static shapes only, and only at the first iteration and the last."""
         is_static = all(min(self._snapshot.shape(value) or (0,)) >= 0 for value in op.operands)
         if (op.structured and is_static) or not (counters := counters_of(op, self._sizes)):
@@ -142,7 +149,7 @@ class Rules:
             return self._sizes.mapped(op.handle.attributes["map"], rest)
         return [*map(self._sizes.number, rest[: len(self._snapshot.shape(op.operands[position]) or ())])]
 
-    def _access(self, op: Op, position: int) -> Iterator[Need]:
+    def _access(self, op: Op, position: int) -> Iterator[Requirement]:
         shaped, indices = op.operands[position], self.indices(op, position)
         sizes, lanes = self._sizes.extents(shaped), self._lanes(op, shaped)
         if op.name.startswith("vector.transfer_"):
@@ -163,7 +170,7 @@ class Rules:
         element = self._snapshot.types[shaped].element_type
         return [] if vector is None else vector.shape[: vector.rank - getattr(element, "rank", 0)]
 
-    def _transfer(self, op: Op, indices: list[Expr], sizes: list[Expr], lanes: list[int]) -> Iterator[Need]:
+    def _transfer(self, op: Op, indices: list[Expr], sizes: list[Expr], lanes: list[int]) -> Iterator[Requirement]:
         """Along a dimension that is not declared in bounds, the op itself stops at the end."""
         results = (result.maybe_downcast() for result in op.handle.attributes["permutation_map"].value.results)
         axes = zip(results, lanes, op.handle.attributes["in_bounds"])
@@ -211,7 +218,7 @@ class Rules:
     def _bytes(self, memref: ValueId) -> int:
         return element_bytes(self._snapshot.types[memref].element_type, self._pointer_width) or 1
 
-    def _aligned(self, memref: ValueId, indices: Sequence[Expr], alignment: int) -> Iterator[Need]:
+    def _aligned(self, memref: ValueId, indices: Sequence[Expr], alignment: int) -> Iterator[Requirement]:
         """Of an argument. The planner aligns the buffers that it places."""
         make, root = self._sizes.make, self._root(memref)
         if root in self._snapshot.arguments:
@@ -219,17 +226,17 @@ class Rules:
             distance = make("muli", make("addi", offset, self._dot(indices, strides)), self._bytes(memref))
             address = make("addi", make("address", detail=(root, None)), distance)
             problem = f"needs argument {self._snapshot.arguments.index(root)} to be aligned to {alignment} bytes"
-            yield Need(self._sizes.compare("eq", make("andi", address, alignment - 1), 0), problem)
+            yield Requirement(self._sizes.compare("eq", make("andi", address, alignment - 1), 0), problem)
 
-    def _assumed_alignment(self, op: Op) -> Iterator[Need]:
+    def _assumed_alignment(self, op: Op) -> Iterator[Requirement]:
         return self._aligned(op.operands[0], (), int_attribute(op.handle, "alignment"))
 
-    def _view(self, op: Op) -> Iterator[Need]:
+    def _view(self, op: Op) -> Iterator[Requirement]:
         count = self._sizes.product([*self._sizes.extents(op.results[0]), self._bytes(op.results[0])])
         need = self._inside(self._sizes.number(op.operands[1]), self._sizes.extent(op.operands[0], 0), count)
         yield need._replace(unless=(self._sizes.compare("eq", count, 0),))
 
-    def _reinterpretation(self, op: Op) -> Iterator[Need]:
+    def _reinterpretation(self, op: Op) -> Iterator[Requirement]:
         """Only the maker of a buffer knows its size. A private function may be handed a part of one."""
         sizes, root = self._sizes, self._root(op.operands[0])
         maker, type_ = self._snapshot.defining_op(root), self._snapshot.types[root]
@@ -238,13 +245,15 @@ class Rules:
             (offset,), counts, steps = (sizes.mixed(op, name, i) for i, name in enumerate(SLICE_LISTS, 1))
             axes = tuple((sizes.make("subi", count, 1), step) for count, step in zip(counts, steps))
             empty = tuple(sizes.compare("sle", count, 0) for count in counts)
-            yield Need(Reach(offset, sizes.product(sizes.extents(root)), axes), "reaches outside its buffer", empty)
+            yield Requirement(
+                Reach(offset, sizes.product(sizes.extents(root)), axes), "reaches outside its buffer", empty
+            )
 
     def _is_entry_argument(self, value: ValueId) -> bool:
         function = self._sizes.function
         return value in self._snapshot.arguments and function.program.is_entry(function)
 
-    def _promised_layout(self, op: Op) -> Iterator[Need]:
+    def _promised_layout(self, op: Op) -> Iterator[Requirement]:
         values = op.operands[0], op.results[0]
         layouts = [layout_of(self._snapshot.types[value]) for value in values]
         if not all(layouts) or all(is_identity(self._snapshot.types[value]) for value in values):
@@ -255,31 +264,33 @@ class Rules:
         for found, wanted, extent in zip((offset, *strides), (promised_offset, *promised), (None, *extents)):
             if wanted.name != "step":
                 unless = empty if extent is None else (*empty, sizes.compare("eq", extent, 1))
-                yield Need(sizes.compare("eq", found, wanted), "gets another layout than it promises", unless)
+                yield Requirement(sizes.compare("eq", found, wanted), "gets another layout than it promises", unless)
 
-    def _lane(self, op: Op) -> Iterator[Need]:
+    def _lane(self, op: Op) -> Iterator[Requirement]:
         vector = op.operands[op.name == "vector.insert"]
         positions = self._sizes.mixed(op, "static_position", op.operands.index(vector) + 1)
         for position, size in zip(positions, self._sizes.exprs(*self._snapshot.types[vector].shape)):
             if position.constant is None:
                 yield self._inside(position, size)
 
-    def _steps(self, op: Op) -> Iterator[Need]:
+    def _steps(self, op: Op) -> Iterator[Requirement]:
         sizes = self._sizes
         for counter in counters_of(op, sizes) or ():
             index, lower, upper, step = counter
             if step.constant == 1:
                 continue
             make, empty = partial(sizes.make, type_=index.type), (counter.is_empty(sizes),)
-            yield Need(sizes.compare("sgt", step, sizes.like(index, 0)), "gets a step that is not positive", empty)
+            yield Requirement(
+                sizes.compare("sgt", step, sizes.like(index, 0)), "gets a step that is not positive", empty
+            )
             room = make(
                 "subi", sizes.like(index, (1 << min(bits_of(index.type, self._pointer_width), 64) - 1) - 1), step
             )
             last = make("addi", lower, make("muli", counter.last_trip(sizes), step))
             fits = sizes.any_of([sizes.compare("sle", upper, room), sizes.compare("sle", last, room)])
-            yield Need(fits, "counts past the largest number", empty)
+            yield Requirement(fits, "counts past the largest number", empty)
 
-    def _division(self, op: Op) -> Iterator[Need]:
+    def _division(self, op: Op) -> Iterator[Requirement]:
         sizes, type_, name = self._sizes, self._snapshot.types[op.results[0]], op.name.partition(".")[2]
         name = f"{name}i" if op.name.startswith("index.") else name
         if name not in (*DIVISIONS, "ipowi") or not isinstance(type_, self._ir.IntegerType | self._ir.IndexType):
@@ -287,21 +298,23 @@ class Rules:
         a, b = map(sizes.number, op.operands)
         zero, bits = sizes.like(a, 0), bits_of(type_, self._pointer_width)
         if name == "ipowi":
-            yield Need(sizes.compare("ne", a, zero), "divides by zero", (sizes.compare("sge", b, zero),))
+            yield Requirement(sizes.compare("ne", a, zero), "divides by zero", (sizes.compare("sge", b, zero),))
             return
-        yield Need(sizes.compare("ne", b, zero), "divides by zero")
+        yield Requirement(sizes.compare("ne", b, zero), "divides by zero")
         if name.endswith("si") and 1 < bits <= 64:
             is_not_least = sizes.compare("ne", a, sizes.like(a, -(1 << bits - 1)))
-            yield Need(sizes.compare("ne", b, sizes.like(b, -1)), "divides the least integer by -1", (is_not_least,))
+            yield Requirement(
+                sizes.compare("ne", b, sizes.like(b, -1)), "divides the least integer by -1", (is_not_least,)
+            )
 
-    def _affine_divisions(self, op: Op) -> Iterator[Need]:
+    def _affine_divisions(self, op: Op) -> Iterator[Requirement]:
         """By a symbol."""
         if "map" not in op.handle.attributes or not (map_ := op.handle.attributes["map"].value).n_symbols:
             return
         numbers = [*map(self._sizes.number, op.operands[len(op.operands) - map_.n_inputs :])]
         for divisor in (found for result in map_.results for found in _divisors(result)):
             number = self._sizes.affine(divisor, numbers[: map_.n_dims], numbers[map_.n_dims :])
-            yield Need(self._sizes.compare("sgt", number, 0), "divides by a number that is not positive")
+            yield Requirement(self._sizes.compare("sgt", number, 0), "divides by a number that is not positive")
 
 
 def _divisors(expr: AffineExpr) -> Iterator[AffineExpr]:

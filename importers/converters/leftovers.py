@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from ...base.errors import BufplanError
 from ...dialect.bindings import body_of, collect, defining_op, has_uses, listed, ops_in, types_of
 from ...dialect.builder import Builder, Index, replace_op
-from ...dialect.errors import BufplanError
 from ...dialect.handles import BlockHandle, Operation, Type, Value
 from ...dialect.structured import input_count
 from ...dialect.types import is_tensor
 
 _FOREIGN = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "tm_tensor.", "torch.", "torch_c.", "ml_program.")
-_Body = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]
+_ScalarBody = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]
 """From the indices and the carried values to the next of those."""
 
 
@@ -52,7 +52,9 @@ def _run(b: Builder, block: BlockHandle, arguments: Sequence[Value]) -> list[Val
     return _unwrapped(b, [mapping.get(value, value) for value in end.operands])
 
 
-def _nest(b: Builder, sizes: Sequence[Index], carried: Sequence[Value], body: _Body, *outer: Value) -> list[Value]:
+def _nest(
+    b: Builder, sizes: Sequence[Index], carried: Sequence[Value], body: _ScalarBody, *outer: Value
+) -> list[Value]:
     if not sizes:
         return [*body(b, [*outer], [*carried])]
     return b.loop(0, sizes[0], 1, lambda b, i, values: _nest(b, sizes[1:], values, body, *outer, i), carried)
@@ -203,12 +205,13 @@ def lower_leftovers(root: Operation) -> None:
     for cast in collect(root, "builtin.unrealized_conversion_cast"):
         if types_of(cast.operands) == types_of(cast.results):  # It was one to unsigned integers, or back.
             _pass_through(cast)
-    for op in collect(root, "linalg.generic") if collect(root, lambda name: name.startswith("stablehlo.")) else ():
-        _on_scalars(op)
+    if collect(root, lambda name: name.startswith("stablehlo.")):
+        for op in collect(root, "linalg.generic"):
+            _on_scalars(op)
     for op in collect(root, *_LOWERINGS):
         _LOWERINGS[op.name](op)
     _unwrap_scalars(root)
     for op in collect(root, lambda name: name.startswith(_FOREIGN) and not name.endswith((".return", ".yield"))):
         if op.name != "ml_program.global":
             raise BufplanError(f"cannot lower '{op.name}'", op.location)
-        op.erase()  # The seed of torch-mlir's random numbers. Any use of it has been refused.
+        op.erase()  # The seed of torch-mlir's random numbers. Each use of it has been refused.

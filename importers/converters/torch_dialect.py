@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from torch_mlir import ir
 from torch_mlir.dialects import torch
 
+from ...base.errors import BufplanError, place_of
 from ...dialect.bindings import collect
 from ...dialect.builder import replace_op
-from ...dialect.errors import BufplanError, place_of
 from ...dialect.handles import Module, Operation
 from ..job import Job
 from .extrema import keep_nans

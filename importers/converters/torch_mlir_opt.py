@@ -4,7 +4,7 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...dialect.errors import BufplanError, first_line, place_in
+from ...base.errors import BufplanError, first_line, place_in
 from ...dialect.handles import Context, Module
 from ...pipelines.source import parse
 from .leftovers import lower_leftovers

@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
+from ...base.errors import BufplanError, reason_of
 from ...dialect.bindings import collect
-from ...dialect.errors import BufplanError, reason_of
 from ...dialect.handles import Module
 from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context
@@ -31,7 +31,7 @@ _MOST_INLINE = 64  # Elements. A smaller constant may be a shape or a scale, whi
 _CANNOT_LOWER = re.compile(r"^cannot lower '[^']*'(: )?")
 
 
-class _Node(NamedTuple):
+class _UsersNode(NamedTuple):
     """One of the user's."""
 
     op: str
@@ -71,10 +71,11 @@ def _fix_shapes(graph: onnx.GraphProto, job: Job) -> None:
     shapes = [given.type.tensor_type.shape.dim for given in graph.input]
     for position, (given, dimensions) in enumerate(zip(graph.input, shapes)):
         sizes = job.shapes.get(position) or job.shapes.get(given.name) or ()
-        for dimension, size in zip(dimensions, sizes) if len(sizes) == len(dimensions) else ():
-            if isinstance(size, int) and 0 < size < 1 << 62 and dimension.dim_value <= 0:
-                named[dimension.dim_param] = size
-                dimension.dim_value = size
+        if len(sizes) == len(dimensions):
+            for dimension, size in zip(dimensions, sizes):
+                if isinstance(size, int) and 0 < size < 1 << 62 and dimension.dim_value <= 0:
+                    named[dimension.dim_param] = size
+                    dimension.dim_value = size
     for dimension in (dimension for dimensions in shapes for dimension in dimensions):
         if dimension.dim_param.isidentifier() and dimension.dim_param in named:
             dimension.dim_value = named[dimension.dim_param]
@@ -98,13 +99,13 @@ def _read(data: bytes, job: Job) -> tuple[onnx.ModelProto, list[Weight]]:
         raise BufplanError(f"cannot read the weights: {error}", job.name) from None
 
 
-def _named(model: onnx.ModelProto, file: str) -> dict[str, _Node]:
+def _named(model: onnx.ModelProto, file: str) -> dict[str, _UsersNode]:
     """Gives each node a name of its own, which the converter puts into its location."""
-    nodes: dict[str, _Node] = {}
+    nodes: dict[str, _UsersNode] = {}
     for node in (node for graph in graphs_in(model.graph) for node in graph.node):
         layer = node.name or next(filter(None, node.output), node.op_type)
         node.name = layer if layer not in nodes else f"{layer} #{len(nodes) + 1}"
-        nodes[node.name] = _Node(node.op_type, layer, len(nodes) + 1, file)
+        nodes[node.name] = _UsersNode(node.op_type, layer, len(nodes) + 1, file)
     return nodes
 
 
@@ -125,7 +126,7 @@ def _legalized(model: onnx.ModelProto) -> onnx.ModelProto:
     return as_signed(model)
 
 
-def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> ir.Module:
+def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> ir.Module:
     model.graph.name = "main"
     context = new_context()
     info = onnx_importer.ModelInfo(model)
@@ -139,11 +140,11 @@ def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> ir.
     return module
 
 
-def _origin(node: onnx.NodeProto, model: onnx.ModelProto, nodes: Mapping[str, _Node]) -> _Node:
+def _origin(node: onnx.NodeProto, model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> _UsersNode:
     """One that the version converter has made has no name, but it keeps the results of the one that it replaces."""
     own = (old for graph in graphs_in(model.graph) for old in graph.node)
     name = node.name or next((old.name for old in own if {*old.output} & {*node.output}), "")
-    return nodes.get(name) or _Node(node.op_type, node.output[0], 0, next(iter(nodes.values())).file)
+    return nodes.get(name) or _UsersNode(node.op_type, node.output[0], 0, next(iter(nodes.values())).file)
 
 
 def _converted(model: onnx.ModelProto, job: Job) -> Module:

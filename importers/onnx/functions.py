@@ -10,6 +10,7 @@ _BY_DEFINITION = ("HammingWindow", "SoftmaxCrossEntropyLoss", "NegativeLogLikeli
 
 
 def _body(site: Site, schema: Any) -> onnx.FunctionProto:
+    """The stubs of `OpSchema` lack all of this."""
     versions = schema.context_dependent_function_opset_versions or schema.function_opset_versions
     version = max(version for version in versions if version <= site.opset)
     if not schema.has_context_dependent_function:

@@ -9,7 +9,7 @@ import onnx
 from . import quantized
 from .determinant import determinant
 from .grid_sample import grid_sample
-from .rewriting import Operand, Refusal, Rule, Site, integers
+from .rewriting import NameOrConstant, OnnxRule, Refusal, Site, integers
 from .unsigned import is_float
 
 _PAST_THE_END = 1 << 62
@@ -53,7 +53,7 @@ def _wrapped(site: Site, x: str, axis: int, before: int, after: int) -> str:
     return site("Gather", x, site("Mod", places, size), axis=axis)
 
 
-def _pad_and_crop(site: Site, pads: Operand, crop: Callable[[str], str]) -> str:
+def _pad_and_crop(site: Site, pads: NameOrConstant, crop: Callable[[str], str]) -> str:
     """A constant is padded first, since one end may crop what the other adds. The other modes see only what is left."""
     x, _, value, chosen = site.inputs(4)
     settings = [value, chosen][: 2 if chosen else bool(value)]
@@ -105,9 +105,8 @@ def _depends_on_data(site: Site, values: Sequence[str]) -> bool:
             seen.add(value)
             if (maker := site.maker(value)) is None:
                 return True
-            pending += (
-                maker.input if isinstance(maker, onnx.NodeProto) and maker.op_type not in ("Shape", "Size") else ()
-            )
+            if isinstance(maker, onnx.NodeProto) and maker.op_type not in ("Shape", "Size"):
+                pending += maker.input
     return False
 
 
@@ -185,7 +184,7 @@ def _scatter(site: Site) -> None:
         raise Refusal("its reduction is 'mean'")
 
 
-_RULES: dict[str, Rule] = {
+_RULES: dict[str, OnnxRule] = {
     "BitShift": _shift,
     "DequantizeLinear": quantized.dequantize,
     "Det": determinant,

@@ -3,15 +3,15 @@
 import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-Operand = str | np.ndarray | np.generic
+NameOrConstant = str | np.ndarray | np.generic
 """The name of a value, or a constant."""
-_Scope = ChainMap[str, Any]
+_ByName = ChainMap
 
 
 class Refusal(Exception):
@@ -23,21 +23,21 @@ class Refusal(Exception):
 class Site:
     """A node that may be replaced. Calling it adds a node, and gives the name of that one's first result."""
 
-    def __init__(self, node: onnx.NodeProto, opset: int, types: _Scope, makers: _Scope, names: Iterator[str]) -> None:
+    def __init__(self, node: onnx.NodeProto, opset: int, types: _ByName, makers: _ByName, names: Iterator[str]) -> None:
         self.node, self.opset, self.added = node, opset, list[onnx.NodeProto]()
         self.declared = list[onnx.ValueInfoProto]()
         """The types of new values that inference would not find."""
         self._types, self._makers, self._names = types, makers, names
 
-    def __call__(self, op: str, *operands: Operand, **attributes: Any) -> str:
+    def __call__(self, op: str, *operands: NameOrConstant, **attributes: object) -> str:
         return self.several(op, 1, *operands, **attributes)[0]
 
-    def several(self, op: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
+    def several(self, op: str, count: int, *operands: NameOrConstant, **attributes: object) -> list[str]:
         inputs, outputs = [*map(self._named, operands)], [self.new_name() for _ in range(count)]
-        self.added.append(helper.make_node(op, inputs, outputs, self.node.name, **attributes))
+        self.added.append(helper.make_node(op, inputs, outputs, self.node.name, **cast(dict, attributes)))
         return outputs
 
-    def again(self, *operands: Operand, **changes: Any) -> list[str]:
+    def again(self, *operands: NameOrConstant, **changes: object) -> list[str]:
         """The node itself on other operands. An attribute that is changed to None is left out."""
         attributes = {given.name: self.attribute(given.name) for given in self.node.attribute} | changes
         return self.several(self.node.op_type, len(self.node.output), *operands, **attributes)
@@ -45,7 +45,7 @@ class Site:
     def new_name(self) -> str:
         return next(self._names)
 
-    def _named(self, operand: Operand) -> str:
+    def _named(self, operand: NameOrConstant) -> str:
         return (
             operand
             if isinstance(operand, str)
@@ -56,7 +56,7 @@ class Site:
         """One that is left out has an empty name."""
         return [*self.node.input, *[""] * count][:count]
 
-    def attribute(self, name: str, default: Any = None) -> Any:
+    def attribute(self, name: str, default: object = None) -> Any:
         found = next(
             (helper.get_attribute_value(given) for given in self.node.attribute if given.name == name), default
         )
@@ -90,7 +90,7 @@ class Site:
         contents = helper.get_attribute_value(maker.attribute[0])
         return numpy_helper.to_array(contents) if isinstance(contents, onnx.TensorProto) else np.array(contents)
 
-    def cast(self, value: Operand, element: int) -> str:
+    def cast(self, value: NameOrConstant, element: int) -> str:
         return self("Cast", value, to=element)
 
     def reduce(self, op: str, value: str, axes: Sequence[int]) -> str:
@@ -98,7 +98,7 @@ class Site:
         return self(op, value, integers(*axes)) if self.opset >= 18 or op == "ReduceSum" else self(op, value, axes=axes)
 
 
-Rule = Callable[[Site], str | Sequence[str] | None]
+OnnxRule = Callable[[Site], str | Sequence[str] | None]
 """It gives what takes the place of the node's results; or None, which keeps the node, after what the rule has added."""
 
 
@@ -113,7 +113,7 @@ def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
         yield from graphs_in(attribute.g)
 
 
-def _rewrite_graph(graph: onnx.GraphProto, rule: Rule, outer: Site) -> bool:
+def _rewrite_graph(graph: onnx.GraphProto, rule: OnnxRule, outer: Site) -> bool:
     types = outer._types.new_child(
         {value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)}
     )
@@ -141,7 +141,7 @@ def _rewrite_graph(graph: onnx.GraphProto, rule: Rule, outer: Site) -> bool:
     return has_changed
 
 
-def rewrite(model: onnx.ModelProto, rule: Rule) -> onnx.ModelProto:
+def rewrite(model: onnx.ModelProto, rule: OnnxRule) -> onnx.ModelProto:
     """The model must have its types inferred, and keeps them. A rule is not asked about the nodes that it adds."""
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
     taken = {name for graph in graphs_in(model.graph) for node in graph.node for name in (*node.input, *node.output)}

@@ -5,7 +5,6 @@ are spelled out here in `int64`.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import onnx
@@ -14,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from .rewriting import Refusal, Site, graphs_in, rewrite
 
 INT64, UINT64 = TensorProto.INT64, TensorProto.UINT64
-SIGNED: dict[int, Any] = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, UINT64: INT64}
+SIGNED: dict[int, int] = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, UINT64: INT64}
 _BLIND_TO_THE_SIGN = "Add Sub Mul Equal BitwiseAnd BitwiseOr BitwiseXor BitwiseNot".split()
 _COMPARISONS, _ORDERING = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"), ("Max", "Min", "Clip")
 _SIGN_BIT, _ZERO, _ONE = np.int64(-(1 << 63)), np.int64(0), np.int64(1)

@@ -1,9 +1,10 @@
 """Ops for which torch-mlir has an algorithm that overflows, does not pivot or ignores an argument, written anew."""
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 
 aten = torch.ops.aten
 
@@ -71,7 +72,7 @@ def _bags(
     return sums.to(table.dtype), bags, torch.zeros_like(offsets), torch.zeros_like(offsets)
 
 
-ALGORITHMS: dict[Any, Any] = {
+ALGORITHMS: dict[OpOverload, Callable[..., object]] = {
     aten.logcumsumexp.default: _cumulative_log_sum_exp,
     aten.linalg_det.default: lambda matrices: _pivots(matrices).prod(-1),
     aten.linalg_slogdet.default: _sign_and_log_of_determinant,

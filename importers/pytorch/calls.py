@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,11 +20,11 @@ def as_array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.numpy(force=True)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return as_array(value) if isinstance(value, torch.Tensor) else value
 
 
-def _parts(value: Any, structure: Any, path: str) -> list[tuple[Any, str]]:
+def _parts(value: object, structure: pytree.TreeSpec, path: str) -> list[tuple[object, str]]:
     """In the order that they had when the program was exported."""
     if isinstance(structure.context, list) and isinstance(value, Mapping):
         if {*value} != {*structure.context}:
@@ -41,7 +40,7 @@ def _parts(value: Any, structure: Any, path: str) -> list[tuple[Any, str]]:
     return [(item, f"item {number} of {path}") for number, item in enumerate(items)]
 
 
-def _leaves(value: Any, structure: Any, path: str) -> Iterator[tuple[Any, str]]:
+def _leaves(value: object, structure: pytree.TreeSpec, path: str) -> Iterator[tuple[object, str]]:
     if structure.is_leaf():
         yield value, path
         return
@@ -49,18 +48,18 @@ def _leaves(value: Any, structure: Any, path: str) -> Iterator[tuple[Any, str]]:
         yield from _leaves(part, inner, inner_path)
 
 
-def _is_same(given: Any, built_in: Any) -> bool:
+def _is_same(given: object, built_in: object) -> bool:
     return not hasattr(given, "__array__") and (given == built_in or (given != given and built_in != built_in))
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ForwardParameter:
     name: str
-    structure: Any
-    built_in: list[Any]
+    structure: pytree.TreeSpec
+    built_in: list[object]
     """For each leaf."""
 
-    def arrays(self, value: Any) -> Iterator[Any]:
+    def arrays(self, value: object) -> Iterator[object]:
         for (leaf, path), built_in in zip(_leaves(value, self.structure, f"'{self.name}'"), self.built_in):
             if built_in is _GIVEN:
                 yield _plain(leaf)
@@ -68,7 +67,7 @@ class Parameter:
                 raise ValueError(f"{path} is {leaf!r}, but exporting has built in {built_in!r}")
 
 
-def parameters_of(program: torch.export.ExportedProgram) -> list[Parameter]:
+def parameters_of(program: torch.export.ExportedProgram) -> list[ForwardParameter]:
     """Those of the model's `forward`, in the order of the program's inputs."""
     positional, named = program.call_spec.in_spec.children()
     inputs = (spec.arg for spec in program.graph_signature.input_specs if spec.kind == InputKind.USER_INPUT)
@@ -76,12 +75,15 @@ def parameters_of(program: torch.export.ExportedProgram) -> list[Parameter]:
     declared = getattr(program.module_call_graph[0].signature, "forward_arg_names", None) or []
     names = [*(declared[i] if i < len(declared) else str(i) for i in range(positional.num_children)), *named.context]
     structures = [*positional.children(), *named.children()]
-    return [Parameter(name, one, [next(leaves) for _ in range(one.num_leaves)]) for name, one in zip(names, structures)]
+    return [
+        ForwardParameter(name, one, [next(leaves) for _ in range(one.num_leaves)])
+        for name, one in zip(names, structures)
+    ]
 
 
 def flatten_call(
-    parameters: Sequence[Parameter], given: Sequence[Any], named: Mapping[str, Any]
-) -> tuple[list[Any], dict[str, Any]]:
+    parameters: Sequence[ForwardParameter], given: Sequence[object], named: Mapping[str, object]
+) -> tuple[list[object], dict[str, object]]:
     """A call may instead give just the arrays, as the function's own arguments. Raises ValueError."""
     if all(hasattr(value, "shape") and not isinstance(value, np.generic) for value in (*given, *named.values())):
         return [*map(_plain, given)], {name: _plain(value) for name, value in named.items()}

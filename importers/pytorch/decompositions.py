@@ -6,24 +6,25 @@ Each of ours may return `NotImplemented`, which keeps the op.
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from .algorithms import ALGORITHMS
 from .grid_sample import sample_grid
 
-Decomposition = Callable[..., Any]
+_Decomposition = TypeVar("_Decomposition", bound=Callable[..., object])
 
 aten = torch.ops.aten
 
-_OURS: dict[Any, Decomposition] = {**ALGORITHMS, aten.grid_sampler_2d.default: sample_grid}
+_OURS: dict[OpOverload, Callable[..., object]] = {**ALGORITHMS, aten.grid_sampler_2d.default: sample_grid}
 
 
-def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
-    def register(function: Decomposition) -> Decomposition:
+def _decomposes(*ops: OpOverload) -> Callable[[_Decomposition], _Decomposition]:
+    def register(function: _Decomposition) -> _Decomposition:
         _OURS.update(dict.fromkeys(ops, function))
         return function
 
@@ -33,26 +34,27 @@ def _decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
 _theirs = cache(get_decomposition_table)
 
 
-def decompositions() -> dict[Any, Decomposition]:
+def decompositions() -> dict[OpOverload, Callable[..., object]]:
     return {**_theirs(), **_OURS}
 
 
-def _as_usual(op: Any, *arguments: Any, **named: Any) -> Any:
+def _as_usual(op: OpOverload, *arguments: object, **named: object) -> Any:
     usual = _theirs().get(op)
     return NotImplemented if usual is None else usual(*arguments, **named)
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu.default)
-def _attention(query: Tensor, *others: Any, **named: Any) -> tuple[Tensor, ...]:
+def _attention(query: Tensor, *others: object, **named: object) -> tuple[Tensor, ...]:
     """PyTorch's decomposition gives other strides than the real op, on which a later `view` may count."""
     plain = _theirs()[aten._scaled_dot_product_flash_attention_for_cpu.default]
     (output, *rest), order = plain(query, *others, **named), query.dim_order()
     return output.permute(order).contiguous().permute([order.index(d) for d in range(len(order))]), *rest
 
 
-def _promoted(*operands: Any) -> Sequence[Tensor]:
-    dtype = torch.result_type(*operands)
-    return [x.to(dtype) if isinstance(x, Tensor) else torch.full((), x, dtype=dtype) for x in operands]
+def _promoted(a: Tensor, b: Tensor) -> Sequence[Tensor]:
+    """Either may be a number."""
+    dtype = torch.result_type(a, b)
+    return [x.to(dtype) if isinstance(x, Tensor) else torch.full((), x, dtype=dtype) for x in (a, b)]
 
 
 def _in_f32(x: Tensor) -> Tensor:
@@ -60,7 +62,7 @@ def _in_f32(x: Tensor) -> Tensor:
 
 
 @_decomposes(aten.fmod.Tensor, aten.fmod.Scalar)
-def _fmod(a: Any, b: Any) -> Tensor:
+def _fmod(a: Tensor, b: Tensor) -> Tensor:
     a, b = _promoted(a, b)
     if not a.is_floating_point():
         return a - torch.div(a, b, rounding_mode="trunc") * b
@@ -69,7 +71,7 @@ def _fmod(a: Any, b: Any) -> Tensor:
 
 
 @_decomposes(aten.floor_divide.default, aten.floor_divide.Scalar)
-def _floor_divide(a: Any, b: Any) -> Tensor:
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     """As in Python, it is the quotient that goes with the exact remainder."""
     a, b = _promoted(a, b)
     if not a.is_floating_point():
@@ -83,18 +85,18 @@ def _floor_divide(a: Any, b: Any) -> Tensor:
 
 
 @_decomposes(aten.div.Tensor_mode, aten.div.Scalar_mode)
-def _divide(a: Any, b: Any, *, rounding_mode: str | None) -> Any:
+def _divide(a: Tensor, b: Tensor, *, rounding_mode: str | None) -> Tensor:
     return _floor_divide(a, b) if rounding_mode == "floor" else NotImplemented
 
 
 @_decomposes(aten._softmax.default)
-def _softmax(x: Tensor, dim: int, half_to_float: bool) -> Any:
+def _softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     """The converter never ends on a scalar."""
     return NotImplemented if x.ndim else (x - x).exp()
 
 
 @_decomposes(*(getattr(aten.linspace, name) for name in ("default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")))
-def _linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+def _linspace(start: float, end: float, steps: int, *, dtype: torch.dtype | None = None, **_: object) -> Tensor:
     """Each half counts from its own end. For integers, PyTorch first rounds both ends."""
     dtype = dtype or torch.get_default_dtype()
     first, last = ((x if isinstance(x, Tensor) else torch.full((), x, dtype=torch.float64)) for x in (start, end))
@@ -104,7 +106,7 @@ def _linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = N
 
 
 @_decomposes(aten.gelu.default)
-def _gelu(x: Tensor, *, approximate: str = "none") -> Any:
+def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     """The converter's `tanh` form takes 22/7 for pi."""
     if approximate != "tanh":
         return NotImplemented
@@ -113,20 +115,20 @@ def _gelu(x: Tensor, *, approximate: str = "none") -> Any:
 
 
 @_decomposes(aten.sign.default)
-def _sign(x: Tensor) -> Any:
+def _sign(x: Tensor) -> Tensor:
     """The converter compares a float with the integer zero, which it folds wrongly where the float is constant."""
     return (x > 0.0).to(x.dtype) - (x < 0.0).to(x.dtype) if x.is_floating_point() else NotImplemented
 
 
 @_decomposes(aten.isfinite.default)
-def _is_finite(x: Tensor) -> Any:
+def _is_finite(x: Tensor) -> Tensor:
     if x.is_complex():
         return NotImplemented
     return x.abs() < math.inf if x.is_floating_point() else torch.ones_like(x, dtype=torch.bool)
 
 
 @_decomposes(aten.isclose.default)
-def _is_close(a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+def _is_close(a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """An infinity is close to itself alone."""
     if a.is_complex():
         return NotImplemented
@@ -149,7 +151,9 @@ _decomposes(aten.logaddexp.default)(partial(_log_of_sum, log_of_base=1.0))
 _decomposes(aten.logaddexp2.default)(partial(_log_of_sum, log_of_base=math.log(2)))
 
 
-def _spread(op: Any, x: Tensor, dim: list[int] | None = None, *, keepdim: bool = False, **named: Any) -> Any:
+def _spread(
+    op: OpOverload, x: Tensor, dim: list[int] | None = None, *, keepdim: bool = False, **named: object
+) -> Tensor | tuple[Tensor, ...]:
     """Of no elements, a variance and a mean are NaN."""
     if not any(isinstance(size, int) and size == 0 for size in x.shape):
         return _as_usual(op, x, dim, keepdim=keepdim, **named)
@@ -157,13 +161,15 @@ def _spread(op: Any, x: Tensor, dim: list[int] | None = None, *, keepdim: bool =
     return results if len(results) > 1 else results[0]
 
 
-def _with_natural_indices(op: Any, x: Tensor, dim: int, index: Tensor, *others: Any, **named: Any) -> Any:
+def _with_natural_indices(
+    op: OpOverload, x: Tensor, dim: int, index: Tensor, *others: object, **named: object
+) -> Tensor:
     """It becomes an `index_put`, where a negative one would count from the end. Here that is an error."""
     return _as_usual(op, x, dim, torch.where(index < 0, x.shape[dim] if x.ndim else 1, index), *others, **named)
 
 
 @_decomposes(aten.scatter_reduce.two)
-def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True) -> Any:
+def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
     """A mean of integers is rounded down."""
     if reduce != "mean" or x.is_floating_point():
         return NotImplemented
@@ -172,7 +178,7 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *,
     return sums // counts
 
 
-def _resize(op: Any, x: Tensor, *others: Any) -> Any:
+def _resize(op: OpOverload, x: Tensor, *others: object) -> Tensor:
     if x.dtype == torch.uint8:
         raise ValueError("its resizing of uint8 in fixed point is not lowered; call float() first")
     return op.decompose(x, *others)

@@ -1,7 +1,5 @@
 """PyTorch's decomposition reads the first pixel for each one outside, times zero. A NaN there would spread."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -10,14 +8,14 @@ _ZEROS, _BORDER = 0, 1
 _SHARPNESS = -0.75  # Of the cubic kernel.
 
 
-def _reflected(place: Tensor, size: Any, has_corners: bool) -> Tensor:
+def _reflected(place: Tensor, size: int, has_corners: bool) -> Tensor:
     first, span = (0, size - 1) if has_corners else (-0.5, size)
     period = torch.sym_max(2 * span, 1)
     rest = torch.remainder(place - first, period)
     return torch.minimum(rest, period - rest) + first
 
 
-def _taps(grid: Tensor, size: Any, mode: int, padding: int, has_corners: bool) -> list[tuple[Tensor, Any]]:
+def _taps(grid: Tensor, size: int, mode: int, padding: int, has_corners: bool) -> list[tuple[Tensor, Tensor | int]]:
     """Along one axis, each pixel that counts, with its weight."""
 
     def padded(place: Tensor) -> Tensor:

@@ -8,15 +8,15 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import cast
 
 import torch
 from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.utils import _pytree as pytree
 
+from ...base.errors import remark
 from ...dialect.bindings import body_of, listed
-from ...dialect.builder import Builder
-from ...dialect.errors import remark
+from ...dialect.builder import Builder, Index
 from ...dialect.handles import Operation, Value
 from .calls import parameters_of
 
@@ -95,15 +95,17 @@ def _declared(program: torch.export.ExportedProgram, sizes: Sequence[tuple[str, 
             spelled = {str(symbol): text for symbol, text in told.items()}
             yield f"{name} == " + "".join(spelled.get(word, word) for word in re.split(r"(\w+)", str(expr)))
         if (limits := program.range_constraints.get(expr)) is not None:
-            yield from [f"{name} >= {limits.lower}"] if limits.lower > _TRACED_FROM else ()
-            yield from [f"{name} <= {limits.upper}"] if float(limits.upper) < math.inf else ()
+            if limits.lower > _TRACED_FROM:
+                yield from [f"{name} >= {limits.lower}"]
+            if float(limits.upper) < math.inf:
+                yield from [f"{name} <= {limits.upper}"]
 
 
 def assert_guards(program: torch.export.ExportedProgram, function: Operation) -> None:
     """The function's arguments are the program's inputs, without its weights."""
     b, numbers, sizes = Builder.at_start(function), dict[str, Value](), list[tuple[str, torch.SymInt]]()
     for (names, example), argument in zip(_inputs(program), listed(body_of(function).arguments)):
-        own: list[tuple[str, Any, Any]]
+        own: list[tuple[str, object, Index]]
         if isinstance(example, torch.Tensor):
             own = [
                 (f".size()[{d}]", n, b.dim(argument, d)) for d, n in enumerate(example.shape) if not isinstance(n, int)
@@ -112,7 +114,7 @@ def assert_guards(program: torch.export.ExportedProgram, function: Operation) ->
             own = [("", example, b.cast_index(argument, b.index))] if isinstance(example, torch.SymInt) else []
         for suffix, size, value in own:
             numbers |= {name + suffix: b.materialize(value) for name in names}
-            sizes.append((names[0] + suffix, size))
+            sizes.append((names[0] + suffix, cast(torch.SymInt, size)))
     for condition in dict.fromkeys([*_declared(program, sizes), *getattr(program, "_guards_code", ())]):
         shown = re.sub(r"\.size\(\)", ".shape", re.sub(r"L\['(\w+)'\]", r"\1", condition))
         try:

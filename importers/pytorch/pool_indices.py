@@ -7,7 +7,7 @@ Its adaptive pools of `f64` also start from the least finite number, so their ma
 import math
 import operator
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch.fx import Node
@@ -32,8 +32,8 @@ class _Windows(NamedTuple):
     are_inside: Node
 
 
-def _setting(node: Any, position: int, axis: int, default: int) -> int:
-    given = node.args[position] if position < len(node.args) else ()
+def _setting(emit: Rewriter, position: int, axis: int, default: int) -> int:
+    given = emit.node.args[position] if position < len(emit.node.args) else ()
     numbers = [given] if isinstance(given, int) else [*given]
     return numbers[axis % len(numbers)] if numbers else default
 
@@ -43,8 +43,8 @@ def _count(emit: Rewriter, length: Node | int) -> Node:
 
 
 def _sliding(emit: Rewriter, axis: int, size: Node | int, results: Node) -> _Windows:
-    width = _setting(emit.node, 1, axis, 1)
-    stride, padding, dilation = (_setting(emit.node, at, axis, usual) for at, usual in ((2, width), (3, 0), (4, 1)))
+    width = _setting(emit, 1, axis, 1)
+    stride, padding, dilation = (_setting(emit, at, axis, usual) for at, usual in ((2, width), (3, 0), (4, 1)))
     starts = emit(aten.sub.Scalar, emit(aten.mul.Scalar, results, stride), padding)
     places = emit(aten.add.Tensor, starts, emit(aten.mul.Scalar, _count(emit, width), dilation))
     ends = emit(aten.ge.Scalar, places, 0), emit(aten.lt.Scalar, places, size)
@@ -53,7 +53,7 @@ def _sliding(emit: Rewriter, axis: int, size: Node | int, results: Node) -> _Win
 
 def _adaptive(emit: Rewriter, axis: int, size: Node | int, results: Node) -> _Windows:
     """Window `i` of `n` starts at `floor(i * size / n)`, and has each place `p` with `p * n < (i + 1) * size`."""
-    count, scaled = _setting(emit.node, 1, axis, 1), emit(aten.mul.Scalar, results, size)
+    count, scaled = _setting(emit, 1, axis, 1), emit(aten.mul.Scalar, results, size)
     starts = emit(aten.div.Scalar_mode, scaled, count, rounding_mode="trunc")
     places = emit(aten.add.Tensor, starts, _count(emit, size // count + 2 if isinstance(size, int) else size))
     inside = emit(aten.lt.Tensor, emit(aten.mul.Scalar, places, count), emit(aten.add.Scalar, scaled, size))

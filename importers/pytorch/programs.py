@@ -8,16 +8,16 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
+from torch.utils._pytree import TreeSpec
 from torch_mlir import ir
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
-from ...dialect.errors import BufplanError, reason_of
+from ...base.errors import BufplanError, reason_of
 from ...dialect.handles import Module
 from ..converters.torch_dialect import lower_torch, new_context
 from ..entry import Port, Weight, bind_weights, describe, entry_of
@@ -51,7 +51,7 @@ class _WithLayerNames(ContextCache):
 
 
 def _legalize(graph: torch.fx.Graph, job: Job) -> None:
-    def located(rule: Rule, emit: Rewriter) -> Any:
+    def located(rule: Rule, emit: Rewriter) -> torch.fx.Node | list[torch.fx.Node] | None:
         try:
             return rule(emit)
         except Exception as error:
@@ -77,7 +77,7 @@ def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     return lower_torch(importer.module, _TO_BACKEND, job)
 
 
-def as_result(value: Any, node: torch.fx.Node) -> Any:
+def as_result(value: np.ndarray, node: torch.fx.Node) -> np.ndarray | torch.Tensor:
     """In the type and the layout that the code after a graph counts on."""
     if not isinstance(expected := node.meta["val"], torch.Tensor):
         return value
@@ -105,7 +105,7 @@ def _port(name: str | None, node: torch.fx.Node) -> Port:
 def _result_names(program: torch.export.ExportedProgram) -> list[str | None]:
     """Their keys, where the model returns a mapping."""
 
-    def names(spec: Any, name: str | None) -> Iterator[str | None]:
+    def names(spec: TreeSpec, name: str | None) -> Iterator[str | None]:
         if spec.is_leaf():
             yield name
         are_keys = isinstance(spec.context, list) and len(spec.context) == spec.num_children
@@ -116,7 +116,7 @@ def _result_names(program: torch.export.ExportedProgram) -> list[str | None]:
     return [*names(program.call_spec.out_spec, None)]
 
 
-def keep_results(graph: torch.fx.Graph) -> list[Any]:
+def keep_results(graph: torch.fx.Graph) -> list[object]:
     """Drops those that are constants. Returns all that there were."""
     end = graph.output_node()
     results = list(end.args[0])  # type: ignore[arg-type]

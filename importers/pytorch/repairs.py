@@ -3,7 +3,7 @@
 import torch
 from torch.fx import Node
 
-from ...dialect.errors import BufplanError
+from ...base.errors import BufplanError
 from .pool_indices import POOLS, with_exact_indices
 from .rewriting import CASTS, Rewriter, Rule, aten, dtype_of
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import Graph, Node
-from torch.fx.node import map_arg
+from torch.fx.node import Argument, map_arg
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -23,12 +24,12 @@ def dtype_of(value: object) -> torch.dtype | None:
 class Rewriter:
     """Adds ops ahead of a node, with its place in the model."""
 
-    def __init__(self, node: Node, mode: Any) -> None:
+    def __init__(self, node: Node, mode: FakeTensorMode) -> None:
         self.node: Any = node
         """What its arguments are follows from its op, which no type tells."""
         self._mode = mode
 
-    def __call__(self, target: Any, *arguments: Any, **named: Any) -> Node:
+    def __call__(self, target: Callable[..., object], *arguments: Argument, **named: Argument) -> Node:
         graph = self.node.graph
         with graph.inserting_before(self.node):
             new = graph.call_function(target, arguments, named)
@@ -53,9 +54,10 @@ Rule = Callable[[Rewriter], Node | list[Node] | None]
 def _replace(node: Node, new: Node | list[Node]) -> None:
     if isinstance(new, Node):
         node.replace_all_uses_with(new)
-    for item in [*node.users] if isinstance(new, list) else ():
-        item.replace_all_uses_with(new[item.args[1]])  # type: ignore[index]
-        node.graph.erase_node(item)
+    if isinstance(new, list):
+        for item in [*node.users]:
+            item.replace_all_uses_with(new[item.args[1]])  # type: ignore[index]
+            node.graph.erase_node(item)
     node.graph.erase_node(node)
 
 

@@ -6,14 +6,14 @@ The conversions fuse with their neighbours.
 """
 
 import operator
-from typing import Any
+from typing import cast
 
 import torch
 from torch.fx import Node
-from torch.fx.node import map_aggregate
+from torch.fx.node import Argument, map_aggregate
 from torch.utils import _pytree as pytree
 
-from ...dialect.errors import BufplanError
+from ...base.errors import BufplanError
 from .rewriting import Rewriter, aten, dtype_of
 
 _FLOATS = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
@@ -35,7 +35,7 @@ _RIGHT_ON_FLAGS = ("logical_", "bitwise_", "where", "masked_", "any", "all", "co
 
 
 def _wider_types(node: Node) -> dict[torch.dtype, torch.dtype]:
-    op: Any = node.target
+    op = cast(torch._ops.OpOverload, node.target)
     name = op.overloadpacket.__name__
     if op.is_view or name.removesuffix("_copy") in _MOVERS or name in _MOVERS:
         return {}
@@ -59,11 +59,11 @@ def compute_in_wide_types(emit: Rewriter) -> Node | list[Node] | None:
     if torch.uint64 in dtypes:
         raise BufplanError(f"cannot lower '{node.target}' on uint64")
 
-    def widen(item: Any) -> Any:
+    def widen(item: Argument) -> Argument:
         if isinstance(item, torch.dtype):
             return wider.get(item, item)
         dtype = dtype_of(item)
-        return _widened(emit, item, dtype, wider[dtype]) if dtype in wider else item
+        return _widened(emit, cast(Node, item), dtype, wider[dtype]) if dtype in wider else item
 
     arguments, named = map_aggregate((node.args, node.kwargs), widen)
     wide, expected = emit(node.target, *arguments, **named), node.meta["val"]

@@ -9,9 +9,10 @@ becomes a convolution over the taps alone:
     linalg.generic ins(%image[i + 2 * k], %taps[k])
 """
 
+from ...base.errors import Location
 from ...dialect.bindings import collect, defining_op, reassociation
 from ...dialect.builder import SLICE_LISTS, Builder
-from ...dialect.handles import Location, Operation, Value
+from ...dialect.handles import Operation, Value
 from ...dialect.structured import Linear, Structured
 
 

@@ -1,10 +1,12 @@
 """What JAX's own MLIR does to a program before the converter sees it. Few programs need that."""
 
 import re
-from typing import Any
+from typing import cast
 
+from ...base.errors import BufplanError
 from ...dialect.bindings import collect
-from ...dialect.errors import BufplanError
+from ...dialect.builder import Builder
+from ...dialect.handles import Operation
 from ..extras import require
 from ..job import Job
 
@@ -12,20 +14,17 @@ _NEEDS_IT = re.compile(rb"chlo\.|stablehlo\.(?:dot|convolution).*ui\d|^ *\}\).*c
 _PRODUCTS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
 
 
-def _widen_unsigned_factors(product: Any) -> None:
+def _widen_unsigned_factors(product: Operation) -> None:
     """The converter would extend them with their sign."""
-    from jaxlib.mlir import ir
-    from jaxlib.mlir.dialects import stablehlo
-
     element = product.result.type.element_type
     for position, factor in enumerate(product.operands):
         if factor.type.element_type != element and str(factor.type.element_type).startswith("ui"):
-            with product.location, ir.InsertionPoint(product):
-                wide = ir.RankedTensorType.get(factor.type.shape, element)
-                product.operands[position] = stablehlo.convert(wide, factor)
+            b = Builder.before(product)
+            wide = b.ir.RankedTensorType.get(factor.type.shape, element, loc=product.location)
+            product.operands[position] = b.value("stablehlo.convert", [factor], wide)
 
 
-def _refuse_infinite_complex_padding(window: Any, job: Job) -> None:
+def _refuse_infinite_complex_padding(window: Operation, job: Job) -> None:
     """The converter joins the padding with itself, which gives a NaN. XLA leaves it out."""
     start = window.operands[-1].owner
     is_constant = getattr(start, "name", None) == "stablehlo.constant" and "complex<" in str(start.result.type)
@@ -50,9 +49,9 @@ def prepared(text: bytes, job: Job) -> bytes:
             passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
         except ir.MLIRError:
             return text  # The converter names the cause and the place.
-        root: Any = module.operation
+        root = cast(Operation, module.operation)
         for product in collect(root, *_PRODUCTS):
             _widen_unsigned_factors(product)
         for window in collect(root, "stablehlo.reduce_window"):
             _refuse_infinite_complex_padding(window, job)
-        return str(root.get_asm(enable_debug_info=True)).encode()
+        return root.get_asm(binary=True, enable_debug_info=True)

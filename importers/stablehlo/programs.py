@@ -1,17 +1,24 @@
 """StableHLO text, and what JAX lowers to it, by StableHLO's own converter."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ...dialect.bindings import attribute, body_of, ir_of, signature_of, update_signature
-from ...dialect.handles import Module, Operation
+from ...dialect.handles import Module, Operation, Type
 from ..converters.torch_mlir_opt import convert, run_converter
 from ..entry import Port, describe, entry_of
 from ..extras import require
 from ..job import Job
 from .preparation import prepared
 from .repairs import repair
+
+if TYPE_CHECKING:
+    from jax.stages import ArgInfo, Lowered
+    from jax.tree_util import PyTreeDef
 
 _PIPELINE = "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-legalize-to-linalg"
 _TO_SIGNLESS = "stablehlo-convert-to-signless"
@@ -37,7 +44,7 @@ def import_text(text: bytes, job: Job) -> Module:
         main = entry_of(module)
         if is_foreign:
             repair(module.operation)
-        locations: list[Any] = [argument.location for argument in body_of(main).arguments]
+        locations: list = [argument.location for argument in body_of(main).arguments]
         names = (place.name_str if place.is_a_name() else None for place in locations)
         inputs, outputs = _unsigned_ports(with_signs)
         describe(
@@ -46,7 +53,7 @@ def import_text(text: bytes, job: Job) -> Module:
     return module
 
 
-def _restore_arguments(function: Operation, kept: list[int], shapes: list[Any]) -> None:
+def _restore_arguments(function: Operation, kept: list[int], shapes: list[ArgInfo]) -> None:
     """JAX drops the arguments that nothing uses, but its callers still pass them."""
     ir, block = ir_of(function), body_of(function)
     old = dict(
@@ -67,14 +74,14 @@ def _restore_arguments(function: Operation, kept: list[int], shapes: list[Any]) 
     update_signature(function)
 
 
-def _type_of(ir: Any, array: Any) -> Any:
+def _type_of(ir: ModuleType, array: ArgInfo) -> Type:
     name, bits = array.dtype.name, 8 * array.dtype.itemsize
     special = {"bool": "i1", "bfloat16": "bf16", "complex64": "complex<f32>", "complex128": "complex<f64>"}
     element = special.get(name, f"{'f' if array.dtype.kind == 'f' else 'i'}{bits}")
     return ir.RankedTensorType.get(list(array.shape), ir.Type.parse(element))
 
 
-def import_lowered(lowered: Any, job: Job) -> Module:
+def import_lowered(lowered: Lowered, job: Job) -> Module:
     from jax import tree
 
     module, arguments = import_text(lowered.as_text(debug_info=True).encode(), job), tree.leaves(lowered.args_info)
@@ -87,7 +94,9 @@ def import_lowered(lowered: Any, job: Job) -> Module:
     return module
 
 
-def flatten_call(structure: Any, given: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def flatten_call(
+    structure: PyTreeDef, given: Sequence[object], named: Mapping[str, object]
+) -> tuple[list[object], dict[str, object]]:
     """A call may instead give just the leaves, as the function's own arguments. Raises ValueError."""
     from jax import tree_util
 

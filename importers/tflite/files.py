@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...base.errors import BufplanError
 from ...dialect.bindings import children, collect, ir_of, mark_arguments
 from ...dialect.builder import Builder, replace_op
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Context, Module, Operation, Type, Value
 from ...dialect.locations import layer_location, layer_of
 from ...dialect.plan import SCALE, ZERO_POINT

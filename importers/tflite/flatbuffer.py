@@ -25,13 +25,13 @@ class Quantization(NamedTuple):
     zero_point: int
 
 
-class Table:
+class FlatTable:
     def __init__(self, data: bytearray, pointer: int) -> None:
         """`pointer` is where the offset of the table lies."""
         from flatbuffers import table
 
         self._data, self.start = data, table.Table(data, 0).Indirect(pointer)
-        self._table: Any = table.Table(data, self.start)
+        self._table = table.Table(data, self.start)
 
     def _offset(self, field: int) -> int:
         """Zero if the field is absent."""
@@ -55,22 +55,22 @@ class Table:
         """Where the table, vector or string that a field points to starts."""
         return self._table.Indirect(self.start + offset) if (offset := self._offset(field)) else None
 
-    def table(self, field: int) -> "Table | None":
-        return Table(self._data, self.start + offset) if (offset := self._offset(field)) else None
+    def table(self, field: int) -> "FlatTable | None":
+        return FlatTable(self._data, self.start + offset) if (offset := self._offset(field)) else None
 
-    def tables(self, field: int) -> "list[Table]":
+    def tables(self, field: int) -> "list[FlatTable]":
         count = len(self.numbers(field, "<u4"))
-        return [Table(self._data, self._table.Vector(self._offset(field)) + 4 * i) for i in range(count)]
+        return [FlatTable(self._data, self._table.Vector(self._offset(field)) + 4 * i) for i in range(count)]
 
 
 @dataclass(frozen=True)
-class Tensor:
+class FileTensor:
     dtype: str
     scales: np.ndarray
     zero_points: np.ndarray
 
     @classmethod
-    def of(cls, table: Table) -> "Tensor":
+    def of(cls, table: FlatTable) -> "FileTensor":
         numbers = table.table(_QUANTIZATION)
         scales, points = (
             (numbers.numbers(_SCALES, "<f4"), numbers.numbers(_ZERO_POINTS, "<i8")) if numbers else ([], [])
@@ -95,10 +95,10 @@ class Tensor:
 class Operator:
     code: int
     """Of `BuiltinOperator`."""
-    operands: Sequence[Tensor]
+    operands: Sequence[FileTensor]
     """Without the optional ones that are left out."""
-    results: Sequence[Tensor]
-    table: Table
+    results: Sequence[FileTensor]
+    table: FlatTable
 
     def option(self, field: int, dtype: str = "i1") -> Any:
         options = self.table.table(_OPTIONS)
@@ -108,7 +108,7 @@ class Operator:
 class Model:
     def __init__(self, data: bytes) -> None:
         self.data = bytearray(data)
-        self._root = Table(self.data, 0)
+        self._root = FlatTable(self.data, 0)
         self._subgraphs = self._root.tables(_SUBGRAPHS)
 
     def fix_shapes(self) -> None:
@@ -118,18 +118,18 @@ class Model:
             if len(signature) == len(shape):
                 signature[:] = shape
 
-    def ends(self) -> list[list[Tensor]]:
+    def ends(self) -> list[list[FileTensor]]:
         """The inputs, and the outputs."""
         tensors = self._subgraphs[0].tables(_TENSORS)
         return [
-            [Tensor.of(tensors[i]) for i in self._subgraphs[0].numbers(side, "<i4")] for side in (_INPUTS, _OUTPUTS)
+            [FileTensor.of(tensors[i]) for i in self._subgraphs[0].numbers(side, "<i4")] for side in (_INPUTS, _OUTPUTS)
         ]
 
     def operators(self) -> list[Operator]:
         codes = [max(code.number(_OLD_CODE, "i1"), code.number(_CODE, "<i4")) for code in self._root.tables(_CODES)]
         found = []
         for subgraph in self._subgraphs:
-            tensors = [*map(Tensor.of, subgraph.tables(_TENSORS))]
+            tensors = [*map(FileTensor.of, subgraph.tables(_TENSORS))]
             for table in subgraph.tables(_OPERATORS):
                 sides = ([tensors[i] for i in table.numbers(side, "<i4") if i >= 0] for side in (_OPERANDS, _RESULTS))
                 found.append(Operator(codes[table.number(_CODE_INDEX, "<u4")], next(sides), next(sides), table))
@@ -146,7 +146,7 @@ class Model:
         fields = {_CODES: writer.vector(codes), _SUBGRAPHS: writer.vector(subgraphs)}
         fields = writer.kept(self._root, range(_CODES, _MODEL_FIELDS)) | fields
         data, shift = writer.finish(writer.table(fields, {_VERSION: self._root.number(_VERSION, "<u4")}))
-        for buffer in Table(data, 0).tables(_BUFFERS):
+        for buffer in FlatTable(data, 0).tables(_BUFFERS):
             place = buffer.scalar(_PLACE_IN_FILE, "<u8")
             place[place > 1] += shift
         return bytes(data)
@@ -163,10 +163,10 @@ class _Writer:
         self._origin = self._builder.CreateByteVector(bytes(data)) - 4
         """Where the old file starts, counted from the end as the builder counts."""
 
-    def old(self, table: Table) -> int:
+    def old(self, table: FlatTable) -> int:
         return self._origin - table.start
 
-    def kept(self, table: Table, fields: Sequence[int]) -> dict[int, int]:
+    def kept(self, table: FlatTable, fields: Sequence[int]) -> dict[int, int]:
         return {field: self._origin - start for field in fields if (start := table.target(field)) is not None}
 
     def vector(self, offsets: Sequence[int]) -> int:
@@ -187,7 +187,7 @@ class _Writer:
     def custom_code(self, name: str) -> int:
         return self.table({_CUSTOM_CODE: self._builder.CreateString(name)}, {_OLD_CODE: _CUSTOM, _CODE: _CUSTOM})
 
-    def subgraph(self, old: Table, custom: Mapping[int, tuple[int, bool]]) -> int:
+    def subgraph(self, old: FlatTable, custom: Mapping[int, tuple[int, bool]]) -> int:
         """`custom` has, by the start of some operators, the index of a code and whether they are kept."""
         tensors, operators = [*map(self.old, old.tables(_TENSORS))], []
         for operator in old.tables(_OPERATORS):

@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
+from ...base.errors import BufplanError
 from ...dialect.bindings import defining_op
 from ...dialect.builder import Builder
 from ...dialect.constants import array_of
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
 from . import activations
 from .flatbuffer import Operator

@@ -1,6 +1,6 @@
 // JAX puts relu in a private function, which takes no more than if it were inlined.
 // RUN: bufplan-report %s --memory-limit 16KiB
-// RUN: %check_results bufplan-optimize
+// RUN: %check_results bufplan-optimize --our-bufferization
 
 #map = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, d3)>
 #map1 = affine_map<() -> ()>

@@ -1,14 +1,15 @@
-from ...analysis.program import Function
-from ...analysis.snapshot import Op, ValueId
-from ...dialect.errors import place_of, remark
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import Op, ValueId
+from ...analysis.flow.program import Function
+from ...base.accesses import READ, WRITE
+from ...base.errors import place_of, remark
 from ...dialect.plan import donations
-from ...dialect.semantics import READ, WRITE
 from .._base import Pass, register_pass
 
 
 def _whole_copy_into(function: Function, state: ValueId) -> Op | None:
     """One from a temporary, just before the function returns."""
-    points_to = function.points_to
+    points_to = points_to_of(function)
     for op, position, _ in points_to.uses[state]:
         is_whole = op.name == "memref.copy" and position == 1 and op.operands[1] == state
         if is_whole and not function.allocs.keys().isdisjoint(points_to.buffers(op.operands[0])):
@@ -22,7 +23,7 @@ class ExplainDonations(Pass):
 
     def run_on_function(self, function: Function) -> None:
         for argument, result in donations(function.handle).items():
-            state, points_to = function.snapshot.arguments[argument], function.points_to
+            state, points_to = function.snapshot.arguments[argument], points_to_of(function)
             if result is None or state not in points_to.root or not (copy := _whole_copy_into(function, state)):
                 continue
             uses = (use for buffer in points_to.buffers(copy.operands[0]) for use in points_to.uses_of(buffer))

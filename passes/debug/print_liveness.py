@@ -1,7 +1,8 @@
 from dataclasses import dataclass
 
-from ...analysis.liveness import BY_MEMORY_SPACE, BufferLiveness, Ordering, colorer_named
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
+from ...analysis.lifetimes.liveness import BY_MEMORY_SPACE, BufferLiveness, colorer_named
+from ...dialect.plan import Ordering
 from .._base import Pass, option, register_pass
 
 

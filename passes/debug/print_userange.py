@@ -1,4 +1,5 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
+from ...analysis.lifetimes.userange import useranges_of
 from .._base import Pass, register_pass
 
 
@@ -9,5 +10,5 @@ class PrintUserange(Pass):
     def run_on_function(self, function: Function) -> None:
         print(f"// userange of @{function.name}")
         for buffer in function.allocs:
-            note = "; interferes with itself" if function.useranges.interferes_with_itself(buffer) else ""
-            print(f"//   {function.snapshot.value_name(buffer)}: {function.useranges.of(buffer)}{note}")
+            note = "; interferes with itself" if useranges_of(function).interferes_with_itself(buffer) else ""
+            print(f"//   {function.snapshot.value_name(buffer)}: {useranges_of(function).of(buffer)}{note}")

@@ -1,32 +1,40 @@
+"""Kernels in the place of linalg ops.
+
+    linalg.matmul ins(%a, %b) outs(%c)
+
+becomes
+
+    func.call @matmul_kernel0(%a_start, %b_start, %c_start)
+"""
+
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial, reduce
 from itertools import pairwise
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
-from ...analysis.overlap import Overlaps, base_of, structured_ops
-from ...analysis.program import Function, Program
+from ...analysis.aliases.overlap import Overlaps, base_of, structured_ops
+from ...analysis.flow.program import Function, Program
+from ...base.errors import BufplanError
+from ...base.polynomial import symbols_of, terms_of
 from ...dialect.bindings import collect, symbol_name, types_of
 from ...dialect.builder import Builder, Index
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.plan import SUM
-from ...dialect.polynomial import symbols_of, terms_of
 from ...kernels.fusing import with_finish, with_start
 from ...kernels.guard import operands_are_apart
-from ...kernels.kernel import Call, Kernel, read_kernel
+from ...kernels.kernel import Kernel, KernelCall, read_kernel
 from ...kernels.kernel_emitter import KernelEmitter
 from ...kernels.schedule import Schedule, choose_schedule
-from ...kernels.shares import with_shares
 from ...kernels.sharing import Code, shared_code
 from ...kernels.sums import with_sum_in_registers
+from ...kernels.threads import on_threads
 from ...kernels.vector_memory import advance
-from ...planning.schedule.machine import Core, Machine
-from .._base import Pass, option, register_pass
-from ..rewrite.size_emitter import PolynomialEmitter
-from ..rewrite.sum_loops import contract_sums, expand_sums
+from .._base import ForMachine, Pass, option, register_pass
+from ..rewrite.linalg.sum_loops import contract_sums, expand_sums
+from ..rewrite.shapes.size_emitter import PolynomialEmitter
 
 
 def _function_around(program: Program, op: Operation) -> Function | None:
@@ -54,7 +62,7 @@ def _with_common_suspects(kernels: list[Kernel]) -> list[Kernel]:
     return [replace(kernel, suspects=tested) if tested else kernel.coalesced() for kernel, tested in pairs]
 
 
-def _start_pointers(emit: PolynomialEmitter, call: Call, pointers: dict[Value, Value]) -> Iterator[Value]:
+def _start_pointers(emit: PolynomialEmitter, call: KernelCall, pointers: dict[Value, Value]) -> Iterator[Value]:
     """To the first element of each memref. `pointers` keeps those of the buffers."""
     b = emit.builder
     for m, (memref, offset) in enumerate(call.arguments):
@@ -75,15 +83,22 @@ def _coalesce(b: Builder, kernel: Kernel, arguments: list[Value]) -> list[Value]
     return [*arguments[:count], *map(b.materialize, numbers), *arguments[count + len(symbols) :]]
 
 
+VectorBits = Literal[32, 64, 128, 256, 512]
+
+
 @register_pass("emit-kernels")
 @dataclass(frozen=True)
-class EmitKernels(Pass):
+class EmitKernels(Pass, ForMachine):
     """Replace linalg ops on memrefs by calls to vector kernels. Like ops share one; the rest stay for `emit-loops`."""
 
-    vector_bits: Literal[32, 64, 128, 256, 512] = option(256, "the width of a vector register")
+    vector_bits: VectorBits = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     threads: int = option(1, "divide the tiles of each large kernel among this many iterations of an `scf.parallel`")
+
+    def __post_init__(self) -> None:
+        if self.vector_bits not in get_args(VectorBits):  # A pipeline hands it on, and takes any number.
+            message = f"'{self.vector_bits}' is not one of {', '.join(map(str, get_args(VectorBits)))}"
+            raise BufplanError(f"option 'vector-bits' of 'emit-kernels': {message}")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
@@ -100,7 +115,7 @@ class EmitKernels(Pass):
         pointers: dict[Value, Value] = {}
         kernels = _with_common_suspects([call.kernel for call in calls.values()])
         called = (kernel.anonymous() if kernel.suspects else kernel for kernel in kernels)
-        codes = shared_code([Code(kernel, self._divided(kernel.coalesced())) for kernel in called], self._machine)
+        codes = shared_code([Code(kernel, self._divided(kernel.coalesced())) for kernel in called], self.machine)
         for (user, call), kernel, code in zip(calls.items(), kernels, codes):
             emit = PolynomialEmitter(functions[user], b := Builder.before(user))
             numbers = map(emit.value, kernel.passed_to(code.kernel))
@@ -119,7 +134,7 @@ class EmitKernels(Pass):
         program.changed()
 
     def _fuse(
-        self, calls: dict[Operation, Call], following: dict[Operation, Operation], overlaps: Overlaps
+        self, calls: dict[Operation, KernelCall], following: dict[Operation, Operation], overlaps: Overlaps
     ) -> list[Operation]:
         """Joins calls in the place of the last one, where that is faster. Returns the ops that are left without."""
         absorbed = []
@@ -136,21 +151,17 @@ class EmitKernels(Pass):
 
     @cached_property
     def _schedule(self) -> Callable[[Kernel], Schedule]:
-        return cache(partial(choose_schedule, machine=self._machine, reassociate=not self.strict_fp))
+        return cache(partial(choose_schedule, machine=self.machine, reassociate=not self.strict_fp))
 
     @cached_property
     def _divided(self) -> Callable[[Kernel], Schedule]:
-        return cache(lambda kernel: with_shares(kernel, self._schedule(kernel), self._machine, self.threads))
+        return cache(lambda kernel: on_threads(kernel, self._schedule(kernel), self.machine, self.threads))
 
-    @property
-    def _machine(self) -> Machine:
-        return Machine.of(self.core, self.vector_bits)
-
-    def _cycles(self, call: Call) -> float:
+    def _cycles(self, call: KernelCall) -> float:
         """A reduction that runs in panels leaves the registers after each, so it can have no start or finish."""
         kernel = call.kernel.coalesced()
         schedule = self._schedule(kernel)
-        return math.inf if schedule.block and (kernel.start or kernel.finish) else schedule.cycles + self._machine.call
+        return math.inf if schedule.block and (kernel.start or kernel.finish) else schedule.cycles + self.machine.call
 
     def _outline(self, outside: Builder, name: str, code: Code, types: list[Type]) -> None:
         function = outside.function(name, types, [])
@@ -162,17 +173,17 @@ class EmitKernels(Pass):
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
             fast, passed = (
-                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self._machine),
+                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self.machine),
                 _coalesce(inside, kernel, arguments),
             )
             inside.when(apart, lambda b: fast.emit(b, passed))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:
-            KernelEmitter(kernel, schedule, self.strict_fp, self._machine).emit(inside, arguments)
+            KernelEmitter(kernel, schedule, self.strict_fp, self.machine).emit(inside, arguments)
         inside.op("func.return")
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         """Each iteration loads, computes and stores before the next. Only a narrowed sum stays in a register."""
         loops = tuple(loop._replace(parallel=loop.parallel or kernel.stores_sums) for loop in kernel.loops)
         schedule = Schedule(None, 1, order=tuple(d for d, loop in enumerate(loops) if loop.parallel))
-        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self._machine).emit(b, arguments)
+        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self.machine).emit(b, arguments)

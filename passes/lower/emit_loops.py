@@ -1,9 +1,18 @@
+"""Scalar loops in the place of linalg ops.
+
+    linalg.exp ins(%a) outs(%b)
+
+becomes
+
+    scf.for %i = 0 to %n { memref.store exp(%a[%i]), %b[%i] }
+"""
+
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ...analysis.overlap import Hazards, Overlaps, structured_ops
-from ...analysis.program import Program
+from ...analysis.aliases.overlap import Hazards, Overlaps, structured_ops
+from ...analysis.flow.program import Program
 from ...dialect.bindings import collect, ir_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Value
@@ -11,7 +20,7 @@ from ...dialect.structured import Linear, Structured
 from ...dialect.types import is_memref
 from ...kernels.loop_emitter import LoopEmitter, stride_keys
 from .._base import Pass, option, register_pass
-from ..rewrite.sum_loops import expand_sums
+from ..rewrite.linalg.sum_loops import expand_sums
 
 
 def loop_order(op: Structured, hazards: Hazards) -> list[int]:

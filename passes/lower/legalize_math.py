@@ -1,13 +1,22 @@
+"""The math that upstream lowers badly, or not at all.
+
+    %y = math.log1p %x : f32
+
+becomes
+
+    %y = func.call @log1pf(%x)
+"""
+
 import itertools
 
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
+from ...base.errors import BufplanError
 from ...dialect.bindings import collect
 from ...dialect.builder import Builder, replace_op
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Value
 from ...dialect.types import element_of
 from .._base import Pass, register_pass, run_upstream
-from ..rewrite.narrow_floats import expand_conversion, expand_half_fma
+from ..rewrite.numerics.narrow_floats import expand_conversion, expand_half_fma
 
 _IN_F32 = "math-extend-to-supported-types{extra-types=f16},arith-emulate-unsupported-floats{source-types=bf16}"
 _NEAR_ZERO = ("math.log1p", "math.expm1")

@@ -1,11 +1,19 @@
-"""Upstream lowers an alloca where it stands, so one in a loop takes more stack on each trip."""
+"""Upstream lowers an alloca where it stands, so one in a loop takes more stack on each trip.
 
-from ...analysis.program import Function
+    scf.for ... { %a = memref.alloca() ... }
+
+becomes
+
+    %a = memref.alloca()
+    scf.for ... { ... }
+"""
+
+from ...analysis.flow.program import Function
 from ...dialect.bindings import body_of, collect, listed, ops_in
 from ...dialect.builder import replace_op
 from ...dialect.handles import Operation
 from .._base import Pass, register_pass
-from ..rewrite.allocas import hoist_allocas, spill_allocas
+from ..rewrite.frees.allocas import hoist_allocas, spill_allocas
 
 
 def _dissolve(scope: Operation) -> None:

@@ -1,14 +1,21 @@
-"""Upstream's `expand-strided-metadata` takes the wrong dimensions of some views, and aborts on others."""
+"""Upstream's `expand-strided-metadata` takes the wrong dimensions of some views, and aborts on others.
+
+    %row = memref.subview %a[2, 0] [1, 8] [1, 1]
+
+becomes
+
+    %row = memref.reinterpret_cast %base to offset: [16], sizes: [8], strides: [1]
+"""
 
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
 from ...dialect.bindings import collect, reassociation
 from ...dialect.builder import Builder, Index, replace_op, slice_lists
 from ...dialect.handles import Operation
-from ...dialect.layout import layout_of
+from ...dialect.types import layout_of
 from .._base import Pass, register_pass
 
 

@@ -1,15 +1,22 @@
-"""Upstream's `convert-vector-to-llvm` takes an index to have 64 bits, whatever the target."""
+"""Upstream's `convert-vector-to-llvm` takes an index to have 64 bits, whatever the target.
+
+    %wide = builtin.unrealized_conversion_cast %i : index to i64
+
+becomes
+
+    %wide = arith.index_cast %i : index to i64
+"""
 
 from dataclasses import dataclass
 
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
+from ...base.layout import descriptor_fields
 from ...dialect.bindings import collect, ir_of
 from ...dialect.builder import Builder
 from ...dialect.handles import Operation, Type, Value
-from ...dialect.layout import descriptor_fields
 from ...dialect.types import element_of, is_memref, with_element
 from .._base import Pass, option, register_pass, run_upstream
-from ..rewrite.stored_types import VECTOR_ACCESSES, access_as
+from ..rewrite.numerics.stored_types import VECTOR_ACCESSES, access_as
 
 _CAST = "builtin.unrealized_conversion_cast"
 _OURS = "bufplan.target_width"

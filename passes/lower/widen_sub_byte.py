@@ -1,8 +1,8 @@
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
 from ...dialect.bindings import ir_of
 from ...dialect.handles import Type
 from .._base import Pass, register_pass
-from ..rewrite.stored_types import SCALAR_ACCESSES, VECTOR_ACCESSES, access_as
+from ..rewrite.numerics.stored_types import SCALAR_ACCESSES, VECTOR_ACCESSES, access_as
 
 
 def _is_sub_byte(type_: Type) -> bool:

@@ -1,11 +1,11 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
 from .._base import register_pass
-from ..rewrite.coalescing import coalesce
-from ..rewrite.forwarding import MovingPass
+from ..rewrite.coalesce.coalescing import coalesce
+from ..rewrite.coalesce.forwarding import CoalescingPass
 
 
 @register_pass("assign-layouts")
-class AssignLayouts(MovingPass):
+class AssignLayouts(CoalescingPass):
     """Give temporaries the dimension order that turns their transposes into views.
 
     A transpose stays where a user needs the layout that it makes: a call, a result, or a reshape across it.

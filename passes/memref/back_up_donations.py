@@ -11,18 +11,19 @@ As it stands, the call changes nothing. The JIT and `bufplan-compile` run it onl
 from collections.abc import Iterator
 from functools import cache, partial
 
-from ...analysis.program import Function, Program
-from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import Op, ValueId
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import Op, ValueId
+from ...analysis.flow.program import Function, Program
+from ...analysis.sizes.reader import SizeExpressions
+from ...base.accesses import WRITE
+from ...base.errors import place_of, remark
 from ...dialect.bindings import attribute
 from ...dialect.builder import Builder
-from ...dialect.errors import place_of, remark
 from ...dialect.handles import Type, Value
 from ...dialect.plan import KEEP, ON_FAILURE, donations, has_io_in_arena
-from ...dialect.semantics import WRITE
 from ...dialect.types import in_space_of
 from .._base import Pass, register_pass
-from ..rewrite.frees import mark
+from ..rewrite.frees.heap import mark
 
 
 def _may_fail(program: Program, function: Function) -> bool:
@@ -46,7 +47,7 @@ def _last_failure(function: Function) -> Op | None:
 
 def _written(function: Function, op: Op, states: set[ValueId]) -> Iterator[tuple[Op, ValueId]]:
     """The writes inside an op that may land in a state, each with its memref."""
-    points_to = function.points_to
+    points_to = points_to_of(function)
     for inner in function.snapshot.within(op):
         for value, mode in zip(inner.operands, points_to.modes(inner)):
             if mode & WRITE and not states.isdisjoint(points_to.buffers(value)):
@@ -93,7 +94,7 @@ def _back_up(function: Function, failure: Op, states: dict[ValueId, int], backup
             if writer is op and op.block is entry and op.name != "func.call":
                 backups.add(b, _element(b, op) if op.name == "memref.store" else snapshot.values[memref])
                 continue
-            for state in sorted(left & function.points_to.buffers(memref)):
+            for state in sorted(left & points_to_of(function).buffers(memref)):
                 backups.add(b, snapshot.values[state])
                 left.remove(state)
                 reason = f"the call may still fail at {place_of(failure.location)}"
@@ -122,6 +123,7 @@ class BackUpDonations(Pass):
             for backup in backups.buffers:
                 Builder.before(end.handle).op(KEEP, [backup])
         last = failure.ancestor_in(snapshot.blocks[0]) or snapshot.blocks[0].ops[-1]
-        for state in states if in_arena and last is not snapshot.blocks[0].ops[-1] else ():
-            Builder.after(last.handle).op(KEEP, [snapshot.values[state]])  # So that nothing takes its bytes before.
+        if in_arena and last is not snapshot.blocks[0].ops[-1]:
+            for state in states:
+                Builder.after(last.handle).op(KEEP, [snapshot.values[state]])  # So that nothing takes its bytes before.
         return bool(backups.buffers) or in_arena

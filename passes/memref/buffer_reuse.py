@@ -1,5 +1,12 @@
 """Fixpoint buffer reuse, with the choices of mlir-hlo's pass of the same name.
 
+    %a = memref.alloc()  ...last use of %a...
+    %b = memref.alloc()  ...uses of %b...
+
+becomes
+
+    %a = memref.alloc()  ...last use of %a...  ...uses of %a...
+
 1. Each buffer (an *item*) has a list of the buffers that it could replace, ordered by first use.
 2. Choose: in program order, each item replaces the first buffer on its list that is still there. If that
    buffer has itself replaced one in this round, the item waits for the next round.
@@ -12,10 +19,12 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ...analysis.program import Function
-from ...analysis.reuse_candidates import Candidates
-from ...analysis.reuse_peak import within_peak
-from ...analysis.snapshot import ValueId
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.dominance import dominance_of
+from ...analysis.flow.ops import ValueId
+from ...analysis.flow.program import Function
+from ...analysis.lifetimes.reuse_candidates import Candidates
+from ...analysis.lifetimes.reuse_peak import within_peak
 from ...dialect.builder import Builder
 from ...dialect.plan import foreign_attributes
 from .._base import Pass, option, register_pass
@@ -24,10 +33,10 @@ from ..rewrite.erasing import keep_alignment
 
 def compatible_classes(function: Function) -> list[list[ValueId]]:
     """The allocs that may merge, in classes of the same type, operands, attributes, task and way of being freed."""
-    points_to = function.points_to
+    points_to = points_to_of(function)
     classes: dict[Hashable, list[ValueId]] = defaultdict(list)
     for buffer, op in function.allocs.items():
-        if buffer in points_to.captured or buffer in points_to.twins or not function.dominance.reachable(op.point):
+        if buffer in points_to.captured or buffer in points_to.twins or not dominance_of(function).reachable(op.point):
             continue
         frees = points_to.frees.get(buffer, [])
         plain = all(f.name == "memref.dealloc" and f.operands == [buffer] and f.block is op.block for f in frees)
@@ -59,8 +68,8 @@ def merge(function: Function, keeper: ValueId, replaced: list[ValueId]) -> None:
     allocs, values = function.allocs, function.snapshot.values
     alloc = allocs[keeper]
     keep_alignment(alloc, map(allocs.__getitem__, replaced))
-    if keeper in function.points_to.frees:
-        frees = [function.points_to.frees[buffer][0] for buffer in (keeper, *replaced)]
+    if keeper in points_to_of(function).frees:
+        frees = [points_to_of(function).frees[buffer][0] for buffer in (keeper, *replaced)]
         last = max(filter(None, (free.ancestor_in(alloc.block) for free in frees)), key=lambda op: op.point)
         Builder.after(last.handle).op("memref.dealloc", [values[keeper]])
         for free in frees:

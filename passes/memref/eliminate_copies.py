@@ -1,12 +1,12 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
 from .._base import register_pass
-from ..rewrite.coalescing import coalesce
-from ..rewrite.forwarding import MovingPass
-from ..rewrite.write_backs import write_backs
+from ..rewrite.coalesce.coalescing import coalesce
+from ..rewrite.coalesce.forwarding import CoalescingPass
+from ..rewrite.coalesce.write_backs import write_backs
 
 
 @register_pass("eliminate-copies")
-class EliminateCopies(MovingPass):
+class EliminateCopies(CoalescingPass):
     """Let producers write straight into the pad, concatenation, result or state that they are copied to."""
 
     def rewrite(self, function: Function) -> None:

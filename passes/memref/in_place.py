@@ -1,11 +1,11 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
 from .._base import register_pass
-from ..rewrite.coalescing import coalesce
-from ..rewrite.forwarding import MovingPass
+from ..rewrite.coalesce.coalescing import coalesce
+from ..rewrite.coalesce.forwarding import CoalescingPass
 
 
 @register_pass("in-place")
-class InPlace(MovingPass):
+class InPlace(CoalescingPass):
     """Let an elementwise op overwrite an input that dies in it."""
 
     def rewrite(self, function: Function) -> None:

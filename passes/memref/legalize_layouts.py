@@ -9,13 +9,12 @@ get the identity.
 from functools import reduce
 from itertools import chain
 
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
+from ...base.errors import BufplanError
 from ...dialect.bindings import attributes_of, collect, has_body, ir_of, is_private, listed, signature_of
 from ...dialect.builder import Builder, Index, replace_op
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
-from ...dialect.layout import layout_of
-from ...dialect.types import in_space_of, is_identity
+from ...dialect.types import in_space_of, is_identity, layout_of
 from .._base import Pass, register_pass
 
 _MAKERS = ("memref.alloc", "memref.alloca")

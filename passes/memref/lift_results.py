@@ -1,8 +1,9 @@
 from dataclasses import dataclass
 
-from ...analysis.program import Function
-from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import ValueId
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import ValueId
+from ...analysis.flow.program import Function
+from ...analysis.sizes.reader import SizeExpressions
 from ...dialect.bindings import signature_of
 from .._base import Pass, option, register_pass
 from ..rewrite.signatures import lift_alloc, returned_alloc
@@ -26,14 +27,15 @@ class LiftResults(Pass):
 
     def run_on_function(self, function: Function) -> None:
         _, results = signature_of(function.handle)
-        for result in range(len(results)) if function.program.is_internal(function) else ():
-            buffer = returned_alloc(function, result)
-            if buffer is None or buffer in function.points_to.pinned:
-                continue
-            if self.keep_peak and _follows_a_free(function, buffer):
-                continue
-            sizes = SizeExpressions(function).dynamic_extents(buffer)
-            if all(size.known_at_entry for size in sizes):
-                lift_alloc(function, function.allocs[buffer].handle, sizes, result)
-                function.program.statistics["results lifted"] += 1
-                function.changed()
+        if function.program.is_internal(function):
+            for result in range(len(results)):
+                buffer = returned_alloc(function, result)
+                if buffer is None or buffer in points_to_of(function).pinned:
+                    continue
+                if self.keep_peak and _follows_a_free(function, buffer):
+                    continue
+                sizes = SizeExpressions(function).dynamic_extents(buffer)
+                if all(size.known_at_entry for size in sizes):
+                    lift_alloc(function, function.allocs[buffer].handle, sizes, result)
+                    function.program.statistics["results lifted"] += 1
+                    function.changed()

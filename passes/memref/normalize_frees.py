@@ -1,6 +1,6 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
 from .._base import Pass, register_pass
-from ..rewrite.frees import normalize_frees
+from ..rewrite.frees.heap import normalize_frees
 
 
 @register_pass("normalize-frees")

@@ -1,7 +1,7 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
 from .._base import Pass, register_pass
-from ..rewrite.folds import keep_symbols_valid
-from ..rewrite.frees import normalize_frees, tighten_heap
+from ..rewrite.frees.heap import normalize_frees, tighten_heap
+from ..rewrite.shapes.folds import keep_symbols_valid
 
 
 @register_pass("place-frees")

@@ -1,20 +1,32 @@
+"""What is cheap to make is made again, and not kept.
+
+    linalg.fill ins(%zero) outs(%a)
+    memref.copy %a, %b
+
+becomes
+
+    linalg.fill ins(%zero) outs(%a)
+    linalg.fill ins(%zero) outs(%b)
+"""
+
 from bisect import bisect_left
 from functools import cache
 from operator import attrgetter
 
-from ...analysis.plannable import is_simple
-from ...analysis.program import Function
-from ...analysis.snapshot import Op
+from ...analysis.aliases.plannable import is_simple
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import Op
+from ...analysis.flow.program import Function
+from ...base.accesses import WRITE
 from ...dialect.builder import Builder
-from ...dialect.semantics import WRITE
 from .._base import register_pass
 from ..rewrite.cloning import unshare_fills
-from ..rewrite.frees import BufferRewrite
+from ..rewrite.frees.heap import BufferRewrite
 
 
 class _CheapWriters:
     def __init__(self, function: Function) -> None:
-        self._function, self._points_to = function, function.points_to
+        self._function, self._points_to = function, points_to_of(function)
         self._writers = cache(lambda buffer: [op for op, _, mode in self._points_to.uses[buffer] if mode & WRITE])
         self._may_change = cache(lambda root: self._points_to.may_change(root, function.snapshot.ops))
 

@@ -1,9 +1,21 @@
-from ...analysis.program import Function, Program
-from ...analysis.snapshot import Op
+"""Code that never runs would still count in a plan.
+
+    %x = scf.if %true { scf.yield %a } else { scf.yield %b }
+    use(%x)
+
+becomes
+
+    use(%a)
+"""
+
+from ...analysis.flow.dominance import dominance_of
+from ...analysis.flow.ops import Op
+from ...analysis.flow.program import Function, Program
+from ...analysis.sizes.symbolic import sizes_of
 from ...dialect.bindings import ops_in
 from ...dialect.builder import Builder, replace_op
 from .._base import Pass, register_pass
-from ..rewrite.folds import erase_unreachable_blocks
+from ..rewrite.shapes.folds import erase_unreachable_blocks
 
 _BRANCHES = ("scf.if", "cf.cond_br")
 
@@ -27,8 +39,8 @@ def _keep_edge(branch: Op, edge: int) -> None:
 def _fold_branches(function: Function) -> int:
     if not function.holds(*_BRANCHES):
         return 0
-    reached = (op for op in function.snapshot.named(*_BRANCHES) if function.dominance.reachable(op.point))
-    decided = [(op, truth) for op in reached if (truth := function.sizes.number(op.operands[0])) is not None]
+    reached = (op for op in function.snapshot.named(*_BRANCHES) if dominance_of(function).reachable(op.point))
+    decided = [(op, truth) for op in reached if (truth := sizes_of(function).number(op.operands[0])) is not None]
     for branch, truth in reversed(decided):  # Inner ones first.
         (_keep_arm if branch.regions else _keep_edge)(branch, 0 if truth else 1)
     if decided:

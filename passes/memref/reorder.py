@@ -1,14 +1,26 @@
+"""Another order of the same ops may need fewer buffers at once.
+
+    %a = make(); %b = make(); use(%a); use(%b)
+
+becomes
+
+    %a = make(); use(%a); %b = make(); use(%b)
+"""
+
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 
-from ...analysis.program import Function, Program
-from ...analysis.snapshot import Block, Op, Position, ValueId
-from ...analysis.updates import readers_of, updates_in
+from ...analysis.aliases.dependences import effects_of
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import Block, Op, Position, ValueId
+from ...analysis.flow.program import Function, Program
+from ...analysis.sizes.symbolic import sizes_of
+from ...analysis.tensors.updates import readers_of, updates_in
 from ...dialect.plan import SLOT
-from ...planning.schedule.ordering import Steps, better_order, with_wishes
+from ...planning.ordering import DependenceGraph, better_order, with_wishes
 from .._base import option, register_pass
-from ..rewrite.frees import BufferRewrite
+from ..rewrite.frees.heap import BufferRewrite
 
 
 def _shares_with(function: Function, op: Op, result: int, known: Container[ValueId]) -> ValueId | None:
@@ -19,9 +31,9 @@ def _shares_with(function: Function, op: Op, result: int, known: Container[Value
     return init if init is not None and init in known and len(function.snapshot.users[init]) == 1 else None
 
 
-def _steps(function: Function, block: Block) -> Steps:
+def _steps(function: Function, block: Block) -> DependenceGraph:
     """Buffers are the block's own allocs, and its tensors."""
-    snapshot, points_to = function.snapshot, function.points_to
+    snapshot, points_to = function.snapshot, points_to_of(function)
     storage: dict[ValueId, int] = {}
     sizes: dict[int, int] = defaultdict(int)
     touches: list[set[int]] = []
@@ -32,7 +44,7 @@ def _steps(function: Function, block: Block) -> Steps:
                 source = _shares_with(function, op, i, storage)
                 storage[result] = result if source is None else storage.get(source, source)
                 if source is None and op.name != "arith.constant":
-                    sizes[result] = function.sizes.typical_bytes(result)
+                    sizes[result] = sizes_of(function).typical_bytes(result)
         is_view = op.traits.view or (op.semantics.aliases and not any(op.modes))
         is_idle = is_view or op.traits.blank or op.name == "arith.constant"
         used = () if is_idle else [*op.results, *snapshot.inputs_of(op)]
@@ -41,10 +53,10 @@ def _steps(function: Function, block: Block) -> Steps:
             lazy.add(op.position)
     if block.ops[-1].name == "func.return":  # Results are not temporary.
         sizes.update(dict.fromkeys(touches[-1], 0))
-    needs = function.effects.dependences(block)
+    needs = effects_of(function).dependences(block)
     for update, readers in _other_readers(function, block).items():
         needs[update].update(reader for reader in readers if reader < update)
-    return Steps(needs, touches, sizes, lazy)
+    return DependenceGraph(needs, touches, sizes, lazy)
 
 
 def _other_readers(function: Function, block: Block) -> dict[int, list[Position]]:
@@ -61,7 +73,7 @@ def _reads_first(function: Function, block: Block) -> list[int] | None:
     wishes = _other_readers(function, block)
     if not any(reader > update for update, readers in wishes.items() for reader in readers):
         return None
-    order = with_wishes(function.effects.dependences(block), wishes)
+    order = with_wishes(effects_of(function).dependences(block), wishes)
     return None if order == sorted(order) else order
 
 
@@ -75,7 +87,7 @@ def _may_reorder(function: Function, block: Block) -> bool:
     """Ops stay in place where buffers share bytes in ways that dependences do not show."""
     makers = [op for op in block.ops if op.traits.blank]
     unknown = block.parent is not None and block.parent.side_effects
-    return not unknown and not any(op.results[0] in function.points_to.pinned for op in makers)
+    return not unknown and not any(op.results[0] in points_to_of(function).pinned for op in makers)
 
 
 @register_pass("reorder")
@@ -96,7 +108,7 @@ class Reorder(BufferRewrite):
             self.rewrite(function)
 
     def rewrite(self, function: Function) -> None:
-        if function.snapshot.named(SLOT) or function.points_to.addresses:
+        if function.snapshot.named(SLOT) or points_to_of(function).addresses:
             return
         for find_order in (_reads_first, _lower_peak):
             blocks = (block for block in function.snapshot.all_blocks() if _may_reorder(function, block))

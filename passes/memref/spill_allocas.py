@@ -1,6 +1,6 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
 from .._base import Pass, register_pass
-from ..rewrite.allocas import spill_allocas
+from ..rewrite.frees.allocas import spill_allocas
 
 
 @register_pass("spill-allocas")

@@ -1,14 +1,25 @@
+"""Each life of a buffer can then have a place of its own.
+
+    %a = memref.alloc(); overwrite(%a); read(%a); overwrite(%a); read(%a)
+
+becomes
+
+    %a = memref.alloc(); overwrite(%a); read(%a)
+    %b = memref.alloc(); overwrite(%b); read(%b)
+"""
+
 from collections.abc import Collection
 from itertools import groupby
 
-from ...analysis.plannable import is_simple
-from ...analysis.program import Function
-from ...analysis.snapshot import Block, Op, ValueId
-from ...dialect.semantics import OVERWRITE, READ
+from ...analysis.aliases.plannable import is_simple
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import Block, Op, ValueId
+from ...analysis.flow.program import Function
+from ...base.accesses import OVERWRITE, READ
 from .._base import register_pass
 from ..rewrite.cloning import Clones
 from ..rewrite.erasing import erase_unused
-from ..rewrite.frees import BufferRewrite, mark
+from ..rewrite.frees.heap import BufferRewrite, mark
 
 
 def _is_whole(function: Function, value: ValueId, buffer: ValueId) -> bool:
@@ -23,7 +34,7 @@ def _is_whole(function: Function, value: ValueId, buffer: ValueId) -> bool:
 def find_lives(function: Function, buffer: ValueId) -> list[list[Op]]:
     """The runs of accesses that begin with a full overwrite, and whose contents no other access sees."""
     accesses: dict[Op, list[tuple[ValueId, int]]] = {}
-    for op, position, mode in function.points_to.uses[buffer]:
+    for op, position, mode in points_to_of(function).uses[buffer]:
         if op.semantics.aliases and any(op.modes) and not mode:
             return []  # A view that reads memory, as `memref.reshape` does, cannot be made again elsewhere.
         if not (op.semantics.aliases and not mode) and not op.traits.measures:
@@ -87,7 +98,7 @@ def _give_own_alloc(function: Function, buffer: ValueId, views: Collection[Value
     clones = Clones(function.snapshot, views, place)
     alloc = clones.of(buffer).owner.operation
     alloc.location = life[0].location
-    if buffer in function.points_to.returned:
+    if buffer in points_to_of(function).returned:
         mark(alloc)
     for op in life:
         clones.give_to(op)
@@ -101,7 +112,7 @@ class SplitBuffers(BufferRewrite):
         splits = {b: lives for b in function.allocs if is_simple(function, b) and (lives := find_lives(function, b))}
         old: list[Op] = []
         for buffer, lives in splits.items():
-            views = {op for op, _, mode in function.points_to.uses[buffer] if op.semantics.aliases and not mode}
+            views = {op for op, _, mode in points_to_of(function).uses[buffer] if op.semantics.aliases and not mode}
             values = {buffer, *(v for view in views for v in view.results if function.snapshot.is_memref[v])}
             for life in lives:
                 _give_own_alloc(function, buffer, values, life)

@@ -1,13 +1,26 @@
+"""A plan in upstream ops.
+
+    %arena = "bufplan.arena"()
+    %a = "bufplan.slot"(%arena) {offset = 64}
+
+becomes
+
+    %arena = memref.alloc()
+    %a = memref.view %arena[64][]
+"""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal
 
-from ...analysis.program import Function, Program
-from ...analysis.sizes import SizeExpressions
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.program import Function, Program
+from ...analysis.sizes.reader import SizeExpressions
+from ...analysis.sizes.symbolic import sizes_of
+from ...base.errors import BufplanError
 from ...dialect.bindings import attribute, collect, mark_arguments, signature_of
 from ...dialect.builder import Builder, Index, replace_op
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.plan import (
     ARENA,
@@ -28,12 +41,12 @@ from ...dialect.plan import (
 )
 from ...dialect.types import byte_buffer_type
 from .._base import Pass, option, register_pass, run_upstream
-from ..rewrite.arena_io import publish_offsets
-from ..rewrite.moves import lower_move
-from ..rewrite.sanitizer import sanitize
+from ..rewrite.arena.arena_io import publish_offsets
+from ..rewrite.arena.moves import lower_move
+from ..rewrite.arena.sanitizer import sanitize
+from ..rewrite.linalg.sum_loops import expand_sums
+from ..rewrite.shapes.size_emitter import SizeEmitter
 from ..rewrite.signatures import append_argument
-from ..rewrite.size_emitter import SizeEmitter
-from ..rewrite.sum_loops import expand_sums
 
 
 class _Barriers:
@@ -81,8 +94,8 @@ def _choose_offset(b: Builder, slot: Slot, base: Callable[[], Value]) -> Index:
 
 def _lower_slots(function: Function, barriers: _Barriers) -> None:
     slots = function.snapshot.named(SLOT)
-    exposed = function.points_to.observed if slots else ()
-    is_dynamic = slots and function.sizes.dynamic_values
+    exposed = points_to_of(function).observed if slots else ()
+    is_dynamic = slots and sizes_of(function).dynamic_values
     for op in slots:
         slot, type_, b = Slot.read(op.handle), op.handle.result.type, Builder.before(op.handle)
         tail_from = partial(barriers.tail, b, function, slot.arena)
@@ -192,8 +205,9 @@ class LowerPlan(Pass):
                 value = _as_global(function, arena)
             else:
                 value = b.alloc(arena.op.result.type, list(arena.op.operands), alignment=arena.alignment)
-                for end in snapshot.named("func.return") if not arena.is_result else ():
-                    Builder.before(end.handle).op("memref.dealloc", [value])
+                if not arena.is_result:
+                    for end in snapshot.named("func.return"):
+                        Builder.before(end.handle).op("memref.dealloc", [value])
             replace_op(arena.op, [value])
         if passed:
             ir = entry.ir

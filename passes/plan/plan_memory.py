@@ -1,25 +1,39 @@
+"""Allocs to a plan.
+
+    %a = memref.alloc()
+    %b = memref.alloc()
+
+becomes
+
+    %arena = "bufplan.arena"()
+    %a = "bufplan.slot"(%arena) {offset = 0}
+    %b = "bufplan.slot"(%arena) {offset = 64}
+"""
+
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
-from ...analysis.demands import Demand, Demands
-from ...analysis.expressions import Expr
-from ...analysis.idle_arena import why_no_arena
-from ...analysis.liveness import BY_MEMORY_SPACE, BufferLiveness, Ordering, colorer_named
-from ...analysis.parallel_loops import MOST_WORKERS
-from ...analysis.placement import Placement, by_space, fill_fast_space, lend_results, pack, pack_for_workers
-from ...analysis.program import Function
-from ...analysis.sizes import SizeExpressions
-from ...analysis.snapshot import Op, ValueId
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.arena.demands import Demand, Demands
+from ...analysis.arena.idle_arena import why_no_arena
+from ...analysis.arena.placement import Placement, by_space, fill_fast_space, lend_results, pack, pack_for_workers
+from ...analysis.flow.ops import Op, ValueId
+from ...analysis.flow.parallel_loops import MOST_WORKERS
+from ...analysis.flow.program import Function
+from ...analysis.lifetimes.liveness import BY_MEMORY_SPACE, BufferLiveness, colorer_named
+from ...analysis.sizes.expressions import Expr
+from ...analysis.sizes.reader import SizeExpressions
+from ...base.errors import BufplanError
+from ...base.units import Bytes
 from ...dialect.builder import Builder, replace_op
-from ...dialect.errors import BufplanError
 from ...dialect.handles import Value
 from ...dialect.plan import (
     ORDERING,
     SKIPPED,
     SLOT,
     WAS_FREED,
+    Ordering,
     Slot,
     create_arena,
     declare_arena_argument,
@@ -27,14 +41,14 @@ from ...dialect.plan import (
     has_io_in_arena,
 )
 from ...dialect.types import byte_buffer_type, in_space_of, static_bytes
-from ...dialect.units import Bytes
+from ...planning.packing.solver import EffortLevel
 from .._base import Pass, option, register_pass
-from ..rewrite.arena_io import take_into_arena
-from ..rewrite.folds import keep_symbols_valid
-from ..rewrite.frees import normalize_frees, place_frees, tighten_heap
+from ..rewrite.arena.arena_io import take_into_arena
+from ..rewrite.arena.worker_arenas import block_size, limit_workers, make_share, scopes_by_depth
+from ..rewrite.frees.heap import normalize_frees, place_frees, tighten_heap
+from ..rewrite.shapes.folds import keep_symbols_valid
+from ..rewrite.shapes.size_emitter import SizeEmitter, check_bounds
 from ..rewrite.signatures import lift_alloc, take_from_callers
-from ..rewrite.size_emitter import SizeEmitter, check_bounds
-from ..rewrite.worker_arenas import block_size, limit_workers, make_share, scopes_by_depth
 
 
 def _make_arena(problem: Demands, placement: Placement, entry: Builder, emit: SizeEmitter) -> Value:
@@ -123,7 +137,7 @@ class PlanMemory(Pass):
 
     alignment: int = option(64, "the least alignment of a slot, in bytes")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
-    effort: Literal["low", "default", "high"] = option("default", "how long to search for a tight packing")
+    effort: EffortLevel = option("default", "how long to search for a tight packing")
     capacity: dict[str, Bytes] = field(
         default_factory=dict, metadata={"help": "size limits, as in `1:64KiB,0:8MiB`; a bare size is for space 0"}
     )
@@ -153,7 +167,7 @@ class PlanMemory(Pass):
             take_into_arena(function)
         self._plan_workers(function)
         normalize_frees(function, on_heap_too=self.heap)
-        if function.points_to.pinned and function.program.is_internal(function):
+        if points_to_of(function).pinned and function.program.is_internal(function):
             _hand_pins_to_callers(function, self.pointer_width)
         if function.allocs:
             problem = self._demands(function)

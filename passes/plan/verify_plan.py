@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
-from ...analysis.liveness import Ordering
-from ...analysis.plan.checker import UNCHECKED, check_plan
-from ...analysis.program import Program
-from ...dialect.errors import remark
+from ...analysis.check.checker import UNCHECKED, check_plan
+from ...analysis.flow.program import Program
+from ...base.errors import remark
+from ...dialect.plan import Ordering
 from .._base import Pass, option, register_pass
 
 

@@ -1,13 +1,22 @@
-"""Clones ops to where they are used."""
+"""Clones ops to where they are used.
+
+    %zeros = linalg.fill ...; first(%zeros); second(%zeros)
+
+becomes
+
+    first(linalg.fill ...); second(linalg.fill ...)
+"""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import partial
 
-from ...analysis.program import Function
-from ...analysis.snapshot import Op, Snapshot, ValueId
+from ...analysis.flow.ops import Op, ValueId
+from ...analysis.flow.program import Function
+from ...analysis.flow.snapshot import Snapshot
+from ...base.errors import Location
 from ...dialect.builder import Builder
-from ...dialect.handles import Location, Value
+from ...dialect.handles import Value
 from .erasing import erase_unused
 
 

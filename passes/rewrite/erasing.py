@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from ...analysis.program import Function
-from ...analysis.snapshot import Op, Point
+from ...analysis.flow.ops import Op, Point
+from ...analysis.flow.program import Function
 from ...dialect.bindings import has_uses, int_attribute
 from ...dialect.builder import Builder
 

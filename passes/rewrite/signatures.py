@@ -1,26 +1,39 @@
-"""Changes the arguments of functions, and the calls to them."""
+"""Changes the arguments of functions, and the calls to them.
+
+    func.func private @f(%x) { %a = memref.alloc(); ...; return %a }
+
+becomes, with the alloc before each call,
+
+    func.func private @f(%x, %a) { ...; return %a }
+"""
 
 from collections.abc import Mapping, Sequence
 
-from ...analysis.expressions import Expr
-from ...analysis.program import Function
-from ...analysis.snapshot import ValueId
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import ValueId
+from ...analysis.flow.program import Function
+from ...analysis.lifetimes.userange import useranges_of
+from ...analysis.sizes.expressions import Expr
 from ...dialect.bindings import attribute, attributes_of, body_of, ir_of, signature_of, types_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.plan import OWNED, PINNED, foreign_attributes
 from ...dialect.types import is_identity
-from .frees import mark
-from .size_emitter import SizeEmitter
+from .frees.heap import mark
+from .shapes.size_emitter import SizeEmitter
 
 
 def returned_alloc(function: Function, result: int) -> ValueId | None:
     """The alloc that a result always lies in, if the caller could just as well make it."""
-    points_to, returns = function.points_to, function.snapshot.named("func.return")
+    points_to, returns = points_to_of(function), function.snapshot.named("func.return")
     buffers = {buffer for op in returns for buffer in points_to.buffers(op.operands[result])}
     if len(buffers) != 1 or (buffer := buffers.pop()) not in function.allocs or buffer in points_to.twins:
         return None
-    if buffer in points_to.captured or buffer in points_to.frees or function.useranges.interferes_with_itself(buffer):
+    if (
+        buffer in points_to.captured
+        or buffer in points_to.frees
+        or useranges_of(function).interferes_with_itself(buffer)
+    ):
         return None
     return buffer if is_identity(function.snapshot.types[buffer]) else None
 

@@ -1,17 +1,28 @@
+"""Tensors to memrefs, with an owner for each new buffer.
+
+    %y = linalg.exp ins(%x : tensor<8xf32>) outs(tensor.empty())
+
+becomes
+
+    %y = memref.alloc()
+    linalg.exp ins(%x : memref<8xf32>) outs(%y)
+"""
+
 from dataclasses import dataclass
 
-from ...analysis.program import Function, Program
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.program import Function, Program
 from ...dialect.bindings import attribute, children, collect, ir_of, mark_arguments, signature_of, symbol_name
 from ...dialect.builder import Builder
 from ...dialect.handles import Type
 from ...dialect.plan import OWNED, donations, has_io_in_arena
 from ...dialect.types import is_tensor
 from .._base import Pass, option, register_pass, run_upstream
-from ..rewrite.decompose import decompose
-from ..rewrite.donation import drop_impossible_aliases, return_in_arguments
-from ..rewrite.folds import erase_unreachable_blocks, fold_upstream
-from ..rewrite.frees import mark, place_frees
-from ..rewrite.one_shot import one_shot_bufferize
+from ..rewrite.bufferize.donation import drop_impossible_aliases, return_in_arguments
+from ..rewrite.bufferize.one_shot import one_shot_bufferize
+from ..rewrite.frees.heap import mark, place_frees
+from ..rewrite.linalg.decompose import decompose
+from ..rewrite.shapes.folds import erase_unreachable_blocks, fold_upstream
 
 _USERS = "bufplan.users_own"
 _USERS_OPS = ("memref.alloc", "memref.dealloc")
@@ -24,7 +35,7 @@ def _tensors(types: list[Type]) -> list[int]:
 
 def _take_ownership(function: Function, tensor_arguments: list[int], tensor_results: dict[str, list[int]]) -> None:
     """Marks the buffers that came from tensors as ours to free, unless the user frees them as memrefs."""
-    snapshot, points_to = function.snapshot, function.points_to
+    snapshot, points_to = function.snapshot, points_to_of(function)
     theirs = {op for op in snapshot.named(*_USERS_OPS) if attribute(op.handle, _USERS) is not None}
     ours = {op: [0] for op in function.allocs.values() if op not in theirs}
     ours |= {op: tensor_results.get(op.callee, []) for op in snapshot.named("func.call")}
@@ -47,7 +58,7 @@ def _take_ownership(function: Function, tensor_arguments: list[int], tensor_resu
 
 def _own_results(function: Function, results: list[int]) -> None:
     """Copies each result that is not surely a buffer of its own, so that the caller can always free it."""
-    snapshot, points_to = function.snapshot, function.points_to
+    snapshot, points_to = function.snapshot, points_to_of(function)
     returns = snapshot.named("func.return")
     for end in returns:
         taken = set()
@@ -69,7 +80,7 @@ def _own_results(function: Function, results: list[int]) -> None:
 
 def _in_a_state(function: Function, results: list[int]) -> list[int]:
     """Those that may lie in an argument which is about to get a new value."""
-    snapshot, buffers = function.snapshot, function.points_to.buffers
+    snapshot, buffers = function.snapshot, points_to_of(function).buffers
     states = {snapshot.arguments[i] for i, result in donations(function.handle).items() if result is not None}
     returns = snapshot.named("func.return")
     return [

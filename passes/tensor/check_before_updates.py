@@ -6,14 +6,17 @@
 becomes a loop that only asserts, the other assertion, and then a loop that only inserts.
 """
 
-from ...analysis.dependences import is_tensor_barrier
-from ...analysis.program import Function
-from ...analysis.snapshot import Op, ValueId
+from ...analysis.aliases.dependences import is_tensor_barrier
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.ops import Op, ValueId
+from ...analysis.flow.program import Function
+from ...analysis.tensors.updates import donated_chains
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
+from ...dialect.loops import for_bounds
 from ...dialect.plan import donations
 from .._base import Pass, register_pass
-from ..rewrite.assertions import hoist_assertions
+from ..rewrite.linalg.assertions import hoist_assertions
 
 
 def _needed_for_assertions(function: Function, loop: Op) -> set[Op] | None:
@@ -25,10 +28,7 @@ def _needed_for_assertions(function: Function, loop: Op) -> set[Op] | None:
             continue
         needed.add(op)
         is_plain = (op.traits.pure or op.traits.reads_only) and not any(snapshot.is_tensor[v] for v in op.results)
-        if (
-            not (op.name in ("scf.for", "cf.assert") or (is_plain and not op.regions))
-            or "unsignedCmp" in op.handle.attributes
-        ):
+        if not (for_bounds(op.handle) or op.name == "cf.assert" or (is_plain and not op.regions)):
             return None
         for value in op.operands[:3] if op.regions else op.operands:
             maker = snapshot.maker(value)
@@ -79,7 +79,7 @@ def _with_what_it_needs(function: Function, check: Op, start: Op, placed: set[Op
 def _hoist(function: Function, states: set[ValueId]) -> None:
     """They keep their order, so each op that may trap stays behind its guard."""
     snapshot, block = function.snapshot, function.snapshot.blocks[0]
-    updates = {op for chain in function.donated_chains.values() for op, _ in chain if not op.traits.view}
+    updates = {op for chain in donated_chains(function).values() for op, _ in chain if not op.traits.view}
     may_update = (
         op for op in block.ops if not states.isdisjoint(op.operands) and any(snapshot.is_tensor[v] for v in op.results)
     )
@@ -87,7 +87,7 @@ def _hoist(function: Function, states: set[ValueId]) -> None:
     for op in block.ops[start.position : -1]:
         inside = snapshot.within(op)
         if any(
-            is_tensor_barrier(function.points_to, inner) or any(snapshot.is_memref[v] for v in inner.operands)
+            is_tensor_barrier(points_to_of(function), inner) or any(snapshot.is_memref[v] for v in inner.operands)
             for inner in inside
         ):
             break

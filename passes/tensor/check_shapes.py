@@ -1,15 +1,27 @@
+"""An assertion for each access that is not proven safe.
+
+    %x = tensor.extract %t[%i]
+
+becomes
+
+    cf.assert (%i < %size), "'tensor.extract' reaches outside ..."
+    %x = tensor.extract %t[%i]
+"""
+
 from dataclasses import dataclass
 from typing import Literal
 
 from ...analysis.bounds.checks import Check, Checks
-from ...analysis.program import Function, Program
-from ...analysis.snapshot import Op
+from ...analysis.flow.ops import Op
+from ...analysis.flow.program import Function, Program
 from ...dialect.builder import Builder
 from ...dialect.plan import CHECK
 from .._base import Pass, option, register_pass
-from ..rewrite.decompose import decompose, open_divisions
-from ..rewrite.lane_checks import check_lanes, stop_masked_transfers_at_the_end
-from ..rewrite.size_emitter import SizeEmitter
+from ..rewrite.linalg.decompose import decompose, open_divisions
+from ..rewrite.shapes.lane_checks import check_lanes, stop_masked_transfers_at_the_end
+from ..rewrite.shapes.size_emitter import SizeEmitter
+
+PointerWidth = Literal[16, 32, 64]
 
 
 def _emit(check: Check, emit: SizeEmitter, opened: int = 0) -> None:
@@ -28,7 +40,7 @@ def _emit(check: Check, emit: SizeEmitter, opened: int = 0) -> None:
 class CheckShapes(Pass):
     """Assert what cannot be proven of sizes, indices and divisors. The JIT and `bufplan-compile` run this first."""
 
-    pointer_width: Literal[16, 32, 64] = option(64, "bits in a pointer and an index on the target")
+    pointer_width: PointerWidth = option(64, "bits in a pointer and an index on the target")
 
     def run(self, program: Program) -> None:
         decompose(program)

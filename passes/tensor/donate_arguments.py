@@ -1,11 +1,11 @@
 import re
 from dataclasses import dataclass
 
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
+from ...base.errors import BufplanError
 from ...dialect.bindings import is_private
-from ...dialect.errors import BufplanError
 from .._base import Pass, option, register_pass
-from ..rewrite.donation import donate
+from ..rewrite.bufferize.donation import donate
 
 
 @register_pass("donate-arguments")

@@ -1,11 +1,11 @@
-from ...analysis.fusion import Fusion
-from ...analysis.program import Function, Program
+from ...analysis.flow.program import Function, Program
+from ...analysis.tensors.fusion import Fusion
 from .._base import Pass, register_pass, run_upstream
 from ..rewrite.cloning import unshare_fills
-from ..rewrite.decompose import decompose
-from ..rewrite.folds import simplify
-from ..rewrite.group_writer import write_groups
-from ..rewrite.inits import detach_inits
+from ..rewrite.linalg.decompose import decompose
+from ..rewrite.linalg.group_writer import write_groups
+from ..rewrite.linalg.inits import detach_inits
+from ..rewrite.shapes.folds import simplify
 
 
 def _fuse(function: Function) -> None:

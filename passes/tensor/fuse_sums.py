@@ -1,11 +1,11 @@
-from ...analysis.fusion import Fusion
-from ...analysis.program import Program
-from ...analysis.sums import narrowed_sums
+from ...analysis.flow.program import Program
+from ...analysis.tensors.fusion import Fusion
+from ...analysis.tensors.sums import narrowed_sums
 from .._base import Pass, register_pass
-from ..rewrite.decompose import decompose
-from ..rewrite.folds import simplify
-from ..rewrite.group_writer import write_groups
-from ..rewrite.inits import detach_inits
+from ..rewrite.linalg.decompose import decompose
+from ..rewrite.linalg.group_writer import write_groups
+from ..rewrite.linalg.inits import detach_inits
+from ..rewrite.shapes.folds import simplify
 
 
 @register_pass("fuse-sums")

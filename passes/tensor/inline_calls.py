@@ -1,9 +1,19 @@
+"""Fusion and bands stop at a call.
+
+    %y = func.call @twice(%x)
+
+becomes
+
+    %y = arith.addf %x, %x
+"""
+
 from dataclasses import dataclass
 
-from ...analysis.program import Function, Program
+from ...analysis.aliases.points_to import points_to_of
+from ...analysis.flow.program import Function, Program
+from ...base.errors import remark
 from ...dialect.bindings import attribute, body_of, children, collect, is_private, signature_of
 from ...dialect.builder import Builder, replace_op
-from ...dialect.errors import remark
 from ...dialect.handles import Operation
 from ...dialect.traits import traits_of
 from ...dialect.types import is_memref, is_tensor
@@ -16,7 +26,7 @@ _STAYS_WHERE_IT_IS = ("affine.", "memref.alloca", "llvm.alloca")
 def _makes_result_late(function: Function) -> bool:
     """Whether it may be done with other buffers by then. A caller would have to hold the result for the whole call."""
     makers = function.snapshot.named("memref.alloc", "func.call") if function.program.is_internal(function) else []
-    return any(result in function.points_to.returned for op in makers[1:] for result in op.results)
+    return any(result in points_to_of(function).returned for op in makers[1:] for result in op.results)
 
 
 def _is_inlined(function: Function) -> bool:

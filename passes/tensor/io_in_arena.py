@@ -1,6 +1,6 @@
-from ...analysis.program import Function
+from ...analysis.flow.program import Function
+from ...base.errors import BufplanError
 from ...dialect.bindings import ir_of, is_private, mark_arguments
-from ...dialect.errors import BufplanError
 from ...dialect.plan import DONATED, IO_IN_ARENA, donations
 from .._base import Pass, register_pass
 

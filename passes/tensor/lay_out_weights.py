@@ -1,22 +1,30 @@
+"""Weights of bytes, in the order that their kernel reads.
+
+    linalg.generic ins(%x[k], %w[k, n])
+
+becomes, if that kernel is faster,
+
+    linalg.generic ins(%x[k], %transposed[n, k])
+"""
+
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ...analysis.program import Function
-from ...analysis.snapshot import Block, Op
-from ...analysis.tensor_graph import TensorGraph
+from ...analysis.flow.ops import Block, Op
+from ...analysis.flow.program import Function
+from ...analysis.tensors.tensor_graph import TensorGraph
+from ...base.layout import Layout
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import array_of, constant_tensor
-from ...dialect.layout import Layout
 from ...dialect.structured import Structured, pass_on_attributes
-from ...planning.schedule.cost import Costs
-from ...planning.schedule.graph import Node, Operand
-from ...planning.schedule.machine import Core, Machine
-from .._base import Pass, option, register_pass
+from ...planning.graph.cost import Costs
+from ...planning.graph.nodes import Node, Operand
+from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
 
-_Order = tuple[int, ...]
+_LoopOrder = tuple[int, ...]
 """The loops that move through the weights, outermost first."""
 
 
@@ -33,7 +41,7 @@ def _weights_of(function: Function, op: Op) -> int | None:
     return None
 
 
-def _cycles(costs: Costs, node: Node, index: int, order: _Order) -> float:
+def _cycles(costs: Costs, node: Node, index: int, order: _LoopOrder) -> float:
     *others, task = node.tasks
     dense = Layout.dense(tuple(task.sizes[loop] for loop in order))
     weights = Operand(task.inputs[index].tensor, 0, dense.strides, tuple(((loop, 1),) for loop in order))
@@ -41,7 +49,7 @@ def _cycles(costs: Costs, node: Node, index: int, order: _Order) -> float:
     return costs.of_node(replace(node, tasks=(*others, replace(task, inputs=inputs)))).cached
 
 
-def _lay_out(op: Structured, position: int, order: _Order) -> None:
+def _lay_out(op: Structured, position: int, order: _LoopOrder) -> None:
     b, operands = Builder.before(op.op), list(op.op.operands)
     loops, weights = [subscript.loop for subscript in op.maps[position]], array_of(operands[position])
     assert weights is not None
@@ -59,11 +67,8 @@ def _lay_out(op: Structured, position: int, order: _Order) -> None:
 
 @register_pass("lay-out-weights")
 @dataclass(frozen=True)
-class LayOutWeights(Pass):
+class LayOutWeights(Pass, ForMachine):
     """On tensors, store constant 8-bit weights in the order in which their kernel is fastest."""
-
-    vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
 
     def run_on_function(self, function: Function) -> None:
         if not function.program.uses_tensors or not function.holds("arith.extsi", "arith.extui"):
@@ -80,12 +85,12 @@ class LayOutWeights(Pass):
             function.program.statistics["weights"] += len(chosen)
             function.changed()
 
-    def _order(self, function: Function, op: Op, position: int, node: Node) -> _Order:
+    def _order(self, function: Function, op: Op, position: int, node: Node) -> _LoopOrder:
         """The terms of each sum side by side, or else the sums side by side for each term."""
         maps = function.structured[op].maps
         own = {subscript.loop for subscript in maps[position]}
         sums = [subscript.loop for subscript in maps[-1] if subscript.loop is not None and subscript.loop in own]
         terms = sorted(loop for loop in own if loop is not None and loop not in sums)
         index = sum(function.snapshot.is_tensor[value] for value in op.operands[:position])
-        price = partial(_cycles, Costs(Machine.of(self.core, self.vector_bits)), node, index)
+        price = partial(_cycles, Costs(self.machine), node, index)
         return min((*sums, *terms), (*terms, *sums), key=price)

@@ -1,12 +1,21 @@
-from ...analysis.program import Program
+"""TOSA to linalg, by upstream's passes and a few rewrites around them.
+
+    %y = tosa.add %a, %b
+
+becomes
+
+    %y = linalg.generic ins(%a, %b) { arith.addf }
+"""
+
+from ...analysis.flow.program import Program
 from ...dialect.bindings import attribute, collect, ir_of, mark_arguments, signature_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation
 from ...dialect.plan import NAME
 from .._base import Pass, register_pass, run_upstream
-from ..rewrite.folds import fold_upstream
-from ..rewrite.rescales import expand_rescale
-from ..rewrite.zero_points import CONVOLUTIONS, fold_zero_point
+from ..rewrite.numerics.rescales import expand_rescale
+from ..rewrite.numerics.zero_points import CONVOLUTIONS, fold_zero_point
+from ..rewrite.shapes.folds import fold_upstream
 
 _DECOMPOSE = "tosa-optional-decompositions"
 _TO_LINALG = "tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor"

@@ -1,17 +1,25 @@
+"""Weights of floats, in panels.
+
+    linalg.matmul ins(%x, %w : tensor<64x32xf32>)
+
+becomes, with eight lanes,
+
+    linalg.generic ins(%x, %panels : tensor<4x64x8xf32>)
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...analysis.panels import F32_BYTES, Use, constant_makers, weights_to_pack
-from ...analysis.program import Function
-from ...analysis.snapshot import Op
+from ...analysis.flow.ops import Op
+from ...analysis.flow.program import Function
+from ...analysis.tensors.panels import F32_BYTES, WeightUse, constant_makers, weights_to_pack
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import floats_of, shared_constant
 from ...dialect.handles import Value
-from ...planning.schedule.machine import Core, Machine
-from .._base import Pass, option, register_pass
+from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
-from ..rewrite.split_loops import split_loop
+from ..rewrite.linalg.split_loops import split_loop
 
 
 def _in_panels(weights: np.ndarray, axes: tuple[int, ...], lanes: int) -> np.ndarray:
@@ -21,17 +29,14 @@ def _in_panels(weights: np.ndarray, axes: tuple[int, ...], lanes: int) -> np.nda
 
 @register_pass("pack-weights")
 @dataclass(frozen=True)
-class PackWeights(Pass):
+class PackWeights(Pass, ForMachine):
     """On tensors, store constant f32 weights in panels that are one vector wide, where their kernel is then faster."""
 
-    vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
-
     def run_on_function(self, function: Function) -> None:
-        lanes, machine = self.vector_bits // 8 // F32_BYTES, Machine.of(self.core, self.vector_bits)
+        lanes, machine = self.vector_bits // 8 // F32_BYTES, self.machine
         if not machine.has_cache or lanes < 2 or not function.program.uses_tensors:
             return
-        snapshot, stale, packed = function.snapshot, list[Op](), dict[Use, Value]()
+        snapshot, stale, packed = function.snapshot, list[Op](), dict[WeightUse, Value]()
         for value, uses in weights_to_pack(function, machine, lanes).items():
             if (weights := floats_of(snapshot.values[value])) is not None:
                 stale += constant_makers(function, value)

@@ -1,11 +1,12 @@
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
+from ...analysis.sizes.symbolic import sizes_of
 from .._base import Pass, register_pass
-from ..rewrite.decompose import decompose
-from ..rewrite.folds import simplify
-from ..rewrite.gathers import resolve_gathers
-from ..rewrite.plain_shapes import regroup_reshapes, share_sizes
-from ..rewrite.prologue import assert_on_entry
-from ..rewrite.static_types import refine_types
+from ..rewrite.linalg.decompose import decompose
+from ..rewrite.linalg.gathers import resolve_gathers
+from ..rewrite.shapes.folds import simplify
+from ..rewrite.shapes.plain_shapes import regroup_reshapes, share_sizes
+from ..rewrite.shapes.prologue import assert_on_entry
+from ..rewrite.shapes.static_types import refine_types
 
 
 @register_pass("resolve-sizes")
@@ -16,7 +17,7 @@ class ResolveSizes(Pass):
         if not program.uses_tensors:
             return
         decompose(program)
-        dynamic = [function for function in program.functions if function.sizes.has_dynamic_tensors]
+        dynamic = [function for function in program.functions if sizes_of(function).has_dynamic_tensors]
         for function in dynamic:
             for step in (assert_on_entry, share_sizes, regroup_reshapes, refine_types):
                 step(function)

@@ -1,7 +1,7 @@
-from ...analysis.program import Program
+from ...analysis.flow.program import Program
 from .._base import Pass, register_pass
-from ..rewrite.decompose import decompose
-from ..rewrite.folds import simplify
+from ..rewrite.linalg.decompose import decompose
+from ..rewrite.shapes.folds import simplify
 
 
 @register_pass("simplify")

@@ -1,24 +1,24 @@
 from dataclasses import dataclass
 from functools import partial
 
-from ...analysis.program import Function, Program
-from ...analysis.snapshot import Block
-from ...analysis.tensor_graph import TensorGraph
-from ...dialect.errors import remark
-from ...dialect.units import Bytes
-from ...planning.schedule.columns import part_columns
-from ...planning.schedule.joins import read_through_joins
-from ...planning.schedule.limits import Effort
-from ...planning.schedule.machine import Core, Machine
-from ...planning.schedule.search import Point, Schedules
-from .._base import Pass, option, register_pass
-from ..rewrite.assertions import hoist_assertions
-from ..rewrite.one_shot import forward_materializations
-from ..rewrite.schedule_notes import note_front, note_reasons
-from ..rewrite.schedule_writer import write_schedule
+from ...analysis.flow.ops import Block
+from ...analysis.flow.program import Function, Program
+from ...analysis.tensors.tensor_graph import TensorGraph
+from ...base.errors import remark
+from ...base.units import Bytes
+from ...planning.bands.limits import Effort
+from ...planning.bands.search import FrontPoint, Schedules
+from ...planning.graph.columns import part_columns
+from ...planning.graph.joins import read_through_joins
+from ...planning.machine import Core
+from .._base import ForMachine, Pass, option, register_pass
+from ..rewrite.bands.schedule_notes import note_front, note_reasons
+from ..rewrite.bands.schedule_writer import write_schedule
+from ..rewrite.bufferize.one_shot import forward_materializations
+from ..rewrite.linalg.assertions import hoist_assertions
 
 
-def _price(core: Core, point: Point) -> float:
+def _price(core: Core, point: FrontPoint) -> float:
     """One percent of time is worth two of memory; or one on a microcontroller, where memory decides what can run."""
     return point.bytes * (1 + point.slowdown) ** (2 if core == "application" else 1)
 
@@ -32,15 +32,13 @@ def _may_hold_bands(block: Block) -> bool:
 
 @register_pass("split-peak")
 @dataclass(frozen=True)
-class SplitPeak(Pass):
+class SplitPeak(Pass, ForMachine):
     """On tensors, run groups of ops as loops over tiles, and compute waiting values again, to lower the peak."""
 
     slack: float = option(0.15, "the share by which the function may get slower")
     target: Bytes = option(
         0, "take the fastest schedule whose estimated peak is no more than this, or else the smallest"
     )
-    vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
     most_ops: int = option(5_000, "leave a program with more linalg ops alone, and say so")
     explain: bool = option(False, "for the report: note why each tensor is whole, and the schedules that were found")
 
@@ -60,7 +58,6 @@ class SplitPeak(Pass):
         forward_materializations(function)  # That is known to be safe only before there are bands.
         hoist_assertions(function)
         snapshot, statistics = function.snapshot, function.program.statistics
-        machine = Machine.of(self.core, self.vector_bits)
         peaks: dict[Block, int] = {}
         chosen, fronts = [], []
         for block in reversed([*filter(_may_hold_bands, snapshot.all_blocks())]):  # Inner ones come first.
@@ -69,14 +66,15 @@ class SplitPeak(Pass):
             ):
                 continue
             read = TensorGraph(function, block, peaks)
-            schedules = Schedules(part_columns(read_through_joins(read.graph)), machine, self.slack, effort=effort)
+            schedules = Schedules(part_columns(read_through_joins(read.graph)), self.machine, self.slack, effort=effort)
             fronts.append(schedules.front())
             schedule, peaks[block] = schedules.schedule(self._pick(fronts[-1]))
             if self.explain:
                 note_reasons(schedules.problem, schedule)
             rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
             statistics["rewrites"] += rewrites
-            chosen += [(read, schedule)] if rewrites else []
+            if rewrites:
+                chosen += [(read, schedule)]
         statistics["estimated peak"] += peaks[snapshot.blocks[0]]
         if self.explain:
             note_front(function, max(fronts, key=lambda front: front[0].bytes - front[-1].bytes))
@@ -85,7 +83,7 @@ class SplitPeak(Pass):
         if chosen:
             function.changed()
 
-    def _pick(self, front: list[Point]) -> Point:
+    def _pick(self, front: list[FrontPoint]) -> FrontPoint:
         if not self.target:
             return min(front, key=partial(_price, self.core))
         return next((point for point in front if point.bytes <= self.target), front[-1])

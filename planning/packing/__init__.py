@@ -1,1 +1,4 @@
-"""Sizes and lifetimes to offsets."""
+"""Sizes and lifetimes to offsets.
+
+Start at `model.py`, and then `solver.py`.
+"""

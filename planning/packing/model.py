@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+
+from ...base.profile import profile
 
 
 class Piece(NamedTuple):
@@ -63,17 +65,11 @@ class PackingError(Exception):
 
 def peak(buffers: Sequence[Buffer]) -> tuple[int, int]:
     """The most bytes that are live at once, and the first time at which they are."""
-    changes: dict[int, int] = defaultdict(int)
-    for buffer in buffers:
-        for lower, upper, start, stop in buffer.pieces:
-            changes[lower] += stop - start
-            changes[upper] -= stop - start
-    live, best = 0, (0, 0)
-    for time in sorted(changes):
-        live += changes[time]
-        if live > best[0]:
-            best = live, time
-    return best
+    pieces = [piece for buffer in buffers for piece in buffer.pieces]
+    times = sorted({piece.lower for piece in pieces})  # Nothing grows in between.
+    spans = ((bisect_left(times, p.lower), bisect_left(times, p.upper), p.stop - p.start) for p in pieces)
+    live = profile(spans, range(len(times)))
+    return (most, times[live.index(most)]) if (most := max(live, default=0)) else (0, 0)
 
 
 def live_at(buffers: Sequence[Buffer], time: int) -> list[int]:

@@ -9,7 +9,7 @@ on one that is not placed yet. Three rules cut the tree, and none changes the an
 - INDEPENDENCE: solve stretches of time that no unplaced buffer joins apart, and never retry a solved one.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -27,7 +27,7 @@ _NOISE = 0.3  # Of the keys' logarithm, once each strategy has been tried: it sw
 _ROOMY = 64  # A section with one part in this many of the capacity to spare counts as having one more option.
 
 
-class _Problem(NamedTuple):
+class _Problem(NamedTuple):  # numba reads the names of these types from its cache, also from a stale one: keep them.
     """Those of section or buffer i are `members[members_at[i] : members_at[i + 1]]`, and so on."""
 
     size: np.ndarray
@@ -56,7 +56,7 @@ class _State(NamedTuple):
     best: np.ndarray
 
 
-_INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False}  # Counting references to arrays would double the time.
+_INLINED: dict = {"forceinline": True, "_nrt": False}  # Counting references to arrays would double the time.
 _step = njit(cache=True, **_INLINED)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...base.profile import profile
 from .model import Buffer
 
 
@@ -31,16 +32,11 @@ class Sections:
         self.duration = np.bincount(self.owner, upper - lower, len(buffers))
         self.width = np.bincount(self.owner, self.upper - self.lower, len(buffers))
 
-    def total(self, weights: np.ndarray) -> np.ndarray:
-        """For each section, the sum over the pieces that cover it."""
-        changes = np.zeros(self.count + 1, np.int64)
-        np.add.at(changes, self.lower, weights)
-        np.add.at(changes, self.upper, -weights)
-        return np.cumsum(changes)[:-1]
-
     @cached_property
     def load(self) -> np.ndarray:
-        return self.total(self.stop - self.start)
+        """The bytes in each section."""
+        spans = zip(self.lower.tolist(), self.upper.tolist(), (self.stop - self.start).tolist())
+        return np.array(profile(spans, range(self.count)), np.int64)
 
     def highest(self, values: np.ndarray) -> np.ndarray:
         """For each buffer, the largest of the values of the sections from its first to its last."""

@@ -6,12 +6,14 @@ Budgets count steps, never time, so the answer depends on the problem alone.
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from .greedy import by_size_class, first_fit, orders
 from .model import Buffer, PackingError, Solution, height_of, live_at, peak, validate
 from .sections import Sections
 from .skyline import packings
 
+EffortLevel = Literal["low", "default", "high"]
 EFFORTS = {"low": 0, "default": 1, "high": 20}  # Factors of work: none, seconds, and minutes.
 MAX_TOTAL = 1 << 60
 """The most that all sizes, alignments and pins may add up to."""
@@ -63,11 +65,12 @@ def _heuristics(best: _Best, problem: Sections, effort: int) -> None:
     searchable = effort and problem.pairs <= _SEARCH_PAIRS and (best.goal == best.bound or best.capacity is not None)
     scale = max(effort, _LEAST_SKYLINE) * max(1, len(buffers) / _SKYLINE_BUFFERS)
     budget = 0 if searchable and rounds else _SKYLINE_WORK * scale
-    for offsets, work in packings(problem, best.goal) if not pinned and problem.count and budget else ():
-        best.offer(offsets.tolist())
-        budget -= work
-        if best.done or budget <= 0:
-            return
+    if not pinned and problem.count and budget:
+        for offsets, work in packings(problem, best.goal):
+            best.offer(offsets.tolist())
+            budget -= work
+            if best.done or budget <= 0:
+                return
 
 
 def _search(best: _Best, problem: Sections, effort: int) -> None:

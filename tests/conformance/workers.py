@@ -8,7 +8,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
-from bufplan.dialect.errors import collecting
+from bufplan.base.errors import collecting
 
 from .verdicts import Row, first_line
 

@@ -4,13 +4,14 @@ import argparse
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from ...analysis.plan.summary import Temporaries
-from ...dialect.errors import BufplanError, collecting
+from ...analysis.explain.summary import Temporaries
+from ...base.errors import BufplanError, collecting
 from ...dialect.handles import Operation
 from ...pipelines.trials import trial, unplanned_costs
-from ...runtime.target import Target
-from ...runtime.threads import Threads
+from ...runtime.llvm.target import Target
+from ...runtime.llvm.threads import Threads
 from .._common import Parser, command, progress, read_input, write_outputs
 from .._options import (
     add_planning_options,
@@ -20,7 +21,7 @@ from .._options import (
     planning_options,
     read_source,
 )
-from .advice import Adviser, plan_with
+from .advice import Adviser
 from .data import Report, as_csv, as_data
 from .findings import Findings, Request, examine, is_planned, prepared
 from .page import as_html
@@ -66,10 +67,10 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Cal
     """It plans as `bufplan-run` does; or, given a target, as `bufplan-compile` does."""
     target, is_stored = Target.choose(options.target, options.cpu, options.features), is_planned(source)
     uses_heap = not (options.target or options.cpu or options.features or options.io_in_arena)
-    settings = f"{planning_options(options)} {target.planning_options} workers={Threads(options.threads).count}"
-    settings += f" heap={uses_heap} share-arena={bool(options.entry)}"
+    workers, share_arena = Threads(options.threads).count, bool(options.entry)
+    plan = replace(target.adapted(planning_options(options)), workers=workers, heap=uses_heap, share_arena=share_arena)
     is_ours = options.pipeline is None and not is_stored
-    pipeline = plan_with(settings) if is_ours else options.pipeline or ""
+    pipeline = plan if is_ours else options.pipeline or ""
     request = Request(pipeline, arguments_of(options), options.entry, target.pointer_width, dict(options.at))
 
     show("optimizing")
@@ -85,8 +86,8 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Cal
     if is_read and not options.no_advice:
         adviser.try_any_shape(pipeline)
         if is_ours:
-            adviser.try_options(settings)
-            adviser.try_front(settings)
+            adviser.try_options(plan)
+            adviser.try_front(plan)
     return Report(name, temporaries, found.plan, found.calls, unplanned, adviser.advice)
 
 

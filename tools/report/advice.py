@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ...analysis.plan.dimensions import Dimension
-from ...analysis.program import Function, Program
+from ...analysis.explain.dimensions import Dimension
+from ...analysis.flow.program import Function, Program
+from ...base.errors import BufplanError, collecting
 from ...dialect.bindings import argument_attribute, mark_arguments, signature_of
-from ...dialect.errors import BufplanError, collecting
 from ...dialect.handles import Operation
 from ...dialect.plan import MAX_SHAPE, MAX_VALUE
-from ...passes.rewrite.donation import is_marked
+from ...passes.rewrite.bufferize.donation import is_marked
 from ...pipelines.arguments import Arguments
+from ...pipelines.manager import Steps
 from ...pipelines.named import Plan
-from ...pipelines.syntax import instantiate
 from .findings import Call, Findings, Request, examine, prepared
 
 _DIGITS = 3  # Of a slowdown. Of schedules that take the same time to these, only the smallest is worth telling.
@@ -32,7 +32,7 @@ class Gain:
 
 
 @dataclass
-class Point:
+class Tradeoff:
     memory_limit: int
     slowdown: float
     """As the scheduler estimates it, against no bands."""
@@ -51,13 +51,9 @@ class AnyShape:
 @dataclass
 class Advice:
     gains: list[Gain] = field(default_factory=list)
-    front: list[Point] = field(default_factory=list)
+    front: list[Tradeoff] = field(default_factory=list)
     """Fastest first. The last is the least that was reached."""
     any_shape: AnyShape | None = None
-
-
-def plan_with(options: str) -> str:
-    return f"bufplan-plan{{{options}}}"
 
 
 class Adviser:
@@ -78,7 +74,7 @@ class Adviser:
         except BufplanError:
             return []
 
-    def try_any_shape(self, pipeline: str) -> None:
+    def try_any_shape(self, pipeline: Steps) -> None:
         """If the arena is static only because of shapes or bounds."""
         entries = [entry for entry in self._entries if not self._calls[entry.name].is_dynamic]
         arguments = self._request.arguments
@@ -93,17 +89,15 @@ class Adviser:
             if call.is_dynamic and not self._calls[call.function].is_dynamic:
                 self.advice[call.function].any_shape = AnyShape(call.formula, call.dimensions, call.cost.arena)
 
-    def try_front(self, options: str) -> None:
-        plan = instantiate("bufplan-plan", Plan, options)
-        assert isinstance(plan, Plan)
+    def try_front(self, plan: Plan) -> None:
         if plan.split and any(
             len(call.front) > 1 and not call.is_dynamic or plan.memory_limit for call in self._calls.values()
         ):
-            for call in self._try("the least memory", replace(self._request, pipeline=plan._smallest())):
+            for call in self._try("the least memory", replace(self._request, pipeline=plan.smallest())):
                 self.advice[call.function].front = [] if call.is_dynamic else _front(call)
 
-    def try_options(self, options: str) -> None:
-        for option, request in self._alternatives(options):
+    def try_options(self, plan: Plan) -> None:
+        for option, request in self._alternatives(plan):
             for call in self._try(option, request):
                 old = self._calls[call.function]
                 saved, makes_static = old.cost.total - call.cost.total, old.is_dynamic and not call.is_dynamic
@@ -112,7 +106,7 @@ class Adviser:
                     gain = Gain(option, call.cost.arena, call.cost.total, saved, makes_static)
                     self.advice[call.function].gains.append(gain)
 
-    def _alternatives(self, options: str) -> Iterator[tuple[str, Request]]:
+    def _alternatives(self, plan: Plan) -> Iterator[tuple[str, Request]]:
         request, arguments, calls = self._request, self._request.arguments, self._calls.values()
         has_results = any(call.cost.results for call in calls)
         if has_results and not arguments.donate:
@@ -126,7 +120,7 @@ class Adviser:
             bounded = replace(arguments, max_shapes={**bounds, **arguments.max_shapes})
             yield " ".join(words), replace(request, arguments=bounded)
         if any(call.cost.results or call.cost.arguments for call in calls):
-            yield "--io-in-arena", replace(request, pipeline=plan_with(f"{options} io-in-arena heap=false"))
+            yield "--io-in-arena", replace(request, pipeline=replace(plan, io_in_arena=True, heap=False))
 
 
 def _has_bounds(entry: Function) -> bool:
@@ -152,9 +146,9 @@ def _dynamic_shapes(call: Call) -> dict[int | str, list[int | None]]:
     return {position: [call.given[leaf] for leaf in axes if leaf[0] == position] for position in sorted(positions)}
 
 
-def _front(least: Call) -> list[Point]:
+def _front(least: Call) -> list[Tradeoff]:
     """A limit picks the fastest schedule whose estimate fits it."""
-    looser = [Point(int(size), slowdown) for size, slowdown in least.front[:-1] if size > least.cost.arena]
-    points = [*looser, Point(least.cost.arena, least.front[-1][1])] if looser else []
+    looser = [Tradeoff(int(size), slowdown) for size, slowdown in least.front[:-1] if size > least.cost.arena]
+    points = [*looser, Tradeoff(least.cost.arena, least.front[-1][1])] if looser else []
     smallest = {round(point.slowdown, _DIGITS): point for point in points}
     return [*smallest.values()]

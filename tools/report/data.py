@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass
 
-from ...analysis.plan.cost import Cost
-from ...analysis.plan.summary import PlanSummary, Temporaries
-from ...dialect.errors import BufplanError
+from ...analysis.explain.cost import Cost
+from ...analysis.explain.summary import PlanSummary, Temporaries
+from ...base.errors import BufplanError
 from ...planning.packing.model import Buffer
 from ...planning.packing.table import Table
 from .advice import Advice

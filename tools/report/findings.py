@@ -5,40 +5,39 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...analysis.leftover_tensors import refuse_leftover_tensors
-from ...analysis.origins import note_names
-from ...analysis.plan.checker import check_plan
-from ...analysis.plan.cost import Cost
-from ...analysis.plan.dimensions import Dimension, Dimensions
-from ...analysis.plan.formula import formula_of
-from ...analysis.plan.frames import Frame, Leaf, frames_from
-from ...analysis.plan.summary import PlanSummary
-from ...analysis.program import Program
+from ...analysis.check.checker import check_plan
+from ...analysis.explain.cost import Cost
+from ...analysis.explain.dimensions import Dimension, Dimensions
+from ...analysis.explain.formula import formula_of
+from ...analysis.explain.frames import Frame, Leaf, frames_from
+from ...analysis.explain.origins import note_names
+from ...analysis.explain.summary import PlanSummary
+from ...analysis.flow.leftover_tensors import refuse_leftover_tensors
+from ...analysis.flow.program import Program
+from ...analysis.sizes.symbolic import sizes_of
+from ...base.errors import collecting
 from ...dialect.bindings import attribute, collect, is_private
-from ...dialect.errors import collecting
 from ...dialect.handles import Operation
 from ...dialect.plan import ARENA, FRONT, SLOT, Arena
 from ...pipelines.arguments import Arguments
-from ...pipelines.manager import run_pipeline
+from ...pipelines.manager import Defaults, Steps, run_pipeline
 from ...pipelines.trials import trial
-from ...runtime.signature import before_planning, prepare_entries
+from ...runtime.entries import before_planning, prepare_entries
 
-_EXPLAINING = dict.fromkeys(("split-peak", "fit-memory"), "explain")
-
-Shapes = Mapping[str, Mapping[Leaf, int]]
+SizesByEntry = Mapping[str, Mapping[Leaf, int]]
 """By entry."""
 
 
 @dataclass(frozen=True)
 class Request:
-    pipeline: str
+    pipeline: Steps
     arguments: Arguments
     entries: Sequence[str]
     """Without any, all public functions."""
     pointer_width: int
     at: Mapping[str, int]
     """Values of dimensions, by name."""
-    shapes: Shapes = field(default_factory=dict)
+    shapes: SizesByEntry = field(default_factory=dict)
     """For the others."""
 
 
@@ -76,14 +75,14 @@ def prepared(source: Operation, request: Request) -> Operation:
         prepare_entries(root, request.entries, request.arguments, request.pointer_width)
     else:
         request.arguments.apply(root)
-        run_pipeline(root, "" if is_planned(root) else f"lower-tosa,{before_planning(request.pointer_width)}")
+        run_pipeline(root, "" if is_planned(root) else ["lower-tosa", before_planning(request.pointer_width)])
     return root
 
 
 def examine(root: Operation, request: Request) -> Findings:
     """`root` is `prepared`, and is left as it is."""
     dimensions, planned = _dimensions(root, request), root.clone(False).operation
-    run_pipeline(planned, request.pipeline, _EXPLAINING)
+    run_pipeline(planned, request.pipeline, Defaults(explain=True))
     refuse_leftover_tensors(planned)
     check_plan(program := Program(planned))
     frames, calls = dict[str, Frame](), []
@@ -97,7 +96,7 @@ def examine(root: Operation, request: Request) -> Findings:
 
 def _dimensions(root: Operation, request: Request) -> dict[str, Dimensions]:
     """They are read before the plan, where the assertions that tie them together still come first."""
-    is_dynamic = any(function.sizes.dynamic_values for function in Program(root).functions)
+    is_dynamic = any(sizes_of(function).dynamic_values for function in Program(root).functions)
     with collecting(), trial(root, "inline-calls,resolve-sizes" * (is_dynamic and not is_planned(root))) as (copy, _):
         entries = (function for function in copy.functions if not is_private(function.handle))
         return {f.name: Dimensions.of(f, request.at, request.shapes.get(f.name, {})) for f in entries}

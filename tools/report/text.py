@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from ...analysis.plan.dimensions import Dimension
-from ...analysis.plan.loops import Loop
-from ...analysis.plan.summary import ArenaSummary, LeftOut
-from ...dialect.units import describe_allocations
+from ...analysis.explain.dimensions import Dimension
+from ...analysis.explain.loops import LoopSummary
+from ...analysis.explain.summary import ArenaSummary, LeftOut
+from ...base.units import describe_allocations
 from .._costs import cost_lines
-from .advice import Advice, Gain, Point
+from .advice import Advice, Gain, Tradeoff
 from .data import Report
 from .findings import Call
 
@@ -53,7 +53,7 @@ def advice_lines(advice: Advice) -> Iterator[str]:
         yield f"a plan for any shape takes {_formula(other.formula)}: {_bytes(other.arena)} at {at}"
 
 
-def _spread(points: Sequence[Point]) -> list[Point]:
+def _spread(points: Sequence[Tradeoff]) -> list[Tradeoff]:
     """A few, with both ends."""
     count = min(len(points), _POINTS)
     return [points[i * (len(points) - 1) // max(count - 1, 1)] for i in range(count)]
@@ -81,7 +81,7 @@ def _first(items: Sequence[T]) -> tuple[Sequence[T], list[str]]:
     return items[:_LISTED], [f"    and {len(items) - _LISTED:,} smaller ones"] * (len(items) > _LISTED)
 
 
-def _arena_lines(arena: ArenaSummary, loops: list[Loop]) -> Iterator[str]:
+def _arena_lines(arena: ArenaSummary, loops: list[LoopSummary]) -> Iterator[str]:
     peak, count = arena.at_call, len(arena.buffers)
     yield f"\n@{arena.function}, memory space {arena.space}{_INSIDE.get(arena.kind, '')}"
     yield f"  {count} {'buffer' if count == 1 else 'buffers'} in an arena of {_bytes(peak.size)}"
@@ -93,7 +93,8 @@ def _arena_lines(arena: ArenaSummary, loops: list[Loop]) -> Iterator[str]:
     listed, rest = _first([arena.buffers[i] for i in peak.at_peak])
     for buffer in listed:
         yield f"    {buffer.call_size or 0:>13,}  {buffer.type}  {buffer.name}  {buffer.computed_at}"
-        yield from [f"{'':19}{buffer.why}"] if buffer.why else []
+        if buffer.why:
+            yield from [f"{'':19}{buffer.why}"]
     yield from rest
     for loop in loops:
         if (band := loop.band) and loop.span[0] <= peak.peak_time < loop.span[1]:

@@ -1,5 +1,5 @@
 // RUN: bufplan-opt %s --bufferize | FileCheck %s
-// RUN: %check_results bufplan-optimize
+// RUN: %check_results bufplan-optimize --our-bufferization
 !t = tensor<4xf32>
 
 // CHECK-LABEL: @argument_is_neither_written_nor_returned(%arg0: memref<4xf32>, %arg1: f32)

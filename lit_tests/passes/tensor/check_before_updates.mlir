@@ -1,6 +1,6 @@
 // RUN: bufplan-opt %s --donate-arguments --check-before-updates | FileCheck %s
 // RUN: bufplan-opt %s --donate-arguments -o %t
-// RUN: %python %S/../../check_results.py %t check-before-updates
+// RUN: %python %S/../../check_results.py %t check-before-updates --our-bufferization
 !t = tensor<8xf32>
 
 // CHECK-LABEL: @a_loop_and_a_later_check

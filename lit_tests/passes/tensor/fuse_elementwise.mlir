@@ -1,5 +1,5 @@
 // RUN: bufplan-opt %s --fuse-elementwise | FileCheck %s
-// RUN: %check_results fuse-elementwise
+// RUN: %check_results fuse-elementwise --our-bufferization
 !t = tensor<4x4xf32>
 
 // CHECK-LABEL: @chain

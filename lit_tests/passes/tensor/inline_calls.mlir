@@ -1,6 +1,6 @@
 // RUN: bufplan-opt %s --inline-calls | FileCheck %s --implicit-check-not=@square --implicit-check-not=@twice
 // RUN: bufplan-opt %s --inline-calls=most-ops=0 -o /dev/null 2>&1 | FileCheck %s --check-prefix=FULL
-// RUN: %check_results inline-calls
+// RUN: %check_results inline-calls --our-bufferization
 !t = tensor<4xf32>
 
 // FULL: remark: @square is not inlined: that would add {{[0-9]+}} ops

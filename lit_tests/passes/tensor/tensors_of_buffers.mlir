@@ -1,9 +1,9 @@
 // A tensor that stands for a buffer is read before that buffer changes, under each pass that moves ops on tensors.
 // RUN: bufplan-opt %s --fuse-elementwise | FileCheck %s
-// RUN: %check_results fuse-elementwise
-// RUN: %check_results reorder
-// RUN: %check_results 'split-peak{slack=3}'
-// RUN: %check_results bufplan-optimize
+// RUN: %check_results fuse-elementwise --our-bufferization
+// RUN: %check_results reorder --our-bufferization
+// RUN: %check_results 'split-peak{slack=3}' --our-bufferization
+// RUN: %check_results bufplan-optimize --our-bufferization
 !t = tensor<64x64xf32>
 !m = memref<64x64xf32>
 !row = tensor<64xf32>

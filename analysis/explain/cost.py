@@ -1,0 +1,92 @@
+"""All the memory that one call of a planned function needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ...dialect.bindings import collect, symbol_name
+from ...dialect.plan import ARENA, SLOT, Arena, arena_argument, has_io_in_arena
+from ...dialect.types import static_bytes
+from ..flow.ops import ValueId
+from ..flow.program import Function
+from .dry_run import heap_use
+from .frames import Frame, Leaf, frames_from
+
+
+@dataclass
+class Cost:
+    """In bytes. No byte is counted twice."""
+
+    arena: int
+    heap: int
+    """At its peak."""
+    stack: int
+    """Of `memref.alloca`. Only code generation tells the frames."""
+    results: int
+    """Those that lie neither in the arena nor in an argument."""
+    arguments: int
+    constants: int
+    globals: int
+    """Those that the program may write."""
+    allocations: int
+    """An arena is one."""
+    scratch_buffers: int
+    """How many temporaries lie in results, before those are written."""
+    io_in_arena: bool
+    doubt: str | None
+    """Why the heap of a real call may differ."""
+
+    @property
+    def peak(self) -> int:
+        """Of the temporaries, as an allocator sees it."""
+        return self.arena + self.heap
+
+    @property
+    def total(self) -> int:
+        return self.peak + self.stack + self.results + self.arguments + self.constants + self.globals
+
+    @classmethod
+    def of(cls, entry: Function, given: Mapping[Leaf, int | None], pointer_width: int = 64) -> Cost:
+        frames, snapshot = frames_from(entry, given), entry.snapshot
+        heap, is_inside = heap_use(entry, given, pointer_width), has_io_in_arena(entry.handle)
+
+        def total(frame: Frame, buffers: Iterable[ValueId]) -> int:
+            return sum(frame.bytes(buffer, pointer_width) or 0 for buffer in buffers)
+
+        def allocas(frame: Frame) -> list[ValueId]:
+            return [op.results[0] for op in frame.function.snapshot.named("memref.alloca")]
+
+        passed = {value for i, value in enumerate(snapshot.arguments) if arena_argument(entry.handle, i)}
+        declared = [op for op in snapshot.named(ARENA) if entry.program.is_entry(entry)]
+        arenas = passed | {op.results[0] for op in declared if not Arena.read(op.handle).is_result}
+        arguments = [v for v in snapshot.arguments if snapshot.is_memref[v] and v not in passed and not is_inside]
+        constants, variables = _globals(entry, frames.values(), pointer_width)
+        return cls(
+            arena=total(frames[entry.name], arenas),
+            heap=heap.peak,
+            stack=sum(total(frame, allocas(frame)) for frame in frames.values()),
+            results=heap.results,
+            arguments=total(frames[entry.name], arguments),
+            constants=constants,
+            globals=variables,
+            allocations=heap.allocations + len(arenas),
+            scratch_buffers=_scratch_buffers(entry),
+            io_in_arena=is_inside,
+            doubt=heap.doubt,
+        )
+
+
+def _scratch_buffers(entry: Function) -> int:
+    snapshot = entry.snapshot
+    lenders = {op.results[0] for op in snapshot.named(ARENA) if Arena.read(op.handle).is_result}
+    return sum(op.operands[0] in lenders for op in snapshot.named(SLOT)) - len(lenders)
+
+
+def _globals(entry: Function, frames: Iterable[Frame], pointer_width: int) -> tuple[int, int]:
+    """The bytes of the constant ones that a call uses, and of the others."""
+    uses = (op for frame in frames for op in frame.function.snapshot.named("memref.get_global"))
+    names, sizes = {op.handle.attributes["name"].value for op in uses}, {True: 0, False: 0}
+    for op in (op for op in collect(entry.program.root, "memref.global") if symbol_name(op) in names):
+        sizes["constant" in op.attributes] += static_bytes(op.attributes["type"].value, pointer_width) or 0
+    return sizes[True], sizes[False]

@@ -1,1 +1,0 @@
-"""What reads or checks a plan."""

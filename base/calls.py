@@ -1,0 +1,6 @@
+"""What a call from Python may look like."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+Flattener = Callable[[Sequence[object], Mapping[str, object]], tuple[list[object], dict[str, object]]]
+"""From a call as a framework takes it, in any containers, to one of arrays and scalars. It may raise ValueError."""

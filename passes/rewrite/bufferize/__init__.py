@@ -1,0 +1,4 @@
+"""What comes before and after upstream's bufferization.
+
+Start at `one_shot.py`.
+"""

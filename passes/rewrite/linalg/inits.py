@@ -1,0 +1,32 @@
+"""Frees linalg ops on tensors of the inits that they do not read, which would stand in the way of fusion.
+
+    %y = linalg.exp ins(%x) outs(%old)
+
+becomes
+
+    %y = linalg.exp ins(%x) outs(tensor.empty())
+"""
+
+from ....analysis.flow.program import Function
+from ....analysis.sizes.reader import SizeExpressions
+from ....dialect.builder import Builder
+from ..shapes.size_emitter import SizeEmitter
+
+
+def detach_inits(function: Function) -> None:
+    """Gives an op that overwrites its whole init, unread, an empty one: it depends on the old one's shape alone."""
+    snapshot, sizes = function.snapshot, SizeExpressions(function, through_arithmetic=False)
+    # There an init may be the buffer in which the user expects the result.
+    has_buffers = bool(snapshot.named("bufferization.to_tensor"))
+    for op, structured in function.structured.items():
+        if op.results:
+            for position in range(structured.inputs, len(structured.maps)):
+                init = op.operands[position]
+                maker, type_ = snapshot.defining_op(init), snapshot.types[init]
+                if structured.reads(position) or not structured.spans(position) or (maker and maker.traits.blank):
+                    continue
+                if type_.encoding is None and (not has_buffers or init in op.operands[: structured.inputs]):
+                    b = Builder.before(op.handle)
+                    dynamic = [*map(SizeEmitter.inside(snapshot, b), sizes.dynamic_extents(init))]
+                    op.handle.operands[position] = b.value("tensor.empty", dynamic, type_)
+    function.changed()

@@ -1,0 +1,75 @@
+"""Splits a parallel loop of a linalg op on tensors in two. The inner one becomes the op's last loop.
+
+    %y = linalg.generic outs(%init : tensor<4x64xf32>)
+
+becomes
+
+    %split = linalg.generic outs(%expanded : tensor<4x8x8xf32>)
+    %y = tensor.collapse_shape %split [[0], [1, 2]]
+"""
+
+from collections.abc import Mapping
+
+from ....dialect.bindings import defining_op
+from ....dialect.builder import Builder
+from ....dialect.handles import Operation, Value
+from ....dialect.structured import Structured, pass_on_attributes
+
+SplitOperand = tuple[Value, list[int]]
+"""A tensor, and the loop of each of its dimensions."""
+
+
+def _counts(rank: int, dimension: int) -> list[int]:
+    return [2 if d == dimension else 1 for d in range(rank)]
+
+
+def _expanded(b: Builder, tensor: Value, dimension: int, inner: int) -> Value:
+    maker, shape = defining_op(tensor), list(tensor.type.shape)
+    shape[dimension : dimension + 1] = shape[dimension] // inner, inner
+    type_ = b.ir.RankedTensorType.get(shape, tensor.type.element_type)
+    if maker and maker.name == "tensor.empty":
+        return b.value("tensor.empty", list(maker.operands), type_)
+    return b.expand_shape(tensor, _counts(tensor.type.rank, dimension), type_, b.dynamic_sizes(tensor))
+
+
+def _may_split(op: Structured, loop: int) -> bool:
+    """Whether the loop is only ever the whole subscript of a static dimension."""
+    dimensions = (pair for map_, shape in zip(op.maps, op.shapes) for pair in zip(map_, shape))
+    return all(subscript.loop == loop and size > 0 for subscript, size in dimensions if loop in dict(subscript.terms))
+
+
+def _start(b: Builder, init: Value, dimension: int, inner: int) -> Value:
+    """A fill or a broadcast is split too, so that it stays next to the op that it starts."""
+    maker = defining_op(init)
+    op = Structured.of(maker) if maker and maker.name.startswith("linalg.") and len(maker.results) == 1 else None
+    if op and (op.is_fill or (op.is_copy and not op.spans(0))) and len(list(init.uses)) == 1:
+        loop = op.maps[-1][dimension].loop
+        if loop is not None and _may_split(op, loop):
+            return _split(Builder.before(op.op), op, loop, inner, {})
+    return _expanded(b, init, dimension, inner)
+
+
+def _split(b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand]) -> Value:
+    operands, rows = list(op.op.operands), [[*map(str, map_)] for map_ in op.maps]
+    for position, dimension in op.form.dimensions_of(loop):
+        if position not in given:
+            expand = _start if position == op.inputs and op.reads(position) else _expanded
+            operands[position] = expand(b, operands[position], dimension, inner)
+            rows[position].insert(dimension + 1, f"d{op.loops}")
+    for position, (tensor, loops) in given.items():
+        operands[position], rows[position] = tensor, [f"d{d}" for d in loops]
+    new, body, elements = b.generic(operands[:-1], operands[-1:], rows, [f"d{d}" for d in range(op.loops + 1)])
+    mapping = dict(zip(op.arguments, elements))
+    for step in op.body:
+        body.clone(step, mapping)
+    pass_on_attributes(op.op, new)
+    return new.result
+
+
+def split_loop(op: Operation, loop: int, inner: int, given: Mapping[int, SplitOperand]) -> Value:
+    """What replaces the one result. The `given` operands are already split; the others have the loop as a subscript."""
+    structured, b = Structured.of(op), Builder.before(op)
+    assert structured is not None
+    dimension = [subscript.loop for subscript in structured.maps[-1]].index(loop)
+    split = _split(b, structured, loop, inner, given)
+    return b.cast_tensor(b.collapse_shape(split, _counts(op.result.type.rank, dimension)), op.result.type)

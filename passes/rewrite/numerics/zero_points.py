@@ -1,0 +1,48 @@
+"""Folds the zero point of a TOSA convolution's input into its bias.
+
+    tosa.conv2d(%x, %w, %bias) with the zero point z
+
+becomes
+
+    tosa.conv2d(pad(%x, z), %w, %bias - z * sum(%w)) with none
+
+The sum of `(x - z) * w` is that of `x * w`, less `z` times the sum of the weights, which is known. That holds at the
+borders too once they are padded with `z`.
+"""
+
+import numpy as np
+
+from ....dialect.builder import Builder
+from ....dialect.constants import array_of, constant_tensor
+from ....dialect.handles import Operation, Value
+
+CONVOLUTIONS = {"tosa.conv2d": (1, 2, 3), "tosa.conv3d": (1, 2, 3, 4), "tosa.depthwise_conv2d": (0, 1)}
+"""Each with the axes of its weights that it sums over."""
+_INPUT, _WEIGHTS, _BIAS, _INPUT_ZERO, _WEIGHT_ZERO = range(5)
+
+
+def _padded(b: Builder, source: Value, pads: list[int], number: int) -> Value:
+    """`pads` has those before and after each dimension between the batch and the channels."""
+    low, high, element = [0, *pads[::2], 0], [0, *pads[1::2], 0], source.type.element_type
+    shape = [size if size < 0 else size + before + after for size, before, after in zip(source.type.shape, low, high)]
+    filler, lists = b.constant(number, element), {"static_low": low, "static_high": high}
+    pad = b.op("tensor.pad", [source], [b.ir.RankedTensorType.get(shape, element)], lists, [1, 0, 0], regions=1)
+    b.inside(b.block(pad, [b.index] * len(shape))).op("tensor.yield", [filler])
+    return pad.result
+
+
+def fold_zero_point(op: Operation) -> bool:
+    """False unless the weights, the bias and both zero points are constants."""
+    weights, bias, input_zero, weight_zero = (array_of(op.operands[i]) for i in range(_WEIGHTS, _WEIGHT_ZERO + 1))
+    if weights is None or bias is None or input_zero is None or weight_zero is None:
+        return False
+    if not input_zero.any() or bias.dtype != np.int32 or not op.operands[_INPUT].type.has_rank:
+        return False
+    b, pads = Builder.before(op), list(op.attributes["pad"])
+    if any(pads):
+        op.operands[_INPUT] = _padded(b, op.operands[_INPUT], pads, input_zero.item())
+        op.attributes["pad"] = b.attr([0] * len(pads))
+    sums = (weights.astype(np.int64) - weight_zero.item()).sum(CONVOLUTIONS[op.name]).ravel()
+    op.operands[_BIAS] = constant_tensor(b, (bias - input_zero.item() * sums).astype(np.int32))
+    op.operands[_INPUT_ZERO] = constant_tensor(b, np.zeros_like(input_zero))
+    return True

@@ -1,0 +1,83 @@
+"""Writes sizes and reshapes in their plainest form, whichever arithmetic a framework has wrapped them in.
+
+    %y = tensor.reshape %x(%shape) : tensor<?x4x6xf32> to tensor<?x3x8xf32>
+
+becomes
+
+    %y = tensor.expand_shape (tensor.collapse_shape %x [[0], [1, 2]]) [[0], [1, 2]]
+"""
+
+from itertools import accumulate, pairwise
+from operator import mul
+
+from ....analysis.flow.ops import Op, ValueId
+from ....analysis.flow.program import Function
+from ....analysis.sizes.symbolic import first_checked, sizes_of
+from ....base.polynomial import Size
+from ....dialect.builder import Builder, replace_op
+from ....dialect.handles import Value
+from .size_emitter import PolynomialEmitter
+
+
+def _sees_the_entry(op: Op) -> bool:
+    """The region of an op that we do not know may be isolated."""
+    parent = op.block.parent
+    return parent is None or (not parent.side_effects and _sees_the_entry(parent))
+
+
+def share_sizes(function: Function) -> None:
+    """Each size of a tensor that the arguments decide is computed once, on entry."""
+    snapshot, sizes, start = function.snapshot, sizes_of(function), first_checked(function.snapshot)
+    emit = PolynomialEmitter(function, Builder.before(start.handle))
+
+    def shared(value: ValueId) -> Value | None:
+        maker = snapshot.defining_op(value)
+        is_computed = maker and maker.name != "arith.constant" and snapshot.types[value] == emit.builder.index
+        size = sizes.number(value) if is_computed else None
+        return emit.value(size) if size is not None and sizes.algebra.known_at_entry(size) else None
+
+    for op in snapshot.ops[start.point :]:
+        if not op.name.startswith(("tensor.", "bufferization.alloc_tensor")) or not _sees_the_entry(op):
+            continue
+        if op.traits.measures and (new := shared(op.results[0])) is not None:
+            op.handle.result.replace_all_uses_with(new)
+        for position, value in enumerate(op.operands[: len(op.handle.operands)]):
+            if (new := shared(value)) is not None:
+                op.handle.operands[position] = new
+    function.changed()
+
+
+def _groups(old: tuple[Size, ...], new: tuple[Size, ...]) -> tuple[list[int], list[int]]:
+    """For each shape, how many dimensions each group takes. A group has as many elements in the one as in the other."""
+    ends, theirs = [(0, 0)], list(accumulate(new[:-1], mul))
+    for stop, product in enumerate(accumulate(old[:-1], mul), 1):
+        if product in theirs[ends[-1][1] :]:
+            ends.append((stop, theirs.index(product, ends[-1][1]) + 1))
+    groups = list(pairwise([*ends, (len(old), len(new))]))
+    return [stop[0] - start[0] for start, stop in groups], [stop[1] - start[1] for start, stop in groups]
+
+
+def _regrouped(function: Function, op: Op) -> Value | None:
+    sizes, (source, _), result = sizes_of(function), op.operands, op.results[0]
+    old, new = sizes.shape(source), sizes.shape(result)
+    is_plain = old and new and all(function.snapshot.types[value].encoding is None for value in (source, result))
+    if not is_plain or (count := sizes.count(source)) != sizes.count(result) or count == 0:
+        return None
+    if any(not isinstance(size, int) and not sizes.algebra.known_at_entry(size) for size in new):
+        return None
+    b, (joined, counts) = Builder.before(op.handle), _groups(old, new)
+    shape, dynamic = b.static_and_dynamic([*map(PolynomialEmitter(function, b), new)])
+    expanded = b.ir.RankedTensorType.get(shape, op.handle.result.type.element_type)
+    collapsed = b.collapse_shape(op.handle.operands[0], joined)
+    collapsed = b.cast_tensor(collapsed, b.collapsed_type(expanded, counts))
+    return b.cast_tensor(b.expand_shape(collapsed, counts, expanded, dynamic), op.handle.result.type)
+
+
+def regroup_reshapes(function: Function) -> None:
+    """A `tensor.reshape` becomes a collapse and an expansion, which tell what each dimension is made of."""
+    reshapes = function.snapshot.named("tensor.reshape")
+    found = [(op, value) for op in reshapes if (value := _regrouped(function, op)) is not None]
+    for op, value in reversed(found):
+        replace_op(op.handle, [value])
+    if found:
+        function.changed()

@@ -1,1 +1,0 @@
-"""When each op runs."""

@@ -1,0 +1,4 @@
+"""Compiles ahead of time, to an object and a header.
+
+Start at `compiler.py`.
+"""

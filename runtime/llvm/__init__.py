@@ -1,0 +1,4 @@
+"""Memref IR to machine code, for any target.
+
+Start at `codegen.py`.
+"""
