@@ -21,22 +21,17 @@ from bufplan.planning.packing.model import Buffer, height_of, validate
 from bufplan.runtime import jit
 
 
-def calls(text, pipeline="bufplan-optimize"):
+def calls(text):
     profile = cProfile.Profile()
-    profile.runcall(transform, text, pipeline)
+    profile.runcall(transform, text, "bufplan-optimize")
     return pstats.Stats(profile).total_calls
 
 
 @pytest.mark.parametrize("shape", ["freed_at_the_end", "memref_users", "nesting", "recurrence", "backward_pass"])
-def test_six_times_the_ops_take_at_most_seven_times_the_calls(shape):
+def test_six_times_the_ops_take_at_most_seven_times_the_calls(shape, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_EFFORT", 0)  # That fixed cost would hide what grows.
     transform(SHAPES[shape](50), "bufplan-optimize")
     assert calls(SHAPES[shape](600)) <= 7 * calls(SHAPES[shape](100))
-
-
-def test_so_do_the_passes_on_tensors_whose_calls_the_search_would_hide():
-    backward_pass, pipeline = SHAPES["backward_pass"], "bufplan-optimize{split=false}"
-    transform(backward_pass(50), pipeline)
-    assert calls(backward_pass(600), pipeline) <= 7 * calls(backward_pass(100), pipeline)
 
 
 @pytest.mark.parametrize("shape", ["updates", "freed_updates"])

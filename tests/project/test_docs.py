@@ -76,7 +76,9 @@ def test_adding_a_pass(tmp_path):
     for path, code in steps:
         (tmp_path / "bufplan" / path).write_text(textwrap.dedent(code))
     with open(tmp_path / "bufplan" / "lit_tests" / "lit.cfg.py", "a") as config:
-        print(f"config.environment['PYTHONPATH'] = {str(tmp_path)!r}", file=config)
+        print(
+            f"config.environment['PYTHONPATH'] = {str(tmp_path)!r} + os.pathsep + {str(ROOT / 'tests')!r}", file=config
+        )
     done = subprocess.run([BIN / "lit", "-v", tmp_path / "bufplan" / steps[1][0]], capture_output=True, text=True)
     assert done.returncode == 0 and "Passed: 1" in done.stdout, done.stdout
 
