@@ -72,9 +72,9 @@ def _common_loops(reduction: Kernel, edge: Kernel, pivot: int) -> list[Loop]:
             return []
         loops.insert(0, a._replace(size=size, strides=b.strides + a.strides))
         if a.size != size:
-            own += [_outer_part(a, size)]
+            own.append(_outer_part(a, size))
         if b.size != size:
-            other += [_outer_part(b, size)]
+            other.append(_outer_part(b, size))
     unmoved = (0,) * len(edge.elements)
     loops += (loop._replace(strides=unmoved + loop.strides) for loop in reduction.loops if not loop.parallel)
     return [] if own or other else loops

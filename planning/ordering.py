@@ -20,7 +20,7 @@ class DependenceGraph:
     touches: Sequence[Collection[int]]
     sizes: Mapping[int, int]
     lazy: Collection[int]
-    """DependenceGraph that free nothing, and so run only when another one needs them."""
+    """Steps that free nothing, and so run only when another one needs them."""
 
     def cost(self, order: Sequence[int]) -> tuple[int, int]:
         """The peak, and the sum over time, of the live bytes."""

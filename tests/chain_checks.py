@@ -15,6 +15,13 @@ from bufplan.planning.machine import Machine
 from bufplan.runtime import jit
 
 
+def assert_same_bits(mains, calls):
+    for inputs in calls:
+        outputs = [main(*inputs) for main in mains]
+        for a, b in zip(*(results if isinstance(results, tuple) else [results] for results in outputs), strict=True):
+            np.testing.assert_array_equal(a, b)
+
+
 def check_chain(seed):
     """With the costs of a microcontroller, and whatever they come to: that gives the most bands and moves."""
     text, calls = chains.generate(seed)
@@ -22,10 +29,7 @@ def check_chain(seed):
     pipeline = "bufplan-optimize{io-in-arena core=scalar vector-bits=32 alignment=4}"
     with without_llvm_optimization():
         mains = jit(text, pipeline=pipeline, strict_fp=True, max_shapes=bounds), jit(text, pipeline=STOCK)
-    for inputs in calls:
-        outputs = [main(*inputs) for main in mains]
-        for a, b in zip(*(results if isinstance(results, tuple) else [results] for results in outputs), strict=True):
-            np.testing.assert_array_equal(a, b)
+    assert_same_bits(mains, calls)
 
 
 def any_schedule(rng):
@@ -56,8 +60,5 @@ def check_any_schedule(seed):
         banded = transform(text, pipeline)
     with without_llvm_optimization():
         mains = jit(banded, pipeline="bufplan-optimize{split=false}", strict_fp=True), jit(text, pipeline=STOCK)
-    for inputs in calls:
-        outputs = [main(*inputs) for main in mains]
-        for a, b in zip(*(results if isinstance(results, tuple) else [results] for results in outputs)):
-            np.testing.assert_array_equal(a, b)
+    assert_same_bits(mains, calls)
     return "scf.for" in banded

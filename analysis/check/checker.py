@@ -314,7 +314,7 @@ class _Checker:
         for point, found in self.accesses.items():
             for name, _ in found:
                 if (op := self.snapshot.ops[point]).name != "func.return":
-                    users[name] += [op]
+                    users[name].append(op)
         for name in users.keys() & self.slots_of.keys():
             family, landed = self._victims(name)
             older = (self.names[bit] for bit in bits(family) if self._outlives(self.names[bit], name))

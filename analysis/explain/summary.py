@@ -162,7 +162,7 @@ def _arena(frame: Frame, base: ValueId, slots: list[Op], bands: list[LoopSummary
             pieces = [Held(a, b, 0) for a, b in (*intervals, *((a, b - 1) for a, b in shared.live))]
             shared.live = occupied(points_to_of(function), value, Userange(pieces).intervals)
             if shared is buffer:
-                placed += [(value, buffer)]
+                placed.append((value, buffer))
     buffers = [buffer for _, buffer in placed]
     static = Peak.of(static_bytes(snapshot.types[base]), [Buffer.live(b.size or 0, *b.live) for b in buffers])
     at_call = static

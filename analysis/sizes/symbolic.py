@@ -109,7 +109,7 @@ class SymbolicSizes:
                 if maker and maker.semantics is not UNKNOWN and all(len(region) <= 1 for region in maker.regions):
                     for extent, given in zip(expressions.extents(target), expressions.extents(source)):
                         if extent.name == "value" and extent.detail[0] == target:
-                            carried[extent] += [given]
+                            carried[extent].append(given)
         return {extent: sources for extent, sources in carried.items() if sources}
 
     @property

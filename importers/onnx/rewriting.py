@@ -11,7 +11,6 @@ from onnx import helper, numpy_helper
 
 NameOrConstant = str | np.ndarray | np.generic
 """The name of a value, or a constant."""
-_ByName = ChainMap
 
 
 class Refusal(Exception):
@@ -23,7 +22,9 @@ class Refusal(Exception):
 class Site:
     """A node that may be replaced. Calling it adds a node, and gives the name of that one's first result."""
 
-    def __init__(self, node: onnx.NodeProto, opset: int, types: _ByName, makers: _ByName, names: Iterator[str]) -> None:
+    def __init__(
+        self, node: onnx.NodeProto, opset: int, types: ChainMap, makers: ChainMap, names: Iterator[str]
+    ) -> None:
         self.node, self.opset, self.added = node, opset, list[onnx.NodeProto]()
         self.declared = list[onnx.ValueInfoProto]()
         """The types of new values that inference would not find."""

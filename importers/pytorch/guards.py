@@ -96,9 +96,9 @@ def _declared(program: torch.export.ExportedProgram, sizes: Sequence[tuple[str, 
             yield f"{name} == " + "".join(spelled.get(word, word) for word in re.split(r"(\w+)", str(expr)))
         if (limits := program.range_constraints.get(expr)) is not None:
             if limits.lower > _TRACED_FROM:
-                yield from [f"{name} >= {limits.lower}"]
+                yield f"{name} >= {limits.lower}"
             if float(limits.upper) < math.inf:
-                yield from [f"{name} <= {limits.upper}"]
+                yield f"{name} <= {limits.upper}"
 
 
 def assert_guards(program: torch.export.ExportedProgram, function: Operation) -> None:

@@ -74,7 +74,7 @@ class SplitPeak(Pass, ForMachine):
             rewrites = sum(bool(placed.band or placed.is_late or placed.node.is_new) for placed in schedule)
             statistics["rewrites"] += rewrites
             if rewrites:
-                chosen += [(read, schedule)]
+                chosen.append((read, schedule))
         statistics["estimated peak"] += peaks[snapshot.blocks[0]]
         if self.explain:
             note_front(function, max(fronts, key=lambda front: front[0].bytes - front[-1].bytes))

@@ -11,7 +11,7 @@ from ...base.polynomial import at_most, usual
 from .nodes import Graph, Node, Operand, Task, Tensor
 from .windows import Cut, CutTask, cuts_of, in_part, need_of
 
-_MOSTLY = 0.75  # Of the rows. Below this own, the other pieces are worth writing straight into the concatenation.
+_MOSTLY = 0.75  # Of the rows. Below this share, the other pieces are worth writing straight into the concatenation.
 
 
 def read_through_joins(graph: Graph) -> Graph:

@@ -94,7 +94,7 @@ def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
     for position, size in enumerate(interface.result_bytes):
         results.append(interface.signature.aliases.get(position, len(buffers)))
         if position not in interface.signature.aliases:
-            buffers += [BufferInfo(BufferKind.TEMP, size or 0)]
+            buffers.append(BufferInfo(BufferKind.TEMP, size or 0))
     buffers.append(BufferInfo(BufferKind.TEMP, interface.arena_bytes or 0))
     for kind, types in ((BufferKind.CONSTANT, constants), (BufferKind.ON_STACK, stack)):
         buffers += [BufferInfo(kind, static_bytes(type_, width) or 0) for type_ in types]

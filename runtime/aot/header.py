@@ -119,7 +119,7 @@ def _donations(entry: Entry) -> str:
     for argument, result in entry.interface.signature.donations.items():
         lines.append(f"#define {upper}_ARG{argument}_DONATED 1")
         if result is not None:
-            lines += [f"#define {upper}_RESULT{result}_IN_ARG {argument}"]
+            lines.append(f"#define {upper}_RESULT{result}_IN_ARG {argument}")
     return _template("donations.h.in", NAME=upper, macros="\n".join(lines)) if lines else ""
 
 

@@ -186,8 +186,13 @@ class Target:
 
     def adapted(self, plan: Plan) -> Plan:
         """The same options, for this machine."""
-        sizes = replace(plan, vector_bits=self.vector_bits, pointer_width=self.pointer_width, alignment=self.alignment)
-        return replace(sizes, core=self.core)
+        return replace(
+            plan,
+            vector_bits=self.vector_bits,
+            core=self.core,
+            pointer_width=self.pointer_width,
+            alignment=self.alignment,
+        )
 
     @cached_property
     def vector_bits(self) -> int:

@@ -4,16 +4,13 @@ import numpy as np
 import pytest
 from stock import STOCK
 from support import assert_close, transform
+from weighted import tensor
 
 from bufplan.runtime import jit
 
 
 def numbers(*shape):
     return np.random.default_rng(sum(shape)).uniform(-1, 1, shape).astype(np.float32)
-
-
-def tensor(shape):
-    return f"tensor<{'x'.join(map(str, shape))}xf32>"
 
 
 def program(x, w, y, body, is_resource=False):

@@ -94,7 +94,7 @@ def _arena_lines(arena: ArenaSummary, loops: list[LoopSummary]) -> Iterator[str]
     for buffer in listed:
         yield f"    {buffer.call_size or 0:>13,}  {buffer.type}  {buffer.name}  {buffer.computed_at}"
         if buffer.why:
-            yield from [f"{'':19}{buffer.why}"]
+            yield f"{'':19}{buffer.why}"
     yield from rest
     for loop in loops:
         if (band := loop.band) and loop.span[0] <= peak.peak_time < loop.span[1]:

@@ -8,7 +8,7 @@ becomes
     scf.for %trip { first(%rows_of_x, %window); second(%window, %rows_of_y) }
 
 Each stage has a *window*: a buffer for the rows that it makes in a trip, after those that it kept from the last one.
-Between trips the kept rows have a buffer of their own, so that the windows of different stages can own bytes.
+Between trips the kept rows have a buffer of their own, so that the windows of different stages can share bytes.
 
 A task whose rows are known gets a tile of static shape for each run of trips. Each other has one tile, which each trip
 clamps to the rows that there are.
@@ -74,7 +74,7 @@ class BandWriter:
         return tasks.buffer((self._periods(stage), rows * stage.cut.row), stage.tensor.element)
 
     def _trip(self, b: Builder, trip: Size) -> None:
-        """Tasks wait in `pending` until a buffer must be made or saved, so that they can own their conditions."""
+        """Tasks wait in `pending` until a buffer must be made or saved, so that they can share their conditions."""
         tasks, pending = TaskWriter(self._outside.scope, b), list[_StageTask]()
         for stage in self._stages:
             home = stage.host or stage
