@@ -20,9 +20,15 @@ Index: TypeAlias = "int | Value"
 LoopBody: TypeAlias = "Callable[[Builder, Value, list[Value]], Sequence[Value] | None]"
 """It takes the index and the carried values of an `scf.for`, and returns their next values."""
 
+Row = Sequence[object]
+"""The subscripts of an operand. An int is the index of that loop, and anything else prints as an affine expression."""
 PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
 SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
+
+
+def _spelled(row: Row) -> list[str]:
+    return [f"d{subscript}" if isinstance(subscript, int) else str(subscript) for subscript in row]
 
 
 class Builder:
@@ -214,21 +220,22 @@ class Builder:
     def block(self, op: Operation, types: Sequence[Type]) -> BlockHandle:
         return self.ir.Block.create_at_start(op.regions[0], list(types), [self.location] * len(types))
 
-    def indexing_maps(self, subscripts: list[list[str]], loops: list[str]) -> Attribute:
-        maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(row)})>" for row in subscripts)
-        return self.ir.Attribute.parse(f"[{maps}]")
+    def indexing_maps(self, rows: Sequence[Row], loops: int) -> Attribute:
+        indices, results = ", ".join(_spelled(range(loops))), (", ".join(_spelled(row)) for row in rows)
+        return self.ir.Attribute.parse(f"[{', '.join(f'affine_map<({indices}) -> ({row})>' for row in results)}]")
 
     def generic(
-        self, inputs: Sequence[Value], inits: Sequence[Value], subscripts: list[list[str]], loops: list[str]
+        self, inputs: Sequence[Value], inits: Sequence[Value], rows: Sequence[Row], loops: int
     ) -> tuple[Operation, Builder, list[Value]]:
         """A `linalg.generic`, a builder for its body, and the body's arguments.
 
-        `subscripts` has affine expressions for each operand. A loop is parallel if it is a subscript of each init.
+        There is a row for each operand. A loop is parallel if it is a subscript of each init.
         """
-        parallel = set(loops).intersection(*subscripts[len(inputs) :])
-        kinds = ", ".join(f"#linalg.iterator_type<{'parallel' if d in parallel else 'reduction'}>" for d in loops)
+        indices = _spelled(range(loops))
+        parallel = set(indices).intersection(*map(_spelled, rows[len(inputs) :]))
+        kinds = ", ".join(f"#linalg.iterator_type<{'parallel' if d in parallel else 'reduction'}>" for d in indices)
         parse, operands = self.ir.Attribute.parse, [*inputs, *inits]
-        attributes = {"indexing_maps": self.indexing_maps(subscripts, loops), "iterator_types": parse(f"[{kinds}]")}
+        attributes = {"indexing_maps": self.indexing_maps(rows, loops), "iterator_types": parse(f"[{kinds}]")}
         op = self.op(
             "linalg.generic", operands, [*filter(is_tensor, types_of(inits))], attributes, [len(inputs), len(inits)], 1
         )
@@ -240,6 +247,13 @@ class Builder:
         attributes = {"sym_name": name, "function_type": self.ir.FunctionType.get(list(inputs), list(results))}
         visibility = {"sym_visibility": "private"} if private else {}
         return self.op("func.func", attributes=attributes | visibility, regions=1)
+
+    def define(
+        self, name: str, inputs: Sequence[Type], results: Sequence[Type] = (), private: bool = True
+    ) -> tuple[Operation, Builder, list[Value]]:
+        """A `func.func`, a builder for its body, and its arguments."""
+        block = self.block(function := self.function(name, inputs, results, private), inputs)
+        return function, self.inside(block), list(block.arguments)
 
     def call(self, callee: str, operands: Sequence[Value] = (), results: Sequence[Type] = ()) -> Operation:
         return self.op("func.call", operands, results, {"callee": self.ir.FlatSymbolRefAttr.get(callee)})
@@ -293,12 +307,19 @@ class Builder:
         shape, dynamic = self.static_and_dynamic(sizes)
         return self.value("tensor.empty", dynamic, self.ir.RankedTensorType.get(shape, element))
 
-    def leading_part(self, tensor: Value, sizes: Sequence[Index]) -> Value:
+    def leading_part(self, tensor: Value, sizes: Sequence[Index], steps: Sequence[int] = ()) -> Value:
         """The slice of these sizes that starts at the first element."""
         shape, dynamic = self.static_and_dynamic(sizes)
         type_ = self.ir.RankedTensorType.get(shape, tensor.type.element_type)
-        lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, [1] * len(shape))))
+        lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, [*steps] or [1] * len(shape))))
         return self.op("tensor.extract_slice", [tensor, *dynamic], [type_], lists, [1, 0, len(dynamic), 0]).result
+
+    def pad(self, tensor: Value, low: list[int], high: Sequence[Index], filler: Value, type_: Type) -> Value:
+        static, dynamic = self.static_and_dynamic(high)
+        lists = {"static_low": low, "static_high": static}
+        op = self.op("tensor.pad", [tensor, *dynamic], [type_], lists, [1, 0, len(dynamic)], regions=1)
+        self.inside(self.block(op, [self.index] * len(low))).op("tensor.yield", [filler])
+        return op.result
 
     def _reassociation(self, counts: Sequence[int]) -> Attribute:
         array, ends = self.ir.ArrayAttr.get, accumulate(counts)
@@ -355,6 +376,18 @@ def slice_lists(op: Operation) -> list[list[Index]]:
     operands = iter(list(op.operands)[len(op.operands) - count :])
     dynamic = ir_of(op).ShapedType.get_dynamic_size()
     return [[next(operands) if n == dynamic else n for n in op.attributes[name]] for name in SLICE_LISTS]
+
+
+def uses_of(value: Value) -> list[tuple[Operation, int]]:
+    """Each user with the position of its operand, so that they can be changed."""
+    return [(use.owner.operation, use.operand_number) for use in value.uses]
+
+
+def wrap(value: Value, make: Callable[[Value], Value]) -> None:
+    """Gives the present users of a value what is made of it."""
+    uses, new = uses_of(value), make(value)
+    for user, position in uses:
+        user.operands[position] = new
 
 
 def replace_op(op: Operation, values: Iterable[Value]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..base.layout import Layout
 from ..base.polynomial import Size
 from .bindings import attribute, attributes_of, body_of, has_uses, ir_of, listed, ops_in
+from .builder import Builder, Index, Row
 from .handles import AffineExpr, Attribute, Operation, Value
 from .traits import traits_of
 from .types import shape_of
@@ -25,6 +26,10 @@ class Linear(NamedTuple):
     def loop(self) -> int | None:
         """The loop, if the subscript is just its index."""
         return self.terms[0][0] if self.constant == 0 and len(self.terms) == 1 and self.terms[0][1] == 1 else None
+
+    def at(self, b: Builder, indices: Sequence[Index] | Mapping[int, Index]) -> Value:
+        """Its value at these indices of the loops."""
+        return b.materialize(b.dot([indices[d] for d, _ in self.terms], [c for _, c in self.terms], self.constant))
 
     def __str__(self) -> str:
         """As an affine expression."""
@@ -209,15 +214,29 @@ class Structured:
     def reads(self, operand: int) -> bool:
         return has_uses(self.arguments[operand]) if operand < len(self.arguments) else operand < self.inputs
 
-    def needed_for(self, outputs: Collection[int]) -> tuple[set[int], list[Operation]]:
-        """The operands that a pure body reads, and the ops that it runs, to compute some of the op's outputs."""
-        wanted = {self.body[-1].operands[output - self.inputs] for output in outputs}
-        ops = []
+    def needed_for(
+        self, values: Iterable[Value], known: Container[Value] = (), with_assertions: bool = False
+    ) -> tuple[list[int], list[Operation]]:
+        """The operands that the body reads, and the ops that it runs, to compute some values from those `known`."""
+        wanted, ops = set(values), []
         for op in reversed(self.body[:-1]):
-            if not wanted.isdisjoint(op.results):
+            is_wanted = any(result in wanted and result not in known for result in op.results)
+            if is_wanted or (with_assertions and traits_of(op.name).asserts):
                 wanted.update(op.operands)
                 ops.append(op)
-        return {i for i, argument in enumerate(self.arguments) if argument in wanted}, ops[::-1]
+        return [i for i, argument in enumerate(self.arguments) if argument in wanted], ops[::-1]
+
+    def rebuilt(
+        self, b: Builder, operands: Sequence[Value], rows: Sequence[Row], loops: int, reads: Sequence[Operation] = ()
+    ) -> Operation:
+        """A `linalg.generic` with the same body. Its first operands take the place of these `reads` of the body."""
+        inputs = len(reads) + self.inputs
+        new, body, elements = b.generic(operands[:inputs], operands[inputs:], rows, loops)
+        mapping = dict(zip([*(read.result for read in reads), *self.arguments], elements))
+        for op in (op for op in self.body if op not in reads):
+            body.clone(op, mapping)
+        pass_on_attributes(self.op, new)
+        return new
 
     @property
     def sizes(self) -> tuple[int, ...]:

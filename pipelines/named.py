@@ -1,14 +1,12 @@
 """The named pipelines."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, cast
+from dataclasses import dataclass, fields, replace
+from typing import Literal
 
-from ..analysis.lifetimes.liveness import BY_MEMORY_SPACE
 from ..base.units import Bytes
-from ..dialect.plan import Ordering
 from ..passes._base import ForMachine, Pass, option, register_pass
 from ..passes.debug.explain_donations import ExplainDonations
-from ..passes.lower.emit_kernels import EmitKernels, VectorBits
+from ..passes.lower.emit_kernels import EmitKernels
 from ..passes.lower.emit_loops import EmitLoops
 from ..passes.lower.legalize_math import LegalizeMath
 from ..passes.lower.legalize_stack import LegalizeStack
@@ -30,7 +28,7 @@ from ..passes.memref.remove_unreachable import RemoveUnreachable
 from ..passes.memref.reorder import Reorder
 from ..passes.memref.split_buffers import SplitBuffers
 from ..passes.plan.lower_plan import LowerPlan
-from ..passes.plan.plan_memory import PlanMemory
+from ..passes.plan.plan_memory import Placing, PlanMemory
 from ..passes.plan.verify_plan import VerifyPlan
 from ..passes.tensor.bufferize import Bufferize
 from ..passes.tensor.check_before_updates import CheckBeforeUpdates
@@ -44,7 +42,7 @@ from ..passes.tensor.lower_tosa import LowerTosa
 from ..passes.tensor.pack_weights import PackWeights
 from ..passes.tensor.resolve_sizes import ResolveSizes
 from ..passes.tensor.simplify import Simplify
-from ..planning.packing.solver import EffortLevel
+from ..planning.machine import VectorBits
 from .budget import LEAST, FitMemory, split_peak
 from .manager import Pipeline, Steps
 
@@ -77,22 +75,16 @@ def on_memrefs(aligned: bool = True, keep_peak: bool = False) -> list[Pass]:
 
 @register_pass("bufplan-plan")
 @dataclass(frozen=True)
-class Plan(Pipeline, ForMachine):
+class Plan(Pipeline, Placing, ForMachine):
     """Tensors or memrefs to a checked plan: `bufplan-optimize` without its last step, `lower-plan`."""
 
     memory_limit: Bytes | None = option(None, "spend as little computation as possible to fit the arena in this size")
     split: bool = option(True, "split and recompute at the peak")
-    effort: EffortLevel = option("default", "how long to search for a tight packing")
-    alignment: int = option(64, "the least alignment of a slot, in bytes")
-    pointer_width: int = option(64, "bits in a pointer and an index on the target")
     verify: bool = option(True, "check the plan")
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
     heap: bool = option(True, "use no arena where it would lie idle beside buffers that must stay on the heap")
-    workers: int = option(0, "share parallel loops among this many, each with its own scratch; 0 leaves it on the heap")
-    ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
-    colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
 
     def expand(self) -> Steps:
         return self._around(None)
@@ -104,16 +96,8 @@ class Plan(Pipeline, ForMachine):
     def _around(self, target: Bytes | None) -> Steps:
         """`target` is for `split-peak`."""
         heap, machine = self.heap and self.memory_limit is None, (self.vector_bits, self.core)
-        plan = PlanMemory(
-            alignment=self.alignment,
-            pointer_width=self.pointer_width,
-            effort=self.effort,
-            borrow_results=True,
-            heap=heap,
-            workers=self.workers,
-            ordering=self.ordering,
-            colorer=self.colorer,
-        )
+        shared = {own.name: getattr(self, own.name) for own in fields(Placing)}
+        plan = PlanMemory(**shared, borrow_results=True, heap=heap)
         rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
         steps: list[Steps] = [LowerTosa()]
         if self.donate not in (None, "false"):
@@ -156,14 +140,13 @@ class Reuse(Pipeline, ForMachine):
 class ToLLVM(Pipeline, ForMachine):
     """Memref IR to the LLVM dialect."""
 
+    vector_bits: VectorBits = option(256, "the width of a vector register")
     kernels: bool = option(True, "use vector kernels where they apply, and not only scalar loops")
     strict_fp: bool = option(False, "round as the scalar loops would")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
 
     def to_parallel_loops(self, threads: int = 1) -> Steps:
-        kernels = (
-            EmitKernels(cast(VectorBits, self.vector_bits), self.core, self.strict_fp, threads) if self.kernels else ()
-        )
+        kernels = EmitKernels(self.vector_bits, self.core, self.strict_fp, threads) if self.kernels else ()
         loops = EmitLoops(trust_parallel=False), LegalizeViews(), "convert-linalg-to-loops"
         return ["convert-bufferization-to-memref,expand-realloc", LegalizeLayouts(), kernels, loops]
 

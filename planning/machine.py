@@ -97,3 +97,5 @@ _CORES: dict[Core, Machine] = {
     "dsp": replace(_MICROCONTROLLER, dot=Dot(lanes=4, load=3, product=2)),
     "helium": replace(_MICROCONTROLLER, accumulators=6, dot=Dot(lanes=16, load=1, product=1)),
 }
+
+VectorBits = Literal[32, 64, 128, 256, 512]

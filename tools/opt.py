@@ -9,7 +9,6 @@ import sys
 import typing
 from collections.abc import Iterator
 
-from ..analysis.check.checker import UNCHECKED
 from ..analysis.flow.leftover_tensors import describe_leftover, leftover_tensor_ops
 from ..base.errors import BufplanError, Diagnostic, collecting, place_of, report
 from ..dialect.bindings import children
@@ -176,10 +175,6 @@ def _outcome(text: bytes, name: str, pipeline: str, options: argparse.Namespace)
         return _attempt(text, name, pipeline, options)
     with collecting() as reported:
         output, errors = _attempt(text, name, pipeline, options)
-    if b"expected-remark" not in text:  # Tests written for the first release look for these with FileCheck.
-        for unchecked in [each for each in reported if each.message.startswith(UNCHECKED)]:
-            reported.remove(unchecked)
-            report(unchecked)
     return output, check_expectations(text, name, reported + errors, options.verify_diagnostics == "only-expected")
 
 

@@ -49,8 +49,6 @@ from .terms import Term
 
 _Facts = tuple[int, int, int]
 
-UNCHECKED = "this slot is unchecked"
-
 
 class _Pointers:
     """Where each value may have come from, ignoring the order of execution."""

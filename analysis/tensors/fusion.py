@@ -173,7 +173,8 @@ class Fusion:
         if len(outputs) == len(op.results) or not structured.is_pure:
             return list(operands[structured.inputs :]), list(filter(structured.reads, operands)), structured.body[:-1]
         while True:
-            read, body = structured.needed_for(outputs)
+            yielded = structured.body[-1].operands
+            read, body = structured.needed_for(yielded[output - structured.inputs] for output in outputs)
             if outputs.issuperset(carried := {o for o in read if o >= structured.inputs}):
                 return sorted(outputs), sorted(read), body
             outputs |= carried

@@ -48,9 +48,9 @@ def _wider_type(b: Builder, op: Structured) -> Type | None:
 
 
 def _converted(b: Builder, tensor: Value, name: str, element: Type) -> Value:
-    loops = [f"d{d}" for d in range(tensor.type.rank)]
-    init = b.empty([b.dim(tensor, d) for d in range(len(loops))], element)
-    op, body, (old, _) = b.generic([tensor], [init], [loops, loops], loops)
+    loops = range(tensor.type.rank)
+    init = b.empty([b.dim(tensor, d) for d in loops], element)
+    op, body, (old, _) = b.generic([tensor], [init], [loops, loops], len(loops))
     body.op("linalg.yield", [body.value(name, [old], element)])
     return op.result
 
@@ -67,8 +67,7 @@ def _widen(op: Structured, accumulation: Operation) -> None:
     b, (*inputs, init) = Builder.before(op.op), op.op.operands
     if (wide := _wider_type(b, op)) is None:
         return
-    subscripts, loops = [[*map(str, map_)] for map_ in op.maps], [f"d{d}" for d in range(op.loops)]
-    new, body, elements = b.generic(inputs, [_converted(b, init, "arith.extf", wide)], subscripts, loops)
+    new, body, elements = b.generic(inputs, [_converted(b, init, "arith.extf", wide)], op.maps, op.loops)
     mapping = dict(zip(op.arguments, elements))
     for inner in (inner for inner in op.body[:-1] if inner != accumulation):
         body.clone(inner, mapping)

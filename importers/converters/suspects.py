@@ -34,12 +34,11 @@ def _alone(op: Operation, function: Operation) -> bytes:
     ir, inputs = ir_of(op), dict[Value, None]()
     ops, module = dict.fromkeys(_with_its_settings(op, inputs)), ir.Module.create(op.location)
     outside = Builder(ir.InsertionPoint(module.body), op.location)
-    own = outside.function("main", types_of(inputs), types_of(op.results), private=False)
+    own, inside, arguments = outside.define("main", types_of(inputs), types_of(op.results), private=False)
     for name, value in attributes_of(function).items():
         if name.startswith("torch."):
             own.attributes[name] = value
-    block = outside.block(own, types_of(inputs))
-    inside, mapping = outside.inside(block), dict(zip(inputs, block.arguments))
+    mapping = dict(zip(inputs, arguments))
     for original in ops:
         inside.clone(original, mapping)
     inside.op("func.return", [mapping[result] for result in op.results])

@@ -11,7 +11,7 @@ becomes a convolution over the taps alone:
 
 from ...base.errors import Location
 from ...dialect.bindings import collect, defining_op, reassociation
-from ...dialect.builder import SLICE_LISTS, Builder
+from ...dialect.builder import Builder
 from ...dialect.handles import Operation, Value
 from ...dialect.structured import Linear, Structured
 
@@ -30,21 +30,14 @@ def _dilations(kernel: Value, convolution: Location) -> list[int] | None:
     return [step for step, group in zip(steps, reassociation(op)) for _ in group]
 
 
-def _taps(b: Builder, kernel: Value, steps: list[int]) -> Value:
-    shape = [(size - 1) // step + 1 for size, step in zip(kernel.type.shape, steps)]
-    type_ = b.ir.RankedTensorType.get(shape, kernel.type.element_type)
-    lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, steps)))
-    return b.op("tensor.extract_slice", [kernel], [type_], lists, [1, 0, 0, 0]).result
-
-
 def _skip_zeros(convolution: Structured, steps: list[int]) -> None:
     op, b = convolution.op, Builder.before(convolution.op)
     image, kernel, result = convolution.maps
     step_of = {subscript.loop: step for subscript, step in zip(kernel, steps)}
     spread = [Linear(s.constant, tuple((loop, c * step_of.get(loop, 1)) for loop, c in s.terms)) for s in image]
-    loops = [f"d{loop}" for loop in range(convolution.loops)]
-    op.attributes["indexing_maps"] = b.indexing_maps([[*map(str, row)] for row in (spread, kernel, result)], loops)
-    op.operands[1] = _taps(b, op.operands[1], steps)
+    op.attributes["indexing_maps"] = b.indexing_maps([spread, kernel, result], convolution.loops)
+    taps = [(size - 1) // step + 1 for size, step in zip(op.operands[1].type.shape, steps)]
+    op.operands[1] = b.leading_part(op.operands[1], taps, steps)
 
 
 def skip_zeros_of_dilated_kernels(root: Operation) -> None:

@@ -86,12 +86,11 @@ def elementwise(
     b: Builder, inputs: Sequence[Value], type_: Type, body: Callable[..., Scalar], along: Sequence[Sequence[int]] = ()
 ) -> Value:
     """`along` has the dimensions of the result that each input runs through. By default they are its last ones."""
-    loops = [f"d{d}" for d in range(type_.rank)]
     along = along or [range(type_.rank - value.type.rank, type_.rank) for value in inputs]
-    rows = [
-        [loops[d] if n == type_.shape[d] else "0" for d, n in zip(own, v.type.shape)] for own, v in zip(along, inputs)
-    ]
-    op, inside, elements = b.generic(inputs, [b.value("tensor.empty", [], type_)], [*rows, loops], loops)
+    rows = [[d if n == type_.shape[d] else "0" for d, n in zip(own, v.type.shape)] for own, v in zip(along, inputs)]
+    op, inside, elements = b.generic(
+        inputs, [b.value("tensor.empty", [], type_)], [*rows, range(type_.rank)], type_.rank
+    )
     result = body(*(Scalar(inside, element) for element in elements[:-1]))
     is_integer = isinstance(type_.element_type, b.ir.IntegerType)
     inside.op("linalg.yield", [(result.to(type_.element_type.width) if is_integer else result).value])
@@ -100,11 +99,11 @@ def elementwise(
 
 def reduction(b: Builder, tensor: Value, axes: Sequence[int], start: int, body: Callable[..., Scalar]) -> Value:
     """To 32 bits. The body takes an element and the total."""
-    loops, word = [f"d{d}" for d in range(tensor.type.rank)], b.integer(32)
-    kept = [d for d in range(len(loops)) if d not in axes]
+    rank, word = tensor.type.rank, b.integer(32)
+    kept = [d for d in range(rank) if d not in axes]
     type_ = b.ir.RankedTensorType.get([tensor.type.shape[d] for d in kept], word)
     first = Scalar(b, b.constant(start, word))
     init = elementwise(b, [], type_, lambda: first)
-    op, inside, elements = b.generic([tensor], [init], [loops, [loops[d] for d in kept]], loops)
+    op, inside, elements = b.generic([tensor], [init], [range(rank), kept], rank)
     inside.op("linalg.yield", [body(Scalar(inside, elements[0]).to(32), Scalar(inside, elements[1])).value])
     return op.result

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial, reduce
 from itertools import pairwise
-from typing import Literal, cast, get_args
+from typing import cast
 
 from ...analysis.aliases.overlap import Overlaps, base_of, structured_ops
 from ...analysis.flow.program import Function, Program
@@ -32,6 +32,7 @@ from ...kernels.sharing import Code, shared_code
 from ...kernels.sums import with_sum_in_registers
 from ...kernels.threads import on_threads
 from ...kernels.vector_memory import advance
+from ...planning.machine import VectorBits
 from .._base import ForMachine, Pass, option, register_pass
 from ..rewrite.linalg.sum_loops import contract_sums, expand_sums
 from ..rewrite.shapes.size_emitter import PolynomialEmitter
@@ -83,9 +84,6 @@ def _coalesce(b: Builder, kernel: Kernel, arguments: list[Value]) -> list[Value]
     return [*arguments[:count], *map(b.materialize, numbers), *arguments[count + len(symbols) :]]
 
 
-VectorBits = Literal[32, 64, 128, 256, 512]
-
-
 @register_pass("emit-kernels")
 @dataclass(frozen=True)
 class EmitKernels(Pass, ForMachine):
@@ -94,11 +92,6 @@ class EmitKernels(Pass, ForMachine):
     vector_bits: VectorBits = option(256, "the width of a vector register")
     strict_fp: bool = option(False, "round as the scalar loops would: no reassociation, FMA or approximations")
     threads: int = option(1, "divide the tiles of each large kernel among this many iterations of an `scf.parallel`")
-
-    def __post_init__(self) -> None:
-        if self.vector_bits not in get_args(VectorBits):  # A pipeline hands it on, and takes any number.
-            message = f"'{self.vector_bits}' is not one of {', '.join(map(str, get_args(VectorBits)))}"
-            raise BufplanError(f"option 'vector-bits' of 'emit-kernels': {message}")
 
     def run(self, program: Program) -> None:
         if program.root.name == "func.func":
@@ -164,18 +157,13 @@ class EmitKernels(Pass, ForMachine):
         return math.inf if schedule.block and (kernel.start or kernel.finish) else schedule.cycles + self.machine.call
 
     def _outline(self, outside: Builder, name: str, code: Code, types: list[Type]) -> None:
-        function = outside.function(name, types, [])
+        (function, inside, arguments), (kernel, schedule) = outside.define(name, types), code
         function.attributes["passthrough"] = outside.ir.ArrayAttr.get([outside.attr("noinline")])
-        block = outside.block(function, types)
-        inside = outside.inside(block)
-        (kernel, schedule), arguments = code, list(block.arguments)
         if kernel.suspects:
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
-            fast, passed = (
-                KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self.machine),
-                _coalesce(inside, kernel, arguments),
-            )
+            fast = KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self.machine)
+            passed = _coalesce(inside, kernel, arguments)
             inside.when(apart, lambda b: fast.emit(b, passed))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:

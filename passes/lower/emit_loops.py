@@ -16,7 +16,7 @@ from ...analysis.flow.program import Program
 from ...dialect.bindings import collect, ir_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Value
-from ...dialect.structured import Linear, Structured
+from ...dialect.structured import Structured
 from ...dialect.types import is_memref
 from ...kernels.loop_emitter import LoopEmitter, stride_keys
 from .._base import Pass, option, register_pass
@@ -48,11 +48,7 @@ def loop_order(op: Structured, hazards: Hazards) -> list[int]:
 def _emit_iteration(op: Structured, indices: list[Value]) -> None:
     b, operands = Builder.here(ir_of(op.op)), list(op.op.operands)
 
-    def index(subscript: Linear) -> Value:
-        counters, weights = [indices[d] for d, _ in subscript.terms], [c for _, c in subscript.terms]
-        return b.materialize(b.dot(counters, weights, subscript.constant))
-
-    places = [[*map(index, map_)] for map_ in op.maps]
+    places = [[subscript.at(b, indices) for subscript in map_] for map_ in op.maps]
     elements = {i: b.load(v, places[i]) if is_memref(v.type) else v for i, v in enumerate(operands) if op.reads(i)}
     mapping = {argument: elements[i] for i, argument in enumerate(op.arguments) if i in elements}
     copies = [b.clone(inner, mapping) for inner in op.body[:-1]]

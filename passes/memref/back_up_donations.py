@@ -71,10 +71,9 @@ class _Backups:
     def _restorer(self, backup: Type, view: Type) -> str:
         if view not in self._restorers:
             name = self._restorers[view] = self._function.program.fresh_name("restore")
-            outside = Builder.before(self._function.handle)
-            block = outside.block(outside.function(name, [backup, view], []), [backup, view])
-            outside.inside(block).op("memref.copy", block.arguments)
-            outside.inside(block).op("func.return")
+            _, inside, arguments = Builder.before(self._function.handle).define(name, [backup, view])
+            inside.op("memref.copy", arguments)
+            inside.op("func.return")
         return self._restorers[view]
 
     def add(self, b: Builder, view: Value) -> None:

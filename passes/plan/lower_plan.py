@@ -65,11 +65,9 @@ class _Barriers:
         buffer = builder.value("memref.view", [arena, *extent], byte_buffer_type(arena.type, None))
         if buffer.type not in self._names:
             name = self._names[buffer.type] = self._program.fresh_name("slot_base")
-            outside = Builder.before(function.handle)
-            barrier = outside.function(name, [buffer.type], [buffer.type])
-            barrier.attributes["no_inline"] = outside.ir.UnitAttr.get()
-            block = outside.block(barrier, [buffer.type])
-            outside.inside(block).op("func.return", block.arguments)
+            barrier, inside, given = Builder.before(function.handle).define(name, [buffer.type], [buffer.type])
+            barrier.attributes["no_inline"] = inside.ir.UnitAttr.get()
+            inside.op("func.return", given)
         return builder.call(self._names[buffer.type], [buffer], [buffer.type]).result
 
 
@@ -121,9 +119,8 @@ def _size_query(function: Function, arena: Arena) -> str:
         raise BufplanError("the size of this arena cannot be computed from the arguments", arena.op.location)
     outside, inputs = Builder.before(function.handle), signature_of(function.handle)[0]
     name = function.program.fresh_name(f"{function.name}_arena_bytes")
-    block = outside.block(outside.function(name, inputs, [outside.index], private=False), inputs)
-    inside = outside.inside(block)
-    inside.op("func.return", [SizeEmitter(inside, list(block.arguments))(size)])
+    _, inside, arguments = outside.define(name, inputs, [outside.index], private=False)
+    inside.op("func.return", [SizeEmitter(inside, arguments)(size)])
     return name
 
 

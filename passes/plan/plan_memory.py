@@ -130,14 +130,23 @@ def rewrite(problem: Demands, placements: list[Placement], with_colors: bool) ->
         replace_op(alloc, [slot])
 
 
-@register_pass("plan-memory")
 @dataclass(frozen=True)
-class PlanMemory(Pass):
-    """Turn temporary allocs into slots of one arena per memory space."""
+class Placing:
+    """The options that the pipelines hand on as they are."""
 
     alignment: int = option(64, "the least alignment of a slot, in bytes")
     pointer_width: int = option(64, "bits in a pointer and an index on the target")
     effort: EffortLevel = option("default", "how long to search for a tight packing")
+    workers: int = option(0, "share parallel loops among this many, each with its own scratch; 0 leaves it on the heap")
+    ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
+    colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
+
+
+@register_pass("plan-memory")
+@dataclass(frozen=True)
+class PlanMemory(Pass, Placing):
+    """Turn temporary allocs into slots of one arena per memory space."""
+
     capacity: dict[str, Bytes] = field(
         default_factory=dict, metadata={"help": "size limits, as in `1:64KiB,0:8MiB`; a bare size is for space 0"}
     )
@@ -146,9 +155,6 @@ class PlanMemory(Pass):
     borrow_results: bool = option(False, "use results as scratch before their first write")
     heap: bool = option(False, "use no arena where it would lie idle beside buffers that must stay on the heap")
     guard: int = option(0, "spare bytes after each slot, for `lower-plan{sanitize}`")
-    workers: int = option(0, "share parallel loops among this many, each with its own scratch; 0 leaves it on the heap")
-    ordering: Ordering = option("sequential", "under dependency order, independent ops may run at once")
-    colorer: str = option(BY_MEMORY_SPACE, "a registered colorer: buffers of different colours share no bytes")
 
     def __post_init__(self) -> None:
         if self.alignment < 1 or self.alignment & (self.alignment - 1):

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from ...analysis.check.checker import UNCHECKED, check_plan
+from ...analysis.check.checker import check_plan
 from ...analysis.flow.program import Program
 from ...base.errors import remark
 from ...dialect.plan import Ordering
@@ -19,4 +19,4 @@ class VerifyPlan(Pass):
         for op, reason in check_plan(program, self.ordering):
             program.statistics["slots unchecked"] += 1
             if self.remarks:
-                remark(f"{UNCHECKED}: {reason}", op.location)
+                remark(f"this slot is unchecked: {reason}", op.location)

@@ -18,7 +18,7 @@ from ...analysis.tensors.tensor_graph import TensorGraph
 from ...base.layout import Layout
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import array_of, constant_tensor
-from ...dialect.structured import Structured, pass_on_attributes
+from ...dialect.structured import Structured
 from ...planning.graph.cost import Costs
 from ...planning.graph.nodes import Node, Operand
 from .._base import ForMachine, Pass, register_pass
@@ -55,14 +55,8 @@ def _lay_out(op: Structured, position: int, order: _LoopOrder) -> None:
     assert weights is not None
     moved = np.moveaxis(weights, [loops.index(loop) for loop in order], range(len(order)))
     operands[position] = constant_tensor(b, moved.reshape(moved.shape[: len(order)]))
-    rows = [[*map(str, map_)] for map_ in op.maps]
-    rows[position] = [f"d{loop}" for loop in order]
-    new, body, elements = b.generic(operands[:-1], operands[-1:], rows, [f"d{loop}" for loop in range(op.loops)])
-    mapping = dict(zip(op.arguments, elements))
-    for inner in op.body:
-        body.clone(inner, mapping)
-    pass_on_attributes(op.op, new)
-    replace_op(op.op, new.results)
+    rows = [order if i == position else map_ for i, map_ in enumerate(op.maps)]
+    replace_op(op.op, op.rebuilt(b, operands, rows, op.loops).results)
 
 
 @register_pass("lay-out-weights")

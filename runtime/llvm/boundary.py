@@ -18,9 +18,8 @@ class Boundary:
         outside = Builder.before(beside)
         self.pointer = outside.ir.Type.parse("!llvm.ptr")
         self.word = outside.integer(pointer_width)
-        block = outside.block(outside.function(name, [self.pointer] * count, [], private=False), [self.pointer] * count)
-        self.arguments = list(block.arguments)
-        self.b = Builder.before(outside.inside(block).op("func.return"))
+        _, inside, self.arguments = outside.define(name, [self.pointer] * count, private=False)
+        self.b = Builder.before(inside.op("func.return"))
 
     def lowered(self, type_: Type) -> Type:
         """The LLVM type that a value becomes."""

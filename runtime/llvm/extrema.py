@@ -9,7 +9,7 @@ from ...dialect.bindings import collect
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Value
 from ...dialect.types import element_of, with_element
-from .lanes import lanes
+from .ops import lanes
 
 _GREATER, _LESS, _UNORDERED = 2, 4, 14
 """Predicates of `llvm.fcmp`."""

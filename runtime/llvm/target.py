@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from ...base.errors import BufplanError
 from ...pipelines.named import Plan
-from ...planning.machine import Core
+from ...planning.machine import Core, VectorBits
 from ..host.buffer_info import ALIGNMENT
 
 _WIDE_VECTOR = """
@@ -195,8 +195,8 @@ class Target:
         )
 
     @cached_property
-    def vector_bits(self) -> int:
+    def vector_bits(self) -> VectorBits:
         """The width of the registers that LLVM uses for a wide vector here."""
         assembly = self._assembly(_WIDE_VECTOR)
-        widths = ((r"%zmm", 512), (r"%ymm", 256), (r"%xmm|\.4s|vmul\.f32\sq", 128))
-        return next((bits for pattern, bits in widths if re.search(pattern, assembly)), 32)
+        signs: dict[VectorBits, str] = {512: "%zmm", 256: "%ymm", 128: r"%xmm|\.4s|vmul\.f32\sq"}
+        return next((bits for bits, pattern in signs.items() if re.search(pattern, assembly)), 32)

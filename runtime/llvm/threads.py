@@ -22,6 +22,7 @@ from ...dialect.handles import Operation, Type, Value
 from ...passes._base import run_upstream
 from ...passes.rewrite.arena.workers import share_among
 from ...planning.machine import Machine
+from .ops import call_of, declare
 
 SPREAD = "bufplan.spread"
 _ON_THE_HEAP = ("memref.alloc", "memref.dealloc", "func.call_indirect")
@@ -101,9 +102,8 @@ def _outline(function: Function, loop: Operation) -> str:
     constants = {value: op for value in outer if (op := defining_op(value)) and op.name == "arith.constant"}
     passed = [value for value in outer if value not in constants]
     worker, outside = body_of(loop).arguments[0], Builder.before(function.handle, loop.location)
-    types = types_of([*passed, worker])
-    block = outside.block(outside.function(name, types, []), types)
-    inside, mapping = outside.inside(block), dict(zip([*passed, worker], block.arguments))
+    _, inside, arguments = outside.define(name, types_of([*passed, worker]))
+    mapping = dict(zip([*passed, worker], arguments))
     for op in (*constants.values(), *ops_in(body_of(loop))[:-1]):
         inside.clone(op, mapping)
     inside.op("func.return")
@@ -131,25 +131,10 @@ class Parts:
             return
         start = Builder.at_start(self._root)
         pointer = start.ir.Type.parse("!llvm.ptr")
-        _function(start, SPREAD, [pointer, pointer, start.integer(32), pointer], "external")
+        declare(start, SPREAD, [pointer, pointer, start.integer(32), pointer])
         for call in collect(self._root, "llvm.call"):
             if (callee := attribute(call, "callee")) is not None and callee.value in self.names:
                 _spread(call, callee.value, pointer)
-
-
-def _function(b: Builder, name: str, inputs: list[Type], linkage: str) -> Operation:
-    type_ = b.ir.Type.parse(f"!llvm.func<void ({', '.join(map(str, inputs))})>")
-    attributes = {
-        "sym_name": name,
-        "function_type": type_,
-        "linkage": b.ir.Attribute.parse(f"#llvm.linkage<{linkage}>"),
-    }
-    return b.op("llvm.func", attributes=attributes, regions=1)
-
-
-def _call(b: Builder, name: str, operands: list[Value]) -> None:
-    attributes = {"callee": b.ir.FlatSymbolRefAttr.get(name), "op_bundle_sizes": b.ir.DenseI32ArrayAttr.get([])}
-    b.op("llvm.call", operands, [], attributes, [len(operands), 0])
 
 
 def _resized(b: Builder, number: Value, type_: Type) -> Value:
@@ -165,24 +150,21 @@ def _spread(call: Operation, name: str, pointer: Type) -> None:
     record, word = b.ir.Type.parse(f"!llvm.struct<({', '.join(map(str, types_of(passed)))})>"), b.integer(32)
 
     outside, types = Builder.before(caller), [pointer, word, pointer]
-    block = outside.block(_function(outside, f"{name}.unpacked", types, "internal"), types)
+    block = outside.block(declare(outside, f"{name}.unpacked", types, linkage="internal"), types)
     inside, (context, part, own_status) = outside.inside(block), block.arguments
     loaded = inside.value("llvm.load", [context], record)
     values = [inside.value("llvm.extractvalue", [loaded], value.type, position=[i]) for i, value in enumerate(passed)]
-    _call(inside, name, [*values, _resized(inside, part, count.type), *[own_status] * len(status)])
+    call_of(inside, name, [*values, _resized(inside, part, count.type), *[own_status] * len(status)])
     inside.op("llvm.return")
 
     entry = Builder.at_start(caller)
     one = entry.value("llvm.mlir.constant", [], word, value=b.ir.IntegerAttr.get(word, 1))
-    context, packed = (
-        entry.value("llvm.alloca", [one], pointer, elem_type=record),
-        b.value("llvm.mlir.poison", [], record),
-    )
+    context = entry.value("llvm.alloca", [one], pointer, elem_type=record)
+    packed = b.value("llvm.mlir.poison", [], record)
     for position, value in enumerate(passed):
         packed = b.value("llvm.insertvalue", [packed, value], record, position=[position])
     b.op("llvm.store", [packed, context])
     unpacked = b.value("llvm.mlir.addressof", [], pointer, global_name=b.ir.FlatSymbolRefAttr.get(f"{name}.unpacked"))
-    _call(
-        b, SPREAD, [unpacked, context, _resized(b, count, word), *(status or [b.value("llvm.mlir.zero", [], pointer)])]
-    )
+    status = status or [b.value("llvm.mlir.zero", [], pointer)]
+    call_of(b, SPREAD, [unpacked, context, _resized(b, count, word), *status])
     call.erase()

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ...dialect.bindings import collect
-from ...dialect.builder import Builder, replace_op
+from ...dialect.builder import Builder, replace_op, wrap
 from ...dialect.handles import Operation, Value
 from ...dialect.types import element_of
-from .lanes import lane_number, lanes
+from .ops import call_of, declare, lane_number, lanes
 
 _EXACT = ("llvm.fadd", "llvm.fsub", "llvm.fmul", "llvm.fdiv", "llvm.intr.sqrt")
 _REDUCTIONS = ("llvm.intr.vector.reduce.fadd", "llvm.intr.vector.reduce.fmul")
@@ -22,10 +22,8 @@ class _Rounder:
         name, type_ = f"bufplan.x87.{name}", operands[0].type
         if name not in self._declared:
             self._declared.add(name)
-            signature = b.ir.Type.parse(f"!llvm.func<{type_} ({', '.join([str(type_)] * len(operands))})>")
-            self._top.op("llvm.func", attributes={"sym_name": name, "function_type": signature}, regions=1)
-        attributes = {"callee": b.ir.FlatSymbolRefAttr.get(name), "op_bundle_sizes": b.ir.DenseI32ArrayAttr.get([])}
-        return b.op("llvm.call", operands, [type_], attributes, [len(operands), 0]).result
+            declare(self._top, name, [type_] * len(operands), type_)
+        return call_of(b, name, operands, [type_]).result
 
     def _scalar(self, b: Builder, name: str, operands: Sequence[Value]) -> Value:
         """An op of `_EXACT`, or "round"."""
@@ -52,10 +50,7 @@ class _Rounder:
                 total = self._scalar(b, f"llvm.{op.name.rpartition('.')[2]}", [total, scalar])
             replace_op(op, [total])
         else:
-            uses = [(use.owner, use.operand_number) for use in op.result.uses]
-            rounded = self._lanewise(Builder.after(op), "round", [op.result])
-            for user, position in uses:
-                user.operands[position] = rounded
+            wrap(op.result, lambda result: self._lanewise(Builder.after(op), "round", [result]))
 
 
 def round_each_result(root: Operation) -> None:

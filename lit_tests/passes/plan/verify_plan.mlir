@@ -1,4 +1,4 @@
-// RUN: bufplan-opt %s --verify-plan --split-input-file --verify-diagnostics 2>&1 | FileCheck %s
+// RUN: bufplan-opt %s --verify-plan --split-input-file --verify-diagnostics
 !buf = memref<16xf32>
 func.func @a_partial_write_does_not_repair(%x: f32, %i: index) -> f32 {
   %arena = "bufplan.arena"() {alignment = 64, pointer_width = 64, version = 1} : () -> memref<128xi8>
@@ -128,7 +128,7 @@ func.func @passes_too_little(%n: index) {
 
 // -----
 // They meet on one call in a million, which no sample is.
-// CHECK: verify_plan.mlir:[[@LINE+10]]:8: remark: this slot is unchecked: we can neither prove nor refute that 'memref.load'
+// expected-remark @+10 {{this slot is unchecked: we can neither prove nor refute that 'memref.load'}}
 func.func @rarely_meet(%n: index, %x: f32, %i: index) -> f32 {
   %c0 = arith.constant 0 : index
   %c64 = arith.constant 64 : index
@@ -146,8 +146,7 @@ func.func @rarely_meet(%n: index, %x: f32, %i: index) -> f32 {
 }
 
 // -----
-// CHECK: remark: this slot is unchecked: {{.*}}outside its arena
-// CHECK-NOT: remark
+// expected-remark-re @+6 {{this slot is unchecked: {{.*}}outside its arena}}
 func.func @from_data(%table: memref<index>) {
   %c64 = arith.constant 64 : index
   %n = memref.load %table[] : memref<index>

@@ -13,7 +13,7 @@ from ....analysis.flow.program import Function
 from ....base.accesses import CAPTURE, FREE, WRITE
 from ....base.errors import BufplanError
 from ....dialect.bindings import mark_arguments
-from ....dialect.builder import Builder
+from ....dialect.builder import Builder, uses_of
 from ....dialect.handles import Attribute
 from ....dialect.plan import ARENA, DONATED, IN_ARENA, KEEP, MOVE, SLOT, Slot, donations
 from ....dialect.types import is_identity
@@ -55,7 +55,7 @@ def take_into_arena(function: Function) -> None:
     outside, inside = {}, {}
     for position, value in arguments.items():
         argument = snapshot.values[value]
-        uses = [(use.owner, use.operand_number) for use in argument.uses]
+        uses = uses_of(argument)
         buffer = first.alloc(argument.type, first.dynamic_sizes(argument))
         outside[position], inside[position] = flat_view(first, argument), flat_view(first, buffer)
         for user, number in uses:

@@ -102,10 +102,8 @@ class TaskWriter:
                 stop = b.binary("minsi", stop, self.number(first + rows.length))
                 first = self.name(b.binary("maxsi", self.number(first), 0), 0)
             left = b.binary("maxsi", b.binary("subi", stop, self.number(first)), 0)
-            self._clamped[rows] = (
-                first,
-                self.name(b.binary("minsi", left, self.number(rows.length)), usual(rows.length)),
-            )
+            count = b.binary("minsi", left, self.number(rows.length))
+            self._clamped[rows] = first, self.name(count, usual(rows.length))
         return self._clamped[rows]
 
     def trips_for(self, ends: Iterable[tuple[Size, Size]]) -> Index:
@@ -130,8 +128,8 @@ class TaskWriter:
         ops = body.op.body if body.op else []
         loops = {op: op.attributes["dim"].value for op in ops if op.name == "linalg.index"}
         starts = {op: self.number(self._start(task, loop)) for op, loop in loops.items()}
-        subscripts = [[str(Linear(0, terms)) for terms in o.subscripts] for o in (*task.inputs, task.output)]
-        _, inner, elements = b.generic(views[:-1], views[-1:], subscripts, [f"d{d}" for d in range(len(task.sizes))])
+        subscripts = [[Linear(0, terms) for terms in o.subscripts] for o in (*task.inputs, task.output)]
+        _, inner, elements = b.generic(views[:-1], views[-1:], subscripts, len(task.sizes))
         if body.op is None:
             inner.op("linalg.yield", [self.scope.function.snapshot.values[cast(int, body.scalar)]])
             return

@@ -14,7 +14,7 @@ from ....analysis.flow.program import Function
 from ....analysis.flow.snapshot import Snapshot
 from ....analysis.lifetimes.storage import Access, Storage, View, made_at
 from ....analysis.sizes.symbolic import sizes_of
-from ....dialect.builder import Builder
+from ....dialect.builder import Builder, uses_of
 from ....dialect.handles import Value
 from ....dialect.traits import traits_of
 from ..erasing import keep_alignment
@@ -93,6 +93,6 @@ def _replace_views(function: Function, block: Block, home: Storage, first: Op) -
 
 
 def _redirect(old: Value, new: Value, views_too: bool) -> None:
-    for user, operand in [(use.owner.operation, use.operand_number) for use in old.uses]:
+    for user, operand in uses_of(old):
         if views_too or not traits_of(user.name).view:
             user.operands[operand] = new

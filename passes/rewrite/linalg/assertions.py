@@ -14,22 +14,10 @@ from ....analysis.flow.program import Function
 from ....analysis.sizes.symbolic import sizes_of
 from ....base.polynomial import Size
 from ....dialect.builder import Builder, Index
-from ....dialect.handles import Operation, Value
 from ....dialect.structured import Structured
 from ....dialect.traits import traits_of
 from ....dialect.types import is_tensor
 from ..shapes.size_emitter import PolynomialEmitter
-
-
-def _checks(op: Structured) -> tuple[list[int], list[Operation]]:
-    """The operands that the assertions depend on, and the ops of the body that they need, themselves included."""
-    wanted: set[Value] = set()
-    needed = []
-    for inner in reversed(op.body):
-        if traits_of(inner.name).asserts or not wanted.isdisjoint(inner.results):
-            wanted.update(inner.operands)
-            needed.append(inner)
-    return [i for i, argument in enumerate(op.arguments) if argument in wanted], needed[::-1]
 
 
 def _emit_checks(b: Builder, op: Structured, loops: list[tuple[int, Index]], indices: dict[int, Index]) -> None:
@@ -38,14 +26,11 @@ def _emit_checks(b: Builder, op: Structured, loops: list[tuple[int, Index]], ind
         (loop, trips), *rest = loops
         b.loop(0, trips, 1, lambda inner, i, _: _emit_checks(inner, op, rest, indices | {loop: i}))
         return
-    operands, body = _checks(op)
+    operands, body = op.needed_for((), with_assertions=True)
     mapping = {op.arguments[i]: op.op.operands[i] for i in operands}
     for i in (i for i in operands if is_tensor(op.op.operands[i].type)):
-        tensor = op.op.operands[i]
-        at = (b.dot((indices[d] for d, _ in s.terms), (c for _, c in s.terms), s.constant) for s in op.maps[i])
-        mapping[op.arguments[i]] = b.value(
-            "tensor.extract", [tensor, *map(b.materialize, at)], tensor.type.element_type
-        )
+        tensor, at = op.op.operands[i], [subscript.at(b, indices) for subscript in op.maps[i]]
+        mapping[op.arguments[i]] = b.value("tensor.extract", [tensor, *at], tensor.type.element_type)
     for inner in body:
         if inner.name == "linalg.index":
             mapping[inner.result] = b.materialize(indices[inner.attributes["dim"].value])
@@ -55,7 +40,7 @@ def _emit_checks(b: Builder, op: Structured, loops: list[tuple[int, Index]], ind
 
 def _checked_loops(op: Structured, trips: tuple[Size, ...]) -> list[int] | None:
     """Those on which the assertions depend. None if that is the whole op, whose inputs they would then keep whole."""
-    operands, body = _checks(op)
+    operands, body = op.needed_for((), with_assertions=True)
     if 0 in trips or any(i >= op.inputs for i in operands):
         return None
     loops = {loop for i in operands for subscript in op.maps[i] for loop, _ in subscript.terms}
@@ -67,10 +52,8 @@ def hoist_assertions(function: Function) -> None:
     """A body that `body_asserts` has no regions and no other effects, so parts of it may run twice."""
     asserting = [(op, found) for op, found in function.structured.items() if op.body_asserts and op.results]
     for op, structured in asserting:
-        trips, emit = (
-            sizes_of(function).trips(op.operands, structured),
-            PolynomialEmitter(function, Builder.before(op.handle)),
-        )
+        trips = sizes_of(function).trips(op.operands, structured)
+        emit = PolynomialEmitter(function, Builder.before(op.handle))
         if (loops := _checked_loops(structured, trips)) is not None:
             # Where one of the other loops is empty, nothing is asserted.
             others = (size for loop, size in enumerate(trips) if loop not in loops and not isinstance(size, int))

@@ -58,8 +58,7 @@ class _Packing:
 
     def move(self, value: Value, read: Sequence[int], init: Value, written: Sequence[int]) -> Value:
         """A transpose. The loops are the packed dimensions."""
-        subscripts = [[f"d{d}" for d in dimensions] for dimensions in (read, written, range(len(read)))]
-        op, body, elements = self.b.generic([value], [init], subscripts[:2], subscripts[2])
+        op, body, elements = self.b.generic([value], [init], [read, written], len(read))
         body.op("linalg.yield", elements[:1])
         return op.result
 
@@ -78,11 +77,7 @@ def _pack(op: Operation) -> None:
     whole_type, _ = tiling.type_and_sizes(whole, source)
     if op.attributes["operandSegmentSizes"][2]:
         high = [b.add(size, b.mul(b.dim(source, d), -1)) for d, size in enumerate(whole)]
-        static, dynamic = b.static_and_dynamic(high)
-        attributes = {"static_low": [0] * rank, "static_high": static}
-        pad = b.op("tensor.pad", [source, *dynamic], [whole_type], attributes, [1, 0, len(dynamic)], regions=1)
-        b.inside(b.block(pad, [b.index] * rank)).op("tensor.yield", [op.operands[2]])
-        source = pad.result
+        source = b.pad(source, [0] * rank, high, op.operands[2], whole_type)
     strips = b.cast_tensor(source, whole_type)
     strips = b.expand_shape(strips, [*map(len, tiling.groups)], *tiling.type_and_sizes(tiling.strip_sizes, source))
     replace_op(op, [tiling.move(strips, tiling.order, packed, range(packed.type.rank))])
@@ -107,8 +102,8 @@ def _elementwise(op: Operation) -> None:
         init = next((tensor for tensor in tensors if tensor.type == type_), None)
         sizes = (b.materialize(b.dim(tensors[0], d)) for d, size in enumerate(type_.shape) if size < 0)
         inits.append(b.value("tensor.empty", list(sizes), type_) if init is None else init)
-    loops = [f"d{d}" for d in range(tensors[0].type.rank)]
-    generic, body, elements = b.generic(tensors, inits, [loops] * len(tensors + inits), loops)
+    rank = tensors[0].type.rank
+    generic, body, elements = b.generic(tensors, inits, [range(rank)] * len(tensors + inits), rank)
     scalars = dict(zip(tensors, elements))
     types = [init.type.element_type for init in inits]
     body.op("linalg.yield", body.op(op.name, [scalars.get(v, v) for v in operands], types, attributes_of(op)).results)
@@ -116,8 +111,7 @@ def _elementwise(op: Operation) -> None:
 
 
 def _filled(b: Builder, scalar: Value, sizes: Sequence[Value], type_: Type) -> Value:
-    loops = [f"d{d}" for d in range(type_.rank)]
-    fill, body, _ = b.generic([], [b.value("tensor.empty", sizes, type_)], [loops], loops)
+    fill, body, _ = b.generic([], [b.value("tensor.empty", sizes, type_)], [range(type_.rank)], type_.rank)
     body.op("linalg.yield", [scalar])
     return fill.result
 
@@ -147,14 +141,7 @@ def _generalize_if_dynamic(op: Operation) -> None:
 
 def _generalize(structured: Structured) -> None:
     op = structured.op
-    operands, loops = list(op.operands), [f"d{loop}" for loop in range(structured.loops)]
-    subscripts = [[*map(str, map_)] for map_ in structured.maps]
-    inputs, inits = operands[: structured.inputs], operands[structured.inputs :]
-    generic, body, elements = Builder.before(op).generic(inputs, inits, subscripts, loops)
-    mapping = dict(zip(structured.arguments, elements))
-    for inner in structured.body:
-        body.clone(inner, mapping)
-    replace_op(op, generic.results)
+    replace_op(op, structured.rebuilt(Builder.before(op), [*op.operands], structured.maps, structured.loops).results)
 
 
 _DECOMPOSITIONS = {

@@ -14,7 +14,7 @@ from ....base.polynomial import Size
 from ....dialect.bindings import constant_of, defining_op
 from ....dialect.builder import PREDICATES, Builder, replace_op
 from ....dialect.handles import Operation, Value
-from ....dialect.structured import Linear, Map, pass_on_attributes
+from ....dialect.structured import Linear, Map
 
 
 def _loop_of(function: Function, index: Value, trips: tuple[Size, ...]) -> int | None:
@@ -58,14 +58,8 @@ def _with_inputs(function: Function, op: Op) -> Operation | None:
     maps = {extract: map_ for extract in extracts if (map_ := _map_of(function, extract, trips)) is not None}
     if not maps:
         return None
-    rows = [[*map(str, map_)] for map_ in (*maps.values(), *structured.maps)]
-    inputs, loops = [*(e.operands[0] for e in maps), *operands[:count]], [f"d{d}" for d in range(structured.loops)]
-    new, body, elements = Builder.before(op.handle).generic(inputs, operands[count:], rows, loops)
-    mapping = dict(zip([*(extract.result for extract in maps), *structured.arguments], elements))
-    for inner in (inner for inner in structured.body if inner not in maps):
-        body.clone(inner, mapping)
-    pass_on_attributes(op.handle, new)
-    return new
+    sources, rows = [extract.operands[0] for extract in maps], [*maps.values(), *structured.maps]
+    return structured.rebuilt(Builder.before(op.handle), [*sources, *operands], rows, structured.loops, [*maps])
 
 
 def resolve_gathers(function: Function) -> None:

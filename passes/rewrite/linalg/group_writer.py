@@ -194,7 +194,7 @@ class _GroupWriter:
             return number[subscript[0]] if subscript else "0"
 
         rows = [[text(part) for part in self._dimensions(subscripts)] for _, subscripts in (*inputs, *outputs)]
-        return self._b.generic([v for v, _ in inputs], [v for v, _ in outputs], rows, list(number.values()))
+        return self._b.generic([v for v, _ in inputs], [v for v, _ in outputs], rows, len(loops))
 
     def _body(self, b: Builder, inputs: list[Value], outputs: list[Value]) -> list[Value]:
         elements: dict[Read | Member, Value] = dict(zip(self._leaves, inputs))

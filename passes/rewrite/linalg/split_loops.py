@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from ....dialect.bindings import defining_op
 from ....dialect.builder import Builder
 from ....dialect.handles import Operation, Value
-from ....dialect.structured import Structured, pass_on_attributes
+from ....dialect.structured import Structured
 
 SplitOperand = tuple[Value, list[int]]
 """A tensor, and the loop of each of its dimensions."""
@@ -50,20 +50,15 @@ def _start(b: Builder, init: Value, dimension: int, inner: int) -> Value:
 
 
 def _split(b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand]) -> Value:
-    operands, rows = list(op.op.operands), [[*map(str, map_)] for map_ in op.maps]
+    operands, rows = list(op.op.operands), [list[object](map_) for map_ in op.maps]
     for position, dimension in op.form.dimensions_of(loop):
         if position not in given:
             expand = _start if position == op.inputs and op.reads(position) else _expanded
             operands[position] = expand(b, operands[position], dimension, inner)
-            rows[position].insert(dimension + 1, f"d{op.loops}")
+            rows[position].insert(dimension + 1, op.loops)
     for position, (tensor, loops) in given.items():
-        operands[position], rows[position] = tensor, [f"d{d}" for d in loops]
-    new, body, elements = b.generic(operands[:-1], operands[-1:], rows, [f"d{d}" for d in range(op.loops + 1)])
-    mapping = dict(zip(op.arguments, elements))
-    for step in op.body:
-        body.clone(step, mapping)
-    pass_on_attributes(op.op, new)
-    return new.result
+        operands[position], rows[position] = tensor, [*loops]
+    return op.rebuilt(b, operands, rows, op.loops + 1).result
 
 
 def split_loop(op: Operation, loop: int, inner: int, given: Mapping[int, SplitOperand]) -> Value:

@@ -10,7 +10,6 @@ In upstream's form, the linalg op has only its parallel loops. Its reductions ar
 loads the terms. Every flow lowers that rightly, and `emit-kernels` reads the one op out of it again.
 """
 
-from collections.abc import Iterable
 from typing import cast
 
 from ....base.errors import BufplanError
@@ -19,20 +18,12 @@ from ....dialect.builder import Builder
 from ....dialect.handles import Operation, Value
 from ....dialect.loops import for_bounds
 from ....dialect.plan import SUM
-from ....dialect.structured import Linear, Map, Structured, pass_on_attributes
+from ....dialect.structured import Linear, Structured, pass_on_attributes
 from ....dialect.traits import traits_of
 from ....dialect.types import is_memref
 
 _MARK = "narrowed_sum"
 """On the outermost loop. It only says where to look: the loops themselves are checked."""
-
-
-def _rows(maps: Iterable[Map]) -> list[list[str]]:
-    return [[*map(str, map_)] for map_ in maps]
-
-
-def _names(count: int) -> list[str]:
-    return [f"d{loop}" for loop in range(count)]
 
 
 class _Expansion:
@@ -45,12 +36,11 @@ class _Expansion:
     def write(self) -> None:
         op, b = self._op, Builder.before(self._op.op)
         outer = [i for i, map_ in enumerate(op.maps) if all(d in self._number for s in map_ for d, _ in s.terms)]
-        maps = (
-            tuple(Linear(s.constant, tuple((self._number[d], c) for d, c in s.terms)) for s in op.maps[i])
-            for i in outer
-        )
+        maps = [
+            [Linear(s.constant, tuple((self._number[d], c) for d, c in s.terms)) for s in op.maps[i]] for i in outer
+        ]
         *inputs, output = (self._operands[i] for i in outer)
-        new, body, elements = b.generic(inputs, [output], _rows(maps), _names(len(self._number)))
+        new, body, elements = b.generic(inputs, [output], maps, len(self._number))
         indices = {loop: body.value("linalg.index", [], b.index, dim=d) for loop, d in self._number.items()}
         known = {op.arguments[i]: element for i, element in zip(outer, elements)}
         start = self._compute(body, self._total.operands[0], known, indices)
@@ -75,17 +65,12 @@ class _Expansion:
 
     def _compute(self, b: Builder, value: Value, known: dict[Value, Value], indices: dict[int, Value]) -> Value:
         """Copies the ops of the body that a value needs, and that are not `known` yet."""
-        op, wanted, needed = self._op, {value}, []
-        for inner in reversed(op.body):
-            if any(result in wanted and result not in known for result in inner.results):
-                wanted.update(inner.operands)
-                needed.append(inner)
+        op = self._op
+        operands, needed = op.needed_for([value], known)
         try:
-            for argument, operand, map_ in zip(op.arguments, self._operands, op.maps):
-                if argument in wanted and argument not in known:
-                    at = (b.dot([indices[d] for d, _ in s.terms], [c for _, c in s.terms], s.constant) for s in map_)
-                    known[argument] = b.load(operand, [*map(b.materialize, at)])
-            for inner in reversed(needed):
+            for i in (i for i in operands if op.arguments[i] not in known):
+                known[op.arguments[i]] = b.load(self._operands[i], [s.at(b, indices) for s in op.maps[i]])
+            for inner in needed:
                 if inner.name == "linalg.index":
                     known[inner.result] = indices[inner.attributes["dim"].value]
                 else:
@@ -169,7 +154,7 @@ def _contract(op: Structured, loops: list[Operation]) -> bool:
     extents = b.value("ub.poison", [], b.ir.MemRefType.get(sizes[op.loops :], b.integer(8)))  # Only its shape matters.
     maps.append(tuple(Linear(0, ((loop, 1),)) for loop in range(op.loops, len(sizes))))
     inputs = [*(load.operands[0] for load in loads), extents, *operands[:-1]]
-    new, body, elements = b.generic(inputs, operands[-1:], _rows([*maps, *op.maps]), _names(len(sizes)))
+    new, body, elements = b.generic(inputs, operands[-1:], [*maps, *op.maps], len(sizes))
     mapping = dict(zip((load.result for load in loads), elements)) | dict(zip(op.arguments, elements[len(maps) :]))
     mapping |= {index: body.value("linalg.index", [], b.index, dim=loop) for index, loop in counters.items()}
     carried = body_of(loops[-1]).arguments[1]

@@ -25,10 +25,7 @@ def _padded(b: Builder, source: Value, pads: list[int], number: int) -> Value:
     """`pads` has those before and after each dimension between the batch and the channels."""
     low, high, element = [0, *pads[::2], 0], [0, *pads[1::2], 0], source.type.element_type
     shape = [size if size < 0 else size + before + after for size, before, after in zip(source.type.shape, low, high)]
-    filler, lists = b.constant(number, element), {"static_low": low, "static_high": high}
-    pad = b.op("tensor.pad", [source], [b.ir.RankedTensorType.get(shape, element)], lists, [1, 0, 0], regions=1)
-    b.inside(b.block(pad, [b.index] * len(shape))).op("tensor.yield", [filler])
-    return pad.result
+    return b.pad(source, low, high, b.constant(number, element), b.ir.RankedTensorType.get(shape, element))
 
 
 def fold_zero_point(op: Operation) -> bool:

@@ -104,12 +104,8 @@ class PolynomialEmitter:
 
     def view(self, memref: Value, layout: Layout[Size], type_: Type | None = None) -> Value:
         """The elements of the buffer under `memref`, seen through a layout. It gets the most static type by default."""
-        b, offset, sizes, strides = (
-            self.builder,
-            self(layout.offset),
-            [*map(self, layout.sizes)],
-            [*map(self, layout.strides)],
-        )
+        b, offset = self.builder, self(layout.offset)
+        sizes, strides = [*map(self, layout.sizes)], [*map(self, layout.strides)]
         if type_ is None:
             (start,), shape, steps = (b.static_and_dynamic(numbers)[0] for numbers in ([offset], sizes, strides))
             attr = None if layout == Layout.dense(layout.sizes) else b.ir.StridedLayoutAttr.get(start, steps)
