@@ -1,4 +1,4 @@
-"""What needs no MLIR, and any folder may use: errors, byte counts, polynomials, layouts and bit sets.
+"""What needs no MLIR, and any folder may use: errors, byte counts, polynomials, layouts, bit sets and weights.
 
-Start at `polynomial.py`, on which `layout.py` stands.
+Start at `polynomial.py`, on which `layout.py` stands; and for weights, at `weights.py` and its `sources.py`.
 """

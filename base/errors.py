@@ -67,6 +67,11 @@ class BufplanError(Exception):
         self._diagnostics = [Diagnostic("error", message, place), *others]
         super().__init__("\n".join(map(str, self._diagnostics)))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For another process, to which a location is only its place."""
+        first, *others = self._diagnostics
+        return BufplanError, (self.message, first.place, others)
+
 
 _collected: ContextVar[list[Diagnostic] | None] = ContextVar("collected", default=None)
 

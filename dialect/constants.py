@@ -1,88 +1,152 @@
-"""Constant tensors as NumPy arrays."""
+"""Constant tensors. In a context that *names* its weights, a large one is a `dense_resource` without data.
+
+    %w = arith.constant dense_resource<w_fc> : tensor<4096x4096xf32>
+
+The context's table says where the bytes of `w_fc` lie. Whatever forgets to ask it finds no data, and not wrong data.
+In any other context, such as that of `bufplan-opt` or of a user's own flow, the IR holds all of its bytes.
+"""
 
 import binascii
+import math
 import re
-from weakref import WeakValueDictionary
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ..base.errors import BufplanError, Location
+from ..base.sources import InMemory, Source
+from ..base.weights import LEAST_ELEMENTS, Weight
 from .bindings import attribute, defining_op, ir_of
 from .builder import Builder
-from .handles import Attribute, Type, Value
+from .handles import Attribute, Context, Type, Value
 from .traits import traits_of
+from .types import element_bytes
 
+WeightTable = dict[str, Weight | Source]
+"""By the key of a resource. A source is one whose type only the IR knows."""
+
+_TABLE = "bufplan_weights"
 _CONTENTS = {"arith.constant": "value", "tosa.const": "values"}
-_SHARED: WeakValueDictionary[tuple[int, str], np.ndarray] = WeakValueDictionary()
-"""The bytes of the resources that we made, by the address and the text of each. Only the resource keeps them alive."""
-_LEAST_SHARED = 1024  # Elements. A smaller constant is a list, which passes can read and fold.
-_BLOB, _ALIGNMENT_DIGITS = b': "0x', 8
-_DTYPES = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
+_RESOURCE = re.compile(r"dense_resource<(.*?)> : ")
+_HEX, _ALIGNMENT_DIGITS = b'"0x', 8
+_INTEGERS = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
+_IN_NUMPY = (*_INTEGERS, "i1", "f16", "f32", "f64")
+
+
+def name_weights(context: Context) -> None:
+    setattr(context, _TABLE, {})
+
+
+def table_of(context: Context) -> WeightTable | None:
+    """None unless it names its weights."""
+    return getattr(context, _TABLE, None)
+
+
+def _key_of(contents: Attribute) -> str | None:
+    """None unless it is a `dense_resource`, to which the bindings give no class of its own."""
+    ir = ir_of(contents)
+    match = type(contents) in (ir.Attribute, ir.DenseResourceElementsAttr) and _RESOURCE.match(str(contents))
+    return match[1].strip('"') if match else None
+
+
+def is_resource(contents: Attribute) -> bool:
+    return _key_of(contents) is not None
+
+
+def is_weight(contents: Attribute | None) -> bool:
+    """Whether it has many elements, and `weight_in` can give their bytes. A splat takes no room as it is."""
+    if contents is None:
+        return False
+    is_listed = isinstance(contents, ir_of(contents).DenseElementsAttr) and not contents.is_splat
+    if not (is_listed or is_resource(contents)) or math.prod(contents.type.shape) < LEAST_ELEMENTS:
+        return False
+    return not is_listed or str(contents.type.element_type) in (*_IN_NUMPY, "bf16")
+
+
+def _printed_bytes(contents: Attribute, place: Location, skipped: int = 0) -> Source:
+    """The bindings have no other way to the bytes of a resource, or of a list in a type that NumPy lacks."""
+    holder = ir_of(contents).Module.create(place)
+    holder.operation.attributes["bufplan.data"] = contents
+    text = holder.operation.get_asm(binary=True)
+    if (start := text.rfind(_HEX)) < 0:
+        raise BufplanError("the data of this dense resource is missing", place)
+    digits = memoryview(text)[start + len(_HEX) + skipped : text.rindex(b'"')]
+    return InMemory(np.frombuffer(binascii.unhexlify(digits), np.uint8))
+
+
+def weight_in(contents: Attribute, place: Location) -> Weight:
+    """Of a resource, or of what `is_weight`. An `index` has 64 bits here, on any target."""
+    type_, key = contents.type, _key_of(contents)
+    width = element_bytes(type_.element_type) or 1
+    if key is None and str(type_.element_type) in _IN_NUMPY:
+        return Weight.of(np.array(contents))
+    found = (table_of(contents.context) or {}).get(key or "")
+    found = found or _printed_bytes(contents, place, _ALIGNMENT_DIGITS if key else 0)
+    if found.size != (size := width * math.prod(type_.shape)):
+        raise BufplanError(f"this dense resource has {found.size:,} bytes, and {type_} has {size:,}", place)
+    return found.reshaped(type_.shape) if isinstance(found, Weight) else Weight.dense(found, width, type_.shape)
+
+
+def weight_of(value: Value) -> Weight | None:
+    """Of a constant of integers or a large one, and of a reshape or a transpose of such."""
+    op = defining_op(value)
+    if op is None or not hasattr(value.type, "has_static_shape") or not value.type.has_static_shape:
+        return None
+    if op.name in _CONTENTS:
+        contents, dtype = attribute(op, _CONTENTS[op.name]), _INTEGERS.get(str(value.type.element_type))
+        if contents is not None and is_weight(contents):
+            return weight_in(contents, op.location)
+        if contents is None or dtype is None or not isinstance(contents, ir_of(op).DenseIntElementsAttr):
+            return None
+        if contents.is_splat:
+            element = np.array(contents.get_splat_value().value).astype(dtype)
+            return Weight.repeating(element.tobytes(), value.type.shape)
+        return Weight.of(np.array(contents))
+    is_view = traits_of(op.name).reshapes or op.name in ("tosa.reshape", "tosa.transpose")
+    if not is_view or (source := weight_of(op.operands[0])) is None:
+        return None
+    order = attribute(op, "perms")
+    return source.reshaped(value.type.shape) if order is None else source.transposed(list(order))
+
+
+class Integers(NamedTuple):
+    """A constant tensor of them."""
+
+    weight: Weight
+    dtype: str
+
+    def pieces(self) -> Iterator[np.ndarray]:
+        return self.weight.pieces(self.dtype)
+
+
+def integers_of(value: Value) -> Integers | None:
+    dtype = _INTEGERS.get(str(getattr(value.type, "element_type", None)))
+    weight = weight_of(value) if dtype else None
+    return Integers(weight, dtype) if weight and dtype else None
 
 
 def array_of(value: Value) -> np.ndarray | None:
-    """None unless it is a constant that is written out, or a reshape or a transpose of one."""
-    op, dtype = defining_op(value), _DTYPES.get(str(getattr(value.type, "element_type", None)))
-    if op is None or dtype is None or not value.type.has_static_shape:
-        return None
-    if op.name in _CONTENTS:
-        contents = attribute(op, _CONTENTS[op.name])
-        if contents is None or not isinstance(contents, ir_of(op).DenseIntElementsAttr):
-            return None
-        elements = contents.get_splat_value().value if contents.is_splat else np.array(contents)
-        return np.broadcast_to(np.asarray(elements).astype(dtype), value.type.shape)
-    is_view = traits_of(op.name).reshapes or op.name in ("tosa.reshape", "tosa.transpose")
-    if not is_view or (source := array_of(op.operands[0])) is None:
-        return None
-    order = attribute(op, "perms")
-    return source.reshape(value.type.shape) if order is None else source.transpose(list(order))
+    """For integers that are few, such as a shape or a bias."""
+    found = integers_of(value)
+    return None if found is None else found.weight.array(found.dtype)
 
 
-def resource_bytes(contents: Attribute, place: Location) -> bytes | memoryview | None:
-    """None unless it is a `dense_resource`, to which the bindings give no class of its own."""
-    ir = ir_of(contents)
-    if type(contents) not in (ir.Attribute, ir.DenseResourceElementsAttr) or not str(contents).startswith(
-        "dense_resource<"
-    ):
-        return None
-    if (shared := _SHARED.get((hash(contents), str(contents)))) is not None:
-        return shared.data
-    holder = ir.Module.create()  # Printing is the only way to the bytes of any other.
-    holder.operation.attributes["bufplan.data"] = contents
-    text = holder.operation.get_asm(binary=True)
-    if (start := text.find(_BLOB)) < 0:
-        raise BufplanError("the data of this dense resource is missing", place)
-    start += len(_BLOB) + _ALIGNMENT_DIGITS
-    return binascii.unhexlify(memoryview(text)[start : text.index(b'"', start)])
-
-
-def floats_of(value: Value) -> np.ndarray | None:
-    """Of a constant of f32, or a reshape of one. None for a splat, which takes no room as it is."""
-    op = defining_op(value)
-    if op is None or not value.type.has_static_shape:
-        return None
-    if op.name != "arith.constant":
-        source = floats_of(op.operands[0]) if traits_of(op.name).reshapes else None
-        return None if source is None else source.reshape(value.type.shape)
-    contents = op.attributes["value"]
-    if (data := resource_bytes(contents, op.location)) is not None:
-        return np.frombuffer(data, "<f4").reshape(value.type.shape)
-    is_listed = isinstance(contents, ir_of(op).DenseElementsAttr) and not contents.is_splat
-    return np.asarray(contents) if is_listed else None
-
-
-def shared_constant(b: Builder, array: np.ndarray, type_: Type, name: str) -> Value:
-    """One of many floats uses the array's own memory, if that is dense. So the array must not change meanwhile."""
-    dense = np.require(array, requirements=["C", "A"])
-    if dense.dtype == bool:
-        contents = b.ir.DenseElementsAttr.get(dense, shape=list(type_.shape))
-    elif dense.size < _LEAST_SHARED or not isinstance(type_.element_type, b.ir.FloatType):
-        bits = dense.reshape(-1).view(f"u{min(dense.itemsize, 8)}")
-        contents = b.ir.DenseElementsAttr.get(bits, type=type_.element_type, shape=list(type_.shape))
+def weight_constant(b: Builder, weight: Weight, type_: Type, name: str) -> Value:
+    """Booleans stay a list, of one bit each. Equal lists are one, as the masks of a model's layers are."""
+    ir, table, key = b.ir, table_of(type_.context), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
+    shape, element = list(type_.shape), type_.element_type
+    if str(element) == "i1":
+        contents = ir.DenseElementsAttr.get(weight.array(bool), shape=shape)
+    elif weight.count >= LEAST_ELEMENTS and table is not None:
+        contents = ir.Attribute.parse(f"dense_resource<{key}> : {type_}")
+        table[str(_key_of(contents))] = weight
     else:
-        data, key = dense.reshape(-1).view(np.uint8), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
-        contents = b.ir.DenseResourceElementsAttr.get_from_buffer(data, key, type_, alignment=dense.itemsize)
-        _SHARED[hash(contents), str(contents)] = data
+        data = np.concatenate([np.empty(0, np.uint8), *weight.pieces()])
+        if weight.count >= LEAST_ELEMENTS and isinstance(element, ir.FloatType):
+            contents = ir.DenseResourceElementsAttr.get_from_buffer(data, key, type_, alignment=weight.width)
+        else:
+            contents = ir.DenseElementsAttr.get(data.view(f"u{min(weight.width, 8)}"), type=element, shape=shape)
     return b.value("arith.constant", [], type_, value=contents)
 
 

@@ -26,6 +26,7 @@ class InsertionPoint(AbstractContextManager, Protocol):
 class Type(Protocol):
     """Only a type of the right class has each member: a shaped type, a memref, a tensor or a number."""
 
+    context: Context
     element_type: Type
     has_rank: bool
     has_static_shape: bool
@@ -42,6 +43,7 @@ class Type(Protocol):
 class Attribute(Collection, Protocol):
     """Likewise: a plain one has a value, and an array or a dictionary has items."""
 
+    context: Context
     type: Type
     value: Any
     value_bytes: bytes

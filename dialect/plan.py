@@ -22,6 +22,8 @@ SUM = "bufplan.sum"
 """In the body of a linalg op: its first operand, plus its second for each iteration of the op's reductions."""
 MOVE = "bufplan.move"
 """Copies one run of elements to another, which may lie on top of it."""
+WEIGHTS_READ = "bufplan.read"
+"""Copies a view of a paged global to a buffer. It may fail, and no pass takes it for a copy that could be saved."""
 IO_IN_ARENA = "bufplan.io_in_arena"
 """On a function whose arguments and results lie in its arena."""
 IN_ARENA = "bufplan.arena_offset"
@@ -58,6 +60,12 @@ NAME, SCALE, ZERO_POINT = "bufplan.name", "bufplan.scale", "bufplan.zero_point"
 """On an argument or a result: what the header says of it."""
 DIMENSIONS, UNSIGNED = "bufplan.dimensions", "bufplan.unsigned"
 """On those too: the names of its dynamic dimensions; and that its signless integers are unsigned to a caller."""
+ENTRY_NAMES = "tf.entry_function"
+"""On a function from one of TensorFlow's converters: the names of its inputs, and of its outputs."""
+PAGE_WEIGHTS = "bufplan.page_weights"
+"""On a module whose weights are to be read into the arena, and not kept in memory."""
+PAGED = "bufplan.paged"
+"""On a constant global that only reads use. Once they are lowered, those are copies."""
 
 _ALLOC_ATTRIBUTES = ("alignment", "operandSegmentSizes")
 _SLOT_ATTRIBUTES = ("alignment", "offset", "members", "pool", "reserved", "color", "shifted")
@@ -100,6 +108,11 @@ irdl.dialect @bufplan {
     irdl.results(sum: %integer)
   }
   irdl.operation @move {
+    %source = irdl.base "!builtin.memref"
+    %target = irdl.base "!builtin.memref"
+    irdl.operands(source: %source, target: %target)
+  }
+  irdl.operation @read {
     %source = irdl.base "!builtin.memref"
     %target = irdl.base "!builtin.memref"
     irdl.operands(source: %source, target: %target)
@@ -268,6 +281,10 @@ def foreign_attributes(op: Operation) -> dict[str, Attribute]:
 
 def has_io_in_arena(function: Operation) -> bool:
     return attribute(function, IO_IN_ARENA) is not None
+
+
+def pages_weights(root: Operation) -> bool:
+    return attribute(root, PAGE_WEIGHTS) is not None
 
 
 def donations(function: Operation) -> dict[int, int | None]:

@@ -126,7 +126,7 @@ _TABLE: dict[str, OpSemantics | Callable[[Operation], OpSemantics]] = {
     "bufplan.arena": PURE,
     "bufplan.slot": PURE,
     "bufplan.share": OpSemantics(reads=(0,), writes=(0,)),
-    "bufplan.move": OpSemantics(reads=(0,), overwrites=(1,)),
+    **_each("bufplan", "move read", OpSemantics(reads=(0,), overwrites=(1,))),
     "bufplan.keep": replace(_READ, side_effects=True),
 }
 _BUILT_IN = frozenset(_TABLE)

@@ -262,6 +262,11 @@ class Structured:
             return False
         return not self.body or (len(self.body) == 1 and self.body[0].operands[0] == self.arguments[0])
 
+    @property
+    def is_plain_copy(self) -> bool:
+        """Whether it neither transposes nor broadcasts."""
+        return self.is_copy and self.spans(0) and self.maps[0] == self.maps[1] and self.shapes[0] == self.shapes[1]
+
     @cached_property
     def is_pure(self) -> bool:
         """Whether the body only computes: it neither asserts, calls nor reads anything but its arguments."""

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from ..base.weights import Weight
 from ..dialect.bindings import (
     attribute,
     body_of,
@@ -16,16 +15,16 @@ from ..dialect.bindings import (
     update_signature,
 )
 from ..dialect.builder import Builder
-from ..dialect.constants import shared_constant
-from ..dialect.handles import Module, Operation
+from ..dialect.constants import weight_constant
+from ..dialect.handles import Module, Operation, Type, Value
 from ..dialect.plan import DIMENSIONS, NAME, UNSIGNED
 
 
-class Weight(NamedTuple):
+class NamedWeight(NamedTuple):
     """The converters get it as an argument, so that its data does not pass through them."""
 
     name: str
-    array: np.ndarray
+    weight: Weight
 
 
 class Port(NamedTuple):
@@ -41,12 +40,15 @@ def entry_of(module: Module) -> Operation:
     return next(op for op in children(module.operation) if op.name == "func.func" and not is_private(op))
 
 
-def bind_weights(function: Operation, weights: Mapping[int, Weight]) -> None:
-    """Turns the arguments at some positions into constants."""
+def bind_weights(function: Operation, weights: Mapping[int, NamedWeight]) -> None:
+    """Turns the arguments at some positions into constants. Tied weights become one."""
     ir, block, b = ir_of(function), body_of(function), Builder.at_start(function)
-    for position, (name, array) in weights.items():
+    constants: dict[tuple[Weight, Type], Value] = {}
+    for position, (name, weight) in weights.items():
         if has_uses(argument := block.arguments[position]):
-            argument.replace_all_uses_with(shared_constant(b, array, argument.type, name))
+            if (key := (weight, argument.type)) not in constants:
+                constants[key] = weight_constant(b, weight, argument.type, name)
+            argument.replace_all_uses_with(constants[key])
     for position in sorted(weights, reverse=True):
         block.erase_argument(position)
     if (marks := attribute(function, "arg_attrs")) is not None:

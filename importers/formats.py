@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-import os
+import codecs
+import io
 import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ..base.calls import Flattener
-from ..base.errors import BufplanError, read_file
+from ..base.errors import BufplanError
+from ..base.processes import Helper, Progress
+from ..base.sources import InputFile
+from ..dialect.bindings import ir_of
+from ..dialect.constants import WeightTable, table_of
 from ..dialect.handles import Module
 from ..pipelines import source as mlir
 from ..pipelines.arguments import Shapes
 from .extras import require
 from .job import Job
+from .mlir_text import without_weights
 from .stablehlo import programs as stablehlo
 from .tflite.files import import_tflite, is_tflite
 
@@ -24,45 +31,89 @@ if TYPE_CHECKING:
     from jax.stages import Lowered
     from torch.export import ExportedProgram
 
+_HEAD = 8  # Bytes that tell the format.
 _ZIP = b"PK\3\4"
 _ONNX = re.compile(rb"\x08[\x01-\x7f][\x12-\x7a]")  # Its version, and then the tag of a later field.
 _NEEDS_THE_CONVERTER = re.compile(r"[Dd]ialect .(stablehlo|chlo|tm_tensor)|unregistered dialect")
 _FOREIGN_OP = re.compile(rb"\b(stablehlo|chlo|tm_tensor)\.")
 
 
-def _import_pt2(data: bytes, job: Job) -> Module:
-    require("torch", "a .pt2 file", job.name, "torch", "torch_mlir")
-    from .pytorch import programs as pytorch
+class _Format(NamedTuple):
+    """One whose importer needs a framework."""
 
-    return pytorch.import_program(pytorch.load_program(data, job), job)
-
-
-def _import_onnx(data: bytes, job: Job) -> Module:
-    require("onnx", "an .onnx file", job.name, "onnx", "torch_mlir")
-    from .onnx.files import import_onnx
-
-    return import_onnx(data, job)
+    importer: str
+    """As `module:function`, inside this package."""
+    extra: str
+    what: str
+    framework: str
 
 
-def _importer_of(data: bytes) -> Callable[[bytes, Job], Module] | None:
-    if is_tflite(data):
-        return lambda data, job: import_tflite(data, job.name, job.context)
-    return _import_pt2 if data.startswith(_ZIP) else _import_onnx if _ONNX.match(data) else None
+_PT2_FILE = _Format("pytorch.archives:import_archive", "torch", "a .pt2 file", "torch")
+_ONNX_FILE = _Format("onnx.files:import_onnx", "onnx", "an .onnx file", "onnx")
 
 
-def is_text(data: bytes) -> bool:
-    return not data.startswith(mlir.BYTECODE_MAGIC) and _importer_of(data) is None
+def _import_here(format_: _Format, file: InputFile, job: Job) -> Module:
+    module, function = format_.importer.split(":")
+    return getattr(import_module(f"{__package__}.{module}"), function)(file, job)
 
 
-def read_module(data: bytes, job: Job) -> Module:
-    if importer := _importer_of(data):
-        return importer(data, job)
+def _import_for_parent(
+    format_: _Format, file: InputFile, shapes: Shapes, progress: Progress
+) -> tuple[bytes, WeightTable | None]:
+    module = _import_here(format_, file, Job(file.name, mlir.new_context(names_weights=True), progress, shapes))
+    module.operation.write_bytecode(stream := io.BytesIO(), None)
+    return stream.getvalue(), table_of(module.operation.context)
+
+
+def _import_with_framework(format_: _Format, file: InputFile, job: Job) -> Module:
+    """A framework is larger than all of the compiler. So one that is not here yet is loaded only in another process."""
+    require(format_.extra, format_.what, job.name, format_.framework, "torch_mlir")
+    if (table := table_of(job.context)) is None or format_.framework in sys.modules:
+        return _import_here(format_, file, job)
+    with Helper(__name__, "the importer", job.name) as helper:
+        answer = helper.call("_import_for_parent", format_, file, dict(job.shapes), progress=job.progress)
+    bytecode, weights = cast(tuple[bytes, WeightTable], answer)
+    table.update(weights)
+    return ir_of(job.context).Module.parse(bytecode, job.context)
+
+
+def _importer_of(head: bytes) -> Callable[[InputFile, Job], Module] | None:
+    if is_tflite(head):
+        return import_tflite
+    format_ = _PT2_FILE if head.startswith(_ZIP) else _ONNX_FILE if _ONNX.match(head) else None
+    return format_ and partial(_import_with_framework, format_)
+
+
+def is_text(file: InputFile) -> bool:
+    head = file.read(_HEAD)
+    return not head.startswith(mlir.BYTECODE_MAGIC) and _importer_of(head) is None
+
+
+def _needs_the_converter(text: bytes, job: Job) -> bool:
+    """It is tried in a context of its own, since a resource that is parsed twice gets another key."""
+    if not _FOREIGN_OP.search(text):
+        return False
     try:
-        return mlir.parse(data, job.name, job.context)
+        mlir.parse(text, job.name, mlir.new_context(job.context.allow_unregistered_dialects))
     except BufplanError as error:
-        if not (_NEEDS_THE_CONVERTER.search(error.message) and _FOREIGN_OP.search(data) and is_text(data)):
-            raise
-    return stablehlo.import_text(data.removeprefix(b"\xef\xbb\xbf"), job)
+        return _NEEDS_THE_CONVERTER.search(error.message) is not None
+    return False
+
+
+def _text_of(file: InputFile, job: Job) -> bytes:
+    table = table_of(job.context)
+    return (file.read() if table is None else without_weights(file, table)).removeprefix(codecs.BOM_UTF8)
+
+
+def read_module(file: InputFile, job: Job) -> Module:
+    if importer := _importer_of(file.read(_HEAD)):
+        return importer(file, job)
+    if not is_text(file):
+        return mlir.parse(file.read(), job.name, job.context)
+    text = _text_of(file, job)
+    return (
+        stablehlo.import_text(text, job) if _needs_the_converter(text, job) else mlir.parse(text, job.name, job.context)
+    )
 
 
 def _is_a(source: object, module: str, name: str) -> bool:
@@ -70,23 +121,23 @@ def _is_a(source: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
 
 
-def load(
-    source: object, progress: Callable[[str], object] = lambda stage: None, shapes: Shapes | None = None
-) -> Module:
-    """A module of our own, from a path, a file's bytes, MLIR in any form, or a framework's object."""
-    job = Job("<string>", mlir.new_context(), progress, shapes or {})
-    if isinstance(source, os.PathLike):
-        return read_module(read_file(source), replace(job, name=os.fspath(source)))
-    if isinstance(source, str | bytes):
-        return read_module(source.encode(errors="replace") if isinstance(source, str) else source, job)
+def load(source: object, progress: Progress, shapes: Shapes) -> Module:
+    """A module of our own that names its weights: from a file, MLIR in any form, or a framework's object."""
+    job = Job("<string>", mlir.new_context(names_weights=True), progress, shapes)
+    if isinstance(source, InputFile):
+        return read_module(source, replace(job, name=source.name))
     if _is_a(source, "torch.export", "ExportedProgram"):
         require("torch", "an ExportedProgram", None, "torch_mlir")
         from .pytorch import programs as pytorch
 
         return pytorch.import_program(cast("ExportedProgram", source), replace(job, name="<exported program>"))
     if _is_a(source, "jax.stages", "Lowered"):
-        return stablehlo.import_lowered(cast("Lowered", source), replace(job, name="<lowered function>"))
-    return mlir.load(cast(Module, source))
+        lowered, job = cast("Lowered", source), replace(job, name="<lowered function>")
+        text = _text_of(InputFile(job.name, lowered.as_text(debug_info=True).encode()), job)
+        return stablehlo.import_lowered(lowered, text, job)
+    text = _text_of(InputFile(job.name, mlir.text_of(cast(Module, source))), job)
+    job.context.allow_unregistered_dialects = cast(Module, source).operation.context.allow_unregistered_dialects
+    return mlir.parse(text, job.name, job.context)
 
 
 def flattener_of(source: object) -> Flattener | None:

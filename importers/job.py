@@ -1,16 +1,17 @@
 """What every importer is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..base.processes import Progress
 from ..dialect.handles import Context
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    """Of the file, for diagnostics and to find the files beside it."""
+    """Of the program, for diagnostics."""
     context: Context
-    progress: Callable[[str], object] = lambda stage: None
+    progress: Progress = lambda stage: None
     shapes: Mapping[int | str, Sequence[int | None]] = field(default_factory=dict)
     """Those that the user fixes. Some converters can do more if they know them."""

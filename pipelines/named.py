@@ -28,7 +28,9 @@ from ..passes.memref.remove_unreachable import RemoveUnreachable
 from ..passes.memref.reorder import Reorder
 from ..passes.memref.split_buffers import SplitBuffers
 from ..passes.plan.lower_plan import LowerPlan
+from ..passes.plan.page_weights import PageWeights
 from ..passes.plan.plan_memory import Placing, PlanMemory
+from ..passes.plan.read_weights import ReadWeights
 from ..passes.plan.verify_plan import VerifyPlan
 from ..passes.tensor.bufferize import Bufferize
 from ..passes.tensor.check_before_updates import CheckBeforeUpdates
@@ -60,6 +62,7 @@ ON_TENSORS = (
 def on_memrefs(aligned: bool = True, keep_peak: bool = False) -> list[Pass]:
     return [
         Bufferize(frees=False, aligned=aligned),
+        ReadWeights(),
         LiftResults(keep_peak),
         NormalizeFrees(),
         SplitBuffers(),
@@ -84,6 +87,7 @@ class Plan(Pipeline, Placing, ForMachine):
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
     io_in_arena: bool = option(False, "arguments and results lie in the arena; `lower-plan` then needs `arena=arg`")
+    page_weights: bool = option(False, "read the weights into the arena where they are used")
     heap: bool = option(True, "use no arena where it would lie idle beside buffers that must stay on the heap")
 
     def expand(self) -> Steps:
@@ -104,7 +108,9 @@ class Plan(Pipeline, Placing, ForMachine):
             steps.append(DonateArguments("" if self.donate == "true" else self.donate or ""))
         if self.io_in_arena:
             steps.append(IoInArena())
-        steps += [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine)]
+        if self.page_weights:
+            steps.append(PageWeights())
+        steps += [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine), ReadWeights(*machine, memrefs=False)]
         if self.memory_limit is not None:
             steps.append(FitMemory(*machine, self.memory_limit, [rewrites, plan], self.split, self.share_arena))
         elif self.split:
@@ -132,7 +138,8 @@ class Reuse(Pipeline, ForMachine):
 
     def expand(self) -> Steps:
         split, merge = split_peak(self) if self.split else (), BufferReuse(keep_peak=True)
-        return [LowerTosa(), ON_TENSORS, split, on_memrefs(keep_peak=True), merge, PlaceFrees(), LowerPlan()]
+        reads = ReadWeights(self.vector_bits, self.core, memrefs=False)
+        return [LowerTosa(), ON_TENSORS, reads, split, on_memrefs(keep_peak=True), merge, PlaceFrees(), LowerPlan()]
 
 
 @register_pass("bufplan-to-llvm")

@@ -14,14 +14,13 @@ import numpy as np
 
 from ..analysis.flow.snapshot import MAX_NESTING
 from ..base.errors import BufplanError, Location, read_file
+from ..dialect.constants import name_weights
 from ..dialect.diagnostics import diagnostic_error
 from ..dialect.handles import Context, Module, Operation
 from ..dialect.plan import load_dialect
 
 if TYPE_CHECKING:
     from mlir import ir
-
-Source = str | bytes | os.PathLike | Module
 
 BYTECODE_MAGIC = b"ML\xefR"
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|[<>]=')
@@ -38,13 +37,15 @@ except ir.MLIRError:
 """
 
 
-def new_context(allow_unregistered: bool = False) -> Context:
+def new_context(allow_unregistered: bool = False, names_weights: bool = False) -> Context:
     from mlir import ir
 
     context = ir.Context()
     context.enable_multithreading(False)
     context.allow_unregistered_dialects = allow_unregistered
     load_dialect(context)
+    if names_weights:
+        name_weights(context)
     return context
 
 
@@ -59,6 +60,11 @@ def _check_nesting(data: bytes, name: str) -> None:
         raise BufplanError(f"nested too deeply: the limit is {MAX_NESTING} regions", f"{name}:{line}:1")
 
 
+def _is_all_of(name: str, data: bytes) -> bool:
+    is_alike = name.isascii() and os.path.isfile(name) and os.path.getsize(name) == len(data)
+    return is_alike and Path(name).read_bytes() == data
+
+
 def parse(data: bytes, name: str, context: Context) -> Module:
     """Parses text or bytecode. Locations carry `name`."""
     from mlir import ir
@@ -71,7 +77,7 @@ def parse(data: bytes, name: str, context: Context) -> Module:
         data = data.removeprefix(codecs.BOM_UTF8)
         _check_nesting(data, name)
     try:
-        if os.path.isfile(name) and name.isascii() and Path(name).read_bytes() == data:
+        if _is_all_of(name, data):
             return ir.Module.parseFile(name, context)  # Much quicker than renaming each location.
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
@@ -102,14 +108,16 @@ def _named(given: Location, name: str) -> Location:
     return type(location).file(printable, location.start_line, location.start_col, location.context)
 
 
-def load(source: Source, allow_unregistered: bool = False) -> Module:
-    """A module of our own from text, bytecode, a path, or a module or op of any bindings."""
+def text_of(module: Module) -> bytes:
+    """Of a module or an op of any bindings, in the form that all of them read."""
+    if not hasattr(module, "operation"):
+        raise BufplanError(f"expected MLIR text, a Path or a module, not {type(module).__name__}")
+    return module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
+
+
+def load(source: str | bytes | os.PathLike[str], allow_unregistered: bool = False) -> Module:
+    """A module of our own from text, bytecode or a path. It holds its weights."""
     context = new_context(allow_unregistered)
     if isinstance(source, os.PathLike):
         return parse(read_file(source), os.fspath(source), context)
-    if hasattr(source, "operation"):
-        context.allow_unregistered_dialects = source.operation.context.allow_unregistered_dialects
-        source = source.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
-    if not isinstance(source, str | bytes):
-        raise BufplanError(f"expected MLIR text, a Path or a module, not {type(source).__name__}")
     return parse(source.encode(errors="replace") if isinstance(source, str) else source, "<string>", context)

@@ -53,6 +53,10 @@ class Machine:
     """Cycles of work that repay handing them to another thread, and waiting for that."""
     line_transfer: int = 40
     """Cycles to take a line from the cache of another core."""
+    read_call: int = 1000
+    """Cycles to start a read of paged weights: a system call."""
+    read_bytes: float = 4
+    """What it then brings in a cycle: about 90 ms a gigabyte, from a file that the system has cached."""
 
     @classmethod
     def of(cls, core: Core, vector_bits: int) -> Machine:
@@ -77,6 +81,10 @@ class Machine:
         least = _WORD if computes or self.vector_bytes <= _WORD else 1
         return max(1, self.vector_bytes // max(least, width))
 
+    def cycles_to_read(self, size: float, runs: float = 1) -> float:
+        """For paged weights, in so many separate runs of bytes."""
+        return size / self.read_bytes + runs * self.read_call
+
     def missed(self, working_set: float | np.ndarray) -> np.ndarray:
         """The share that is not in the cache. Misses begin when it is half full, since its sets fill unevenly."""
         return np.minimum(np.maximum(working_set / self.cache_size - 0.5, 0), 1)
@@ -87,9 +95,18 @@ class Machine:
 
 
 _MICROCONTROLLER = Machine(
-    issue=1, latency=1, integer_accumulators=4, unrolled=7, stream_bytes=4, cached_bytes=4, line=0, call=50
+    issue=1,
+    latency=1,
+    integer_accumulators=4,
+    unrolled=7,
+    stream_bytes=4,
+    cached_bytes=4,
+    line=0,
+    call=50,
+    read_call=2000,
+    read_bytes=0.25,
 )
-"""An instruction takes a cycle, wherever its data lies."""
+"""An instruction takes a cycle, wherever its data lies. Paged weights are taken to come from serial flash."""
 _CORES: dict[Core, Machine] = {
     "application": Machine(),
     "baseline": replace(_MICROCONTROLLER, integer_accumulators=2),

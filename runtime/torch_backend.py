@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..importers.extras import require
 from ..importers.job import Job
 from ..pipelines.source import new_context
-from .jit.compiler import jit
+from .jit.front import jit
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule

@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import chain_checks
 import numpy as np
 import orders
+import paging
 import programs
 import tensor_programs
 import weighted
@@ -120,6 +121,7 @@ def check_weights_seed(seed):
     packing = f"pack-weights{{vector-bits={(128, 256, 512)[seed % 3]}}}"
     for pipeline in (packing, "bufplan-optimize"):
         assert np.array_equal(jit(text, pipeline=pipeline)(x), expected), pipeline
+    assert np.array_equal(jit(text, page_weights=True)(x), expected)
     return transform(text, packing) != transform(text, "")
 
 
@@ -163,6 +165,7 @@ CHECKS = {
     "band": chain_checks.check_any_schedule,
     "peak": check_peak_seed,
     "weights": check_weights_seed,
+    "paging": paging.check_paging,
     "threads": check_threads_seed,
     "order": check_order_seed,
     "io": chain_checks.check_chain,
@@ -199,6 +202,7 @@ def main():
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
     parser.add_argument("--weights", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--paging", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--threads", type=int, default=500, metavar="COUNT")
     parser.add_argument("--order", type=int, default=500, metavar="COUNT")
     parser.add_argument("--peak", type=int, default=0, metavar="COUNT")

@@ -21,7 +21,7 @@ from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.source import load
 from bufplan.planning import machine
 from bufplan.runtime import jit
-from bufplan.runtime.jit import compiler
+from bufplan.runtime.jit import generator
 from bufplan.runtime.llvm.target import Target
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -44,7 +44,7 @@ def transform(text, pipeline, allow_unregistered=False):
 def without_llvm_optimization():
     at_level = Target.machine
     with (
-        mock.patch.object(compiler, "optimize", lambda text, *_: llvm.parse_assembly(text, llvm.create_context())),
+        mock.patch.object(generator, "optimize", lambda text, *_: llvm.parse_assembly(text, llvm.create_context())),
         mock.patch.object(Target, "machine", lambda self: at_level(self, 0)),
     ):
         yield

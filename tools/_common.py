@@ -13,7 +13,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..base.errors import BufplanError, read_file
+from ..base.errors import BufplanError
+from ..base.sources import InputFile
+from ..base.weights import Chunks
 
 
 def command(run: Callable[[list[str]], int | None]) -> Callable[[], int]:
@@ -56,36 +58,62 @@ class Parser(argparse.ArgumentParser):
         self.option(flags, metavar, help, action="append", default=[], choices=choices)
 
 
-def read_input(name: str) -> tuple[bytes, str]:
-    """The bytes of a file, or of standard input for "-", and its name in diagnostics."""
-    return (sys.stdin.buffer.read(), "<stdin>") if name == "-" else (read_file(name), name)
+def read_input(name: str) -> InputFile:
+    """Standard input for "-"."""
+    return InputFile("<stdin>", sys.stdin.buffer.read()) if name == "-" else InputFile.at(name)
 
 
-def write_outputs(files: Mapping[str | Path, bytes]) -> None:
-    """Writes "-" to standard output. Files are replaced only once all of them have been written whole."""
+def _write(chunks: Chunks, name: str | Path, staged: dict[str, Path]) -> None:
+    path = Path(os.path.realpath(name))
+    if name == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+    elif Path(name).exists() and not Path(name).is_file():
+        with open(name, "wb") as stream:
+            stream.writelines(chunks)
+    else:
+        handle, temporary = tempfile.mkstemp(dir=path.parent)
+        staged[temporary] = path
+        with open(handle, "wb") as stream:
+            stream.writelines(chunks)
+        os.umask(mask := os.umask(0))
+        os.chmod(temporary, path.stat().st_mode if path.exists() else 0o666 & ~mask)
+
+
+@contextlib.contextmanager
+def _staging() -> Iterator[dict[str, Path]]:
+    """Temporary files, each with its target. None is left, also if Ctrl-C or a `kill` ends the process meanwhile."""
     staged: dict[str, Path] = {}
-    name: str | Path = ""
-    try:
-        for name, data in files.items():
-            path = Path(os.path.realpath(name))
-            if name == "-":
-                sys.stdout.flush()
-                sys.stdout.buffer.write(data)
-                sys.stdout.buffer.flush()
-            elif Path(name).exists() and not Path(name).is_file():
-                Path(name).write_bytes(data)
-            else:
-                handle, temporary = tempfile.mkstemp(dir=path.parent)
-                staged[temporary] = path
-                with open(handle, "wb") as stream:
-                    stream.write(data)
-                os.umask(mask := os.umask(0))
-                os.chmod(temporary, path.stat().st_mode if path.exists() else 0o666 & ~mask)
-        for temporary, name in staged.items():
-            os.replace(temporary, name)
-    except OSError as error:
+
+    def remove() -> None:
         for temporary in staged:
             Path(temporary).unlink(missing_ok=True)
+
+    def stop(number: int, _: object) -> None:
+        remove()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield staged
+    finally:
+        remove()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def write_outputs(files: Mapping[str | Path, bytes | Chunks]) -> None:
+    """Writes "-" to standard output. Files are replaced only once all of them have been written whole."""
+    name: str | Path = ""
+    try:
+        with _staging() as staged:
+            for name, data in files.items():
+                _write([data] if isinstance(data, bytes) else data, name, staged)
+            for temporary, name in staged.items():
+                os.replace(temporary, name)
+    except OSError as error:
         raise BufplanError(f"cannot write the file: {error.strerror}", os.fspath(name)) from None
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from ..analysis.explain.cost import Cost
 
-_PARTS = ("arena", "heap", "stack", "results", "arguments", "constants")
+_PARTS = ("arena", "heap", "stack", "results", "arguments")
 
 
 def cost_parts(cost: Cost) -> dict[str, int]:
-    return {part: getattr(cost, part) for part in _PARTS} | ({"globals": cost.globals} if cost.globals else {})
+    parts = {part: getattr(cost, part) for part in _PARTS} | {"constants": cost.constants - cost.mapped}
+    return parts | {part: size for part, size in (("mapped weights", cost.mapped), ("globals", cost.globals)) if size}
 
 
 def cost_notes(cost: Cost) -> Iterator[str]:
@@ -16,6 +17,11 @@ def cost_notes(cost: Cost) -> Iterator[str]:
         yield "the arguments and the results lie in the arena"
     if count := cost.scratch_buffers:
         yield f"results serve as scratch for {count} {'buffer' if count == 1 else 'buffers'}, before they are written"
+    if cost.looked_up:
+        loaded = f"only the rows that calls look up are loaded, on top of {cost.total - cost.looked_up:,} bytes"
+        yield f"{cost.looked_up:,} bytes of the mapped weights are tables: {loaded}"
+    if cost.paged:
+        yield f"{cost.paged:,} bytes of paged weights pass through the arena, and take no memory of their own"
     if cost.doubt:
         yield f"the heap is an estimate: {cost.doubt}"
 

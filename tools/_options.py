@@ -3,11 +3,12 @@
 import argparse
 import functools
 import re
-from collections.abc import Callable
 from importlib import import_module, metadata
 from runpy import run_path
 
 from ..base.errors import BufplanError
+from ..base.processes import Progress
+from ..base.sources import InputFile
 from ..base.units import parse_bytes
 from ..dialect.handles import Module
 from ..dialect.semantics import declare_ops_from_file
@@ -72,8 +73,9 @@ def arguments_of(options: argparse.Namespace) -> Arguments:
     return Arguments(dict(options.shape), dict(options.max_shape), donate)
 
 
-def read_source(options: argparse.Namespace, data: bytes, name: str, show: Callable[[str], object]) -> Module:
-    return read_module(data, Job(name, new_context(options.allow_unregistered_dialect), show, dict(options.shape)))
+def read_source(options: argparse.Namespace, file: InputFile, show: Progress) -> Module:
+    context = new_context(options.allow_unregistered_dialect, names_weights=True)
+    return read_module(file, Job(file.name, context, show, dict(options.shape)))
 
 
 def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
@@ -82,6 +84,7 @@ def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
     if io_in_arena:
         parser.switch("--io-in-arena", "arguments and results lie in the arena, and their bytes are reused")
     parser.option("--memory-limit", "SIZE", "fit the arena in this size, such as 2MiB, or fail", type=size)
+    parser.switch("--page-weights", "read the weights into the arena where they are used, and keep none in memory")
     parser.switch("--no-split", "do not split or recompute at the peak")
     parser.option("--effort", None, "how long to search for a tight packing", choices=list(EFFORTS), default="default")
     add_extension_options(parser)
@@ -99,4 +102,5 @@ def planning_options(options: argparse.Namespace) -> Plan:
         split=not options.no_split,
         effort=options.effort,
         io_in_arena=options.io_in_arena,
+        page_weights=options.page_weights,
     )

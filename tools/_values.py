@@ -23,7 +23,7 @@ def read_values(texts: Sequence[str]) -> list[ArrayLike]:
     for text in texts:
         if text.lower().endswith((".npy", ".npz")):
             try:
-                loaded = np.load(io.BytesIO(read_input(text)[0]))
+                loaded = np.load(io.BytesIO(read_input(text).read()))
                 values += [loaded] if isinstance(loaded, np.ndarray) else [np.asarray(a) for a in loaded.values()]
             except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
                 raise BufplanError(f"not a NumPy file of numbers: {error}", text) from None

@@ -4,10 +4,12 @@ import os
 import shlex
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from ..base.errors import BufplanError
-from ..runtime.aot.compiler import compile_module
+from ..base.weights import LEAST_ELEMENTS, Chunks
+from ..runtime.aot.compiler import Compiled, compile_module
 from ..runtime.aot.header import CLASS_MEMBERS, camel_case, check_identifier, header_text, test_program_text
 from ..runtime.entries import default_entry
 from ..runtime.llvm.target import Target
@@ -43,17 +45,18 @@ def _parser() -> Parser:
     return parser
 
 
-def _shared_library(code: bytes, threads: Threads) -> bytes:
+def _shared_library(compiled: Compiled) -> Chunks:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "in.o").write_bytes(code)
+        write_outputs({Path(folder, "in.o"): compiled.emit("obj")})
         link = [*shlex.split(os.environ.get("CC", "cc")), "-shared", f"{folder}/in.o", "-o", f"{folder}/out.so", "-lm"]
-        link += ["-fopenmp"] * threads.need_openmp
+        link += ["-fopenmp"] * compiled.threads.need_openmp
         try:
             subprocess.run(link, check=True, capture_output=True, text=True)
         except (OSError, subprocess.CalledProcessError) as error:
             reason = getattr(error, "stderr", error)
             raise BufplanError(f"cannot link a shared library with '{link[0]}': {reason}") from None
-        return Path(folder, "out.so").read_bytes()
+        with open(Path(folder, "out.so"), "rb") as library:
+            yield from iter(partial(library.read, 1 << 20), b"")
 
 
 @command
@@ -75,29 +78,38 @@ def main(arguments: list[str]) -> None:
     load_extensions(options)
     target = Target.choose(options.target, options.cpu, options.features)
     with progress() as show:
-        module = read_source(options, *read_input(options.source), show)
+        module = read_source(options, read_input(options.source), show)
         entries = entries or [default_entry(module.operation)]
         settings = planning_options(options), options.allow_heap, options.strict_fp, threads
         compiled = compile_module(module, name, entries, arguments_of(options), target, *settings, show)
-        files = {f"{name}.o": compiled.emit("obj"), f"{name}.h": header_text(compiled, name, class_name).encode()}
+        files: dict[str, bytes | Chunks] = {
+            f"{name}.o": compiled.emit("obj"),
+            f"{name}.h": header_text(compiled, name, class_name).encode(),
+        }
     size, staged = compiled.arena_bytes, [e.interface for e in compiled.entries if e.interface.stages_results]
     why = ", with room for results that need more alignment than a caller's memory has" if staged else ""
     if staged and options.memory_limit is not None and (size is None or size > options.memory_limit):
         message = f"cannot fit {options.memory_limit} bytes: the least found is {size} bytes{why}"
         raise BufplanError(message, staged[0].signature.place)
     for kind in options.emit:
-        files[name + _SUFFIXES[kind]] = (
-            _shared_library(compiled.code, compiled.threads) if kind == "shared" else compiled.emit(kind)
-        )
+        files[name + _SUFFIXES[kind]] = _shared_library(compiled) if kind == "shared" else compiled.emit(kind)
+    if (paged := compiled.images.paged).placed:
+        files[compiled.weights_file] = paged.chunks()
     if options.test_program:
         files[f"{name}_test.c"] = test_program_text(compiled, name).encode()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BufplanError(f"cannot make the folder: {error.strerror}", str(folder)) from None
-    write_outputs({folder / file: data for file, data in files.items()})
+    with progress() as show:
+        show("writing the files")
+        write_outputs({folder / file: data for file, data in files.items()})
     print(f"wrote {', '.join(files)} in {folder}; arena: {'dynamic' if size is None else f'{size:,} bytes'}{why}")
     print(compiled.footprint)
+    if paged.placed:
+        print(f"paged weights: {paged.size:,} bytes; the stack is without that of your function that reads them")
+    elif options.page_weights:
+        print(f"nothing is paged: that takes a constant of {LEAST_ELEMENTS:,} elements or more")
     if compiled.threads.need_openmp:
         print(f"it runs on {threads.count} threads: link with -fopenmp")
     elif compiled.threads != threads and threads.count > 1:

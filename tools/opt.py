@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from ..analysis.flow.leftover_tensors import describe_leftover, leftover_tensor_ops
 from ..base.errors import BufplanError, Diagnostic, collecting, place_of, report
+from ..base.sources import InputFile
 from ..dialect.bindings import children
 from ..dialect.diagnostics import diagnostics_of
 from ..dialect.handles import Module, Operation, UpstreamDiagnostic
@@ -122,7 +123,7 @@ def _report_unless_error(diagnostic: UpstreamDiagnostic) -> bool:
     return True
 
 
-def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace) -> bytes:
+def _process(file: InputFile, pipeline: str, options: argparse.Namespace) -> bytes:
     from mlir.passmanager import PassManager
 
     context, printing = new_context(options.allow_unregistered_dialect), Printing(options)
@@ -137,7 +138,7 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
         manager.enable_statistics()
     with context.attach_diagnostic_handler(_report_unless_error):
         with progress() as show:
-            module = read_module(data, Job(name, context, show, dict(options.shape)))
+            module = read_module(file, Job(file.name, context, show, dict(options.shape)))
         _top(module, options)
         arguments_of(options).apply(module.operation)
         run_manager(manager, module.operation)
@@ -150,32 +151,31 @@ def _process(data: bytes, name: str, pipeline: str, options: argparse.Namespace)
     return printing.output(_top(module, options) if is_alone else module.operation)
 
 
-def _pieces(data: bytes, marker: str | None) -> Iterator[bytes]:
+def _pieces(file: InputFile, marker: str) -> Iterator[InputFile]:
     """Each keeps its line numbers."""
     lines = 0
-    for piece in (
-        re.split(rb"(?m)^[ \t]*" + re.escape(os.fsencode(marker)) + rb"[ \t]*(?=\r?$)", data) if marker else [data]
-    ):
-        yield b"\n" * lines + piece
+    for piece in re.split(rb"(?m)^[ \t]*" + re.escape(os.fsencode(marker)) + rb"[ \t]*(?=\r?$)", file.read()):
+        yield InputFile(file.name, b"\n" * lines + piece)
         lines += piece.count(b"\n")
 
 
-def _attempt(text: bytes, name: str, pipeline: str, options: argparse.Namespace) -> tuple[bytes, list[Diagnostic]]:
+def _attempt(file: InputFile, pipeline: str, options: argparse.Namespace) -> tuple[bytes, list[Diagnostic]]:
     try:
-        return _process(text, name, pipeline, options), []
+        return _process(file, pipeline, options), []
     except BufplanError as error:
-        if error.location is None and not str(error).startswith(name):
+        if error.location is None and not str(error).startswith(file.name):
             raise
         return b"", error._diagnostics
 
 
-def _outcome(text: bytes, name: str, pipeline: str, options: argparse.Namespace) -> tuple[bytes, list[Diagnostic]]:
+def _outcome(file: InputFile, pipeline: str, options: argparse.Namespace) -> tuple[bytes, list[Diagnostic]]:
     """The output, and what makes the run fail."""
     if options.verify_diagnostics is None:
-        return _attempt(text, name, pipeline, options)
+        return _attempt(file, pipeline, options)
     with collecting() as reported:
-        output, errors = _attempt(text, name, pipeline, options)
-    return output, check_expectations(text, name, reported + errors, options.verify_diagnostics == "only-expected")
+        output, errors = _attempt(file, pipeline, options)
+    is_lenient = options.verify_diagnostics == "only-expected"
+    return output, check_expectations(file.read(), file.name, reported + errors, is_lenient)
 
 
 @command
@@ -190,10 +190,10 @@ def main(arguments: list[str]) -> int:
     if passes and options.pass_pipeline is not None:
         raise BufplanError("--pass-pipeline cannot be combined with pass flags")
     pipeline = ",".join(passes) or options.pass_pipeline or ""
-    data, name = read_input(options.input)
-    is_split = options.split_input_file is not None and is_text(data)
-    pieces = _pieces(data, (options.split_input_file or _MARKER) if is_split else None)
-    outputs, found = zip(*(_outcome(piece, name, pipeline, options) for piece in pieces))
+    file = read_input(options.input)
+    is_split = options.split_input_file is not None and is_text(file)
+    pieces = _pieces(file, options.split_input_file or _MARKER) if is_split else [file]
+    outputs, found = zip(*(_outcome(piece, pipeline, options) for piece in pieces))
     errors = [error for own_errors in found for error in own_errors]
     for error in errors:
         report(error)

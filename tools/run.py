@@ -19,9 +19,13 @@ from ..pipelines.manager import Defaults
 from ..pipelines.trials import unplanned_costs
 from ..runtime.entries import default_entry, prepare_entries
 from ..runtime.host.function import JitFunction, MemoryUse
+from ..runtime.host.model import CompiledModel
 from ..runtime.host.printing import flush_output
-from ..runtime.jit.compiler import compile_planned, plan_entries
+from ..runtime.host.weights import WeightsFile
+from ..runtime.jit.compiler import lower_planned, plan_entries
+from ..runtime.jit.generator import generate, host_facts
 from ..runtime.jit.libraries import load_library
+from ..runtime.jit.linker import link
 from ..runtime.llvm.threads import Threads
 from ._common import Parser, command, progress, read_input, write_outputs
 from ._costs import cost_lines
@@ -109,27 +113,32 @@ def main(argv: list[str]) -> None:
     load_extensions(options)
     for path in (path for paths in options.shared_libs for path in paths.split(",") if path):
         load_library(path)
-    data, name = read_input(options.source)
+    file = read_input(options.source)
     values, expected = read_values(options.input), read_values(options.expect)
+    target = host_facts()
     defaults = Defaults(memory_limit=options.memory_limit, split=not options.no_split, effort=options.effort)
+    defaults["vector_bits"] = target.vector_bits
     if options.sanitize:
         defaults.update(Defaults(sanitize=True, guard=_GUARD))
 
     with progress() as show:
-        source = read_source(options, data, name, show)
+        source = read_source(options, file, show)
     entry = options.entry or default_entry(source.operation)
     team = Threads(options.threads)
     prepare_entries(source.operation, [entry], arguments_of(options))
 
-    def build(pipeline: str) -> tuple[JitFunction, Operation]:
+    def build(pipeline: str, page_weights: bool = False) -> tuple[JitFunction, Operation]:
         """Also the plan."""
         with progress() as show:
             show("optimizing")
-            plan_entries(plan := source.operation.clone(False).operation, pipeline, defaults, team.count)
-            settings = options.strict_fp, show, defaults, team
-            return compile_planned(plan.clone(False).operation, [entry], *settings)[entry], plan
+            plan, weights = source.operation.clone(False).operation, WeightsFile()
+            plan_entries(plan, pipeline, defaults, team.count, page_weights)
+            settings = target, options.strict_fp, show, defaults, team, weights
+            text, description = lower_planned(plan.clone(False).operation, [entry], *settings)
+            show("generating machine code")
+            return link(CompiledModel(description, generate(text, description.exported)), weights)[entry], plan
 
-    function, plan = build("bufplan-plan" if options.pipeline is None else options.pipeline)
+    function, plan = build("bufplan-plan" if options.pipeline is None else options.pipeline, options.page_weights)
     parameters = function._signature.arguments
     arguments = [*map(as_argument, parameters, values, range(len(values))), *values[len(parameters) :]]
     if options.random_inputs:

@@ -23,7 +23,8 @@ def main(arguments: list[str]) -> None:
     parser.option("--effort", None, "how long to search", choices=list(EFFORTS), default="default")
     options = parser.parse_args(arguments)
     gc.disable()  # Loading numba takes longer than most searches, and a fifth of that is collection.
-    data, name = read_input(options.input)
+    file = read_input(options.input)
+    data, name = file.read(), file.name
     try:
         table = read_table(data.decode("utf-8-sig", errors="surrogateescape"))
     except TableError as error:

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...dialect.bindings import ir_of
-from ...dialect.constants import array_of
+from ...dialect.constants import integers_of
 from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function
 from ..flow.snapshot import Snapshot
@@ -180,10 +180,11 @@ class Checks:
         if not snapshot.is_tensor[value]:
             return None if snapshot.is_memref[value] else self._prover.interval(self.sizes.number(value))
         if value not in self._elements:
-            array = array_of(snapshot.values[value])
-            if array is None or not array.size:
+            integers = integers_of(snapshot.values[value])
+            if integers is None or not integers.weight.count:
                 return self._elements.setdefault(value, None)
-            self._elements[value] = Interval(int(array.min()), int(array.max()))
+            lows, highs = zip(*((int(piece.min()), int(piece.max())) for piece in integers.pieces()))
+            self._elements[value] = Interval(min(lows), max(highs))
         return self._elements[value]
 
     def _unproven(self, op: Op, need: Requirement) -> Iterator[Check]:

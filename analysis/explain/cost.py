@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...dialect.bindings import collect, symbol_name
 from ...dialect.plan import ARENA, SLOT, Arena, arena_argument, has_io_in_arena
 from ...dialect.types import static_bytes
+from ..aliases.weight_uses import global_weights
 from ..flow.ops import ValueId
 from ..flow.program import Function
 from .dry_run import heap_use
@@ -27,6 +30,7 @@ class Cost:
     """Those that lie neither in the arena nor in an argument."""
     arguments: int
     constants: int
+    """All that are in memory, the mapped ones too."""
     globals: int
     """Those that the program may write."""
     allocations: int
@@ -36,6 +40,12 @@ class Cost:
     io_in_arena: bool
     doubt: str | None
     """Why the heap of a real call may differ."""
+    mapped: int = 0
+    """The large constants, which lie in a file or in flash. Processes share them."""
+    looked_up: int = 0
+    """Those of them of which a call loads only the rows that it looks up."""
+    paged: int = 0
+    """The weights that pass through the arena, and take no memory of their own."""
 
     @property
     def peak(self) -> int:
@@ -61,15 +71,14 @@ class Cost:
         declared = [op for op in snapshot.named(ARENA) if entry.program.is_entry(entry)]
         arenas = passed | {op.results[0] for op in declared if not Arena.read(op.handle).is_result}
         arguments = [v for v in snapshot.arguments if snapshot.is_memref[v] and v not in passed and not is_inside]
-        constants, variables = _globals(entry, frames.values(), pointer_width)
+        in_globals = _globals(entry, frames.values(), pointer_width)
         return cls(
             arena=total(frames[entry.name], arenas),
             heap=heap.peak,
             stack=sum(total(frame, allocas(frame)) for frame in frames.values()),
             results=heap.results,
             arguments=total(frames[entry.name], arguments),
-            constants=constants,
-            globals=variables,
+            **in_globals._asdict(),
             allocations=heap.allocations + len(arenas),
             scratch_buffers=_scratch_buffers(entry),
             io_in_arena=is_inside,
@@ -83,10 +92,24 @@ def _scratch_buffers(entry: Function) -> int:
     return sum(op.operands[0] in lenders for op in snapshot.named(SLOT)) - len(lenders)
 
 
-def _globals(entry: Function, frames: Iterable[Frame], pointer_width: int) -> tuple[int, int]:
-    """The bytes of the constant ones that a call uses, and of the others."""
+class _InGlobals(NamedTuple):
+    constants: int
+    globals: int
+    mapped: int
+    looked_up: int
+    paged: int
+
+
+def _globals(entry: Function, frames: Iterable[Frame], pointer_width: int) -> _InGlobals:
+    """The bytes of those that a call uses."""
     uses = (op for frame in frames for op in frame.function.snapshot.named("memref.get_global"))
-    names, sizes = {op.handle.attributes["name"].value for op in uses}, {True: 0, False: 0}
+    names, sizes = {op.handle.attributes["name"].value for op in uses}, Counter[str]()
+    weights = global_weights(entry.program)
     for op in (op for op in collect(entry.program.root, "memref.global") if symbol_name(op) in names):
-        sizes["constant" in op.attributes] += static_bytes(op.attributes["type"].value, pointer_width) or 0
-    return sizes[True], sizes[False]
+        kinds, weight = ["constants" if "constant" in op.attributes else "globals"], weights.get(symbol_name(op))
+        if weight and weight.is_paged:
+            kinds = ["paged"]
+        elif weight:
+            kinds += ["mapped", "looked_up"] if all(use.is_lookup for use in weight.uses) else ["mapped"]
+        sizes.update(dict.fromkeys(kinds, static_bytes(op.attributes["type"].value, pointer_width) or 0))
+    return _InGlobals(*(sizes[kind] for kind in _InGlobals._fields))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...base.layout import Layout
 from ...base.polynomial import usual
+from ...base.weights import LEAST_ELEMENTS
 from ...dialect.structured import Structured
 from ...planning.kernel_cost import Loop, Nest, Work, coalesced, tilings
 from ...planning.machine import Machine
@@ -18,7 +19,6 @@ from ..flow.program import Function
 from ..sizes.symbolic import sizes_of
 
 F32_BYTES = 4
-_LEAST = 1024  # Elements. Fewer stay in the first cache, in any order.
 _NO_WORSE = 1.02  # The model counts no cache misses, of which a panel has fewer. So it wins a near tie.
 
 
@@ -45,7 +45,11 @@ def constant_makers(function: Function, value: ValueId) -> list[Op]:
 def _use_of(op: Op, structured: Structured, position: int) -> WeightUse | None:
     """If each column of the weights gives sums of its own, from inputs that all columns share."""
     loops, shape = [subscript.loop for subscript in structured.maps[position]], structured.shapes[position]
-    if not structured.covers(position) or math.prod(shape) < _LEAST or op.operands.count(op.operands[position]) > 1:
+    if (
+        not structured.covers(position)
+        or math.prod(shape) < LEAST_ELEMENTS
+        or op.operands.count(op.operands[position]) > 1
+    ):
         return None
     moving = [loop for loop, size in zip(loops, shape) if loop is not None and size > 1]
     columns = [loop for loop in moving if any(subscript.loop == loop for subscript in structured.maps[-1])]

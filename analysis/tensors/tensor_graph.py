@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ...base.layout import Layout
 from ...base.polynomial import Size, is_natural, terms_of
-from ...dialect.bindings import body_of, has_uses
-from ...dialect.plan import SUM, has_io_in_arena
+from ...dialect.bindings import attribute, body_of, has_uses
+from ...dialect.constants import is_weight
+from ...dialect.plan import SUM, has_io_in_arena, pages_weights
 from ...dialect.structured import Structured
 from ...dialect.types import element_bytes
 from ...planning.graph.nodes import LONGER, Graph, Node, Operand, Task, Tensor
@@ -46,6 +47,7 @@ class TensorGraph:
         self.starts: set[ValueId] = set()
         """The empty tensors, and the fills that are part of the one node whose output they start."""
         self._fills: dict[ValueId, Op] = {}
+        self._pages_weights = pages_weights(function.program.root)
         self._has_buffers = bool(self._snapshot.named("bufferization.to_tensor"))
         self._updates, chains = updates_in(function, block), donated_chains(function)
         self._in_arguments = {op for chain in chains.values() for op, _ in chain}
@@ -114,11 +116,15 @@ class TensorGraph:
         size = self._sizes.typical_bytes(value) if takes_room else 0
         element = type_ if shape is None else type_.element_type
         tensor = self.tensors[value] = Tensor(shape or (), element, element_bytes(element) or 1, size)
-        tensor.is_contested = value in self._contested
+        tensor.is_contested, tensor.is_paged = value in self._contested, self._is_paged(value)
         self.roots[tensor] = value
         if shape is not None:
             self.views[value] = TensorView(tensor, Layout(0, shape, tensor.strides))
         return tensor
+
+    def _is_paged(self, value: ValueId) -> bool:
+        op = self._snapshot.defining_op(value) if self._pages_weights else None
+        return op is not None and op.name == "arith.constant" and is_weight(attribute(op.handle, "value"))
 
     def _read(self, op: Op) -> Node | None:
         """None for an op that is part of its users."""

@@ -1,7 +1,5 @@
 """Reads an ONNX file, and hands it to torch-mlir."""
 
-import math
-import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,22 +10,24 @@ from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
 from ...base.errors import BufplanError, reason_of
+from ...base.sources import InputFile
 from ...dialect.bindings import collect
 from ...dialect.handles import Module
 from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context
-from ..entry import Port, Weight, bind_weights, describe, entry_of
+from ..entry import NamedWeight, Port, bind_weights, describe, entry_of
 from ..job import Job
 from .declared_sizes import distrust_declared_sizes, lower_assertions
 from .functions import inline_definition
+from .initializers import take_weights
 from .repairs import repair
 from .rewriting import Refusal, graphs_in, rewrite
 from .unsigned import as_signed
 from .wide_types import UNSIGNED, compute_in_wide_types
+from .wire import read_slim
 
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
 _OLDEST_OPSET = 17  # The converter's patterns start from recent versions of each op.
-_MOST_INLINE = 64  # Elements. A smaller constant may be a shape or a scale, which the converter must see.
 _CANNOT_LOWER = re.compile(r"^cannot lower '[^']*'(: )?")
 
 
@@ -45,24 +45,6 @@ class _UsersNode(NamedTuple):
 
     def refusal(self, reason: str) -> BufplanError:
         return BufplanError(f"cannot lower 'onnx.{self.op}'{reason and ': '}{reason}", self.place)
-
-
-def _take_weights(graph: onnx.GraphProto, folder: str) -> list[Weight]:
-    """Makes the large initializers the last inputs, and reads the others if they lie in other files."""
-    initializers, weights = {tensor.name: tensor for tensor in graph.initializer}, []
-    inputs = [given for given in graph.input if given.name not in initializers]
-    small = []
-    for name, tensor in initializers.items():
-        array = onnx.numpy_helper.to_array(tensor, folder)
-        if math.prod(tensor.dims) > _MOST_INLINE:
-            weights.append(Weight(name, array))
-            inputs.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
-        else:
-            small.append(onnx.numpy_helper.from_array(array, name))
-    for field, items in (("initializer", small), ("input", inputs)):
-        graph.ClearField(field)
-        getattr(graph, field).extend(items)
-    return weights
 
 
 def _fix_shapes(graph: onnx.GraphProto, job: Job) -> None:
@@ -86,16 +68,16 @@ def _port(value: onnx.ValueInfoProto) -> Port:
     return Port(value.name, [dimension.dim_param for dimension in type_.shape.dim], type_.elem_type in UNSIGNED)
 
 
-def _read(data: bytes, job: Job) -> tuple[onnx.ModelProto, list[Weight]]:
+def _read(file: InputFile, job: Job) -> tuple[onnx.ModelProto, list[NamedWeight]]:
     try:
-        model = onnx.load_from_string(data)
+        model = read_slim(file)
     except DecodeError:
         raise BufplanError("the .onnx file is damaged or cut short", job.name) from None
     if not model.graph.output or not model.opset_import:
         raise BufplanError("the .onnx file is damaged or cut short", job.name)
     try:
-        return model, _take_weights(model.graph, os.path.dirname(job.name))
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        return model, take_weights(model.graph, file)
+    except (OSError, ValueError, KeyError, TypeError, onnx.checker.ValidationError) as error:
         raise BufplanError(f"cannot read the weights: {error}", job.name) from None
 
 
@@ -168,9 +150,9 @@ def _converted(model: onnx.ModelProto, job: Job) -> Module:
         raise node.refusal(_CANNOT_LOWER.sub("", error.message)) from None
 
 
-def import_onnx(data: bytes, job: Job) -> Module:
+def import_onnx(file: InputFile, job: Job) -> Module:
     job.progress("loading the model")
-    model, weights = _read(data, job)
+    model, weights = _read(file, job)
     _fix_shapes(model.graph, job)
     job.progress("converting the model")
     module, count = _converted(model, job), len(model.graph.input) - len(weights)

@@ -1,8 +1,5 @@
 """PyTorch's exported programs and graphs, on their way to torch-mlir."""
 
-import contextlib
-import io
-import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,15 +9,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree as pytree
 from torch.utils._pytree import TreeSpec
 from torch_mlir import ir
 from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 
 from ...base.errors import BufplanError, reason_of
+from ...base.mappings import MappedFiles
 from ...dialect.handles import Module
 from ..converters.torch_dialect import lower_torch, new_context
-from ..entry import Port, Weight, bind_weights, describe, entry_of
+from ..entry import NamedWeight, Port, bind_weights, describe, entry_of
 from ..job import Job
 from .calls import as_array
 from .decompositions import decompositions
@@ -32,7 +29,6 @@ from .wide_types import compute_in_wide_types
 
 _TO_BACKEND = "func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
-_UNKNOWN_CONTAINER = re.compile(r"Deserializing (\S+) in pytree is not registered")
 
 
 def _frame_of(node: torch.fx.Node) -> tuple[str, int] | None:
@@ -137,7 +133,8 @@ def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
     for spec in (spec for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT):
         advice = "call eval() first, or have it take the old value and return the new one"
         raise BufplanError(f"the model changes '{spec.target}' in place; {advice}", job.name)
-    state, weights, arguments = program.state_dict | program.constants, dict[int, Weight](), list[Port]()
+    state, weights, arguments = program.state_dict | program.constants, dict[int, NamedWeight](), list[Port]()
+    mapped = MappedFiles()
     for node, given in zip(graph.find_nodes(op="placeholder"), signature.input_specs):
         if isinstance(given.arg, torch.export.graph_signature.ConstantArgument):
             node.replace_all_uses_with(given.arg.value)
@@ -145,7 +142,8 @@ def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
         elif given.kind == InputKind.USER_INPUT:
             arguments.append(_port(given.arg.name, node))
         else:
-            weights[len(weights) + len(arguments)] = Weight(given.target, as_array(state[given.target]))
+            weight = mapped.weight_of(as_array(state[given.target]))
+            weights[len(weights) + len(arguments)] = NamedWeight(given.target, weight)
     named = zip(_result_names(program), keep_results(graph))
     results = [_port(name, node) for name, node in named if isinstance(node, torch.fx.Node)]
     module = import_graph(graph, job)
@@ -154,45 +152,3 @@ def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:
         describe(entry_of(module), arguments, results)
         assert_guards(exported, entry_of(module))
     return module
-
-
-@contextlib.contextmanager
-def _logged_errors() -> Iterator[list[BaseException]]:
-    """`torch.export.load` logs the true cause with a traceback, and raises another error."""
-    errors: list[BaseException] = []
-
-    def keep(record: logging.LogRecord) -> bool:
-        if record.exc_info and record.exc_info[1]:
-            errors.append(record.exc_info[1])
-        return False
-
-    logger = logging.getLogger("torch.export")
-    logger.addFilter(keep)
-    try:
-        yield errors
-    finally:
-        logger.removeFilter(keep)
-
-
-def _stand_in_for(container: str) -> None:
-    """A library's own class for results is known only where that library is imported. We need just its keys."""
-    pytree.register_pytree_node(
-        type("Container", (dict,), {}),
-        lambda mapping: ([*mapping.values()], [*mapping]),
-        lambda values, keys: dict(zip(keys, values)),
-        serialized_type_name=container,
-    )
-
-
-def load_program(data: bytes, job: Job) -> torch.export.ExportedProgram:
-    job.progress("loading the model")
-    while True:
-        with _logged_errors() as errors, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                return torch.export.load(io.BytesIO(data))
-            except Exception as error:
-                cause = (*errors, error)[0]
-        if not (unknown := _UNKNOWN_CONTAINER.search(str(cause))):
-            raise BufplanError(f"the .pt2 file is damaged, or is no exported program: {reason_of(cause)}", job.name)
-        _stand_in_for(unknown[1])

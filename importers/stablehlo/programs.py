@@ -81,10 +81,10 @@ def _type_of(ir: ModuleType, array: ArgInfo) -> Type:
     return ir.RankedTensorType.get(list(array.shape), ir.Type.parse(element))
 
 
-def import_lowered(lowered: Lowered, job: Job) -> Module:
+def import_lowered(lowered: Lowered, text: bytes, job: Job) -> Module:
     from jax import tree
 
-    module, arguments = import_text(lowered.as_text(debug_info=True).encode(), job), tree.leaves(lowered.args_info)
+    module, arguments = import_text(text, job), tree.leaves(lowered.args_info)
     with job.context, module.operation.location:
         main = entry_of(module)
         if len(signature_of(main)[0]) < len(arguments):

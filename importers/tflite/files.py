@@ -1,22 +1,30 @@
 """A `.tflite` file to TOSA, by Arm's `tosa-converter-for-tflite`."""
 
+import mmap
 import re
 import struct
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import starmap
 from pathlib import Path
+from typing import BinaryIO
 
 from ...base.errors import BufplanError
-from ...dialect.bindings import children, collect, ir_of, mark_arguments
+from ...base.sources import FileRange, InputFile
+from ...base.weights import Weight
+from ...dialect.bindings import attribute, children, collect, ir_of, mark_arguments, signature_of
 from ...dialect.builder import Builder, replace_op
-from ...dialect.handles import Context, Module, Operation, Type, Value
+from ...dialect.handles import Module, Operation, Type, Value
 from ...dialect.locations import layer_location, layer_of
-from ...dialect.plan import SCALE, ZERO_POINT
+from ...dialect.plan import ENTRY_NAMES, SCALE, ZERO_POINT
 from ...pipelines.source import parse
 from ..converters.limits import Limits, run_limited
+from ..entry import NamedWeight, bind_weights
 from ..extras import require
-from .flatbuffer import Model, Operator, Quantization
+from ..job import Job
+from .flatbuffer import FileWeight, Model, Operator, Quantization
 from .operators import Finish, finish_of, follows_the_converter
 from .repairs import repair
 
@@ -34,16 +42,19 @@ def is_tflite(data: bytes) -> bool:
     return data[3:8] == _IDENTIFIER
 
 
-def _convert(data: bytes, ops: int, name: str) -> bytes:
+def _convert(write: Callable[[BinaryIO], None], limits: Limits, name: str) -> bytes:
     """In a process of its own: it has another MLIR inside, and a damaged file can abort it."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.tflite").write_bytes(data)
-        command = [*_CONVERTER, "model.tflite", "-o", "model.mlir"]
-        done = run_limited(command, Limits.for_model(ops, len(data)), folder=folder)
-        if done.status:
-            said = _WARNING.sub("", done.log).strip()[:2000]
-            raise BufplanError(done.accident or f"the converter to TOSA failed: {said}", name)
-        return Path(folder, "model.mlir").read_bytes()
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            with open(Path(folder, "model.tflite"), "wb") as file:
+                write(file)
+            done = run_limited([*_CONVERTER, "model.tflite", "-o", "model.mlir"], limits, folder=folder)
+            if done.status:
+                said = _WARNING.sub("", done.log).strip()[:2000]
+                raise BufplanError(done.accident or f"the converter to TOSA failed: {said}", name)
+            return Path(folder, "model.mlir").read_bytes()
+    except OSError as error:
+        raise BufplanError(f"cannot write the converter's files: {error.strerror}", tempfile.gettempdir()) from None
 
 
 def _refuse_left_over_ops(text: bytes, name: str) -> None:
@@ -87,22 +98,39 @@ def _finish(module: Operation, finishes: Mapping[str, tuple[Operator, Finish]]) 
             raise BufplanError(error.message, custom.location) from None
 
 
-def import_tflite(data: bytes, name: str, context: Context) -> Module:
+def _bind(main: Operation, weights: Sequence[FileWeight], source: InputFile) -> None:
+    """They are its last arguments, and the last of the inputs that the converter lists."""
+    ir, count = ir_of(main), len(signature_of(main)[0]) - len(weights)
+    found = ((w.name, Weight.dense(source.part(w.data.start, len(w.data)), w.width, w.shape)) for w in weights)
+    bind_weights(main, dict(enumerate(starmap(NamedWeight, found), count)))
+    if weights and (listed := attribute(main, ENTRY_NAMES)) is not None and "inputs" in listed:
+        names = ir.StringAttr.get(b",".join(listed["inputs"].value_bytes.split(b",")[:count]))
+        main.attributes[ENTRY_NAMES] = ir.DictAttr.get({entry.name: entry.attr for entry in listed} | {"inputs": names})
+
+
+def import_tflite(source: InputFile, job: Job) -> Module:
+    name, context = job.name, job.context
     require("tflite", "a .tflite file", name, *_NEEDED)
     try:
-        model = Model(data)
-        model.fix_shapes()
-        (inputs, outputs), operators = model.ends(), model.operators()
-        finishes = {op: finish for op in operators if (finish := finish_of(op))}
-        names = {op: f"{_OURS}{number}" for number, op in enumerate(finishes)}
-        extended = model.with_custom_ops(names, {op for op in finishes if follows_the_converter(finishes[op])})
+        with source.opened() as file:
+            is_on_disk = isinstance(source.contents, FileRange)
+            model = Model(
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if is_on_disk else bytearray(file.read())
+            )
+            model.fix_shapes()
+            (inputs, outputs), operators, weights = model.ends(), model.operators(), model.weights()
+            finishes = {op: finish for op in operators if (finish := finish_of(op))}
+            names = {op: f"{_OURS}{number}" for number, op in enumerate(finishes)}
+            kept = {op for op in finishes if follows_the_converter(finishes[op])}
+            write = partial(model.write, weights=weights, names=names, kept=kept)
+            text = _convert(write, Limits.for_model(len(operators), source.size), name)
     except (struct.error, ValueError, TypeError, IndexError):
         raise BufplanError("the .tflite file is damaged or cut short", name) from None
-    text = _convert(extended, len(operators), name)
     _refuse_left_over_ops(text, name)
     module = parse(text, f"{name}.mlir", context)
     with context, module.operation.location:
         main = next(op for op in children(module.operation) if op.name == "func.func")
+        _bind(main, weights, source)
         _locate_layers(module.operation, name)
         _finish(module.operation, {names[op]: (op, finish) for op, finish in finishes.items()})
         repair(module.operation)

@@ -1,21 +1,34 @@
 """Reads and extends a `.tflite` file. Fields are numbered as in LiteRT's `schema.fbs`."""
 
+import math
+import mmap
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from ...base.weights import LEAST_ELEMENTS
+
 _VERSION, _CODES, _SUBGRAPHS, _BUFFERS, _MODEL_FIELDS = 0, 1, 2, 4, 8
 _TENSORS, _INPUTS, _OUTPUTS, _OPERATORS, _GRAPH_NAME = range(5)
-_SHAPE, _TYPE, _QUANTIZATION, _SHAPE_SIGNATURE = 0, 1, 4, 7
+_SHAPE, _TYPE, _BUFFER, _NAME, _QUANTIZATION, _IS_VARIABLE, _SPARSITY, _SHAPE_SIGNATURE = range(8)
 _SCALES, _ZERO_POINTS = 2, 3
 _OLD_CODE, _CUSTOM_CODE, _CODE = 0, 1, 3
 _CODE_INDEX, _OPERANDS, _RESULTS, _OPTIONS_TYPE, _OPTIONS = range(5)
-_PLACE_IN_FILE = 1  # Of a buffer whose data lies behind the tables.
+_DATA, _PLACE_IN_FILE, _SIZE_IN_FILE = range(3)  # The last two are for a buffer whose data lies behind the tables.
 _CUSTOM = 32
 _ALIGNMENT = 64
 _DTYPES = {0: "float32", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16", 9: "int8"}
+
+
+_WEIGHT_TYPES = {0: 4, 1: 2, 7: 2, 9: 1}
+"""With their bytes: floats, `int16` and `int8`. The converter would shift an input of `uint8` in each call."""
+_WEIGHT_OPERANDS = {3: 1, 4: 1, 6: 0, 9: 1, 36: 0, 67: 1, 126: 1}
+"""By `BuiltinOperator`, where the converter takes an input as it takes a constant: in the three convolutions, the two
+products, DEQUANTIZE and GATHER."""
+
+FileData = bytearray | mmap.mmap
 
 
 class Quantization(NamedTuple):
@@ -26,7 +39,7 @@ class Quantization(NamedTuple):
 
 
 class FlatTable:
-    def __init__(self, data: bytearray, pointer: int) -> None:
+    def __init__(self, data: FileData, pointer: int) -> None:
         """`pointer` is where the offset of the table lies."""
         from flatbuffers import table
 
@@ -105,9 +118,20 @@ class Operator:
         return options.number(field, dtype) if options else 0
 
 
+class FileWeight(NamedTuple):
+    """A constant of the main subgraph."""
+
+    tensor: int
+    name: str
+    width: int
+    shape: list[int]
+    data: range
+
+
 class Model:
-    def __init__(self, data: bytes) -> None:
-        self.data = bytearray(data)
+    def __init__(self, data: FileData) -> None:
+        """It changes `data`."""
+        self.data = data
         self._root = FlatTable(self.data, 0)
         self._subgraphs = self._root.tables(_SUBGRAPHS)
 
@@ -135,51 +159,101 @@ class Model:
                 found.append(Operator(codes[table.number(_CODE_INDEX, "<u4")], next(sides), next(sides), table))
         return found
 
-    def with_custom_ops(self, names: Mapping[Operator, str], kept: Container[Operator]) -> bytes:
-        """The file, with a custom operator of that name in the place of each of these; or after it, if it is `kept`."""
-        if not names:
-            return bytes(self.data)
-        writer, old_codes = _Writer(self.data), self._root.tables(_CODES)
+    def weights(self) -> list[FileWeight]:
+        """The large constants that can become inputs, so that the converter does not see their bytes."""
+        main, buffers = self._subgraphs[0], self._root.tables(_BUFFERS)
+        used, others = set[int](), {*main.numbers(_INPUTS, "<i4").tolist(), *main.numbers(_OUTPUTS, "<i4").tolist()}
+        for op in self.operators()[: len(main.tables(_OPERATORS))]:
+            for position, number in enumerate(op.table.numbers(_OPERANDS, "<i4").tolist()):
+                (used if _WEIGHT_OPERANDS.get(op.code) == position else others).add(number)
+        found = []
+        for number, tensor in enumerate(main.tables(_TENSORS) if buffers and not _data_of(buffers[0]) else ()):
+            width, shape = _WEIGHT_TYPES.get(tensor.number(_TYPE, "i1"), 0), tensor.numbers(_SHAPE, "<i4").tolist()
+            is_plain = not tensor.number(_IS_VARIABLE, "u1") and tensor.table(_SPARSITY) is None
+            if number in used and number not in others and is_plain and math.prod(shape) >= LEAST_ELEMENTS:
+                data = _data_of(buffers[tensor.number(_BUFFER, "<u4")])
+                if 0 < len(data) == width * math.prod(shape) and data.stop <= len(self.data):
+                    name = tensor.numbers(_NAME, "u1").tobytes().decode(errors="replace")
+                    found.append(FileWeight(number, name, width, shape, data))
+        return found
+
+    def _drop_data(self, weights: Sequence[FileWeight]) -> list[range]:
+        """Gives them the empty buffer. Returns the bytes that no tensor has any more, in order."""
+        tensors, buffers = self._subgraphs[0].tables(_TENSORS), self._root.tables(_BUFFERS)
+        for weight in weights:
+            tensors[weight.tensor].scalar(_BUFFER, "<u4")[:] = 0
+        every = (tensor for subgraph in self._subgraphs for tensor in subgraph.tables(_TENSORS))
+        kept = {_data_of(buffers[tensor.number(_BUFFER, "<u4")]) for tensor in every}
+        return sorted({weight.data for weight in weights} - kept, key=lambda data: data.start)
+
+    def write(
+        self, file: BinaryIO, weights: Sequence[FileWeight], names: Mapping[Operator, str], kept: Container[Operator]
+    ) -> None:
+        """With the weights as its last inputs, and with holes where their data was.
+
+        Each operator in `names` gets a custom one of that name in its place; or after it, if it is `kept`.
+        """
+        holes, writer, old_codes = self._drop_data(weights), _Writer(), self._root.tables(_CODES)
         indices = {op.table.start: (len(old_codes) + i, op in kept) for i, op in enumerate(names)}
         codes = [*map(writer.old, old_codes), *map(writer.custom_code, names.values())]
-        subgraphs = [writer.subgraph(subgraph, indices) for subgraph in self._subgraphs]
+        main, *others = self._subgraphs
+        subgraphs = [writer.subgraph(main, indices, [weight.tensor for weight in weights])]
+        subgraphs += (writer.subgraph(subgraph, indices) for subgraph in others)
         fields = {_CODES: writer.vector(codes), _SUBGRAPHS: writer.vector(subgraphs)}
         fields = writer.kept(self._root, range(_CODES, _MODEL_FIELDS)) | fields
-        data, shift = writer.finish(writer.table(fields, {_VERSION: self._root.number(_VERSION, "<u4")}))
-        for buffer in FlatTable(data, 0).tables(_BUFFERS):
+        head = writer.finish(writer.table(fields, {_VERSION: self._root.number(_VERSION, "<u4")}))
+        for buffer in self._root.tables(_BUFFERS):
             place = buffer.scalar(_PLACE_IN_FILE, "<u8")
-            place[place > 1] += shift
-        return bytes(data)
+            place[place > 1] += len(head)
+        file.write(head)
+        start = 0
+        for hole in (*holes, range(len(self.data), len(self.data))):
+            file.write(self.data[start : hole.start])
+            file.seek(len(head) + (start := max(start, hole.stop)))
+        file.truncate()
+
+
+def _data_of(buffer: FlatTable) -> range:
+    if (place := buffer.number(_PLACE_IN_FILE, "<u8")) > 1:
+        return range(place, place + buffer.number(_SIZE_IN_FILE, "<u8"))
+    start = (buffer.target(_DATA) or 0) + 4  # Its length comes first.
+    return range(start, start + len(buffer.numbers(_DATA, "u1")))
 
 
 class _Writer:
     """Writes new tables ahead of a file. Offsets point only forwards, so they can refer to all of the old ones."""
 
-    def __init__(self, data: bytearray) -> None:
+    def __init__(self) -> None:
         from flatbuffers import Builder
 
-        self._builder = Builder(len(data) + (1 << 16))
-        self._builder.Prep(_ALIGNMENT, len(data))
-        self._origin = self._builder.CreateByteVector(bytes(data)) - 4
-        """Where the old file starts, counted from the end as the builder counts."""
+        self._builder = Builder()
+        self._builder.Prep(_ALIGNMENT, 0)
 
-    def old(self, table: FlatTable) -> int:
-        return self._origin - table.start
+    @staticmethod
+    def old(table: FlatTable) -> int:
+        """The builder counts back from its end, which is where the old file starts."""
+        return -table.start
 
-    def kept(self, table: FlatTable, fields: Sequence[int]) -> dict[int, int]:
-        return {field: self._origin - start for field in fields if (start := table.target(field)) is not None}
+    @staticmethod
+    def kept(table: FlatTable, fields: Sequence[int]) -> dict[int, int]:
+        return {field: -start for field in fields if (start := table.target(field)) is not None}
+
+    def _point_to(self, offset: int) -> None:
+        self._builder.Prep(4, 0)
+        self._builder.PrependUint32(self._builder.Offset() + 4 - offset)
 
     def vector(self, offsets: Sequence[int]) -> int:
         self._builder.StartVector(4, len(offsets), 4)
         for offset in reversed(offsets):
-            self._builder.PrependUOffsetTRelative(offset)
+            self._point_to(offset)
         return self._builder.EndVector()
 
     def table(self, offsets: Mapping[int, int], numbers: Mapping[int, int]) -> int:
         """Each number has four bytes. Read as one byte, a small one is the same."""
         self._builder.StartObject(1 + max((*offsets, *numbers)))
         for field, offset in offsets.items():
-            self._builder.PrependUOffsetTRelativeSlot(field, offset, 0)
+            self._point_to(offset)
+            self._builder.Slot(field)
         for field, number in numbers.items():
             self._builder.PrependInt32Slot(field, number, 0)
         return self._builder.EndObject()
@@ -187,7 +261,7 @@ class _Writer:
     def custom_code(self, name: str) -> int:
         return self.table({_CUSTOM_CODE: self._builder.CreateString(name)}, {_OLD_CODE: _CUSTOM, _CODE: _CUSTOM})
 
-    def subgraph(self, old: FlatTable, custom: Mapping[int, tuple[int, bool]]) -> int:
+    def subgraph(self, old: FlatTable, custom: Mapping[int, tuple[int, bool]], inputs: Sequence[int] = ()) -> int:
         """`custom` has, by the start of some operators, the index of a code and whether they are kept."""
         tensors, operators = [*map(self.old, old.tables(_TENSORS))], []
         for operator in old.tables(_OPERATORS):
@@ -206,10 +280,9 @@ class _Writer:
                 ends[_OPERANDS] = between
             operators.append(self.table(ends, {_CODE_INDEX: code}))
         fields = {_TENSORS: self.vector(tensors), _OPERATORS: self.vector(operators)}
-        return self.table(self.kept(old, (_INPUTS, _OUTPUTS, _GRAPH_NAME)) | fields, {})
+        fields[_INPUTS] = self._builder.CreateNumpyVector(np.array([*old.numbers(_INPUTS, "<i4"), *inputs], "<i4"))
+        return self.table(self.kept(old, (_OUTPUTS, _GRAPH_NAME)) | fields, {})
 
-    def finish(self, root: int) -> tuple[bytearray, int]:
-        """The new file, and where the old one starts in it."""
+    def finish(self, root: int) -> bytes:
         self._builder.Finish(root, b"TFL3")
-        data = bytearray(self._builder.Output())
-        return data, len(data) - self._origin
+        return bytes(self._builder.Output())

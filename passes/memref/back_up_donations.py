@@ -20,15 +20,17 @@ from ...base.errors import place_of, remark
 from ...dialect.bindings import attribute
 from ...dialect.builder import Builder
 from ...dialect.handles import Type, Value
-from ...dialect.plan import KEEP, ON_FAILURE, donations, has_io_in_arena
+from ...dialect.plan import KEEP, ON_FAILURE, WEIGHTS_READ, donations, has_io_in_arena
 from ...dialect.types import in_space_of
 from .._base import Pass, register_pass
 from ..rewrite.frees.heap import mark
 
+_FAILING = ("func.call_indirect", WEIGHTS_READ)
+
 
 def _may_fail(program: Program, function: Function) -> bool:
     reached = (function, *(callee for callee in program.functions if function in program.callers(callee)))
-    return any(own.holds("cf.assert", "func.call_indirect") or program.is_recursive(own) for own in reached)
+    return any(own.holds("cf.assert", *_FAILING) or program.is_recursive(own) for own in reached)
 
 
 def _last_failure(function: Function) -> Op | None:
@@ -36,7 +38,7 @@ def _last_failure(function: Function) -> Op | None:
     snapshot, program, sizes = function.snapshot, function.program, SizeExpressions(function)
     defined, may_fail = {own.name: own for own in program.functions}, cache(partial(_may_fail, program))
     for op in reversed(snapshot.ops):
-        if op.traits.asserts or op.body_asserts or op.name == "func.call_indirect":
+        if op.traits.asserts or op.body_asserts or op.name in _FAILING:
             return op
         if op.name == "func.call" and op.callee in defined and may_fail(defined[op.callee]):
             return op

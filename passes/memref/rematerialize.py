@@ -66,8 +66,7 @@ class Rematerialize(BufferRewrite):
         values, repeats, writers = function.snapshot.values, [], _CheapWriters(function)
         for op, copy in function.structured.items():
             source = op.operands[0]
-            copies_all = copy.is_copy and copy.maps[0] == copy.maps[1] and copy.shapes[0] == copy.shapes[1]
-            is_plain = copies_all and copy.spans(0) and not op.results and is_simple(function, source)
+            is_plain = copy.is_plain_copy and not op.results and is_simple(function, source)
             if is_plain and (writer := writers.of(op)):
                 repeats.append((op, writer))
         for op, writer in repeats:

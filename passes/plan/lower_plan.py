@@ -33,6 +33,7 @@ from ...dialect.plan import (
     SKIPPED,
     SLOT,
     WAS_SLOT,
+    WEIGHTS_READ,
     Arena,
     Share,
     Slot,
@@ -165,11 +166,14 @@ class LowerPlan(Pass):
             if shares_bytes:  # Upstream's affine passes take two views of the same bytes for distinct buffers.
                 run_upstream(Program(function.handle), "lower-affine")
             function.changed()
-        for op in collect(program.root, MOVE, SHARE, KEEP):
+        for op in collect(program.root, MOVE, SHARE, KEEP, WEIGHTS_READ):
             if op.name == MOVE:
                 lower_move(op)
             elif op.name == SHARE:
                 _lower_share(op)
+            elif op.name == WEIGHTS_READ:
+                Builder.before(op).op("memref.copy", op.operands)
+                op.erase()
             else:
                 op.erase()
         expand_sums(program.root)

@@ -10,14 +10,12 @@ becomes, if that kernel is faster,
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from ...analysis.flow.ops import Block, Op
 from ...analysis.flow.program import Function
 from ...analysis.tensors.tensor_graph import TensorGraph
 from ...base.layout import Layout
 from ...dialect.builder import Builder, replace_op
-from ...dialect.constants import array_of, constant_tensor
+from ...dialect.constants import integers_of, weight_constant, weight_of
 from ...dialect.structured import Structured
 from ...planning.graph.cost import Costs
 from ...planning.graph.nodes import Node, Operand
@@ -35,8 +33,8 @@ def _weights_of(function: Function, op: Op) -> int | None:
     for position, value in enumerate(op.operands[: structured.inputs]):
         is_summed = any(s.loop is not None and s.loop not in parallel for s in structured.maps[position])
         if is_summed and structured.covers(position) and structured.reads(position) and snapshot.users[value] == [op]:
-            array = array_of(snapshot.values[value])
-            if array is not None and array.itemsize == 1:
+            bytes_ = integers_of(snapshot.values[value])
+            if bytes_ is not None and bytes_.weight.width == 1:
                 return position
     return None
 
@@ -51,10 +49,12 @@ def _cycles(costs: Costs, node: Node, index: int, order: _LoopOrder) -> float:
 
 def _lay_out(op: Structured, position: int, order: _LoopOrder) -> None:
     b, operands = Builder.before(op.op), list(op.op.operands)
-    loops, weights = [subscript.loop for subscript in op.maps[position]], array_of(operands[position])
-    assert weights is not None
-    moved = np.moveaxis(weights, [loops.index(loop) for loop in order], range(len(order)))
-    operands[position] = constant_tensor(b, moved.reshape(moved.shape[: len(order)]))
+    loops, weight = [subscript.loop for subscript in op.maps[position]], weight_of(operands[position])
+    assert weight is not None
+    axes = [loops.index(loop) for loop in order]
+    moved = weight.transposed([*axes, *(d for d in range(len(loops)) if d not in axes)])
+    type_ = b.ir.RankedTensorType.get(list(moved.shape[: len(axes)]), operands[position].type.element_type)
+    operands[position] = weight_constant(b, moved.reshaped(type_.shape), type_, "transposed")
     rows = [order if i == position else map_ for i, map_ in enumerate(op.maps)]
     replace_op(op.op, op.rebuilt(b, operands, rows, op.loops).results)
 

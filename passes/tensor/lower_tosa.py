@@ -11,7 +11,7 @@ from ...analysis.flow.program import Program
 from ...dialect.bindings import attribute, collect, ir_of, mark_arguments, signature_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation
-from ...dialect.plan import NAME
+from ...dialect.plan import ENTRY_NAMES, NAME
 from .._base import Pass, register_pass, run_upstream
 from ..rewrite.numerics.rescales import expand_rescale
 from ..rewrite.numerics.zero_points import CONVOLUTIONS, fold_zero_point
@@ -28,8 +28,7 @@ def _on_functions(program: Program, passes: str) -> None:
 
 
 def _keep_names(function: Operation) -> None:
-    """TensorFlow's converters list them in one attribute."""
-    listed, ir = attribute(function, "tf.entry_function"), ir_of(function)
+    listed, ir = attribute(function, ENTRY_NAMES), ir_of(function)
     for key, types, table in zip(("inputs", "outputs"), signature_of(function), ("arg_attrs", "res_attrs")):
         names = listed[key].value_bytes.split(b",") if listed is not None and key in listed else []
         if len(names) == len(types):

@@ -9,22 +9,24 @@ becomes, with eight lanes,
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ...analysis.flow.ops import Op
 from ...analysis.flow.program import Function
 from ...analysis.tensors.panels import F32_BYTES, WeightUse, constant_makers, weights_to_pack
+from ...base.weights import Weight
 from ...dialect.builder import Builder, replace_op
-from ...dialect.constants import floats_of, shared_constant
+from ...dialect.constants import weight_constant, weight_of
 from ...dialect.handles import Value
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
 from ..rewrite.linalg.split_loops import split_loop
 
 
-def _in_panels(weights: np.ndarray, axes: tuple[int, ...], lanes: int) -> np.ndarray:
-    by_column = np.moveaxis(weights, axes, range(len(axes)))
-    return np.moveaxis(by_column.reshape(-1, lanes, *by_column.shape[1 : len(axes)]), 1, -1)
+def _in_panels(weight: Weight, axes: tuple[int, ...], lanes: int) -> Weight:
+    """The axis of the columns comes first in `axes`. Those that are left out have a size of one."""
+    shape = [weight.shape[axis] for axis in axes]
+    by_column = weight.transposed([*axes, *(d for d in range(len(weight.shape)) if d not in axes)])
+    split = by_column.reshaped([shape[0] // lanes, lanes, *shape[1:]])
+    return split.transposed([0, *range(2, len(shape) + 1), 1])
 
 
 @register_pass("pack-weights")
@@ -38,11 +40,11 @@ class PackWeights(Pass, ForMachine):
             return
         snapshot, stale, packed = function.snapshot, list[Op](), dict[WeightUse, Value]()
         for value, uses in weights_to_pack(function, machine, lanes).items():
-            if (weights := floats_of(snapshot.values[value])) is not None:
+            if weight := weight_of(snapshot.values[value]):
                 stale += constant_makers(function, value)
-                b, array = Builder.before(stale[-1].handle), _in_panels(weights, uses[0].axes, lanes)
-                type_ = b.ir.RankedTensorType.get(list(array.shape), snapshot.types[value].element_type)
-                packed |= dict.fromkeys(uses, shared_constant(b, array, type_, "panels"))
+                b, stored = Builder.before(stale[-1].handle), _in_panels(weight, uses[0].axes, lanes)
+                type_ = b.ir.RankedTensorType.get(list(stored.shape), snapshot.types[value].element_type)
+                packed |= dict.fromkeys(uses, weight_constant(b, stored, type_, "panels"))
         replaced = {use.op for use in packed}
         starts = (snapshot.defining_op(use.op.operands[function.structured[use.op].inputs]) for use in packed)
         stale += (

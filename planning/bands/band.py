@@ -150,7 +150,9 @@ class Band:
         self.is_level &= stage.is_level
         if stage.is_result:
             self.results.append(stage)
-        elif not stage.kept:
+        elif (
+            not stage.kept and not stage.cut.node.tasks[0].is_a_read
+        ):  # In a host, it might be read element by element.
             self._find_host(stage)
         self.wholes |= stage.cut.wholes
         for need in stage.cut.needs:

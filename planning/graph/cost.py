@@ -35,6 +35,14 @@ def _bytes(task: Task, operand: Operand) -> int:
     return operand.tensor.width * usual(view.count)
 
 
+def _runs(read: Task) -> int:
+    """The separate runs of elements that it takes from its input."""
+    length = 1
+    for stride, size in read.inputs[0].walk(read.sizes).axes:
+        length *= usual(size) if usual(stride) == length else 1
+    return math.prod(map(usual, read.sizes)) // length
+
+
 def _nest(task: Task, cut: int | None = None) -> Nest:
     """The loop `cut` is joined with none around it, and is found by its `number`."""
     operands, loops = (*task.inputs, task.output), []
@@ -99,7 +107,9 @@ class Costs:
         streaming = sum(size for tensor, size in sizes if not tensor.bytes) / machine.stream_bytes
         temporaries = sum(size for tensor, size in sizes if tensor.bytes)
         whole, cached = (streaming + temporaries * float(machine.cycles_a_byte(n)) for n in (temporaries, 0))
-        return NodeCost(max(computing, whole), max(computing, cached))
+        reads = (task for task in node.tasks if task.is_a_read)
+        reading = sum(machine.cycles_to_read(_bytes(task, task.inputs[0]), _runs(task)) for task in reads)
+        return NodeCost(max(computing, whole, reading), max(computing, cached, reading))
 
     def _of_tiles(self, cut: Cut, rows: tuple[int, ...]) -> TileCost:
         added, gaps = np.zeros((2, len(rows)))
@@ -117,7 +127,8 @@ class Costs:
         return sum(_bytes(task, operand) for task, loop, operand in operands if not operand.step(loop))
 
     def _gaps(self, task: Task, loop: int, operand: Operand) -> float:
-        """A tile is a short run in each period of a whole tensor, and each run costs about one more line."""
+        """A tile is a short run in each period of a whole tensor. Each run costs about one more line, or read."""
         step, axes = usual(operand.step(loop)), operand.walk(task.sizes).axes
         runs = math.prod(usual(size) for stride, size in axes if usual(stride) > step) if step else 0
-        return runs * self.machine.line / self.machine.stream_bytes
+        machine = self.machine
+        return runs * (machine.read_call if operand.tensor.is_paged else machine.line / machine.stream_bytes)

@@ -33,6 +33,8 @@ class Tensor:
     """What it usually takes of temporary memory when it is whole: none for an argument, a constant or a scalar."""
     is_contested: bool = False
     """Whether a later op may take its buffer over, so that no result of a band can lie there."""
+    is_paged: bool = False
+    """Whether it is a weight that lies outside memory, so that to copy it is to read it."""
     weight: int = 1
     """How many times `bytes` counts each real byte, if it is there in the shortest call."""
     degree: int = 0
@@ -130,6 +132,10 @@ class Task:
     def whole_loops(self) -> list[int]:
         """Those that cannot run in parts: the terms of a sum keep their order, and a narrowed sum cannot go on."""
         return self.reductions[not self.finish :]
+
+    @property
+    def is_a_read(self) -> bool:
+        return len(self.inputs) == 1 and self.inputs[0].tensor.is_paged
 
     def start(self, loop: int) -> Size:
         return self.starts[loop] if self.starts else 0

@@ -57,6 +57,11 @@ class Interface:
         parameters = (*self.signature.arguments, *self.signature.results)
         return self.arena_bytes is None or any(None in (p.shape or ()) for p in parameters)
 
+    @property
+    def source_position(self) -> int:
+        """In `args`, that of the source of paged weights."""
+        return len(self.signature.arguments) + self.is_dynamic
+
 
 def _in_place_alloc(function: Function, result: int, width: int) -> ValueId | None:
     """The alloc of a result, if the result is all of it, so that the caller's memory can stand in for it."""

@@ -10,8 +10,10 @@ from ...analysis.explain.summary import PlanSummary
 from ...analysis.flow.leftover_tensors import refuse_leftover_tensors
 from ...analysis.flow.program import Program
 from ...base.errors import BufplanError, place_of
+from ...base.weights import Chunks
 from ...dialect.bindings import collect
 from ...dialect.handles import Module, Operation
+from ...dialect.plan import PAGED
 from ...dialect.types import static_bytes
 from ...passes.plan.lower_plan import LowerPlan
 from ...pipelines.arguments import Arguments
@@ -19,11 +21,15 @@ from ...pipelines.manager import run_pipeline
 from ...pipelines.named import Plan
 from ..entries import prepare_entries
 from ..host.buffer_info import BufferInfo, BufferKind, BufferTable
-from ..llvm.codegen import emit_object, lower, optimize
-from ..llvm.footprint import TELLS_ITS_FRAME, Footprint, footprint_of, frame_sizes
+from ..llvm.codegen import emit_object, optimize
+from ..llvm.constants import Images
+from ..llvm.facts import TELLS_ITS_FRAME
+from ..llvm.footprint import Footprint, footprint_of, frame_sizes
+from ..llvm.lowering import Linking, lower
 from ..llvm.target import Target
 from ..llvm.threads import Threads
 from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, symbol_of
+from .elf import MAGIC, Definition, with_data
 
 _TELLS_ITS_FRAME = '"{}"="{}"'.format(*TELLS_ITS_FRAME)
 
@@ -43,6 +49,8 @@ class Compiled:
     target: Target
     module: llvm.ModuleRef
     code: bytes
+    """The object without its images."""
+    images: Images
     footprint: Footprint
     threads: Threads
     """One, if nothing in the program is worth more."""
@@ -53,24 +61,59 @@ class Compiled:
         sizes = [entry.interface.arena_bytes for entry in self.entries]
         return None if None in sizes else max(size or 0 for size in sizes)
 
-    def emit(self, kind: str) -> bytes:
-        """`kind` is obj, asm or llvm."""
-        if kind == "obj":
-            return self.code
+    @property
+    def weights_file(self) -> str:
+        """The name of the file of the paged weights."""
+        return f"{self.images.stem}.weights"
+
+    def emit(self, kind: str) -> Chunks:
+        """`kind` is obj, asm or llvm. Only an object in ELF gets its weights other than through LLVM."""
+        images, machine = self.images, self.target.machine()
+        definitions = [Definition(symbol, own, own is images.variables) for symbol, own in images.by_symbol.items()]
+        if kind == "obj" and (self.code.startswith(MAGIC) or not definitions):
+            return with_data(self.code, definitions) if definitions else [self.code]
+        module = self.module.clone()
+        for definition in definitions:
+            module.link_in(_as_llvm(definition, module))
         if kind == "llvm":
-            return str(self.module).replace(f" {_TELLS_ITS_FRAME}", "").encode()
+            return [str(module).replace(f" {_TELLS_ITS_FRAME}", "").encode()]
         with frame_sizes():
-            return self.target.machine().emit_assembly(self.module.clone()).encode()
+            return [machine.emit_object(module) if kind == "obj" else machine.emit_assembly(module).encode()]
 
 
-def _exported(name: str, inner: str, count: int) -> str:
-    """A C function of `count` pointers that returns the status of `inner`."""
-    pointers = ", ".join(f"ptr %p{i}" for i in range(count))
+def _as_llvm(definition: Definition, user: llvm.ModuleRef) -> llvm.ModuleRef:
+    symbol, image, is_written = definition
+    digits = "".join(f"\\{chunk.hex(chr(92))}" for chunk in image.chunks() if len(chunk))
+    kind, type_ = "global" if is_written else "constant", f"[{image.size} x i8]"
+    text = f'@{symbol} = hidden {kind} {type_} c"{digits}", align {image.alignment}'
+    module = llvm.parse_assembly(text, user._context)
+    module.triple, module.data_layout = user.triple, user.data_layout
+    return module
+
+
+class _CFunction(NamedTuple):
+    """One of `count` pointers, which returns the status of `inner`."""
+
+    inner: str
+    count: int  # type: ignore[assignment]
+    source: int | None = None
+    """Where its first argument has the source of the paged weights."""
+
+
+def _exported(name: str, function: _CFunction) -> str:
+    pointers = ", ".join(f"ptr %p{i}" for i in range(function.count))
+    start = "%status = alloca i32"
+    if function.source is not None:
+        start = f"""%status = alloca %call
+  %given = getelementptr ptr, ptr %p0, i32 {function.source}
+  %source = load ptr, ptr %given
+  %field = getelementptr %call, ptr %status, i32 0, i32 2
+  store ptr %source, ptr %field"""
     return f"""
 define i32 @{name}({pointers}) {_TELLS_ITS_FRAME} {{
-  %status = alloca i32
+  {start}
   store i32 0, ptr %status
-  call void @{inner}({pointers}, ptr %status)
+  call void @{function.inner}({pointers}, ptr %status)
   %code = load i32, ptr %status
   ret i32 %code
 }}
@@ -87,7 +130,8 @@ def _refuse_heap(root: Operation, plan: PlanSummary) -> None:
 
 def _table(root: Operation, interface: Interface, width: int) -> BufferTable:
     """A size that is not bounded is entered as 0."""
-    constants = [op.attributes["type"].value for op in collect(root, "memref.global") if "constant" in op.attributes]
+    kept = (op for op in collect(root, "memref.global") if "constant" in op.attributes and PAGED not in op.attributes)
+    constants = [op.attributes["type"].value for op in kept]
     stack = [op.result.type for op in collect(root, "memref.alloca")]
     buffers = [BufferInfo(BufferKind.ENTRY_PARAMETER, size or 0, i) for i, size in enumerate(interface.argument_bytes)]
     results = []
@@ -128,24 +172,32 @@ def compile_module(
             _refuse_heap(root, plan)
         stems = [f"{name}_{entry}" for entry in entries] if len(entries) > 1 else [name]
         made = [Entry(stem, interface, _table(root, interface, width)) for stem, interface in zip(stems, interfaces)]
-    functions: dict[str, tuple[str, int]] = {}
+    functions: dict[str, _CFunction] = {}
     for stem, interface, _ in made:
         kinds = {RUN: 3} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
-        functions |= {f"{stem}_{kind}": (symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()}
+        functions |= {
+            f"{stem}_{kind}": _CFunction(symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()
+        }
     if threads.parallel_for in functions:
         raise BufplanError(f"the parallel-for cannot be named '{threads.parallel_for}', which the object defines")
     progress("emitting kernels")
-    lowered = lower(root, [inner for inner, _ in functions.values()], target, strict_fp, threads, in_process=False)
-    text = lowered.text
-    for exported, (inner, count) in functions.items():
+    runs = {symbol_of(entry.interface.signature.name, RUN): entry.interface.source_position for entry in made}
+    inner, linking = [function.inner for function in functions.values()], Linking(name, False, runs.keys())
+    lowered = lower(root, inner, target.facts, strict_fp, threads, linking)
+    text, images = lowered.text, lowered.images
+    for exported, function in functions.items():
         if exported in lowered.externals:
             raise BufplanError(f"the name '{exported}' is taken by an external function", lowered.externals[exported])
-        text += _exported(exported, inner, count)
+        text += _exported(exported, function._replace(source=runs.get(function.inner) if images.paged.placed else None))
     progress("generating machine code")
     optimized = optimize(text, target, functions)
     with frame_sizes() as frames:
         code = emit_object(optimized, target)
     footprint = footprint_of(optimized, code, frames, functions, target)
-    if not lowered.is_threaded:
-        return Compiled(made, lowered.reasons, target, optimized, code, footprint, Threads())
-    return Compiled(made, lowered.reasons, target, optimized, code, footprint._replace(stack=None), threads)
+    footprint = footprint._replace(
+        stack=None if lowered.is_threaded else footprint.stack,
+        constants=footprint.constants + images.constants.size,
+        data=footprint.data + images.variables.size,
+    )
+    team = threads if lowered.is_threaded else Threads()
+    return Compiled(made, lowered.reasons, target, optimized, code, images, footprint, team)

@@ -27,6 +27,9 @@ CLASS_MEMBERS = (
 )
 _C_TYPES = {"bool": "bool", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 _C_TYPES |= {"complex64": "float", "complex128": "double"}
+_SET_WEIGHTS = Template("""
+  /* It must outlive the calls. */
+  void set_weights(${name}_source *source) { args_[${NAME}_WEIGHTS_ARG] = source; }""")
 
 
 def check_identifier(name: str, what: str, stands_alone: bool = True) -> None:
@@ -43,7 +46,7 @@ def _string(text: str | None) -> str:
     return "NULL" if text is None else f'"{escaped}"'
 
 
-def _template(file: str, **values: object) -> str:
+def _template(file: str, /, **values: object) -> str:
     return Template(resources.files(__package__).joinpath("templates", file).read_text()).substitute(values)
 
 
@@ -90,7 +93,7 @@ def _accessors(kind: str, parameters: Sequence[Parameter], taken: Collection[str
     return "".join(f"\n  {line}" for line in lines)
 
 
-def _class(entry: Entry, qualified: str) -> str:
+def _class(entry: Entry, qualified: str, is_paged: bool) -> str:
     name, interface, _ = entry
     if None in (interface.arena_bytes, *interface.argument_bytes, *interface.result_bytes):
         return "/* There is no C++ class, since some sizes have no declared bound. */\n"
@@ -104,6 +107,8 @@ def _class(entry: Entry, qualified: str) -> str:
         )
     taken = set(re.findall(r"\w+", _template("class.h.in", accessors="", **values)))
     accessors = _accessors("arg", arguments, taken) + _accessors("result", results, taken)
+    if is_paged:
+        accessors += _SET_WEIGHTS.substitute(values)
     text = _template("class.h.in", accessors=accessors, **values)
     opening = "".join(f"namespace {space} {{\n" for space in namespaces)
     closing = "".join(f"}}  // namespace {space}\n" for space in reversed(namespaces))
@@ -152,6 +157,17 @@ def _threads(threads: Threads, upper: str) -> str:
     return _template("parallel_for.h.in", NAME=upper, count=threads.count, function=threads.parallel_for)
 
 
+def _weights(compiled: Compiled, entry: Entry) -> str:
+    if not compiled.images.paged.placed:
+        return ""
+    facts = {
+        "file": compiled.weights_file,
+        "size": compiled.images.paged.size,
+        "position": entry.interface.source_position,
+    }
+    return _template("weights.h.in", name=entry.name, NAME=entry.name.upper(), **facts)
+
+
 def header_text(compiled: Compiled, name: str, class_name: str) -> str:
     if len(compiled.entries) == 1:
         return _entry_text(compiled, compiled.entries[0], class_name)
@@ -177,6 +193,7 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
         for i, p in enumerate(side)
     ]
     reasons = (_string(f"{place.rpartition('/')[2]}: {message}") for place, message in compiled.reasons)
+    macros = _donations(entry) + _offsets(entry) + _quantization(entry)
     encoded = (info.encode() for info in table.buffers)
     infos = (f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded)
     return _template(
@@ -204,8 +221,8 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),
         queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
-        macros=_donations(entry) + _offsets(entry) + _quantization(entry) + _threads(compiled.threads, upper),
-        cls=_class(entry, class_name),
+        macros=macros + _threads(compiled.threads, upper) + _weights(compiled, entry),
+        cls=_class(entry, class_name, bool(compiled.images.paged.placed)),
         **_describe(name, "arg", signature.arguments),
         **_describe(name, "result", signature.results),
     )
@@ -215,4 +232,4 @@ def test_program_text(compiled: Compiled, name: str) -> str:
     interface = compiled.entries[-1].interface
     if interface.is_dynamic or len(compiled.entries) > 1:
         raise BufplanError("a test program needs static shapes, and one entry", interface.signature.place)
-    return _template("test.c.in", name=name, NAME=name.upper())
+    return _template("test.c.in", name=name, file=compiled.weights_file, NAME=name.upper())

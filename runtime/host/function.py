@@ -20,6 +20,7 @@ from ...base.interrupts import passing_interrupts
 from . import heap, marshal
 from .signature import Signature
 from .stack import stack_limit
+from .weights import LoadedWeights
 
 _Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -47,14 +48,13 @@ class NativeCode(NamedTuple):
     """What the entries of one module share."""
 
     addresses: Mapping[str, int]
-    """Of each boundary, and of `heap.CLOSE` if the code allocates."""
+    """Of each boundary, of `heap.CLOSE` if the code allocates, and of `READ_FILE` if it pages."""
     reasons: Sequence[tuple[str, str]]
     """For each status from 1 on, the place and the message of a failure."""
     prints: bool
     library: object
     """What keeps the code in memory."""
-    constants: Mapping[str, np.ndarray]
-    """The large ones, which it reads where they are."""
+    weights: LoadedWeights
     thread: threading.local
     """Holds each thread's arenas."""
 
@@ -129,7 +129,8 @@ class JitFunction:
     def _invoke(self, name: str, words: list[int], count: int) -> tuple[np.ndarray, heap.Traffic]:
         """All that a call has allocated is freed if it fails, or if it is interrupted."""
         inputs, outputs, thread = array.array("q", words), np.zeros(count, np.int64), self._code.thread.__dict__
-        ledger = heap.Ledger(thread.get("stack_limit") or thread.setdefault("stack_limit", stack_limit()))
+        limit = thread.get("stack_limit") or thread.setdefault("stack_limit", stack_limit())
+        ledger = heap.Ledger(limit, ctypes.addressof(self._code.weights.source))
         has_ended = False
         try:
             with self._around_native():

@@ -26,12 +26,12 @@ class Ledger(ctypes.Structure):
 
     _fields_ = [
         ("status", ctypes.c_int32),
-        *((name, ctypes.c_size_t) for name in ("stack_limit", "tree", "live", "count", "strangers")),
+        *((name, ctypes.c_size_t) for name in ("stack_limit", "source", "tree", "live", "count", "strangers")),
         ("head", _LedgerEntry),
     ]
 
-    def __init__(self, stack_limit: int = 0) -> None:
-        self.stack_limit = stack_limit
+    def __init__(self, stack_limit: int, source: int) -> None:
+        self.stack_limit, self.source = stack_limit, source
         self.head.older = self.head.newer = ctypes.addressof(self.head)
 
 

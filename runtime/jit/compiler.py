@@ -1,74 +1,51 @@
-"""Compiles MLIR for the host CPU, to functions that take NumPy arrays."""
+"""The part of the JIT that needs MLIR: a program to LLVM IR, with an interface that Python can call."""
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
-import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
-
-import llvmlite.binding as llvm
 
 from ...analysis.aliases.points_to import summary_of
 from ...analysis.flow.leftover_tensors import refuse_leftover_tensors
 from ...analysis.flow.program import Program
 from ...base.accesses import FREE
-from ...base.calls import Flattener
 from ...base.errors import BufplanError
-from ...base.interrupts import passing_interrupts
 from ...base.layout import descriptor_fields
+from ...base.processes import Progress
 from ...dialect.bindings import children, signature_of
 from ...dialect.handles import Operation
 from ...dialect.plan import donations
-from ...importers.formats import flattener_of, load
+from ...importers.formats import load
 from ...passes.plan.lower_plan import LowerPlan
+from ...passes.plan.page_weights import PageWeights
 from ...passes.rewrite.bufferize.donation import allocate_results_first
-from ...pipelines.arguments import Arguments, Key, Shapes
+from ...pipelines.arguments import Arguments
 from ...pipelines.manager import Defaults, Steps, run_pipeline
 from ..entries import default_entry, find_entry, prepare_entries, read_signature
 from ..host import heap, marshal
-from ..host.function import JitFunction, NativeCode, NativeEntry
-from ..host.printing import printers
+from ..host.function import NativeEntry
+from ..host.model import Description, HostProgram
+from ..host.weights import READ_FILE, FilePart, WeightsFile
 from ..llvm.boundary import Boundary
-from ..llvm.codegen import Lowered, emit_object, lower, optimize
-from ..llvm.target import Target
-from ..llvm.threads import Threads, openmp_symbols
-from .libraries import address_of
+from ..llvm.constants import Images
+from ..llvm.facts import TargetFacts
+from ..llvm.lowering import Linking, lower
+from ..llvm.threads import Threads
+from .options import JitOptions
 
 
-@passing_interrupts()
-def jit(
-    source: object,
-    entry: str | Sequence[str] = "main",
-    pipeline: Steps = "bufplan-optimize",
-    *,
-    strict_fp: bool = False,
-    progress: Callable[[str], object] = lambda stage: None,
-    shapes: Shapes | None = None,
-    max_shapes: Shapes | None = None,
-    donate: bool | Collection[Key] = False,
-    threads: int = 1,
-) -> Any:
-    """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an object, which is left
-    unchanged: an `ir.Module`, PyTorch's `ExportedProgram`, or JAX's `Lowered`.
-
-    Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
-    tensors it leaves are bufferized. `progress` is told of each stage. Each call runs on `threads` threads.
-    """
-    if not isinstance(donate, bool | Collection) or isinstance(donate, str):
-        raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
-    arguments = Arguments(shapes or {}, max_shapes or {}, donate)
-    module = load(source, progress=progress, shapes=arguments.shapes)
-    entry = default_entry(module.operation) if entry == "main" else entry
+def lower_source(
+    source: object, options: JitOptions, target: TargetFacts, weights: WeightsFile, progress: Progress
+) -> HostProgram:
+    """It writes the weights."""
+    arguments, team = Arguments(options.shapes, options.max_shapes, options.donate), Threads(options.threads)
+    root = (module := load(source, progress, arguments.shapes)).operation
+    entry = default_entry(root) if options.entry == "main" else options.entry
     entries = [entry] if isinstance(entry, str) else list(entry)
-    root, team = module.operation, Threads(threads)
     progress("optimizing")
     prepare_entries(root, entries, arguments)
-    plan_entries(root, pipeline, {}, threads)
-    functions = compile_planned(root, entries, strict_fp, progress, {}, team, flattener_of(source))
-    return functions[entry] if isinstance(entry, str) else functions
+    plan_entries(root, options.pipeline, {"vector_bits": target.vector_bits}, team.count, options.page_weights)
+    return lower_planned(module.operation, entries, target, options.strict_fp, progress, {}, team, weights)
 
 
 def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
@@ -80,29 +57,6 @@ def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]
     for at, result in zip(written, boundary.call(name, [*map(boundary.read, read, inputs)], outputs)):
         boundary.write(result, at)
     return symbol
-
-
-def _link(
-    module: llvm.ModuleRef, target: Target, entries: list[str], lowered: Lowered, place: str
-) -> llvm.ResourceTracker:
-    """Loads the code into this process. Indexing the result gives the address of an entry."""
-    with contextlib.suppress(OSError):  # It has the arithmetic that hardware lacks, as on `f128`.
-        ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
-    symbols = {name: data.ctypes.data for name, data in lowered.data.items()}
-    symbols |= openmp_symbols() if lowered.is_threaded else {}
-    for value in (*module.functions, *module.global_variables):
-        if value.is_declaration and not value.name.startswith("llvm.") and value.name not in symbols:
-            symbols[value.name] = address_of(value.name, lowered.externals.get(value.name, place))
-    builder = llvm.JITLibraryBuilder().add_object_img(emit_object(module, target)).add_current_process()
-    for name, address in symbols.items():
-        builder.import_symbol(name, address)
-    for name in entries:
-        builder.export_symbol(name)
-    try:
-        # JITLink keeps code and constants together. The older linker may put them out of reach, and then aborts.
-        return builder.link(llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True), "program")
-    except RuntimeError:
-        raise BufplanError("the code needs a helper of the compiler's runtime that this process lacks", place) from None
 
 
 def _prepare(root: Operation, entry: str) -> NativeEntry:
@@ -119,37 +73,48 @@ def _prepare(root: Operation, entry: str) -> NativeEntry:
     )
 
 
-def plan_entries(root: Operation, pipeline: Steps, given: Defaults, threads: int) -> None:
+def plan_entries(root: Operation, pipeline: Steps, given: Defaults, threads: int, page_weights: bool) -> None:
     """After `prepare_entries`: all but `lower-plan`, unless the pipeline holds that."""
-    defaults = Defaults(arena="arg", vector_bits=Target.host().vector_bits, share_arena=True, workers=threads)
+    defaults = Defaults(arena="arg", share_arena=True, workers=threads)
     defaults.update(given)
-    done = {name for name, _ in run_pipeline(root, pipeline, defaults)}
+    done = {name for name, _ in run_pipeline(root, [PageWeights() if page_weights else (), pipeline], defaults)}
+    if page_weights and "read-weights" not in done:
+        raise BufplanError("to page weights, the pipeline needs 'read-weights', as 'bufplan-optimize' has it")
     if "bufferize" not in done:
         run_pipeline(root, "bufferize", defaults)
     if "back-up-donations" not in done and any(donations(op) for op in children(root) if op.name == "func.func"):
         run_pipeline(root, "back-up-donations,place-frees")
 
 
-def compile_planned(
+def _write(images: Images, weights: WeightsFile) -> list[FilePart]:
+    if images.paged.placed:
+        weights.append(images.paged)
+    return [
+        FilePart(symbol, weights.append(image), image.size, image.alignment, image is images.variables)
+        for symbol, image in images.by_symbol.items()
+    ]
+
+
+def lower_planned(
     root: Operation,
     entries: Sequence[str],
+    target: TargetFacts,
     strict_fp: bool,
-    progress: Callable[[str], object],
+    progress: Progress,
     defaults: Defaults,
     team: Threads,
-    flatten: Flattener | None = None,
-) -> dict[str, JitFunction]:
-    target = Target.host()
+    weights: WeightsFile,
+) -> HostProgram:
     run_pipeline(root, LowerPlan(arena="arg"), defaults)
     with root.context, root.location:
         refuse_leftover_tensors(root)
         prepared = [_prepare(root, entry) for entry in entries]
     symbols = [symbol for entry in prepared for symbol in entry.symbols.values()]
     progress("emitting kernels")
-    lowered = lower(root, symbols, target, strict_fp, team, in_process=True)
-    progress("generating machine code")
-    symbols += [heap.CLOSE] * lowered.has_ledger
-    library = _link(optimize(lowered.text, target, symbols), target, symbols, lowered, prepared[0].signature.place)
-    addresses, prints = {name: library[name] for name in symbols}, not printers().keys().isdisjoint(lowered.externals)
-    code = NativeCode(addresses, lowered.reasons, prints, library, lowered.data, threading.local())
-    return {entry.signature.name: JitFunction(entry, code, flatten) for entry in prepared}
+    lowered = lower(root, symbols, target, strict_fp, team, Linking())
+    if lowered.images.paged.placed or lowered.images.by_symbol:
+        progress("writing the weights")
+    parts = _write(lowered.images, weights)
+    symbols += [heap.CLOSE] * lowered.has_ledger + [READ_FILE] * bool(lowered.images.paged.placed)
+    description = Description(prepared, symbols, lowered.externals, lowered.reasons, lowered.is_threaded, parts)
+    return HostProgram(lowered.text, description)

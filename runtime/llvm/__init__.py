@@ -1,4 +1,4 @@
 """Memref IR to machine code, for any target.
 
-Start at `codegen.py`.
+Start at `lowering.py`, whose text goes to `codegen.py`.
 """

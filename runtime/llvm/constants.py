@@ -1,15 +1,51 @@
-"""Large constants. LLVM IR travels as text, where a list of floats is very slow, and even a string is slow."""
+"""Takes large globals out of the module, so that their bytes never pass through LLVM.
+
+    llvm.mlir.addressof @w
+
+becomes
+
+    llvm.getelementptr (llvm.mlir.addressof @net.constants)[offset]
+
+Whoever links the code puts the images of the constants and of the variables at those two symbols.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...analysis.sizes.intervals import bits_of
-from ...dialect.bindings import attribute, children, int_attribute, ir_of, symbol_name
-from ...dialect.constants import resource_bytes
-from ...dialect.handles import Attribute, Operation
+from ...base.errors import BufplanError, Location
+from ...base.units import largest_size
+from ...base.weights import LEAST_ELEMENTS, Image, Weight
+from ...dialect.bindings import attribute, children, collect, int_attribute, ir_of, symbol_name
+from ...dialect.builder import Builder, replace_op
+from ...dialect.constants import is_resource, is_weight, weight_in
+from ...dialect.handles import Attribute, Operation, Value
+from ...kernels.vector_memory import advance
 from ..host.buffer_info import ALIGNMENT
 
-_LARGE = 1024  # Elements. A smaller constant stays a list, whose elements LLVM can fold.
-_IN_NUMPY = ("f16", "f32", "f64", "i8", "i16", "i32", "i64")
+_INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")
+
+
+@dataclass
+class Images:
+    """The data of a program, apart from its code."""
+
+    stem: str
+    """Of the symbols of the first two."""
+    constants: Image = field(default_factory=Image)
+    variables: Image = field(default_factory=Image)
+    """The first values of the globals that it writes."""
+    paged: Image = field(default_factory=Image)
+    """What it reads by offset."""
+
+    @property
+    def by_symbol(self) -> dict[str, Image]:
+        """Those that the code refers to."""
+        named = {f"{self.stem}.constants": self.constants, f"{self.stem}.variables": self.variables}
+        return {symbol: image for symbol, image in named.items() if image.placed}
 
 
 def _splat_bytes(splat: Attribute, pointer_width: int) -> bytes | None:
@@ -22,41 +58,94 @@ def _splat_bytes(splat: Attribute, pointer_width: int) -> bytes | None:
             if str(type_) == "bf16"
             else np.array(number, f"<f{type_.width // 8}").tobytes()
         )
-    if str(type_) not in (*_IN_NUMPY, "i1", "index"):
+    if str(type_) not in _INTEGERS:
         return None
     bits = bits_of(type_, pointer_width)
     return (int(splat.get_splat_value().value) % (1 << bits)).to_bytes(max(bits // 8, 1), "little")
 
 
-def _data(op: Operation, pointer_width: int) -> bytes | memoryview | None:
-    ir, value = ir_of(op), attribute(op, "value")
-    if value is not None and (data := resource_bytes(value, op.location)) is not None:
-        if isinstance(value.type.element_type, ir.IndexType):  # A resource has 64 bits for each, on any target.
-            return np.frombuffer(data, "<i8").astype(f"<i{pointer_width // 8}").tobytes()
-        return data
-    if value is None or not isinstance(value, ir.DenseElementsAttr) or len(value) <= _LARGE:
+def stored_weight(contents: Attribute, place: Location, pointer_width: int) -> Weight:
+    """As the target has it. There an `index` may be the low half of what the IR has."""
+    weight, width = weight_in(contents, place), pointer_width // 8
+    if str(contents.type.element_type) != "index" or weight.width == width:
+        return weight
+    return Weight.of(weight.array("<i8").astype(f"<i{width}"))
+
+
+def _data(op: Operation, pointer_width: int) -> Weight | None:
+    """None for a global that LLVM keeps: a short list, whose elements it can fold, or zeros, which take no room."""
+    if (value := attribute(op, "value")) is None:
         return None
-    if value.is_splat:
-        element = _splat_bytes(value, pointer_width)
-        return element * len(value) if element and any(element) else None  # Zeros take no room as they are.
-    return np.asarray(value).tobytes() if str(value.type.element_type) in _IN_NUMPY else None
+    if is_resource(value) or is_weight(value):
+        return stored_weight(value, op.location, pointer_width)
+    is_splat = isinstance(value, ir_of(op).DenseElementsAttr) and value.is_splat
+    if not is_splat or math.prod(value.type.shape) <= LEAST_ELEMENTS:
+        return None
+    element = _splat_bytes(value, pointer_width)
+    return Weight.repeating(element, value.type.shape) if element and any(element) else None
 
 
-def move_constants(root: Operation, pointer_width: int, out_of_module: bool) -> dict[str, np.ndarray]:
-    """Turns large LLVM globals into strings; or into declarations, whose memory it returns by symbol."""
-    ir, memory = ir_of(root), {}
-    for op in (op for op in children(root) if op.name == "llvm.mlir.global"):
-        if (data := _data(op, pointer_width)) is None:
+def _has_a_place_of_its_own(op: Operation) -> bool:
+    return bool(int_attribute(op, "addr_space")) or "section" in op.attributes or "thread_local_" in op.attributes
+
+
+def _declare(root: Operation, symbol: str, image: Image, is_constant: bool, is_near: bool) -> None:
+    """One that `is_near` ends up in the same object as the code, which then needs no table to reach it."""
+    b = Builder.at_start(root)
+    attributes = {
+        "sym_name": symbol,
+        "global_type": b.ir.Type.parse(f"!llvm.array<{image.size} x i8>"),
+        "linkage": b.ir.Attribute.parse("#llvm.linkage<external>"),
+        "alignment": image.alignment,
+        "visibility_": int(is_near),  # Hidden.
+    }
+    b.op(
+        "llvm.mlir.global",
+        attributes=attributes | ({"constant": b.ir.UnitAttr.get()} if is_constant else {}),
+        regions=1,
+    )
+
+
+def _address(use: Operation, symbol: str | None, offset: int) -> Value:
+    """That of a paged weight is its offset: only reads use it."""
+    b, pointer = Builder.before(use), use.result.type
+    number = b.value("llvm.mlir.constant", [], b.integer(64), value=offset)
+    if symbol is None:
+        return b.value("llvm.inttoptr", [number], pointer)
+    start = b.value("llvm.mlir.addressof", [], pointer, global_name=b.ir.FlatSymbolRefAttr.get(symbol))
+    return advance(b, start, number, b.integer(8))
+
+
+def move_out(
+    root: Operation, images: Images, order: Sequence[str], paged: Mapping[str, int], pointer_width: int, is_near: bool
+) -> None:
+    """Fills the constants and the variables, first with the globals in `order`. `paged` has the others' offsets."""
+    found = {symbol_name(op): op for op in children(root) if op.name == "llvm.mlir.global"}
+    places: dict[str, tuple[str | None, int]] = {name: (None, offset) for name, offset in paged.items()}
+    uses = {use: use.attributes["global_name"].value for use in collect(root, "llvm.mlir.addressof")}
+    used = {*uses.values()}
+    for name in (name for name in dict.fromkeys([*order, *found]) if name in found and name not in paged):
+        if name not in used:
+            found.pop(name).erase()
             continue
-        alignment = int_attribute(op, "alignment", ALIGNMENT)
-        op.attributes["alignment"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), alignment)
-        op.attributes["global_type"] = ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(data)} x i8>"))
-        if out_of_module:
-            block = np.empty(len(data) + alignment, np.uint8)
-            aligned = memory[symbol_name(op)] = block[-block.ctypes.data % alignment :][: len(data)]
-            aligned[:] = np.frombuffer(data, np.uint8)
-            del op.attributes["value"]
-            op.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
-        else:
-            op.attributes["value"] = ir.StringAttr.get(bytes(data))
-    return memory
+        if (weight := _data(op := found[name], pointer_width)) is None:
+            continue
+        if _has_a_place_of_its_own(op) or not weight.size:
+            op.attributes["global_type"] = Builder.before(op).attr(
+                ir_of(op).Type.parse(f"!llvm.array<{weight.size} x i8>")
+            )
+            op.attributes["value"] = ir_of(op).StringAttr.get(b"".join(piece.data for piece in weight.pieces()))
+            continue
+        kind = "constants" if "constant" in op.attributes else "variables"
+        offset = getattr(images, kind).add(weight, int_attribute(op, "alignment", ALIGNMENT), kind == "constants")
+        places[name] = f"{images.stem}.{kind}", offset
+    if (size := images.constants.size + images.variables.size) > largest_size(pointer_width):
+        message = f"{size:,} bytes of weights are too many for {pointer_width}-bit addresses; --page-weights takes more"
+        raise BufplanError(message, root.location)
+    for use, name in uses.items():
+        if place := places.get(name):
+            replace_op(use, [_address(use, *place)])
+    for name in places.keys() & found.keys():
+        found[name].erase()
+    for symbol, image in images.by_symbol.items():
+        _declare(root, symbol, image, image is images.constants, is_near)

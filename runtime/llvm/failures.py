@@ -3,7 +3,7 @@
 Before lowering, each assertion becomes a branch to a marker call, and each call that may fail is followed
 by a test. After lowering, the functions that may fail get a last argument, a pointer to the status, and
 the markers become a store and a return. No global or thread-local state is involved. In the JIT the status
-begins a `heap.Ledger`, so the allocator gets that pointer too.
+begins a `heap.Ledger`, so the allocator gets that pointer too. So does the reader of paged weights, for their source.
 """
 
 from collections.abc import Collection, Iterable
@@ -19,6 +19,7 @@ from ...dialect.plan import ON_FAILURE
 from ...kernels.vector_memory import advance
 from ...passes.rewrite.signatures import pad_argument_attributes
 from ..host.heap import ALLOCATE, FREE
+from .reads import READ
 
 _FAIL, _STATUS, _HAS_STACK = "__bufplan_fail", "__bufplan_status", "__bufplan_has_stack"
 _CALLS = ("func.call", "func.call_indirect")
@@ -70,7 +71,7 @@ class Failures:
         for failing_function in (f for f in program.functions if f.name in self._failing):
             self._branch(failing_function.handle)
         self.reasons = list(self._codes)
-        self._failing |= {ALLOCATE, FREE} if in_process else set()
+        self._failing |= {READ, ALLOCATE, FREE} if in_process else {READ}
 
     def _branch(self, function: Operation) -> None:
         """The calls that undo a write run where the function fails, the last one first, and nowhere else."""

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from .reads import READ
 from .target import Target
 
-TELLS_ITS_FRAME = ("warn-stack-size", "0")
-"""A function attribute. The warning that it causes is the only way in which LLVM tells the size of a frame."""
 _WARNING = re.compile(r".*stack frame size \((\d+)\) exceeds limit \(0\) in function '(.*)'\n")
 _CALL = re.compile(r'\bcall [^@%(\n]*(?:\([^@%\n]*\) )?(?:@([\w.$-]+)|@"([^"]*)"|%)')
 _GROWS = re.compile(r"= alloca [^\n]*, i\d+ %|\n[\w.]+:[^\n]*\n(?s:.*)= alloca ")
@@ -73,7 +72,8 @@ def _stack(module: llvm.ModuleRef, frames: dict[str, int], entries: Collection[s
             return 0 if name else None  # A call through a pointer has no name.
         if name not in depths:
             depths[name] = None  # So it stays for a function that calls itself.
-            below = [depth(plain or quoted) for plain, quoted in _CALL.findall(bodies[name])]
+            calls = [] if name == READ else _CALL.findall(bodies[name])  # The caller's reader is an external function.
+            below = [depth(plain or quoted) for plain, quoted in calls]
             if None not in below and not _GROWS.search(bodies[name]):
                 return_address = is_x86 * target.pointer_width // 8
                 depths[name] = frames.get(name, 0) + return_address + max(filter(None, below), default=0)

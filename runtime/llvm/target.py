@@ -7,13 +7,17 @@ import subprocess
 import sys
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import llvmlite.binding as llvm
 
 from ...base.errors import BufplanError
-from ...pipelines.named import Plan
 from ...planning.machine import Core, VectorBits
 from ..host.buffer_info import ALIGNMENT
+from .facts import TargetFacts
+
+if TYPE_CHECKING:
+    from ...pipelines.named import Plan
 
 _WIDE_VECTOR = """
 define void @f(ptr %p) {
@@ -183,6 +187,10 @@ class Target:
     def widest_alignment(self) -> int:
         """Of any scalar. The ABI of 32-bit x86 puts a double at any multiple of four."""
         return 4 if re.match(r"i\d86", self.triple) else 8
+
+    @property
+    def facts(self) -> TargetFacts:
+        return TargetFacts(self.vector_bits, self.core, self.pointer_width, self.has_ieee_extrema, self.uses_x87)
 
     def adapted(self, plan: Plan) -> Plan:
         """The same options, for this machine."""

@@ -5,11 +5,8 @@ which passes the number of workers in the place of a worker's number, stands for
 packs its arguments, and hands them to `bufplan.spread` in `threads.ll`.
 """
 
-import ctypes.util
 import math
-import os
 from dataclasses import dataclass
-from functools import cache
 
 from ...analysis.flow.call_graph import reach
 from ...analysis.flow.ops import Op
@@ -23,11 +20,10 @@ from ...passes._base import run_upstream
 from ...passes.rewrite.arena.workers import share_among
 from ...planning.machine import Machine
 from .ops import call_of, declare
+from .reads import READ
 
 SPREAD = "bufplan.spread"
 _ON_THE_HEAP = ("memref.alloc", "memref.dealloc", "func.call_indirect")
-_OPENMP = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads")
-_PAUSE_HARD = 2
 
 
 @dataclass(frozen=True)
@@ -45,18 +41,6 @@ class Threads:
         return self.count > 1 and self.parallel_for is None
 
 
-@cache
-def openmp_symbols() -> dict[str, int]:
-    """Their addresses in this process. LLVM's runtime has the entry points of GCC's too."""
-    name = ctypes.util.find_library("gomp") or ctypes.util.find_library("omp")
-    if name is None:
-        raise BufplanError("threads need an OpenMP runtime: install libgomp or libomp")
-    library = ctypes.CDLL(name)
-    # A child would wait for ever for the threads of its parent. So those end first, and each side starts new ones.
-    os.register_at_fork(before=lambda: library.omp_pause_resource_all(_PAUSE_HARD))
-    return {symbol: ctypes.cast(library[symbol], ctypes.c_void_p).value or 0 for symbol in _OPENMP}
-
-
 def _why_on_one_thread(function: Function, loop: Op) -> str | None:
     program, inside = function.program, function.snapshot.within(loop)
     if loop.results:
@@ -68,6 +52,8 @@ def _why_on_one_thread(function: Function, loop: Op) -> str | None:
         defined[name].holds(*_ON_THE_HEAP) for name in callees & defined.keys()
     ):
         return "it may use the heap"
+    if READ in callees:
+        return "it reads paged weights"
     return None
 
 

@@ -52,6 +52,10 @@ def test_products_with_constant_weights():
     assert sum(map(fuzz.check_weights_seed, range(12))) >= 4
 
 
+def test_paged_weights():
+    assert sum(map(fuzz.CHECKS["paging"], range(24))) >= 16
+
+
 @pytest.mark.parametrize("seed", range(2 * len(fuzz.ON_TENSORS)))
 def test_tensor_programs(seed):
     fuzz.check_tensor_seed(seed)

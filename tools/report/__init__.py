@@ -9,6 +9,7 @@ from dataclasses import replace
 from ...analysis.explain.summary import Temporaries
 from ...base.errors import BufplanError, collecting
 from ...dialect.handles import Operation
+from ...passes.plan.page_weights import PageWeights
 from ...pipelines.trials import trial, unplanned_costs
 from ...runtime.llvm.target import Target
 from ...runtime.llvm.threads import Threads
@@ -70,7 +71,7 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Cal
     workers, share_arena = Threads(options.threads).count, bool(options.entry)
     plan = replace(target.adapted(planning_options(options)), workers=workers, heap=uses_heap, share_arena=share_arena)
     is_ours = options.pipeline is None and not is_stored
-    pipeline = plan if is_ours else options.pipeline or ""
+    pipeline = plan if is_ours else [PageWeights() if options.page_weights else (), options.pipeline or ""]
     request = Request(pipeline, arguments_of(options), options.entry, target.pointer_width, dict(options.at))
 
     show("optimizing")
@@ -95,11 +96,11 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Cal
 def main(arguments: list[str]) -> None:
     options = _parser().parse(arguments)
     load_extensions(options)
-    data, name = read_input(options.source)
+    file = read_input(options.source)
     with progress() as show:
-        source = read_source(options, data, name, show).operation
+        source = read_source(options, file, show).operation
         with source.context, source.location:
-            report = _report(source, name, options, show)
+            report = _report(source, file.name, options, show)
     forms = {
         options.json: lambda: json.dumps(as_data(report), indent=1) + "\n",
         options.html: lambda: as_html(report),

@@ -1,7 +1,8 @@
 ; The allocator of JIT code. `heap.py` has the same two structures, and reads them after the call.
 
 %block = type { ptr, i64, i64, ptr, ptr }  ; Its address, size and peak, and the live blocks before and after it.
-%ledger = type { i32, ptr, ptr, i64, i64, ptr, %block }  ; Status, stack limit, tree, live bytes, count, strangers, head.
+; Status, stack limit, source of paged weights, tree, live bytes, count, strangers, head.
+%ledger = type { i32, ptr, ptr, ptr, i64, i64, ptr, %block }
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -46,20 +47,20 @@ entry:
   br i1 %has_both, label %enter, label %failed
 enter:
   store ptr %address, ptr %block
-  %tree = getelementptr %ledger, ptr %ledger, i32 0, i32 2
+  %tree = getelementptr %ledger, ptr %ledger, i32 0, i32 3
   %node = call ptr @tsearch(ptr %block, ptr %tree, ptr @bufplan.by_address)
   %has_node = icmp ne ptr %node, null
   br i1 %has_node, label %count, label %failed
 count:
-  %live_at = getelementptr %ledger, ptr %ledger, i32 0, i32 3
+  %live_at = getelementptr %ledger, ptr %ledger, i32 0, i32 4
   %live = call i64 @bufplan.add(ptr %live_at, i64 %size)
-  %count_at = getelementptr %ledger, ptr %ledger, i32 0, i32 4
+  %count_at = getelementptr %ledger, ptr %ledger, i32 0, i32 5
   call i64 @bufplan.add(ptr %count_at, i64 1)
   %size_at = getelementptr %block, ptr %block, i32 0, i32 1
   store i64 %size, ptr %size_at
   %peak_at = getelementptr %block, ptr %block, i32 0, i32 2
   store i64 %live, ptr %peak_at
-  %head = getelementptr %ledger, ptr %ledger, i32 0, i32 6
+  %head = getelementptr %ledger, ptr %ledger, i32 0, i32 7
   %newest_at = getelementptr %block, ptr %head, i32 0, i32 3
   %newest = load ptr, ptr %newest_at
   call void @bufplan.link(ptr %newest, ptr %block)
@@ -76,7 +77,7 @@ define void @_mlir_memref_to_llvm_free(ptr %address, ptr %ledger) noinline {
 entry:
   %key = alloca ptr
   store ptr %address, ptr %key
-  %tree = getelementptr %ledger, ptr %ledger, i32 0, i32 2
+  %tree = getelementptr %ledger, ptr %ledger, i32 0, i32 3
   %node = call ptr @tfind(ptr %key, ptr %tree, ptr @bufplan.by_address)
   %is_held = icmp ne ptr %node, null
   br i1 %is_held, label %held, label %stranger
@@ -93,7 +94,7 @@ held:
   %older_peak = load i64, ptr %older_peak_at
   %higher = call i64 @llvm.umax.i64(i64 %older_peak, i64 %peak)
   store i64 %higher, ptr %older_peak_at
-  %live_at = getelementptr %ledger, ptr %ledger, i32 0, i32 3
+  %live_at = getelementptr %ledger, ptr %ledger, i32 0, i32 4
   %less = sub i64 0, %size
   call i64 @bufplan.add(ptr %live_at, i64 %less)
   call void @free(ptr %address)
@@ -104,7 +105,7 @@ stranger:
   %has_note = icmp ne ptr %note, null
   br i1 %has_note, label %noted, label %done
 noted:
-  %strangers_at = getelementptr %ledger, ptr %ledger, i32 0, i32 5
+  %strangers_at = getelementptr %ledger, ptr %ledger, i32 0, i32 6
   %strangers = load ptr, ptr %strangers_at
   store ptr %address, ptr %note
   %before = getelementptr %block, ptr %note, i32 0, i32 3
@@ -118,7 +119,7 @@ done:
 ; Empties the tree. The list of blocks stays.
 define void @bufplan.close_ledger(ptr %ledger) {
 entry:
-  %tree = getelementptr %ledger, ptr %ledger, i32 0, i32 2
+  %tree = getelementptr %ledger, ptr %ledger, i32 0, i32 3
   br label %test
 test:
   %root = load ptr, ptr %tree

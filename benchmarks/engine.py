@@ -1,0 +1,65 @@
+"""One engine in a process of its own: opens an ONNX file, makes ten calls, and prints what that took as JSON.
+
+Arguments: the engine, the file, an .npz of its inputs, and an .npy for its first result.
+"""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+CALLS = 10
+
+
+def status(key):
+    """In MiB."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{key}:")) / 1024
+
+
+def onnxruntime(path, inputs, lean=False):
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    if lean:
+        options.enable_cpu_mem_arena = False
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, inputs)[0], None
+
+
+def bufplan(path, inputs, **options):
+    from bufplan.runtime import jit
+
+    main = jit(path, shapes={name: array.shape for name, array in inputs.items()}, **options)
+    return lambda: result[0] if isinstance(result := main(**inputs), tuple) else result, main.arena_bytes
+
+
+ENGINES = {
+    "onnxruntime": onnxruntime,
+    "leanest": lambda path, inputs: onnxruntime(path, inputs, lean=True),
+    "bufplan": bufplan,
+    "paged": lambda path, inputs: bufplan(path, inputs, page_weights=True),
+}
+
+
+def measure(engine, path, inputs_file, result_file):
+    inputs = dict(np.load(inputs_file))
+    floor, private_floor, times = status("VmRSS"), status("RssAnon"), [time.perf_counter()]
+    call, arena = ENGINES[engine](Path(path), inputs)
+    for _ in range(CALLS):
+        result = call()
+        times.append(time.perf_counter())
+    own, children = status("VmHWM"), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    figures = {"peak": max(own, children), "own": own, "floor": floor, "private": status("RssAnon") - private_floor}
+    np.save(result_file, result)
+    return figures | {"first": times[1] - times[0], "call": min(np.diff(times)[1:]), "arena": arena}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*sys.argv[1:])))
