@@ -20,7 +20,7 @@ THREADS = (1, 2)
 _SETTLE = 0.3  # Seconds for the threads of one runtime to stop spinning, before the other has its turn.
 
 
-class _FirstResult(torch.nn.Module):
+class FirstResult(torch.nn.Module):
     def __init__(self, model):
         super().__init__()
         self.model = model
@@ -40,7 +40,7 @@ def export(name, folder):
     x = torch.rand(shape) if dtype == "float32" else torch.randint(2048, shape)
     with torch.no_grad():
         model.train()(x)  # Untrained statistics would let the activations shrink to subnormals.
-        model = _FirstResult(model).eval()
+        model = FirstResult(model).eval()
         expected = model(x).numpy()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -132,12 +132,24 @@ def array_of(value: Value) -> np.ndarray | None:
     return None if found is None else found.weight.array(found.dtype)
 
 
+def _only_element(weight: Weight) -> np.ndarray | None:
+    """If all are equal, as in a buffer of zeros. It seldom reads more than one piece."""
+    first = None
+    for piece in weight.pieces(f"u{weight.width}"):
+        first = piece[:1].copy() if first is None else first
+        if (piece != first).any():
+            return None
+    return first
+
+
 def weight_constant(b: Builder, weight: Weight, type_: Type, name: str) -> Value:
-    """Booleans stay a list, of one bit each. Equal lists are one, as the masks of a model's layers are."""
+    """Booleans stay a list of bits: equal lists are one, as the masks of a model's layers are."""
     ir, table, key = b.ir, table_of(type_.context), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
     shape, element = list(type_.shape), type_.element_type
     if str(element) == "i1":
         contents = ir.DenseElementsAttr.get(weight.array(bool), shape=shape)
+    elif isinstance(element, ir.IntegerType) and (only := _only_element(weight)) is not None:
+        contents = ir.DenseElementsAttr.get(only, type=element, shape=shape)
     elif weight.count >= LEAST_ELEMENTS and table is not None:
         contents = ir.Attribute.parse(f"dense_resource<{key}> : {type_}")
         table[str(_key_of(contents))] = weight

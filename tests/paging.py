@@ -1,5 +1,6 @@
 """Generated programs whose static arguments have become weights, which are paged however small they are."""
 
+import contextlib
 import random
 from unittest import mock
 
@@ -8,7 +9,7 @@ import numpy as np
 import tensor_programs
 from chain_checks import any_schedule, assert_same_bits
 from stock import STOCK
-from support import INPUTS, transform, without_llvm_optimization
+from support import INPUTS, without_llvm_optimization
 
 from bufplan.base.weights import Weight
 from bufplan.dialect import constants
@@ -42,14 +43,9 @@ def check_paging(seed):
         arguments = program.arguments(*INPUTS[seed % len(INPUTS)])
         text, calls = with_weights(program.text, [arguments], rng)
         plain = mock.Mock(return_value=tuple(program.results(*arguments)))
-    with without_llvm_optimization():
-        pipeline = "bufplan-optimize"
-        with mock.patch.object(constants, "LEAST_ELEMENTS", 2):
-            if seed % 3:
-                passes = "page-weights,resolve-sizes,fuse-elementwise,read-weights{memrefs=false},split-peak"
-                with mock.patch.object(Schedules, "schedule", any_schedule(rng)):
-                    text, pipeline = transform(text, passes), "bufplan-optimize{split=false}"
-            paged = jit(text, pipeline=pipeline, strict_fp=True, page_weights=True)
+    bands = mock.patch.object(Schedules, "schedule", any_schedule(rng)) if seed % 3 else contextlib.nullcontext()
+    with without_llvm_optimization(), mock.patch.object(constants, "LEAST_ELEMENTS", 2), bands:
+        paged = jit(text, strict_fp=True, page_weights=True)
     assert_same_bits([paged, plain], calls)
     assert not paged.last_call.leaked_bytes
     return bool(paged._code.weights.source.read)

@@ -27,13 +27,17 @@ def _width(function: Function, value: ValueId) -> int:
     return element_bytes(function.snapshot.types[value].element_type) or 0
 
 
+def _varies(function: Function, value: ValueId) -> bool:
+    """Whether it is neither a constant, nor a reshape of one, nor only gives a shape."""
+    maker = function.snapshot.defining_op(value)
+    if maker and maker.traits.reshapes:
+        return _varies(function, maker.operands[0])
+    return not maker or not (maker.name == "arith.constant" or maker.traits.blank)
+
+
 def _varying_inputs(function: Function, op: Op) -> list[ValueId]:
-    """The tensors, apart from constants and those that only give a shape."""
-    snapshot = function.snapshot
-    makers = {
-        v: snapshot.defining_op(v) for v in op.operands[: function.structured[op].inputs] if snapshot.is_tensor[v]
-    }
-    return [v for v, maker in makers.items() if not maker or not (maker.name == "arith.constant" or maker.traits.blank)]
+    inputs = op.operands[: function.structured[op].inputs]
+    return [value for value in inputs if function.snapshot.is_tensor[value] and _varies(function, value)]
 
 
 def _is_worth_fusing(function: Function, op: Op) -> bool:

@@ -256,3 +256,12 @@ def test_tflite_weights_reach_no_converter(tmp_path):
         for main in (jit(path), jit(data, page_weights=True)):
             np.testing.assert_array_equal(main(*inputs), quantized.reference(data, inputs)[0])
     assert max(seen) < len(data) / 10
+
+
+def test_equal_integers_take_no_room():
+    onnx = needs("onnx", "onnx")
+    model = product_model(onnx, "raw_data")
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.full(W.shape, 3, np.int16), "narrow"))
+    model.graph.node.insert(0, onnx.helper.make_node("Cast", ["narrow"], ["w"], to=1))
+    assert not sources_of(InputFile("model", data := model.SerializeToString()))
+    assert_close(jit(data)(X), X @ np.full(W.shape, 3))

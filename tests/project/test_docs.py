@@ -41,6 +41,8 @@ def test_python(code, folder):
 
 @snippets("sh")
 def test_commands(code, folder):
+    if ".tflite" in code and not find_spec("tosa_converter_for_tflite"):
+        pytest.skip("needs the extra 'tflite'")
     path = f"{BIN}:{sysconfig.get_path('purelib')}/mlir/bin:{os.environ['PATH']}"
     subprocess.run(["bash", "-eo", "pipefail", "-c", code], cwd=folder, env=os.environ | {"PATH": path}, check=True)
 

@@ -268,3 +268,36 @@ def test_two_objects_and_the_class_and_the_test_program(path):
     subprocess.run([build(folder, "c++", source)], cwd=folder, check=True)
     program = build(folder, "cc", (folder / "net_test.c").read_text())
     assert "PASS" in subprocess.check_output([program, "2"], cwd=folder, text=True)
+
+
+def test_a_lookup_that_is_never_reached_reads_nothing():
+    text = f"""func.func @main(%id: index, %init: tensor<?x64xf32>) -> tensor<?x64xf32> {{
+      {constant("table", TABLE)}
+      %y = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}}
+          outs(%init : tensor<?x64xf32>) {{
+      ^bb0(%out: f32):
+        %j = linalg.index 1 : index
+        %element = tensor.extract %table[%id, %j] : tensor<4000x64xf32>
+        linalg.yield %element : f32
+      }} -> tensor<?x64xf32>
+      return %y : tensor<?x64xf32>
+    }}"""
+    main = jit(text, page_weights=True)
+    np.testing.assert_array_equal(main(9, np.zeros((2, 64), np.float32)), TABLE[[9, 9]])
+    assert main(1 << 40, np.zeros((0, 64), np.float32)).shape == (0, 64)
+
+
+def test_only_the_calling_thread_reads(capsys):
+    text = f"""memref.global "private" constant @w : memref<2048x64xf32> = dense<"0x{SECOND.tobytes().hex()}">
+    !row = memref<64xf32, strided<[1], offset: ?>>
+    func.func @main(%into: memref<2048x64xf32>) {{
+      %w = memref.get_global @w : memref<2048x64xf32>
+      scf.forall (%i) in (2048) {{
+        %from = memref.subview %w[%i, 0] [1, 64] [1, 1] : memref<2048x64xf32> to !row
+        %to = memref.subview %into[%i, 0] [1, 64] [1, 1] : memref<2048x64xf32> to !row
+        memref.copy %from, %to : !row to !row
+      }}
+      return
+    }}"""
+    jit(text, page_weights=True, threads=2)(into := np.zeros_like(SECOND))
+    assert "runs on one thread, since it reads paged weights" in capsys.readouterr().err and (into == SECOND).all()

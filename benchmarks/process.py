@@ -1,0 +1,202 @@
+"""A whole process, from an ONNX file to ten results, beside onnxruntime's. `engine.py` is what runs in each."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import models
+import numpy as np
+import onnx
+from onnx import helper
+
+FILES = models.OUT / "onnx"
+IMAGE, TOKENS = np.float32, np.int64
+EXPORTED = {
+    "resnet50": ("microsoft/resnet-50", "AutoModelForImageClassification", (1, 3, 224, 224), IMAGE),
+    "distilbert": ("distilbert/distilbert-base-uncased", "AutoModel", (1, 128), TOKENS),
+    "dinov2_small": ("facebook/dinov2-small", "AutoModel", (1, 3, 224, 224), IMAGE),
+    "whisper_base": ("openai/whisper-base", "WhisperModel", (1, 80, 3000), IMAGE),
+}
+NAMES = ["minilm", *EXPORTED]
+LAYERS, WIDTH = 16, 8192  # Of the large model: 4 GiB of floats.
+_SAMPLING = 0.02  # Seconds.
+
+
+def _random(shape, dtype):
+    rng = np.random.default_rng(0)
+    return rng.integers(1000, 2000, shape) if dtype == TOKENS else rng.standard_normal(shape, dtype)
+
+
+def _export(name, path):
+    import torch
+    import transformers
+    from ort import FirstResult
+
+    hub_name, kind, shape, dtype = EXPORTED[name]
+    model, x = getattr(transformers, kind).from_pretrained(hub_name), _random(shape, dtype)
+    model = FirstResult(model.encoder if kind == "WhisperModel" else model).eval()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(model, (torch.from_numpy(x),), path, input_names=["x"], verbose=False, external_data=False)
+    return {"x": x}
+
+
+def _download(path):
+    from huggingface_hub import hf_hub_download
+
+    path.write_bytes(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")).read_bytes())
+    tokens = _random((1, 128), TOKENS)
+    return {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+
+
+def files_of(name):
+    """The model in one file, and its inputs. They are made once."""
+    path, inputs = FILES / f"{name}.onnx", FILES / f"{name}.npz"
+    if not inputs.exists():
+        FILES.mkdir(parents=True, exist_ok=True)
+        try:
+            np.savez(inputs, **(_export(name, path) if name in EXPORTED else _download(path)))
+        except OSError as error:
+            raise models.Unavailable(str(error).partition("\n")[0]) from None
+    return path, inputs
+
+
+def _family(pid):
+    children = (
+        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    )
+    return [pid, *(member for child in children for member in _family(child))]
+
+
+def _shares(pid):
+    """In MiB, of a process and all below it. A page that several have counts once."""
+    try:
+        texts = (Path(f"/proc/{member}/smaps_rollup").read_text() for member in _family(pid))
+        return sum(int(text.partition("\nPss:")[2].split()[0]) for text in texts) / 1024
+    except (OSError, IndexError):  # One has just ended.
+        return 0
+
+
+def run(engine, path, inputs, together=False):
+    """Its figures, and its first result. To sample the processes `together` takes a core."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, Path(__file__).with_name("engine.py"), engine, path, inputs, f"{folder}/y.npy"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            most = 0
+            while together and process.poll() is None:
+                most = max(most, _shares(process.pid))
+                time.sleep(_SAMPLING)
+            figures = json.loads(process.stdout.read())
+        return figures | {"together": most}, np.load(f"{folder}/y.npy")
+
+
+def checked(engine, path, inputs, expected, **options):
+    figures, result = run(engine, path, inputs, **options)
+    assert np.abs(result - expected).max() <= 1e-3 * np.abs(expected).max(), f"{engine} is wrong on {path}"
+    return figures
+
+
+def first_runs(names):
+    models.header(
+        "Model",
+        "File, MiB",
+        "onnxruntime, MiB",
+        "bufplan, MiB",
+        "Ratio",
+        "All its processes at once",
+        "After the compile",
+    )
+    ratios = []
+    for name in names:
+        with models.unless_unavailable(name):
+            path, inputs = files_of(name)
+            theirs, expected = run("onnxruntime", path, inputs)
+            ours = checked("bufplan", path, inputs, expected, together=True)
+            ratios.append(ours["peak"] / theirs["peak"])
+            sizes = (f"{size:.0f}" for size in (path.stat().st_size / 2**20, theirs["peak"], ours["peak"]))
+            models.row(name, *sizes, f"{ratios[-1]:.2f}", f"{ours['together']:.0f}", f"{ours['own']:.0f}")
+    models.row("geometric mean", "", "", "", f"{models.geomean(ratios):.2f}", "", "")
+
+
+def paging(names):
+    from bufplan.runtime import jit
+
+    models.header("Model", "Arena, mapped", "Arena, paged", "Call, mapped, ms", "Call, paged, ms", "Ratio")
+    for name in names:
+        with models.unless_unavailable(name):
+            path, inputs = files_of(name)
+            arrays = dict(np.load(inputs))
+            shapes = {key: array.shape for key, array in arrays.items()}
+            pair = [jit(path, shapes=shapes, page_weights=is_paged) for is_paged in (False, True)]
+            expected, got = (np.asarray(function(**arrays)) for function in pair)
+            assert np.abs(got - expected).max() <= 1e-4 * np.abs(expected).max()
+            mapped, paged = (1000 * seconds for seconds in models.race(pair, [*arrays.values()], 4))
+            arenas = (f"{function.arena_bytes:,}" for function in pair)
+            models.row(name, *arenas, f"{mapped:.1f}", f"{paged:.1f}", f"{paged / mapped:.2f}")
+
+
+def _large_model(folder):
+    """A chain of dense layers. Returns its input, and NumPy's result."""
+    x = y = _random((8, WIDTH), IMAGE)
+    nodes, tensors, rng = [], [], np.random.default_rng(1)
+    with open(folder / "large.data", "wb") as data:
+        for layer in range(LAYERS):
+            weights = (rng.random((WIDTH, WIDTH), np.float32) - 0.5) * np.float32(4 / WIDTH**0.5)
+            tensor = onnx.TensorProto(name=f"w{layer}", data_type=1, dims=weights.shape, data_location=1)
+            for key, value in (("location", "large.data"), ("offset", data.tell()), ("length", weights.nbytes)):
+                tensor.external_data.add(key=key, value=str(value))
+            data.write(weights.data)
+            tensors.append(tensor)
+            nodes.append(helper.make_node("MatMul", [f"x{layer}", f"w{layer}"], [f"sum{layer}"]))
+            nodes.append(helper.make_node("Tanh", [f"sum{layer}"], [f"x{layer + 1}"]))
+            y = np.tanh(y @ weights)
+    ends = ([helper.make_tensor_value_info(f"x{layer}", 1, x.shape)] for layer in (0, LAYERS))
+    graph = helper.make_graph(nodes, "large", *ends, tensors)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), folder / "large.onnx")
+    return x, y
+
+
+_MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def large():
+    models.header("With 4 GiB of weights", "Peak, MiB", "Seconds")
+    with tempfile.TemporaryDirectory() as name:
+        x, y = _large_model(folder := Path(name))
+        np.savez(inputs := folder / "x.npz", x0=x)
+        path = folder / "large.onnx"
+        compile_only = [
+            sys.executable,
+            "-c",
+            f"import bufplan.runtime as r, pathlib; r.jit(pathlib.Path({str(path)!r}))",
+        ]
+        ahead = [Path(sys.executable).with_name("bufplan-compile"), path, "--out-dir", folder, "--test-program"]
+        for title, command in (("`jit`", compile_only), ("`bufplan-compile`", ahead)):
+            start, peak = time.perf_counter(), subprocess.check_output([sys.executable, "-c", _MEASURED, *command])
+            models.row(title, f"{float(peak):.0f}", f"{time.perf_counter() - start:.0f}")
+        subprocess.run(["cc", "net_test.c", "net.o", "-lm", "-o", "test"], cwd=folder, check=True)
+        subprocess.run(["./test", "1"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        start, paged = time.perf_counter(), checked("paged", path, inputs, y)
+        models.row("`jit` with paging, and ten calls", f"{paged['peak']:.0f}", f"{time.perf_counter() - start:.0f}")
+
+
+def main():
+    tables = {"first": first_runs, "paging": paging, "large": lambda names: large()}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("names", nargs="*", default=NAMES)
+    options = parser.parse_args()
+    tables[options.table](options.names)
+
+
+if __name__ == "__main__":
+    main()
