@@ -10,14 +10,13 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import IO, Literal
 
 from .errors import BufplanError, collecting, reason_of, report
+from .progress import Progress
 
-Progress = Callable[[str], object]
-"""It is told of each stage."""
 _Kind = Literal["stage", "diagnostic", "error", "result"]
 _START = f"""
 import sys

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import hashlib
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
 from .errors import BufplanError
+
+_BLOCK = 1 << 18
+
+
+def digest_of(chunks: Iterable[bytes | memoryview]) -> str:
+    hasher = hashlib.sha256()
+    for chunk in chunks:
+        hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 class Source(Protocol):
@@ -147,6 +158,10 @@ class InputFile:
     def read(self, count: int = -1) -> bytes:
         with self.opened() as file:
             return file.read(count)
+
+    def digest(self) -> str:
+        with self.opened() as file:
+            return digest_of(iter(partial(file.read, _BLOCK), b""))
 
     def part(self, start: int, size: int) -> Source:
         if isinstance(self.contents, bytes):

@@ -11,6 +11,7 @@ from typing import Literal
 
 from ..base.accesses import CAPTURE, FREE, OVERWRITE, READ, WRITE
 from ..base.errors import BufplanError, read_file
+from ..base.extensions import note_extension
 from .bindings import body_of, has_uses, listed
 from .handles import Operation
 from .structured import Structured, input_count
@@ -196,6 +197,7 @@ def declare_op(name: str, semantics: OpSemantics | Callable[[Operation], OpSeman
         raise BufplanError(f"op '{name}': a 'view' has one result, which aliases operand 0")
     _TABLE[name] = semantics
     give_traits(name, **traits)
+    note_extension(f"op {name}", None if callable(semantics) else repr((semantics, traits_of(name))))
 
 
 def _declare_from_json(name: str, entry: object) -> None:

@@ -12,9 +12,9 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ..base.calls import Flattener
 from ..base.errors import BufplanError
-from ..base.processes import Helper, Progress
+from ..base.processes import Helper
+from ..base.progress import Progress
 from ..base.sources import InputFile
 from ..dialect.bindings import ir_of
 from ..dialect.constants import WeightTable, table_of
@@ -24,12 +24,14 @@ from ..pipelines.arguments import Shapes
 from .extras import require
 from .job import Job
 from .mlir_text import without_weights
+from .objects import ATEN_GRAPH, EXPORTED_PROGRAM, LOWERED, is_a, text_of
 from .stablehlo import programs as stablehlo
 from .tflite.files import import_tflite, is_tflite
 
 if TYPE_CHECKING:
     from jax.stages import Lowered
     from torch.export import ExportedProgram
+    from torch.fx import Graph
 
 _HEAD = 8  # Bytes that tell the format.
 _ZIP = b"PK\3\4"
@@ -57,12 +59,16 @@ def _import_here(format_: _Format, file: InputFile, job: Job) -> Module:
     return getattr(import_module(f"{__package__}.{module}"), function)(file, job)
 
 
-def _import_for_parent(
-    format_: _Format, file: InputFile, shapes: Shapes, progress: Progress
-) -> tuple[bytes, WeightTable | None]:
-    module = _import_here(format_, file, Job(file.name, mlir.new_context(names_weights=True), progress, shapes))
-    module.operation.write_bytecode(stream := io.BytesIO(), None)
-    return stream.getvalue(), table_of(module.operation.context)
+class _Imported(NamedTuple):
+    bytecode: bytes
+    weights: WeightTable
+    beside: list[InputFile]
+
+
+def _import_for_parent(format_: _Format, file: InputFile, shapes: Shapes, progress: Progress) -> _Imported:
+    job = Job(file.name, mlir.new_context(names_weights=True), progress, shapes)
+    (module := _import_here(format_, file, job)).operation.write_bytecode(stream := io.BytesIO(), None)
+    return _Imported(stream.getvalue(), table_of(module.operation.context) or {}, job.beside)
 
 
 def _import_with_framework(format_: _Format, file: InputFile, job: Job) -> Module:
@@ -72,8 +78,9 @@ def _import_with_framework(format_: _Format, file: InputFile, job: Job) -> Modul
         return _import_here(format_, file, job)
     with Helper(__name__, "the importer", job.name) as helper:
         answer = helper.call("_import_for_parent", format_, file, dict(job.shapes), progress=job.progress)
-    bytecode, weights = cast(tuple[bytes, WeightTable], answer)
+    bytecode, weights, beside = cast(_Imported, answer)
     table.update(weights)
+    job.beside.extend(beside)
     return ir_of(job.context).Module.parse(bytecode, job.context)
 
 
@@ -116,36 +123,19 @@ def read_module(file: InputFile, job: Job) -> Module:
     )
 
 
-def _is_a(source: object, module: str, name: str) -> bool:
-    """Whoever has such an object has imported its framework."""
-    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
-
-
-def load(source: object, progress: Progress, shapes: Shapes) -> Module:
-    """A module of our own that names its weights: from a file, MLIR in any form, or a framework's object."""
-    job = Job("<string>", mlir.new_context(names_weights=True), progress, shapes)
+def load(source: object, job: Job) -> Module:
+    """From a file, MLIR in any form, or a framework's object."""
     if isinstance(source, InputFile):
-        return read_module(source, replace(job, name=source.name))
-    if _is_a(source, "torch.export", "ExportedProgram"):
-        require("torch", "an ExportedProgram", None, "torch_mlir")
+        return read_module(source, job)
+    if is_a(source, EXPORTED_PROGRAM) or is_a(source, ATEN_GRAPH):
+        require("torch", "a program of PyTorch's", None, "torch_mlir")
         from .pytorch import programs as pytorch
 
+        if is_a(source, ATEN_GRAPH):
+            return pytorch.import_graph(cast("Graph", source), replace(job, name="<graph>"))
         return pytorch.import_program(cast("ExportedProgram", source), replace(job, name="<exported program>"))
-    if _is_a(source, "jax.stages", "Lowered"):
-        lowered, job = cast("Lowered", source), replace(job, name="<lowered function>")
-        text = _text_of(InputFile(job.name, lowered.as_text(debug_info=True).encode()), job)
-        return stablehlo.import_lowered(lowered, text, job)
-    text = _text_of(InputFile(job.name, mlir.text_of(cast(Module, source))), job)
+    text = _text_of(InputFile(job.name, text_of(source)), job)
+    if is_a(source, LOWERED):
+        return stablehlo.import_lowered(cast("Lowered", source), text, replace(job, name="<lowered function>"))
     job.context.allow_unregistered_dialects = cast(Module, source).operation.context.allow_unregistered_dialects
     return mlir.parse(text, job.name, job.context)
-
-
-def flattener_of(source: object) -> Flattener | None:
-    """For a framework's object."""
-    if _is_a(source, "jax.stages", "Lowered"):
-        return partial(stablehlo.flatten_call, cast("Lowered", source).in_tree)
-    if _is_a(source, "torch.export", "ExportedProgram"):
-        from .pytorch.calls import flatten_call, parameters_of
-
-        return partial(flatten_call, parameters_of(cast("ExportedProgram", source)))
-    return None

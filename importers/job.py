@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..base.processes import Progress
+from ..base.progress import Progress
+from ..base.sources import InputFile
 from ..dialect.handles import Context
 
 
@@ -15,3 +16,5 @@ class Job:
     progress: Progress = lambda stage: None
     shapes: Mapping[int | str, Sequence[int | None]] = field(default_factory=dict)
     """Those that the user fixes. Some converters can do more if they know them."""
+    beside: list[InputFile] = field(default_factory=list)
+    """An importer adds each other file that it reads."""

@@ -18,5 +18,6 @@ tools = [Path(sys.executable).parent, packages / "llvm" / "bin", packages / "mli
 config.environment["PATH"] = os.pathsep.join([*map(str, tools), os.environ["PATH"]])
 config.environment["PYTHONPATH"] = str(here.parent / "tests")
 config.environment["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin while each short process starts.
+config.environment["BUFPLAN_CACHE_SIZE"] = "0"
 config.substitutions.append(("%python", sys.executable))
 config.substitutions.append(("%check_results", f"{sys.executable} {here / 'check_results.py'} %s"))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from ..analysis.flow.program import Function, Program
 from ..base.errors import BufplanError
+from ..base.extensions import note_extension
 from ..dialect.bindings import ir_of, module_of
 from ..dialect.diagnostics import diagnostic_error
 from ..dialect.handles import Operation, PassManager
@@ -39,6 +40,8 @@ def register_pass(name: str) -> Callable[[_Class], _Class]:
 
     def register(cls: _Class) -> _Class:
         _REGISTRY[name] = cls
+        if not cls.__module__.startswith("bufplan."):
+            note_extension(f"pass {name}")
         cls.pass_name = name  # type: ignore[attr-defined]
         return cls
 

@@ -108,13 +108,6 @@ def _named(given: Location, name: str) -> Location:
     return type(location).file(printable, location.start_line, location.start_col, location.context)
 
 
-def text_of(module: Module) -> bytes:
-    """Of a module or an op of any bindings, in the form that all of them read."""
-    if not hasattr(module, "operation"):
-        raise BufplanError(f"expected MLIR text, a Path or a module, not {type(module).__name__}")
-    return module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
-
-
 def load(source: str | bytes | os.PathLike[str], allow_unregistered: bool = False) -> Module:
     """A module of our own from text, bytecode or a path. It holds its weights."""
     context = new_context(allow_unregistered)

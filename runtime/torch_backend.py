@@ -7,8 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..importers.extras import require
-from ..importers.job import Job
-from ..pipelines.source import new_context
 from .jit.front import jit
 
 if TYPE_CHECKING:
@@ -19,14 +17,14 @@ def _compile_aten(graph_module: GraphModule, example: Sequence[object], options:
     """The weights stay arguments, since they may change between calls."""
     import torch
 
-    from ..importers.pytorch import programs as pytorch
+    from ..importers.pytorch import graphs as pytorch
     from ..importers.pytorch.calls import as_array
 
     graph = pytorch.copy_of(graph_module.graph)
     results = pytorch.keep_results(graph)
     if not any(isinstance(result, torch.fx.Node) for result in results):
         return torch._functorch.aot_autograd.make_boxed_func(lambda *_: results)
-    function = jit(pytorch.import_graph(graph, Job("<graph>", new_context())), **options)
+    function = jit(graph, **options)
 
     def call(*arguments: object) -> list[object]:
         returned = function(*(as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))

@@ -4,6 +4,8 @@ from hypothesis import HealthCheck, Phase, settings
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin while each short process starts.
 
+os.environ["BUFPLAN_CACHE_SIZE"] = "0"  # Tests patch the compiler, which no key can tell.
+
 settings.register_profile(
     "seeded",
     derandomize=True,

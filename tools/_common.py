@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -115,19 +114,3 @@ def write_outputs(files: Mapping[str | Path, bytes | Chunks]) -> None:
                 os.replace(temporary, name)
     except OSError as error:
         raise BufplanError(f"cannot write the file: {error.strerror}", os.fspath(name)) from None
-
-
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Shows the stage on a terminal, on one line that is cleared at the end."""
-    start = time.monotonic()
-
-    def show(stage: str) -> None:
-        if sys.stderr.isatty():
-            text = f"{stage}... ({time.monotonic() - start:.0f} s)" if stage else ""
-            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        show("")

@@ -7,12 +7,11 @@ from importlib import import_module, metadata
 from runpy import run_path
 
 from ..base.errors import BufplanError
-from ..base.processes import Progress
+from ..base.extensions import note_extension
+from ..base.progress import Progress
 from ..base.sources import InputFile
 from ..base.units import parse_bytes
-from ..dialect.handles import Module
 from ..dialect.semantics import declare_ops_from_file
-from ..importers.formats import read_module
 from ..importers.job import Job
 from ..pipelines.arguments import Arguments, Key
 from ..pipelines.named import Plan
@@ -39,6 +38,7 @@ def load_extensions(options: argparse.Namespace) -> None:
     given = [(name, functools.partial(_load_plugin, name)) for name in options.load_plugin]
     for name, load in installed + given:
         try:
+            note_extension(f"plugin {name}")
             load()
         except Exception as error:
             raise BufplanError(f"cannot load the plugin: {type(error).__name__}: {error}", name) from None
@@ -73,9 +73,10 @@ def arguments_of(options: argparse.Namespace) -> Arguments:
     return Arguments(dict(options.shape), dict(options.max_shape), donate)
 
 
-def read_source(options: argparse.Namespace, file: InputFile, show: Progress) -> Module:
-    context = new_context(options.allow_unregistered_dialect, names_weights=True)
-    return read_module(file, Job(file.name, context, show, dict(options.shape)))
+def job_of(options: argparse.Namespace, file: InputFile, show: Progress) -> Job:
+    return Job(
+        file.name, new_context(options.allow_unregistered_dialect, names_weights=True), show, dict(options.shape)
+    )
 
 
 def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
@@ -87,6 +88,7 @@ def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
     parser.switch("--page-weights", "read the weights into the arena where they are used, and keep none in memory")
     parser.switch("--no-split", "do not split or recompute at the peak")
     parser.option("--effort", None, "how long to search for a tight packing", choices=list(EFFORTS), default="default")
+    parser.switch("--no-cache", "compile anew, and keep nothing in the cache")
     add_extension_options(parser)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from ..analysis.flow.leftover_tensors import describe_leftover, leftover_tensor_ops
 from ..base.errors import BufplanError, Diagnostic, collecting, place_of, report
+from ..base.progress import on_the_terminal
 from ..base.sources import InputFile
 from ..dialect.bindings import children
 from ..dialect.diagnostics import diagnostics_of
@@ -20,7 +21,7 @@ from ..importers.job import Job
 from ..passes._base import options_of, registered_passes, run_manager
 from ..pipelines.manager import Statistics, populate
 from ..pipelines.source import new_context
-from ._common import Parser, command, progress, read_input, write_outputs
+from ._common import Parser, command, read_input, write_outputs
 from ._expectations import check_expectations
 from ._options import add_argument_options, add_extension_options, arguments_of, load_extensions
 from ._printing import Printing, add_printing_options
@@ -137,7 +138,7 @@ def _process(file: InputFile, pipeline: str, options: argparse.Namespace) -> byt
     if options.mlir_pass_statistics:
         manager.enable_statistics()
     with context.attach_diagnostic_handler(_report_unless_error):
-        with progress() as show:
+        with on_the_terminal() as show:
             module = read_module(file, Job(file.name, context, show, dict(options.shape)))
         _top(module, options)
         arguments_of(options).apply(module.operation)

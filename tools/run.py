@@ -9,30 +9,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..analysis.explain.cost import Cost
 from ..analysis.explain.frames import Leaf
-from ..analysis.flow.program import Program
 from ..base.errors import BufplanError
 from ..base.units import describe_allocations
-from ..dialect.handles import Operation
-from ..pipelines.manager import Defaults
-from ..pipelines.trials import unplanned_costs
-from ..runtime.entries import default_entry, prepare_entries
 from ..runtime.host.function import JitFunction, MemoryUse
-from ..runtime.host.model import CompiledModel
+from ..runtime.host.libraries import load_library
 from ..runtime.host.printing import flush_output
-from ..runtime.host.weights import WeightsFile
-from ..runtime.jit.compiler import lower_planned, plan_entries
-from ..runtime.jit.generator import generate, host_facts
-from ..runtime.jit.libraries import load_library
-from ..runtime.jit.linker import link
-from ..runtime.llvm.threads import Threads
-from ._common import Parser, command, progress, read_input, write_outputs
+from ._common import Parser, command, read_input, write_outputs
 from ._costs import cost_lines
-from ._options import add_planning_options, arguments_of, load_extensions, read_source
+from ._options import add_planning_options, load_extensions
+from ._running import Runnable
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
-
-_GUARD = 64  # Bytes: a whole vector that is stored past the end stays inside.
 
 
 def _parser() -> Parser:
@@ -93,12 +80,11 @@ def _leaves_of(arguments: Sequence[ArrayLike]) -> dict[Leaf, int]:
     return leaves
 
 
-def _print_memory(source: Operation, plan: Operation, function: JitFunction, arguments: list[ArrayLike]) -> list[str]:
+def _print_memory(program: Runnable, function: JitFunction, arguments: list[ArrayLike]) -> list[str]:
     """Prints the peaks, and gives the rest. The arena and the heap are as measured."""
-    entry, given, use = function._signature.name, _leaves_of(arguments), function.last_call or MemoryUse(0, 0, 0)
-    before, arena = unplanned_costs(source, {entry: given})[entry], function.arena_bytes_for(*arguments)
-    with plan.context, plan.location:
-        cost = replace(Cost.of(Program(plan)[entry], given), arena=arena, heap=use.peak_bytes - arena, doubt=None)
+    (before, planned), use = program.costs(_leaves_of(arguments)), function.last_call or MemoryUse(0, 0, 0)
+    arena = function.arena_bytes_for(*arguments)
+    cost = replace(planned, arena=arena, heap=use.peak_bytes - arena, doubt=None)
     peaks = describe_allocations(before.allocations, before.peak), describe_allocations(use.allocations, cost.peak)
     print("before: {}; after: {}".format(*peaks))
     return [*cost_lines(cost), *([f"before is an estimate: {before.doubt}"] if before.doubt else [])]
@@ -115,30 +101,8 @@ def main(argv: list[str]) -> None:
         load_library(path)
     file = read_input(options.source)
     values, expected = read_values(options.input), read_values(options.expect)
-    target = host_facts()
-    defaults = Defaults(memory_limit=options.memory_limit, split=not options.no_split, effort=options.effort)
-    defaults["vector_bits"] = target.vector_bits
-    if options.sanitize:
-        defaults.update(Defaults(sanitize=True, guard=_GUARD))
-
-    with progress() as show:
-        source = read_source(options, file, show)
-    entry = options.entry or default_entry(source.operation)
-    team = Threads(options.threads)
-    prepare_entries(source.operation, [entry], arguments_of(options))
-
-    def build(pipeline: str, page_weights: bool = False) -> tuple[JitFunction, Operation]:
-        """Also the plan."""
-        with progress() as show:
-            show("optimizing")
-            plan, weights = source.operation.clone(False).operation, WeightsFile()
-            plan_entries(plan, pipeline, defaults, team.count, page_weights)
-            settings = target, options.strict_fp, show, defaults, team, weights
-            text, description = lower_planned(plan.clone(False).operation, [entry], *settings)
-            show("generating machine code")
-            return link(CompiledModel(description, generate(text, description.exported)), weights)[entry], plan
-
-    function, plan = build("bufplan-plan" if options.pipeline is None else options.pipeline, options.page_weights)
+    program = Runnable(file, options)
+    function = program.function()
     parameters = function._signature.arguments
     arguments = [*map(as_argument, parameters, values, range(len(values))), *values[len(parameters) :]]
     if options.random_inputs:
@@ -156,7 +120,7 @@ def main(argv: list[str]) -> None:
     else:
         for position, result in enumerate(results):
             print(f"result {position}: {describe(result)}")
-        costs = _print_memory(source.operation, plan, function, arguments)
+        costs = _print_memory(program, function, arguments)
     if options.repeat > 1:
         print(f"time: best {min(times):.3f} ms, median {sorted(times)[len(times) // 2]:.3f} ms of {len(times)} calls")
     for line in costs:
@@ -167,7 +131,7 @@ def main(argv: list[str]) -> None:
         _compare(results, expected, options.tolerance, "--expect")
         print("results are as expected")
     if options.sanitize:
-        plain, _ = build("")
+        plain = program.function(is_planned=False)
         _compare(results, _call(plain, arguments), options.tolerance, "the unplanned run")
         if leaked > (plain.last_call or (0, 0, 0))[2]:
             raise BufplanError(f"the run leaks {leaked} bytes, which is more than the unplanned one")

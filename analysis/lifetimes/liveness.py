@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ...base.accesses import READ, WRITE
 from ...base.errors import BufplanError
+from ...base.extensions import note_extension
 from ...dialect.handles import Value
 from ...dialect.plan import SLOT, Ordering
 from ...dialect.semantics import POINTER
@@ -40,6 +41,7 @@ def register_colorer(name: str) -> Callable[[Colorer], Colorer]:
 
     def register(colorer: Colorer) -> Colorer:
         _COLORERS[name] = colorer
+        note_extension(f"colorer {name}")
         return colorer
 
     return register

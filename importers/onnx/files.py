@@ -76,7 +76,7 @@ def _read(file: InputFile, job: Job) -> tuple[onnx.ModelProto, list[NamedWeight]
     if not model.graph.output or not model.opset_import:
         raise BufplanError("the .onnx file is damaged or cut short", job.name)
     try:
-        return model, take_weights(model.graph, file)
+        return model, take_weights(model.graph, file, job.beside)
     except (OSError, ValueError, KeyError, TypeError, onnx.checker.ValidationError) as error:
         raise BufplanError(f"cannot read the weights: {error}", job.name) from None
 

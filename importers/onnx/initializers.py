@@ -21,8 +21,8 @@ _MOST_INLINE = 64  # Elements. A smaller initializer may be a shape or a scale, 
 class _Data:
     """That of a model's tensors. Raises what `onnx` raises for external data that it refuses."""
 
-    def __init__(self, model: InputFile) -> None:
-        self._model, self._folder = model, os.path.dirname(model.name)
+    def __init__(self, model: InputFile, beside: list[InputFile]) -> None:
+        self._beside, self._folder = beside, os.path.dirname(model.name)
         self._files: dict[str, InputFile] = {IN_THIS_FILE: model}
 
     def _file(self, location: str, tensor: str) -> InputFile:
@@ -31,6 +31,7 @@ class _Data:
             path = os.path.join(self._folder, location)
             with open(external_data_helper._open_external_data_fd(self._folder, location, tensor, True), "rb") as file:
                 self._files[location] = InputFile(path, FileRange.whole(path, file.fileno()))
+            self._beside.append(self._files[location])
         return self._files[location]
 
     def _source(self, tensor: onnx.TensorProto) -> Source:
@@ -88,10 +89,10 @@ def _hoist(main: onnx.GraphProto) -> None:
                 graph.initializer.remove(tensor)
 
 
-def take_weights(main: onnx.GraphProto, file: InputFile) -> list[NamedWeight]:
-    """All other tensors end up in the graph itself, wherever they lay."""
+def take_weights(main: onnx.GraphProto, file: InputFile, beside: list[InputFile]) -> list[NamedWeight]:
+    """All other tensors end up in the graph itself. It adds the files of external data to `beside`."""
     _hoist(main)
-    data, initializers = _Data(file), {tensor.name: tensor for tensor in main.initializer}
+    data, initializers = _Data(file, beside), {tensor.name: tensor for tensor in main.initializer}
     inputs = [given for given in main.input if given.name not in initializers]
     weights, small = [], []
     for name, tensor in initializers.items():

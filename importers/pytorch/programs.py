@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils._pytree import TreeSpec
@@ -21,6 +20,7 @@ from ..entry import NamedWeight, Port, bind_weights, describe, entry_of
 from ..job import Job
 from .calls import as_array
 from .decompositions import decompositions
+from .graphs import keep_results
 from .guards import assert_guards
 from .repairs import repair
 from .rewriting import Rewriter, Rule, rewrite
@@ -73,23 +73,6 @@ def import_graph(graph: torch.fx.Graph, job: Job) -> Module:
     return lower_torch(importer.module, _TO_BACKEND, job)
 
 
-def as_result(value: np.ndarray, node: torch.fx.Node) -> np.ndarray | torch.Tensor:
-    """In the type and the layout that the code after a graph counts on."""
-    if not isinstance(expected := node.meta["val"], torch.Tensor):
-        return value
-    bits = value.view(np.int16) if expected.dtype == torch.bfloat16 else value
-    tensor = torch.from_numpy(bits).view(expected.dtype)
-    if expected.is_contiguous():
-        return tensor
-    return torch.empty_permuted(tensor.shape, expected.dim_order(), dtype=tensor.dtype).copy_(tensor)
-
-
-def copy_of(graph: torch.fx.Graph) -> torch.fx.Graph:
-    copy = torch.fx.Graph(graph.owning_module)
-    copy.output(copy.graph_copy(graph, {}))
-    return copy
-
-
 def _port(name: str | None, node: torch.fx.Node) -> Port:
     value = node.meta["val"]
     if not isinstance(value, torch.Tensor):
@@ -110,14 +93,6 @@ def _result_names(program: torch.export.ExportedProgram) -> list[str | None]:
             yield from names(child, None if key is None else f"{name}_{key}" if name else str(key))
 
     return [*names(program.call_spec.out_spec, None)]
-
-
-def keep_results(graph: torch.fx.Graph) -> list[object]:
-    """Drops those that are constants. Returns all that there were."""
-    end = graph.output_node()
-    results = list(end.args[0])  # type: ignore[arg-type]
-    end.args = (tuple(result for result in results if isinstance(result, torch.fx.Node)),)
-    return results
 
 
 def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,6 @@ from .repairs import repair
 
 if TYPE_CHECKING:
     from jax.stages import ArgInfo, Lowered
-    from jax.tree_util import PyTreeDef
 
 _PIPELINE = "inline,func.func(stablehlo-legalize-deprecated-ops),stablehlo-legalize-to-linalg"
 _TO_SIGNLESS = "stablehlo-convert-to-signless"
@@ -92,19 +90,3 @@ def import_lowered(lowered: Lowered, text: bytes, job: Job) -> Module:
         sides = arguments, tree.leaves(lowered.out_info)
         describe(main, *([Port(None, (), str(array.dtype).startswith("uint")) for array in side] for side in sides))
     return module
-
-
-def flatten_call(
-    structure: PyTreeDef, given: Sequence[object], named: Mapping[str, object]
-) -> tuple[list[object], dict[str, object]]:
-    """A call may instead give just the leaves, as the function's own arguments. Raises ValueError."""
-    from jax import tree_util
-
-    positional, keywords = structure.children()
-    if tree_util.all_leaves([*given, *named.values()]):
-        return [*given], {**named}
-    if len(given) == len(positional.children()) and keywords.num_leaves:
-        return structure.flatten_up_to((tuple(given), dict(named))), {}
-    if len(given) > len(trees := positional.children()):
-        raise ValueError(f"it takes {len(trees)} arguments, and got {len(given)}")
-    return [leaf for tree, argument in zip(trees, given) for leaf in tree.flatten_up_to(argument)], {**named}

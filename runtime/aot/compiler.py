@@ -1,6 +1,6 @@
 """Compiles ahead of time, to an object that needs no runtime and a header."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ import llvmlite.binding as llvm
 from ...analysis.explain.summary import PlanSummary
 from ...analysis.flow.leftover_tensors import refuse_leftover_tensors
 from ...analysis.flow.program import Program
-from ...base.errors import BufplanError, place_of
-from ...base.weights import Chunks
+from ...base.errors import BufplanError, collecting, place_of
+from ...base.progress import Progress
+from ...base.weights import Chunks, Image
 from ...dialect.bindings import collect
 from ...dialect.handles import Module, Operation
 from ...dialect.plan import PAGED
@@ -21,15 +22,18 @@ from ...pipelines.manager import run_pipeline
 from ...pipelines.named import Plan
 from ..entries import prepare_entries
 from ..host.buffer_info import BufferInfo, BufferKind, BufferTable
+from ..jit.compiler import lower_planned
+from ..jit.programs import HostProgram
+from ..link.elf import MAGIC
+from ..link.objects import Definition, with_data
 from ..llvm.codegen import emit_object, optimize
-from ..llvm.constants import Images
 from ..llvm.facts import TELLS_ITS_FRAME
 from ..llvm.footprint import Footprint, footprint_of, frame_sizes
+from ..llvm.images import Images
 from ..llvm.lowering import Linking, lower
 from ..llvm.target import Target
 from ..llvm.threads import Threads
 from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, symbol_of
-from .elf import MAGIC, Definition, with_data
 
 _TELLS_ITS_FRAME = '"{}"="{}"'.format(*TELLS_ITS_FRAME)
 
@@ -54,6 +58,9 @@ class Compiled:
     footprint: Footprint
     threads: Threads
     """One, if nothing in the program is worth more."""
+    exported: list[str]
+    for_python: HostProgram | None
+    """The same plan with the JIT's interface, on the same weights."""
 
     @property
     def arena_bytes(self) -> int | None:
@@ -66,10 +73,13 @@ class Compiled:
         """The name of the file of the paged weights."""
         return f"{self.images.stem}.weights"
 
+    @property
+    def definitions(self) -> list[Definition]:
+        return [Definition(symbol, own, own is self.images.variables) for symbol, own in self.images.by_symbol.items()]
+
     def emit(self, kind: str) -> Chunks:
         """`kind` is obj, asm or llvm. Only an object in ELF gets its weights other than through LLVM."""
-        images, machine = self.images, self.target.machine()
-        definitions = [Definition(symbol, own, own is images.variables) for symbol, own in images.by_symbol.items()]
+        definitions, machine = self.definitions, self.target.machine()
         if kind == "obj" and (self.code.startswith(MAGIC) or not definitions):
             return with_data(self.code, definitions) if definitions else [self.code]
         module = self.module.clone()
@@ -155,7 +165,8 @@ def compile_module(
     allow_heap: bool,
     strict_fp: bool,
     threads: Threads,
-    progress: Callable[[str], object],
+    progress: Progress,
+    for_python: bool = False,
 ) -> Compiled:
     """`name` is a C identifier."""
     target = target.without_flushing() if strict_fp else target
@@ -166,6 +177,7 @@ def compile_module(
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))
+        planned = root.clone(False).operation if for_python else None
         run_pipeline(root, LowerPlan(arena="arg"))
         interfaces = [add_c_interface(Program(root), entry, target) for entry in entries]
         if not allow_heap:
@@ -182,9 +194,13 @@ def compile_module(
         raise BufplanError(f"the parallel-for cannot be named '{threads.parallel_for}', which the object defines")
     progress("emitting kernels")
     runs = {symbol_of(entry.interface.signature.name, RUN): entry.interface.source_position for entry in made}
-    inner, linking = [function.inner for function in functions.values()], Linking(name, False, runs.keys())
-    lowered = lower(root, inner, target.facts, strict_fp, threads, linking)
-    text, images = lowered.text, lowered.images
+    inner, images, hosted = [function.inner for function in functions.values()], Images(name), None
+    lowered = lower(root, inner, target.facts, strict_fp, threads, Linking(images, False, runs.keys()))
+    if planned is not None:
+        with collecting():  # It would say the same again.
+            same = replace(images, paged=Image())  # They get the same offsets, and no checksum follows them.
+            hosted = lower_planned(planned, entries, target.facts, strict_fp, Threads(threads.count), same)
+    text = lowered.text
     for exported, function in functions.items():
         if exported in lowered.externals:
             raise BufplanError(f"the name '{exported}' is taken by an external function", lowered.externals[exported])
@@ -200,4 +216,4 @@ def compile_module(
         data=footprint.data + images.variables.size,
     )
     team = threads if lowered.is_threaded else Threads()
-    return Compiled(made, lowered.reasons, target, optimized, code, images, footprint, team)
+    return Compiled(made, lowered.reasons, target, optimized, code, images, footprint, team, [*functions], hosted)

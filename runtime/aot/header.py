@@ -1,9 +1,12 @@
 """The C and C++ header of a compiled function, and a test program for it."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from importlib import resources
 from string import Template
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +14,9 @@ from ...base.errors import BufplanError
 from ..host.buffer_info import BufferKind
 from ..host.signature import Parameter
 from ..llvm.threads import Threads
-from .compiler import Compiled, Entry
+
+if TYPE_CHECKING:
+    from .compiler import Compiled, Entry
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class

@@ -18,9 +18,9 @@ from ...base.calls import Flattener
 from ...base.errors import BufplanError
 from ...base.interrupts import passing_interrupts
 from . import heap, marshal
+from .memory import Region
 from .signature import Signature
 from .stack import stack_limit
-from .weights import LoadedWeights
 
 _Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -52,9 +52,10 @@ class NativeCode(NamedTuple):
     reasons: Sequence[tuple[str, str]]
     """For each status from 1 on, the place and the message of a failure."""
     prints: bool
-    library: object
-    """What keeps the code in memory."""
-    weights: LoadedWeights
+    regions: Sequence[Region]
+    """The code, and then its data."""
+    source: ctypes.Structure | None
+    """That of its paged weights."""
     thread: threading.local
     """Holds each thread's arenas."""
 
@@ -63,7 +64,7 @@ class JitFunction:
     """A compiled function. Threads may call it at once: each has its own arena, kept between calls."""
 
     def __init__(self, entry: NativeEntry, code: NativeCode, flatten: Flattener | None = None) -> None:
-        """Use `jit`."""
+        """Use `jit` or `load`."""
         self._entry, self._code, self._signature, self._modes = entry, code, entry.signature, entry.modes
         self._writes_arguments = any(mode & WRITE for mode in self._modes)
         written = (i for i in range(len(entry.signature.arguments)) if self._modes[i] & WRITE)
@@ -130,7 +131,7 @@ class JitFunction:
         """All that a call has allocated is freed if it fails, or if it is interrupted."""
         inputs, outputs, thread = array.array("q", words), np.zeros(count, np.int64), self._code.thread.__dict__
         limit = thread.get("stack_limit") or thread.setdefault("stack_limit", stack_limit())
-        ledger = heap.Ledger(limit, ctypes.addressof(self._code.weights.source))
+        ledger = heap.Ledger(limit, 0 if self._code.source is None else ctypes.addressof(self._code.source))
         has_ended = False
         try:
             with self._around_native():

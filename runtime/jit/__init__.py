@@ -1,4 +1,4 @@
-"""Compiles for this CPU, and links the code into this process.
+"""Compiles for this CPU, unless the cache has the model, and loads that.
 
 Start at `front.py`. `compiler.py` needs MLIR and `generator.py` LLVM, and each may run in a process of its own.
 """

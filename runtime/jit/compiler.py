@@ -11,41 +11,49 @@ from ...analysis.flow.program import Program
 from ...base.accesses import FREE
 from ...base.errors import BufplanError
 from ...base.layout import descriptor_fields
-from ...base.processes import Progress
+from ...base.progress import Progress
+from ...base.sources import InputFile
 from ...dialect.bindings import children, signature_of
 from ...dialect.handles import Operation
 from ...dialect.plan import donations
 from ...importers.formats import load
+from ...importers.job import Job
 from ...passes.plan.lower_plan import LowerPlan
 from ...passes.plan.page_weights import PageWeights
 from ...passes.rewrite.bufferize.donation import allocate_results_first
 from ...pipelines.arguments import Arguments
 from ...pipelines.manager import Defaults, Steps, run_pipeline
+from ...pipelines.source import new_context
 from ..entries import default_entry, find_entry, prepare_entries, read_signature
 from ..host import heap, marshal
 from ..host.function import NativeEntry
-from ..host.model import Description, HostProgram
-from ..host.weights import READ_FILE, FilePart, WeightsFile
+from ..host.model import READ_FILE, Description
 from ..llvm.boundary import Boundary
-from ..llvm.constants import Images
 from ..llvm.facts import TargetFacts
+from ..llvm.images import Images
 from ..llvm.lowering import Linking, lower
 from ..llvm.threads import Threads
 from .options import JitOptions
+from .programs import HostProgram
 
 
-def lower_source(
-    source: object, options: JitOptions, target: TargetFacts, weights: WeightsFile, progress: Progress
-) -> HostProgram:
-    """It writes the weights."""
+def lower_source(source: object, options: JitOptions, target: TargetFacts, progress: Progress) -> HostProgram:
     arguments, team = Arguments(options.shapes, options.max_shapes, options.donate), Threads(options.threads)
-    root = (module := load(source, progress, arguments.shapes)).operation
+    job = Job(
+        source.name if isinstance(source, InputFile) else "<string>",
+        new_context(names_weights=True),
+        progress,
+        arguments.shapes,
+    )
+    root = (module := load(source, job)).operation
     entry = default_entry(root) if options.entry == "main" else options.entry
     entries = [entry] if isinstance(entry, str) else list(entry)
     progress("optimizing")
     prepare_entries(root, entries, arguments)
     plan_entries(root, options.pipeline, {"vector_bits": target.vector_bits}, team.count, options.page_weights)
-    return lower_planned(module.operation, entries, target, options.strict_fp, progress, {}, team, weights)
+    progress("emitting kernels")
+    lowered = lower_planned(module.operation, entries, target, options.strict_fp, team, Images("bufplan"))
+    return lowered._replace(beside=job.beside)
 
 
 def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
@@ -86,35 +94,21 @@ def plan_entries(root: Operation, pipeline: Steps, given: Defaults, threads: int
         run_pipeline(root, "back-up-donations,place-frees")
 
 
-def _write(images: Images, weights: WeightsFile) -> list[FilePart]:
-    if images.paged.placed:
-        weights.append(images.paged)
-    return [
-        FilePart(symbol, weights.append(image), image.size, image.alignment, image is images.variables)
-        for symbol, image in images.by_symbol.items()
-    ]
-
-
 def lower_planned(
     root: Operation,
     entries: Sequence[str],
     target: TargetFacts,
     strict_fp: bool,
-    progress: Progress,
-    defaults: Defaults,
     team: Threads,
-    weights: WeightsFile,
+    images: Images,
+    defaults: Defaults | None = None,
 ) -> HostProgram:
     run_pipeline(root, LowerPlan(arena="arg"), defaults)
     with root.context, root.location:
         refuse_leftover_tensors(root)
         prepared = [_prepare(root, entry) for entry in entries]
     symbols = [symbol for entry in prepared for symbol in entry.symbols.values()]
-    progress("emitting kernels")
-    lowered = lower(root, symbols, target, strict_fp, team, Linking())
-    if lowered.images.paged.placed or lowered.images.by_symbol:
-        progress("writing the weights")
-    parts = _write(lowered.images, weights)
-    symbols += [heap.CLOSE] * lowered.has_ledger + [READ_FILE] * bool(lowered.images.paged.placed)
-    description = Description(prepared, symbols, lowered.externals, lowered.reasons, lowered.is_threaded, parts)
-    return HostProgram(lowered.text, description)
+    lowered = lower(root, symbols, target, strict_fp, team, Linking(images))
+    symbols += [heap.CLOSE] * lowered.has_ledger + [READ_FILE] * bool(images.paged.placed)
+    description = Description(prepared, lowered.externals, lowered.reasons, lowered.is_threaded)
+    return HostProgram(lowered.text, symbols, description, images)

@@ -1,51 +1,24 @@
-"""`jit` itself. It loads the compiler only if another process cannot do the work."""
+"""`jit` itself. With a warm cache, it loads no compiler."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-import sys
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from ...base.errors import BufplanError
 from ...base.interrupts import passing_interrupts
-from ...base.processes import Helper, Progress
+from ...base.progress import Progress, on_the_terminal
 from ...base.sources import InputFile
-from ..host.model import CompiledModel, HostProgram, MachineCode
-from ..host.weights import WeightsFile
-from .linker import link
+from ...importers.objects import flattener_of, identity_of
+from ..cache.entries import Made, Wanted
+from .models import functions_of
 from .options import JitOptions
 
 if TYPE_CHECKING:
     from ...pipelines.arguments import Key, Shapes
     from ...pipelines.manager import Steps
-
-
-_GENERATING = "generating machine code"
-
-
-def _has_the_compiler() -> bool:
-    """Whoever has declared an op or a pass has it too, and only this process knows of those."""
-    return "bufplan.dialect" in sys.modules
-
-
-def _compile_here(source: object, options: JitOptions, weights: WeightsFile, progress: Progress) -> CompiledModel:
-    from .compiler import lower_source
-    from .generator import generate, host_facts
-
-    text, description = lower_source(source, options, host_facts(), weights, progress)
-    progress(_GENERATING)
-    return CompiledModel(description, generate(text, description.exported))
-
-
-def _compile_apart(source: InputFile, options: JitOptions, weights: WeightsFile, progress: Progress) -> CompiledModel:
-    """MLIR and LLVM each get a process. Together they would be larger than most models."""
-    with Helper(f"{__package__}.generator", "the code generator", source.name) as llvm:
-        with Helper(f"{__package__}.compiler", "the compiler", source.name, [weights.descriptor]) as mlir:
-            lowered = mlir.call("lower_source", source, options, llvm.call("host_facts"), weights, progress=progress)
-        text, description = cast(HostProgram, lowered)
-        progress(_GENERATING)
-        return CompiledModel(description, cast(MachineCode, llvm.call("generate", text, description.exported)))
 
 
 def _as_file(source: object) -> object:
@@ -63,31 +36,40 @@ def jit(
     pipeline: Steps = "bufplan-optimize",
     *,
     strict_fp: bool = False,
-    progress: Progress = lambda stage: None,
+    progress: Progress | None = None,
     shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
     donate: bool | Collection[Key] = False,
     threads: int = 1,
     page_weights: bool = False,
+    cache: bool = True,
 ) -> Any:
     """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an object, which is left
     unchanged: an `ir.Module`, PyTorch's `ExportedProgram`, or JAX's `Lowered`.
 
     Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
-    tensors it leaves are bufferized. `progress` is told of each stage. Each call runs on `threads` threads. With
-    `page_weights`, it reads each weight into the arena where that is used.
+    tensors it leaves are bufferized. `progress` is told of each stage; by default a terminal shows them. Each call runs
+    on `threads` threads. With `page_weights`, it reads each weight into the arena where that is used.
     """
     if not isinstance(donate, bool | Collection) or isinstance(donate, str):
         raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
-    if not isinstance(page_weights, bool):
-        raise BufplanError(f"page_weights takes True or False, not {page_weights!r}")
+    for option, flag in (("page_weights", page_weights), ("cache", cache)):
+        if not isinstance(flag, bool):
+            raise BufplanError(f"{option} takes True or False, not {flag!r}")
     options = JitOptions(entry, pipeline, strict_fp, shapes or {}, max_shapes or {}, donate, threads, page_weights)
-    program, weights, flatten = _as_file(source), WeightsFile(), None
-    if isinstance(source, os.PathLike) and not _has_the_compiler() and (plain := options.plain()):
-        model = _compile_apart(cast(InputFile, program), plain, weights, progress)
-    else:
-        from ...importers.formats import flattener_of
+    program = _as_file(source)
+    name = program.name if isinstance(program, InputFile) else "<string>"
 
-        model, flatten = _compile_here(program, options, weights, progress), flattener_of(source)
-    functions = link(model, weights, flatten)
+    def wanted() -> Wanted:
+        identity = (plain := options.plain()) and identity_of(program)
+        return Wanted(identity and ["jit", identity, repr(plain)], name)
+
+    with on_the_terminal() if progress is None else contextlib.nullcontext(progress) as show:
+
+        def make() -> Made:
+            from .stages import compile_model
+
+            return compile_model(program, options, show, isinstance(source, os.PathLike))
+
+        functions = functions_of(wanted if cache else None, make, name, flattener_of(source))
     return next(iter(functions.values())) if isinstance(entry, str) else functions

@@ -11,7 +11,6 @@ Whoever links the code puts the images of the constants and of the variables at 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,27 +24,9 @@ from ...dialect.constants import is_resource, is_weight, weight_in
 from ...dialect.handles import Attribute, Operation, Value
 from ...kernels.vector_memory import advance
 from ..host.buffer_info import ALIGNMENT
+from .images import Images
 
 _INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")
-
-
-@dataclass
-class Images:
-    """The data of a program, apart from its code."""
-
-    stem: str
-    """Of the symbols of the first two."""
-    constants: Image = field(default_factory=Image)
-    variables: Image = field(default_factory=Image)
-    """The first values of the globals that it writes."""
-    paged: Image = field(default_factory=Image)
-    """What it reads by offset."""
-
-    @property
-    def by_symbol(self) -> dict[str, Image]:
-        """Those that the code refers to."""
-        named = {f"{self.stem}.constants": self.constants, f"{self.stem}.variables": self.variables}
-        return {symbol: image for symbol, image in named.items() if image.placed}
 
 
 def _splat_bytes(splat: Attribute, pointer_width: int) -> bytes | None:
@@ -136,9 +117,11 @@ def move_out(
             )
             op.attributes["value"] = ir_of(op).StringAttr.get(b"".join(piece.data for piece in weight.pieces()))
             continue
-        kind = "constants" if "constant" in op.attributes else "variables"
-        offset = getattr(images, kind).add(weight, int_attribute(op, "alignment", ALIGNMENT), kind == "constants")
-        places[name] = f"{images.stem}.{kind}", offset
+        if name not in images.places:
+            kind = "constants" if "constant" in op.attributes else "variables"
+            offset = getattr(images, kind).add(weight, int_attribute(op, "alignment", ALIGNMENT), kind == "constants")
+            images.places[name] = f"{images.stem}.{kind}", offset
+        places[name] = images.places[name]
     if (size := images.constants.size + images.variables.size) > largest_size(pointer_width):
         message = f"{size:,} bytes of weights are too many for {pointer_width}-bit addresses; --page-weights takes more"
         raise BufplanError(message, root.location)

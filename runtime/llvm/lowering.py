@@ -14,10 +14,11 @@ from ...dialect.handles import Operation
 from ...pipelines.manager import run_pipeline
 from ...pipelines.named import ToLLVM
 from ..host.heap import ALLOCATE, FREE
-from .constants import Images, move_out
+from .constants import move_out
 from .extrema import expand_extrema
 from .facts import TELLS_ITS_FRAME, TargetFacts
 from .failures import Failures
+from .images import Images
 from .library import library_text
 from .reads import lower_reads
 from .threads import Parts, Threads
@@ -35,8 +36,8 @@ _DEFINITION = re.compile(r"^define [^@\n]*@([\w.]+)\(", re.MULTILINE)
 class Linking(NamedTuple):
     """What the code will be part of."""
 
-    stem: str = "bufplan"
-    """Of the symbols of its data."""
+    images: Images
+    """They get its data."""
     in_process: bool = True
     """Whether it calls our allocator, and reads paged weights from our own file."""
     given_weights: Collection[str] = ()
@@ -50,7 +51,6 @@ class Lowered:
     reasons: list[tuple[str, str]]
     externals: dict[str, str]
     """The place where each external function is declared."""
-    images: Images
     is_threaded: bool
     has_ledger: bool
     """Whether it holds `heap.ll`."""
@@ -88,7 +88,7 @@ def lower(
 ) -> Lowered:
     from mlir.dialects.llvm import translate_module_to_llvmir
 
-    in_process, images, width = linking.in_process, Images(linking.stem), target.pointer_width
+    in_process, images, width = linking.in_process, linking.images, target.pointer_width
     options = ToLLVM(target.vector_bits, target.core, strict_fp=strict_fp, pointer_width=width)
     with root.context, root.location:
         _rename_definitions(root, entries)
@@ -124,7 +124,7 @@ def lower(
         uses_heap = in_process and not externals.keys().isdisjoint((ALLOCATE, FREE))
         text = _joined(text, library_text("heap.ll")) if uses_heap else text
         text = _with_reader(text, width, in_process) if paged else text
-        return Lowered(text, failures.reasons, externals, images, bool(parts.names), uses_heap)
+        return Lowered(text, failures.reasons, externals, bool(parts.names), uses_heap)
     except (ir_of(root).MLIRError, ValueError, RuntimeError) as error:
         raise BufplanError(f"cannot translate to LLVM IR: {error}", root.location) from None
 

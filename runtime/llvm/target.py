@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 from ...base.errors import BufplanError
 from ...planning.machine import Core, VectorBits
 from ..host.buffer_info import ALIGNMENT
+from ..host.cpu import FEATURES, Cpu
 from .facts import TargetFacts
 
 if TYPE_CHECKING:
@@ -48,6 +49,13 @@ define i32 @f(ptr %p, i16 %a, i16 %b, i32 %sum) {
   %more = add i32 %product, %sum
   ret i32 %more
 }"""
+_NEEDS = """
+declare void @effect{0}()
+define void @needs{0}() "target-features"="{1}" {{
+  call void @effect{0}()
+  ret void
+}}
+"""
 _LEAST_ARM_FPU = {
     "v7em": "+vfp4d16sp",
     "v8m.main": "+fp-armv8d16sp",
@@ -89,6 +97,15 @@ class Target:
     def host(cls) -> Target:
         _initialize()
         return cls(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+    @classmethod
+    def in_process(cls) -> Target:
+        """The host, for our own loader. That reads ELF also where the system does not, and leaves it its register."""
+        host = cls.host()
+        if "linux" in host.triple:
+            return host
+        machine = llvm.get_triple_parts(host.triple).Arch
+        return cls(f"{machine}-unknown-none-elf", host.cpu, host.features + ",+reserve-x18" * (machine == "aarch64"))
 
     @classmethod
     def choose(cls, triple: str | None, cpu: str | None, features: str | None) -> Target:
@@ -145,6 +162,12 @@ class Target:
         return re.search(r"\bs0\b", self._assembly(_FLOAT_CALL)) is not None
 
     @property
+    def is_loadable(self) -> bool:
+        """Whether we link for it ourselves."""
+        parts = llvm.get_triple_parts(self.triple)
+        return parts.Arch in FEATURES and parts.OS == "linux" and self.pointer_width == 64
+
+    @property
     def has_ieee_extrema(self) -> bool:
         """Whether LLVM makes instructions of `llvm.maximum` for every float type."""
         return llvm.get_triple_parts(self.triple).Arch in ("x86_64", "aarch64")
@@ -187,6 +210,23 @@ class Target:
     def widest_alignment(self) -> int:
         """Of any scalar. The ABI of 32-bit x86 puts a double at any multiple of four."""
         return 4 if re.match(r"i\d86", self.triple) else 8
+
+    @cached_property
+    def needs(self) -> Cpu:
+        """LLVM does not list them. But it inlines a function with one more feature only if that adds nothing."""
+        machine, target = self.machine(), llvm.get_triple_parts(self.triple).Arch
+        features = [*FEATURES.get(target, ())]
+        text = "".join(
+            _NEEDS.format(number, self._with_features(self.features, f"+{feature}").features)
+            for number, feature in enumerate(features)
+        )
+        calls = "".join(f"call void @needs{number}()\n" for number in range(len(features)))
+        module = llvm.parse_assembly(f"{text}define void @all() {{\n{calls}ret void\n}}", llvm.create_context())
+        module.triple = self.triple
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+        builder.getModulePassManager().run(module, builder)
+        left = str(module.get_function("all"))
+        return Cpu(target, [feature for number, feature in enumerate(features) if f"@needs{number}(" not in left])
 
     @property
     def facts(self) -> TargetFacts:

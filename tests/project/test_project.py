@@ -21,7 +21,7 @@ KINDS = ["tensor", "memref", "plan", "lower", "debug"]
 ORDERS = {
     "": LAYERS,
     "analysis": "program explain check arena tensors bounds lifetimes aliases sizes flow".split(),
-    "runtime": "torch_backend aot jit entries llvm host".split(),
+    "runtime": "torch_backend aot jit entries cache llvm link host".split(),
 }
 """In these folders, imports point only down the list. In any other, there must be some such order."""
 SOURCES = {

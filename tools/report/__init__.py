@@ -3,25 +3,29 @@
 import argparse
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from ...analysis.explain.summary import Temporaries
 from ...base.errors import BufplanError, collecting
+from ...base.progress import Progress, on_the_terminal
+from ...base.sources import InputFile
 from ...dialect.handles import Operation
+from ...importers.formats import read_module
 from ...passes.plan.page_weights import PageWeights
 from ...pipelines.trials import trial, unplanned_costs
-from ...runtime.llvm.target import Target
 from ...runtime.llvm.threads import Threads
-from .._common import Parser, command, progress, read_input, write_outputs
+from .._common import Parser, command, read_input, write_outputs
 from .._options import (
     add_planning_options,
     add_target_options,
     arguments_of,
+    job_of,
     load_extensions,
     planning_options,
-    read_source,
 )
+from .._outputs import Output, Outputs, outputs_of, wanted_by
 from .advice import Adviser
 from .data import Report, as_csv, as_data
 from .findings import Findings, Request, examine, is_planned, prepared
@@ -64,8 +68,10 @@ def _check_names(request: Request, found: Findings, source: Operation) -> None:
         raise BufplanError(f"--at names '{name}', but {hint}", source.location)
 
 
-def _report(source: Operation, name: str, options: argparse.Namespace, show: Callable[[str], object]) -> Report:
+def _report(source: Operation, name: str, options: argparse.Namespace, show: Progress) -> Report:
     """It plans as `bufplan-run` does; or, given a target, as `bufplan-compile` does."""
+    from ...runtime.llvm.target import Target
+
     target, is_stored = Target.choose(options.target, options.cpu, options.features), is_planned(source)
     uses_heap = not (options.target or options.cpu or options.features or options.io_in_arena)
     workers, share_arena = Threads(options.threads).count, bool(options.entry)
@@ -92,19 +98,27 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Cal
     return Report(name, temporaries, found.plan, found.calls, unplanned, adviser.advice)
 
 
+def _in_forms(file: InputFile, options: argparse.Namespace, forms: Iterable[str], show: Progress) -> Outputs:
+    source = read_module(file, job := job_of(options, file, show)).operation
+    with source.context, source.location:
+        report = _report(source, file.name, options, show)
+    texts = {
+        "json": lambda: json.dumps(as_data(report), indent=1) + "\n",
+        "html": lambda: as_html(report),
+        "csv": lambda: as_csv(report.plan),
+        "text": lambda: as_text(report),
+    }
+    return Outputs({form: Output.of(texts[form]().encode(errors="replace")) for form in forms}, beside=job.beside)
+
+
 @command
 def main(arguments: list[str]) -> None:
     options = _parser().parse(arguments)
     load_extensions(options)
     file = read_input(options.source)
-    with progress() as show:
-        source = read_source(options, file, show).operation
-        with source.context, source.location:
-            report = _report(source, file.name, options, show)
-    forms = {
-        options.json: lambda: json.dumps(as_data(report), indent=1) + "\n",
-        options.html: lambda: as_html(report),
-        options.csv: lambda: as_csv(report.plan),
-    }
-    forms.setdefault("-", lambda: as_text(report))
-    write_outputs({file: make().encode(errors="replace") for file, make in forms.items() if file is not None})
+    forms = {place: form for form in _FORMS if (place := getattr(options, form)) is not None}
+    forms.setdefault("-", "text")
+    with on_the_terminal() as show:
+        wanted = wanted_by("report", file, options, _FORMS, [(form, place == "-") for place, form in forms.items()])
+        outputs = outputs_of(wanted, partial(_in_forms, file, options, forms.values(), show))
+    write_outputs({place: outputs.files[form].chunks() for place, form in forms.items()})
