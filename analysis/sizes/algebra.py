@@ -191,10 +191,12 @@ class Algebra:
         if name in _RING:
             result = _RING[name](*known)
             return result if _is_small(result) else None
-        if name in ("minsi", "maxsi") and (ordered := self._in_order(*known)):
-            return ordered[name == "maxsi"]
-        is_signed = name.endswith("si") or all(map(is_natural, known))
-        if (name in DIVISIONS or name.startswith(("min", "max"))) and is_signed:
+        is_extremum, is_signed = name.startswith(("min", "max")), name.endswith("si") or all(map(is_natural, known))
+        if is_extremum and known[0] == known[1]:
+            return known[0]
+        if is_extremum and is_signed and (ordered := self._in_order(*known)):
+            return ordered[name.startswith("max")]
+        if (name in DIVISIONS or is_extremum) and is_signed:
             return self._of_two(name, *known)
         return None
 
