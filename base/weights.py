@@ -71,6 +71,9 @@ class Weight:
 
     def pieces(self, dtype: DTypeLike = np.uint8) -> Iterator[np.ndarray]:
         """Runs the recipe. The pieces are flat and in order. Each is whole rows of the walk, or part of one."""
+        if isinstance(self.source, _Stack) and self.walk == self.dense(self.source, self.width, self.source.shape).walk:
+            yield from (piece for member in self.source.members for piece in member.pieces(dtype))
+            return
         most = min(max(self.size // _PIECES, _SHORTEST_PIECE), _LONGEST_PIECE) // self.width
         for box in _boxes(self.walk, most) if self.count else ():
             yield self._read(box).reshape(-1).view(dtype)
@@ -92,6 +95,29 @@ class Weight:
         runs = np.empty((len(starts), run * self.width), np.uint8)
         self.source.read_runs(starts * self.width, runs)
         return np.ascontiguousarray(np.ndarray(box.sizes, self._element, runs, strides=strides))
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """Weights of one shape, one after the other. Only a later transpose of them all needs `read_runs`."""
+
+    members: tuple[Weight, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.members), *self.members[0].shape
+
+    @property
+    def size(self) -> int:
+        return len(self.members) * self.members[0].size
+
+    def read_runs(self, starts: np.ndarray, into: np.ndarray) -> None:
+        InMemory(np.concatenate([piece for own in self.members for piece in own.pieces()])).read_runs(starts, into)
+
+
+def stacked(weights: Sequence[Weight]) -> Weight:
+    source = _Stack(tuple(weights))
+    return Weight.dense(source, weights[0].width, source.shape)
 
 
 def _boxes(walk: Layout[int], most: int) -> Iterator[Layout[int]]:

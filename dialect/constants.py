@@ -30,6 +30,7 @@ _TABLE = "bufplan_weights"
 _CONTENTS = {"arith.constant": "value", "tosa.const": "values"}
 _RESOURCE = re.compile(r"dense_resource<(.*?)> : ")
 _HEX, _ALIGNMENT_DIGITS = b'"0x', 8
+_MOST_DECIMAL = 100  # Elements. A longer list is printed as hex digits.
 _INTEGERS = {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
 _IN_NUMPY = (*_INTEGERS, "i1", "f16", "f32", "f64")
 
@@ -54,14 +55,16 @@ def is_resource(contents: Attribute) -> bool:
     return _key_of(contents) is not None
 
 
+def has_bytes(contents: Attribute) -> bool:
+    """Whether `weight_in` can give them. A splat takes no room as it is."""
+    if not isinstance(contents, ir_of(contents).DenseElementsAttr):
+        return is_resource(contents)
+    element = str(contents.type.element_type)
+    return not contents.is_splat and (element in _IN_NUMPY or (element == "bf16" and len(contents) > _MOST_DECIMAL))
+
+
 def is_weight(contents: Attribute | None) -> bool:
-    """Whether it has many elements, and `weight_in` can give their bytes. A splat takes no room as it is."""
-    if contents is None:
-        return False
-    is_listed = isinstance(contents, ir_of(contents).DenseElementsAttr) and not contents.is_splat
-    if not (is_listed or is_resource(contents)) or math.prod(contents.type.shape) < LEAST_ELEMENTS:
-        return False
-    return not is_listed or str(contents.type.element_type) in (*_IN_NUMPY, "bf16")
+    return contents is not None and has_bytes(contents) and math.prod(contents.type.shape) >= LEAST_ELEMENTS
 
 
 def _printed_bytes(contents: Attribute, place: Location, skipped: int = 0) -> Source:
@@ -76,7 +79,7 @@ def _printed_bytes(contents: Attribute, place: Location, skipped: int = 0) -> So
 
 
 def weight_in(contents: Attribute, place: Location) -> Weight:
-    """Of a resource, or of what `is_weight`. An `index` has 64 bits here, on any target."""
+    """Of what `has_bytes`. An `index` has 64 bits here, on any target."""
     type_, key = contents.type, _key_of(contents)
     width = element_bytes(type_.element_type) or 1
     if key is None and str(type_.element_type) in _IN_NUMPY:

@@ -1,4 +1,4 @@
-/* Runs a model whose weights lie in a file. docs/aot.md has the commands that build it.
+/* Runs a model whose weights lie in a file. docs/weights.md has the commands that build it.
  * On a device, read_card would ask an SD card or an external flash chip. */
 #include <stdio.h>
 

@@ -43,6 +43,7 @@ from ..passes.tensor.lay_out_weights import LayOutWeights
 from ..passes.tensor.lower_tosa import LowerTosa
 from ..passes.tensor.pack_weights import PackWeights
 from ..passes.tensor.resolve_sizes import ResolveSizes
+from ..passes.tensor.roll_layers import RollLayers
 from ..passes.tensor.simplify import Simplify
 from ..planning.machine import VectorBits
 from .budget import LEAST, FitMemory, split_peak
@@ -83,6 +84,7 @@ class Plan(Pipeline, Placing, ForMachine):
 
     memory_limit: Bytes | None = option(None, "spend as little computation as possible to fit the arena in this size")
     split: bool = option(True, "split and recompute at the peak")
+    roll: bool = option(True, "compile a repeated layer once, in a loop; never for a microcontroller")
     verify: bool = option(True, "check the plan")
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
@@ -110,7 +112,10 @@ class Plan(Pipeline, Placing, ForMachine):
             steps.append(IoInArena())
         if self.page_weights:
             steps.append(PageWeights())
-        steps += [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine), ReadWeights(*machine, memrefs=False)]
+        steps += [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine)]
+        if self.roll and self.core == "application":
+            steps.append(RollLayers())
+        steps.append(ReadWeights(*machine, memrefs=False))
         if self.memory_limit is not None:
             steps.append(FitMemory(*machine, self.memory_limit, [rewrites, plan], self.split, self.share_arena))
         elif self.split:

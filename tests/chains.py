@@ -238,6 +238,17 @@ class Chain:
             f"tensor.extract_slice {x}{starts} {shape} {steps} : {self.type(self.shapes[x])} to {self.type(shape)}",
         )
 
+    def program(self, results, is_dynamic):
+        arguments = ", ".join(f"%arg{i}: {self.type(self.shapes[f'%arg{i}'])}" for i in range(len(self.inputs)))
+        head = f"func.func @main({arguments}) -> ({', '.join(self.type(self.shapes[v]) for v in results)}) {{"
+        zero, border = ("0.0", "0.5") if self.is_float else (0, 3)
+        constants = [
+            f"%zero = arith.constant {zero} : {self.element}",
+            f"%border = arith.constant {border} : {self.element}",
+        ]
+        text = "\n".join([head, *constants, *self.lines, f"return {self.typed(*results)}", "}"])
+        return text, list(zip(*self.inputs))[: CALLS if is_dynamic else 1]
+
 
 def generate(seed):
     """The text of a program, and the inputs of some calls."""
@@ -258,12 +269,4 @@ def generate(seed):
         [last], [range(4), [0, rng.choice((1, 2, 3))]], chain.shapes[last], chain.binary("add", "%a", "%out"), "%zero"
     )
     results = [total, *rng.sample(chain.stages, rng.choice((0, 0, 1)))]
-    arguments = ", ".join(f"%arg{i}: {chain.type(chain.shapes[f'%arg{i}'])}" for i in range(len(chain.inputs)))
-    head = f"func.func @main({arguments}) -> ({', '.join(chain.type(chain.shapes[v]) for v in results)}) {{"
-    zero, border = ("0.0", "0.5") if chain.is_float else (0, 3)
-    constants = [
-        f"%zero = arith.constant {zero} : {chain.element}",
-        f"%border = arith.constant {border} : {chain.element}",
-    ]
-    text = "\n".join([head, *constants, *chain.lines, f"return {chain.typed(*results)}", "}"])
-    return text, list(zip(*chain.inputs))[: CALLS if is_dynamic else 1]
+    return chain.program(results, is_dynamic)

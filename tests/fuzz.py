@@ -1,11 +1,13 @@
 """Differential testing on generated programs of several kinds, on all cores."""
 
 import argparse
+import os
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 
 import chain_checks
+import layered
 import numpy as np
 import orders
 import paging
@@ -169,6 +171,7 @@ CHECKS = {
     "threads": check_threads_seed,
     "order": check_order_seed,
     "io": chain_checks.check_chain,
+    "layers": layered.check_layers,
 }
 
 
@@ -201,6 +204,7 @@ def main():
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--layers", type=int, default=500, metavar="COUNT")
     parser.add_argument("--weights", type=int, default=500, metavar="COUNT")
     parser.add_argument("--paging", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--threads", type=int, default=500, metavar="COUNT")
@@ -210,6 +214,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
+    os.environ["BUFPLAN_CACHE_SIZE"] = "0"
     total = 0
     for kind in options.only:
         seeds, failed = range(options.first_seed, options.first_seed + getattr(options, kind)), 0

@@ -48,4 +48,4 @@ def check_paging(seed):
         paged = jit(text, strict_fp=True, page_weights=True)
     assert_same_bits([paged, plain], calls)
     assert not paged.last_call.leaked_bytes
-    return bool(paged._code.weights.source.read)
+    return paged._code.source is not None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..base.sources import InputFile
 from ..base.weights import Chunks
 from ..runtime.cache.entries import Made, Wanted, cached
+from ..runtime.cache.keys import may_key_pipeline
 from ..runtime.host.container import Container, blocks_of
 
 
@@ -34,7 +35,9 @@ def wanted_by(
 ) -> Callable[[], Wanted] | None:
     """Each option is part of the key, unless it is said to be `unrelated` to the result."""
     chosen = sorted((name, value) for name, value in vars(options).items() if name not in unrelated)
-    return None if options.no_cache else lambda: Wanted([command, file.digest(), repr((chosen, more))], file.name)
+    if options.no_cache or not may_key_pipeline(getattr(options, "pipeline", None)):
+        return None
+    return lambda: Wanted([command, file.digest(), repr((chosen, more))], file.name)
 
 
 def outputs_of(wanted: Callable[[], Wanted] | None, make: Callable[[], Outputs]) -> Outputs:

@@ -80,6 +80,11 @@ def _in_units(problem: Demands, demand: Demand, unit: Size) -> Demand | None:
     return replace(demand, size=Bytes(typical(size // unit))) if is_plain and unit_of(size) == unit else None
 
 
+def _lies_between(demand: Demand, spans: list[tuple[int, int]]) -> bool:
+    """Whether it lives before a result is first written, or while that waits to be written anew."""
+    return all(stop <= first or last <= start for start, stop in demand.spans for first, last in spans)
+
+
 def _lodge(guests: list[Demand], size: int) -> dict[Demand, int]:
     offsets = first_fit([guest.buffer(1) for guest in guests], range(len(guests)), size)
     return {guests[i]: offset for i, offset in offsets.items()}
@@ -96,8 +101,8 @@ def _lend(problem: Demands, host: ValueId, demands: list[Demand]) -> Placement |
         typical(problem.exact_bytes(host) // unit),
     )
     own = Demand([host], function.allocs[host].location, type_, Bytes(size), alignment, spans, pin=0)
-    early = (d for d in demands if spans and d.spans[-1][1] <= spans[0][0] and d.space == own.space)
-    scaled = {guest: d for d in early if d.alignment <= alignment and (guest := _in_units(problem, d, unit))}
+    idle = (d for d in demands if spans and d.space == own.space and _lies_between(d, spans))
+    scaled = {guest: d for d in idle if d.alignment <= alignment and (guest := _in_units(problem, d, unit))}
     guests = [d for d in scaled if d.size <= size and all(suffices(function, s, promised, width) for s in d.sites)]
 
     def left(chosen: dict[Demand, int]) -> list[Demand]:
@@ -118,7 +123,7 @@ def _lend(problem: Demands, host: ValueId, demands: list[Demand]) -> Placement |
 
 
 def lend_results(problem: Demands, demands: list[Demand]) -> list[Placement]:
-    """Moves demands, out of the list, into results that are written only after those are dead."""
+    """Moves demands, out of the list, into results that hold nothing while those live."""
     function, sizes = problem.function, sizes_of(problem.function)
     hosts = {buffer: problem.exact_bytes(buffer) for buffer in function.allocs if _may_lend(function, buffer)}
     known = (b for b, size in hosts.items() if isinstance(size, int) or sizes.algebra.known_at_entry(size))

@@ -166,6 +166,14 @@ def forwarded_in(function: Function, block: Block) -> list[ValueId]:
     return [v for op, v in results if all(ends_in(op, b) and _is_followed(function, b) for b in points_to.buffers(v))]
 
 
+def is_from_outside(function: Function, root: ValueId, block: Block) -> bool:
+    """Whether it is an alloc just outside a loop, and the loop's body reaches it in no other way."""
+    alloc, loop = function.allocs.get(root), block.parent
+    if not alloc or not loop or loop.name != "scf.for" or block.concurrent or alloc.block is not loop.block:
+        return False
+    return _is_followed(function, root) and not points_to_of(function).carriers[root]
+
+
 def _is_only_holder(function: Function, result: ValueId, maker: Op) -> bool:
     """Whether no other value reaches the buffer under a result from then on."""
     points_to = points_to_of(function)
@@ -193,7 +201,8 @@ def _is_alone(function: Function, argument: ValueId, block: Block) -> bool:
 
 def read_storage(function: Function, root: ValueId, block: Block) -> Storage | None:
     """Of an alloc, a state or a forwarded result. None unless it is dense, and we can follow it in the block."""
-    snapshot, alloc = function.snapshot, function.allocs.get(root)
+    snapshot, is_outer = function.snapshot, is_from_outside(function, root, block)
+    alloc = None if is_outer else function.allocs.get(root)
     layout, type_ = known_layout(function, root, block), snapshot.types[root]
     if not layout or not is_identity(type_) or not element_bytes(type_.element_type):
         return None
@@ -204,12 +213,14 @@ def read_storage(function: Function, root: ValueId, block: Block) -> Storage | N
     movable = is_temporary and suffices(function, root, element_alignment(type_.element_type))
     size = sizes_of(function).typical_bytes(root) if is_temporary else Bytes(0)
     storage = Storage(root, alloc, layout.count, size, movable, is_writable=True)
-    if not alloc and (maker := snapshot.defining_op(root)):
+    if not alloc and not is_outer and (maker := snapshot.defining_op(root)):
         storage.bytes, storage.is_writable = _bytes_under(function, root, maker), _is_only_holder(function, root, maker)
     storage.views.append(View(root, layout, layout, storage))
     nearest = {root: storage.views[0]}  # For each value, the view that it is, or else lies in.
     for op, position, mode in points_to_of(function).uses[root]:
         top, view = op.ancestor_in(block), nearest.get(op.operands[position])
+        if top is None and is_outer:  # A view from there has no entry, so a use of it inside ends this.
+            continue
         if top is None or view is None:
             return None
         exact, stays_inside = view.value == op.operands[position], op.traits.view in ("whole", "part")
@@ -228,6 +239,8 @@ def read_storage(function: Function, root: ValueId, block: Block) -> Storage | N
             view.rigid = nearest[root].rigid = True
         else:
             return None
+    if is_outer:  # The next trip may read it, or what follows the loop.
+        storage.add(Access(Time(block.ops[-1].position), block.ops[-1], -1, storage.views[0], False, False))
     return storage if storage.accesses and (not alloc or _follow_carriers(function, storage, block)) else None
 
 

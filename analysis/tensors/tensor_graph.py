@@ -1,13 +1,14 @@
 """Reads a block of tensor ops as the graph that the scheduler works on."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...base.layout import Layout
 from ...base.polynomial import Size, is_natural, terms_of
-from ...dialect.bindings import attribute, body_of, has_uses
+from ...dialect.bindings import attribute, body_of, has_uses, int_attribute
 from ...dialect.constants import is_weight
-from ...dialect.plan import SUM, has_io_in_arena, pages_weights
+from ...dialect.plan import LAYERS, SUM, has_io_in_arena, pages_weights
 from ...dialect.structured import Structured
 from ...dialect.types import element_bytes
 from ...planning.graph.nodes import LONGER, Graph, Node, Operand, Task, Tensor
@@ -33,6 +34,10 @@ class TensorView(NamedTuple):
     layout: Layout[Size]
 
 
+def runs_layers(op: Op) -> bool:
+    return op.name == "scf.for" and attribute(op.handle, LAYERS) is not None
+
+
 class TensorGraph:
     """Of one block. What it takes from outside costs it nothing, but for what a loop carries or the arena holds."""
 
@@ -49,11 +54,14 @@ class TensorGraph:
         self._fills: dict[ValueId, Op] = {}
         self._pages_weights = pages_weights(function.program.root)
         self._has_buffers = bool(self._snapshot.named("bufferization.to_tensor"))
-        self._updates, chains = updates_in(function, block), donated_chains(function)
+        self.bodies = {op: op.regions[0][0] for op in block.ops if runs_layers(op)}
+        """Those of the loops over layers."""
+        blocks, chains = [block, *self.bodies.values()], donated_chains(function)
+        self._updates = {op: values for own in blocks for op, values in updates_in(function, own).items()}
         self._in_arguments = {op for chain in chains.values() for op, _ in chain}
         """The updates of donated arguments. They stay as they are, for bufferization to run in place."""
         self._free = {*chains, *(operand for chain in chains.values() for _, operand in chain)}
-        self._contested = in_contested_buffers(function, block)
+        self._contested = {value for own in blocks for value in in_contested_buffers(function, own)}
         is_loop = block.parent is not None and block.parent.name == "scf.for"
         in_arena = block.parent is None and has_io_in_arena(function.handle)
         arguments = tuple(self._define(argument, is_temporary=is_loop or in_arena) for argument in block.arguments)
@@ -61,9 +69,23 @@ class TensorGraph:
             for op in block.ops:
                 for value in self._snapshot.inputs_of(op):
                     self._take_from_outside(value)
-        nodes = [node for op in block.ops if (node := self._read(op))]
+        nodes = [node for op in block.ops for node in self._nodes(op)]
         self._weigh_for_other_lengths({node.output for node in nodes if node.tasks})
         self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent or in_arena else nodes)
+
+    def _nodes(self, op: Op) -> list[Node]:
+        """A loop over layers is its body, between two barriers. What it takes from outside lives until the second."""
+        if (body := self.bodies.get(op)) is None:
+            return [node] if (node := self._read(op)) else []
+        (index, *states), end, count = body.arguments, body.ops[-1], int_attribute(op.handle, LAYERS)
+        self._define(index)
+        firsts = tuple(self.tensors[op.initial_value(position)] for position in range(len(states)))
+        entry = Node(op, tuple(map(self._define, states)), wholes=firsts, is_barrier=True, overwrites=firsts)
+        inside = [replace(node, trips=count) for own in body.ops[:-1] if (node := self._read(own))]
+        lasts = tuple(self.tensors[value] for value in end.operands)
+        outer = [self.tensors[v] for v in self._snapshot.inputs_of(op)[len(op.operands) :] if v in self.tensors]
+        results = tuple(map(self._define, op.results))
+        return [entry, *inside, Node(end, results, wholes=(*lasts, *outer), is_barrier=True, overwrites=lasts)]
 
     def _weigh_for_other_lengths(self, in_tiles: set[Tensor]) -> None:
         """What does not grow with the arguments fills a short call, and what grows fastest a long one.
@@ -137,6 +159,10 @@ class TensorGraph:
             return None
         if self._read_view(op):
             return None
+        if self._only_picks(op):
+            for value in op.results:
+                self._define(value, is_temporary=False)
+            return None
         if result is not None and shape is not None and self._is_absorbed_fill(op):
             self._fills[result] = op
             self.starts.add(result)
@@ -159,6 +185,14 @@ class TensorGraph:
             op, outputs, tuple(tasks), used, is_barrier, asserts, may_trap, updated, max(scratch - inner_own, 0)
         )
 
+    def _only_picks(self, op: Op) -> bool:
+        """Whether it chooses among tensors that are whole anyway, and take no room here."""
+        blocks = [block for region in op.regions for block in region]
+        if not op.traits.chooses or not op.results or any(len(block.ops) > 1 for block in blocks):
+            return False
+        picked = (value for block in blocks for value in block.ops[0].operands)
+        return all(value in self.views and not self.tensors[value].bytes for value in picked)
+
     def _is_nest(self, op: Op) -> bool:
         """Whether it is a linalg op with one result, whose tiles can each be written as a loop nest."""
         structured, snapshot = self._function.structured.get(op), self._snapshot
@@ -175,7 +209,7 @@ class TensorGraph:
     def _is_absorbed_fill(self, op: Op) -> bool:
         """Whether it only starts the output of the one op that uses it."""
         result, users = op.results[0], self._snapshot.users[op.results[0]]
-        if len(users) != 1 or users[0].block is not self.block or not (self._is_nest(op) and self._is_nest(users[0])):
+        if len(users) != 1 or users[0].block is not op.block or not (self._is_nest(op) and self._is_nest(users[0])):
             return False
         structured = self._function.structured[op]
         is_plain = structured.is_fill and not any(value in self.views for value in op.operands[: structured.inputs])

@@ -3,7 +3,7 @@ from functools import partial
 
 from ...analysis.flow.ops import Block
 from ...analysis.flow.program import Function, Program
-from ...analysis.tensors.tensor_graph import TensorGraph
+from ...analysis.tensors.tensor_graph import TensorGraph, runs_layers
 from ...base.errors import remark
 from ...base.units import Bytes
 from ...planning.bands.limits import Effort
@@ -64,6 +64,8 @@ class SplitPeak(Pass, ForMachine):
             if block.parent and not any(
                 op.regions or any(snapshot.is_tensor[v] for v in op.results) for op in block.ops
             ):
+                continue
+            if block.parent and runs_layers(block.parent):
                 continue
             read = TensorGraph(function, block, peaks)
             schedules = Schedules(part_columns(read_through_joins(read.graph)), self.machine, self.slack, effort=effort)

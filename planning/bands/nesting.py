@@ -81,7 +81,7 @@ class _TripMaker:
         nodes = []
         for stage in reversed(self._rows):
             tasks = tuple(self._task(stage, own) for own in stage.cut.tasks)
-            nodes.append(replace(stage.cut.node, outputs=(self._tiles[stage.tensor],), tasks=tasks, wholes=()))
+            nodes.append(replace(stage.cut.node, outputs=(self._tiles[stage.tensor],), tasks=tasks, wholes=(), trips=1))
         end = Node(None, (), wholes=tuple(self._tiles[stage.tensor] for stage in self._band.results))
         outside = {stand_in: key for key, stand_in in self._stand_ins.items()}
         return Trip(Graph([*nodes, end]), outside, self._tiles, self._clamps, self._is_in_step)

@@ -35,7 +35,7 @@ class Problem:
         nodes = graph.nodes
         self.cuts = [cuts_of(node) for node in nodes]
         self.cycles = [self.costs.of_node(node) for node in nodes]
-        self.total_cycles = max(sum(cycles.whole for cycles in self.cycles), 1)
+        self.total_cycles = max(sum(node.trips * own.whole for node, own in zip(nodes, self.cycles)), 1)
         self.spare_cycles = min(slack, MOST_SLOWDOWN) * self.total_cycles
         """What a schedule may add."""
         self.touched = [max(map(BYTES, (*node.outputs, *node.inputs)), default=0) for node in nodes]

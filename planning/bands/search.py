@@ -134,7 +134,8 @@ class Schedules:
 
     def _prices(self, choice: Choice) -> np.ndarray:
         """For each limit, and each of the choice's variants."""
-        return np.where(choice.sizes <= self._limits[:, None], choice.cycles, np.inf)
+        trips = self.problem.graph.nodes[choice.after.last].trips
+        return np.where(choice.sizes <= self._limits[:, None], trips * choice.cycles, np.inf)
 
     def _follow(self, choice: Choice, so_far: np.ndarray) -> None:
         cycles = so_far + self._prices(choice).min(1)

@@ -170,6 +170,8 @@ class Node:
     """Whether the program has no op that does just this."""
     is_moved: bool = False
     """Whether it stands just ahead of the next node, and not where its source does."""
+    trips: int = 1
+    """How often it runs: once for each layer."""
 
     @property
     def output(self) -> Tensor:

@@ -17,6 +17,8 @@ _DISTRIBUTION = re.compile(
     re.IGNORECASE,
 )
 """Of what we compile with. The name has the version."""
+_LOOKS_OUTSIDE = re.compile(r"\b(print|view-op|snapshot|transform|gpu|test)-")
+"""The passes that print, or that read or write other files."""
 
 
 def _own_files() -> list[tuple[str, str]]:
@@ -42,6 +44,10 @@ def _install() -> str | None:
     except OSError:
         return None
     return digest_of([*texts, repr((sys.version_info[:2], _distributions())).encode()]) if texts else None
+
+
+def may_key_pipeline(pipeline: object) -> bool:
+    return not _LOOKS_OUTSIDE.search(repr(pipeline))
 
 
 def key_of(request: object) -> str | None:

@@ -29,7 +29,7 @@ def _opened(name: str) -> ctypes.CDLL | None:
         return None
 
 
-def _in_a_system_library(symbol: str) -> ctypes._CFuncPtr | None:
+def _in_a_system_library(symbol: str) -> object:
     """The compiler's own has the arithmetic that hardware lacks, as on `f128`."""
     return next(filter(None, (getattr(_opened(name), symbol, None) for name in ("libm.so.6", "libgcc_s.so.1"))), None)
 
@@ -38,7 +38,7 @@ def address_of(symbol: str, place: str) -> int:
     function = getattr(ctypes.CDLL(None), symbol, None) or printers().get(symbol) or _in_a_system_library(symbol)
     if function is None:
         raise BufplanError(f"the external symbol '{symbol}' is missing", place)
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
 
 
 @cache

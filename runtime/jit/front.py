@@ -13,12 +13,17 @@ from ...base.progress import Progress, on_the_terminal
 from ...base.sources import InputFile
 from ...importers.objects import flattener_of, identity_of
 from ..cache.entries import Made, Wanted
+from ..cache.keys import may_key_pipeline
 from .models import functions_of
 from .options import JitOptions
 
 if TYPE_CHECKING:
     from ...pipelines.arguments import Key, Shapes
     from ...pipelines.manager import Steps
+
+
+def _to_a_terminal(stage: str) -> None:
+    """Stands for `on_the_terminal`, which lasts as long as one compile."""
 
 
 def _as_file(source: object) -> object:
@@ -36,7 +41,7 @@ def jit(
     pipeline: Steps = "bufplan-optimize",
     *,
     strict_fp: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = _to_a_terminal,
     shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
     donate: bool | Collection[Key] = False,
@@ -61,10 +66,10 @@ def jit(
     name = program.name if isinstance(program, InputFile) else "<string>"
 
     def wanted() -> Wanted:
-        identity = (plain := options.plain()) and identity_of(program)
-        return Wanted(identity and ["jit", identity, repr(plain)], name)
+        identity = (plain := options.plain()) and may_key_pipeline(pipeline) and identity_of(program)
+        return Wanted(["jit", identity, repr(plain)] if identity else None, name)
 
-    with on_the_terminal() if progress is None else contextlib.nullcontext(progress) as show:
+    with on_the_terminal() if progress is _to_a_terminal else contextlib.nullcontext(progress) as show:
 
         def make() -> Made:
             from .stages import compile_model

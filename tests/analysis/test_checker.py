@@ -67,7 +67,7 @@ def test_generated_dynamic_plans_are_proven(bounded):
 
 @pytest.fixture(scope="module")
 def bert_plan():
-    done = tool("opt", BERT, "--bufplan-plan", "--verify-plan")
+    done = tool("opt", BERT, "--bufplan-plan=roll=false", "--verify-plan")
     assert done.stderr == "" and len(SHIFTED.findall(done.stdout)) > 100
     return done.stdout
 

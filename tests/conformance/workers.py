@@ -26,7 +26,7 @@ def rows_of(suite, name):
 
 
 def _serve(pipe):
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ.update(OMP_NUM_THREADS="1", BUFPLAN_CACHE_SIZE="0")
     logging.disable(logging.CRITICAL)
     while job := pipe.recv():
         for row in rows_of(*job):

@@ -15,6 +15,8 @@ from bufplan.base.weights import Weight
 from bufplan.dialect.constants import table_of
 from bufplan.importers import mlir_text
 from bufplan.importers.formats import load
+from bufplan.importers.job import Job
+from bufplan.pipelines.source import new_context
 from bufplan.runtime import BufplanError, jit
 
 RNG = np.random.default_rng(0)
@@ -23,7 +25,8 @@ W, X = RNG.normal(size=(40, 48)).astype(np.float32), RNG.normal(size=(3, 40)).as
 
 def sources_of(source):
     """The kinds of place where the named weights lie. The module itself must be small."""
-    module = load(InputFile.at(source) if hasattr(source, "is_file") else source, lambda stage: None, {})
+    source = InputFile.at(source) if hasattr(source, "is_file") else source
+    module = load(source, Job(getattr(source, "name", "<string>"), new_context(names_weights=True)))
     assert "0x" + "".join(f"{byte:02X}" for byte in W.tobytes()[:16]) not in str(module)
     found = (own.source if isinstance(own, Weight) else own for own in table_of(module.context).values())
     return [type(own.text if isinstance(own, HexDigits) else own) for own in found]
@@ -164,7 +167,7 @@ stages = []
 main = jit(pathlib.Path(sys.argv[1]), progress=stages.append, shapes={"x": np.array([3, 40])})
 np.save(sys.argv[2], main(np.eye(3, 40, dtype=np.float32)))
 assert not {"mlir", "onnx", "torch_mlir", "bufplan.dialect"} & {*sys.modules}, "the compiler is here"
-assert stages[0] == "loading the model" and stages[-1] == "generating machine code", stages
+assert stages[0] == "loading the model" and stages[-2:] == ["generating machine code", "writing the weights"], stages
 """
 
 

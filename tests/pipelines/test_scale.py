@@ -67,7 +67,7 @@ def numbers(*shape):
 def test_a_search_that_has_used_up_its_effort_still_finds_bands(monkeypatch):
     monkeypatch.setattr(limits, "MOST_EFFORT", 0)
     x, w = numbers(64, 64), np.eye(64, dtype=np.float32)[::-1].copy()
-    main, expected = jit(SHAPES["layers"](120)), x
+    main, expected = jit(SHAPES["layers"](120), pipeline="bufplan-optimize{roll=false}"), x
     for _ in range(60):
         expected = np.tanh(expected @ w)
     assert_close(main(x, w), expected)

@@ -130,7 +130,7 @@ def test_embedded_weights_stay_constants():
     }}
     {{-# dialect_resources: {{ builtin: {{ w: "0x04000000{weights.tobytes().hex()}" }} }} #-}}"""
     main = jit(text)
-    assert main.arena_bytes == 0 and len(main._code.weights.addresses) == 1
+    assert main.arena_bytes == 0 and [region.size for region in main._code.regions[1:]] == [2 * weights.nbytes]
     np.testing.assert_array_equal(main(weights), 2 * weights * weights)
 
 

@@ -1,9 +1,12 @@
 """Weights that are mapped or paged, in the JIT and in C, and what can go wrong with their files."""
 
+import ctypes
 import os
+import re
 import resource
 import subprocess
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,8 +73,9 @@ def test_the_model_may_be_overwritten_afterwards(path, page_weights):
 
 def test_weights_are_mapped_in_the_order_of_their_first_use():
     main = jit(MODEL, pipeline="bufferize")
-    (memory,) = main._code.weights._memory.values()
-    assert not memory.flags.writeable and memory.tobytes() == TABLE.tobytes() + FIRST.tobytes() + SECOND.tobytes()
+    _, region = main._code.regions
+    assert re.search(rf"^0*{region.address:x}-\w+ r--p", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    assert ctypes.string_at(region.address, region.size) == TABLE.tobytes() + FIRST.tobytes() + SECOND.tobytes()
 
 
 def test_a_global_that_is_written_belongs_to_its_function():
@@ -93,7 +97,7 @@ def test_paged_weights_count_towards_the_limit(threads):
     with threads_for_any_work():
         main = jit(MODEL, pipeline="bufplan-optimize{memory-limit=48KiB}", page_weights=True, threads=threads)
     assert_close(main(IDS), EXPECTED)
-    assert main.last_call.peak_bytes <= 48 << 10 and not main._code.weights.addresses
+    assert main.last_call.peak_bytes <= 48 << 10 and len(main._code.regions) == 1
     with pytest.raises(BufplanError, match="cannot fit 49152 bytes: the least found is 5[0-9]{5} bytes"):
         jit(MODEL, pipeline="bufplan-optimize{memory-limit=48KiB split=false}", page_weights=True)
 
@@ -122,7 +126,7 @@ UPDATES = f"""func.func @main(%state: tensor<64xf32>) -> (tensor<64xf32>, tensor
 def test_a_read_that_comes_short_fails_the_call_and_keeps_the_state():
     main, state = jit(UPDATES, page_weights=True, donate=[0]), np.ones(64, np.float32)
     assert_close(main(state)[1], 2 * SECOND.sum(1))
-    os.ftruncate(main._code.weights.source.context, SECOND.nbytes - 4)
+    os.ftruncate(main._code.source.context, SECOND.nbytes - 4)
     with pytest.raises(BufplanError, match="the paged weights cannot be read"):
         main(state)
     assert (state == 2).all()

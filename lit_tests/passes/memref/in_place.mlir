@@ -142,3 +142,44 @@ func.func @dynamic_output_is_returned(%in: !dyn) -> !dyn {
   linalg.square ins(%a : !dyn) outs(%b : !dyn)
   return %b : !dyn
 }
+
+!four = memref<4x4xf32>
+
+// Each trip writes %state whole, so the temporary that becomes it can lie there from the start.
+// CHECK-LABEL: @state_that_is_not_carried
+// CHECK: %[[STATE:.*]] = memref.alloc
+// CHECK: scf.for
+// CHECK: %[[T:.*]] = memref.alloc
+// CHECK: linalg.matmul ins(%[[T]], %[[T]] : {{.*}}) outs(%[[STATE]] :
+func.func @state_that_is_not_carried(%in: !four, %n: index) -> !four {
+  %c1 = arith.constant 1 : index
+  %state = memref.alloc() : !four
+  memref.copy %in, %state : !four to !four
+  scf.for %i = %c1 to %n step %c1 {
+    %t = memref.alloc() : !four
+    %sum = memref.alloc() : !four
+    linalg.transpose ins(%state : !four) outs(%t : !four) permutation = [1, 0]
+    memref.copy %in, %sum : !four to !four
+    linalg.matmul ins(%t, %t : !four, !four) outs(%sum : !four)
+    linalg.exp ins(%sum : !four) outs(%state : !four)
+  }
+  return %state : !four
+}
+
+// CHECK-LABEL: @the_next_trip_reads_the_state
+// CHECK: %[[STATE:.*]] = memref.alloc
+// CHECK: scf.for
+// CHECK: %[[OWN:.*]] = memref.alloc
+// CHECK: linalg.square ins(%[[STATE]] : {{.*}}) outs(%[[OWN]] :
+func.func @the_next_trip_reads_the_state(%in: !four, %out: !four, %n: index) {
+  %c1 = arith.constant 1 : index
+  %state = memref.alloc() : !four
+  memref.copy %in, %state : !four to !four
+  scf.for %i = %c1 to %n step %c1 {
+    linalg.exp ins(%state : !four) outs(%state : !four)
+    %own = memref.alloc() : !four
+    linalg.square ins(%state : !four) outs(%own : !four)
+    linalg.matmul ins(%own, %own : !four, !four) outs(%out : !four)
+  }
+  return
+}

@@ -58,7 +58,7 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
         kept[end] = writer.current(end, end)
     for op, mapping in kept.items():  # Only now, since they may have been cloned.
         Builder.remap(op.handle, mapping)
-    erase_unused(op for op in read.block.ops if op not in kept)
+    erase_unused(op for block in (read.block, *read.bodies.values()) for op in block.ops if op not in kept)
 
 
 class _ScheduleWriter:
@@ -71,7 +71,8 @@ class _ScheduleWriter:
     def current(self, op: Op, anchor: Op, only: Container[Tensor] | None = None) -> dict[Value, Value]:
         """For the values that an op uses, and whose tensors have been written anew, those that stand for them."""
         snapshot, read = self._snapshot, self._read
-        used = [v for inner in snapshot.within(op) for v in inner.operands if read.tensors.get(v) in self._new]
+        users = [op] if op in read.bodies else snapshot.within(op)
+        used = [v for inner in users for v in inner.operands if read.tensors.get(v) in self._new]
         used = [value for value in used if only is None or read.tensors[value] in only]
         made = {snapshot.values[read.roots[read.tensors[v]]]: self._values[read.tensors[v]] for v in used}
         clones = Clones(snapshot, read.views, lambda _: anchor, made)

@@ -15,6 +15,7 @@ once, at the end.
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from ....analysis.lifetimes.storage import (
     Time,
     View,
     forwarded_in,
+    is_from_outside,
     known_layout,
     made_at,
     read_storage,
@@ -67,37 +69,60 @@ class _Moved(NamedTuple):
 
 
 _Layouts = dict[View, _Moved]
+_Roots = dict[Block, list[ValueId]]
+"""For each block, the values that are storage in it."""
 
 
 def coalesce(function: Function, copies: bool, transposing: bool) -> int:
     """Makes and counts the safe merges that pay, across copies or other elementwise ops, transposing or not."""
-    count = _coalesce(function, copies, transposing, carried=False)
+    count = _coalesce(function, copies, transposing, _plain_roots)
     if any(points_to_of(function).carriers[buffer] for buffer in function.allocs):
-        count += _coalesce(function, copies, transposing, carried=True)
-    return count
+        count += _coalesce(function, copies, transposing, _allocs_by_block)
+    return count + _coalesce(function, copies, transposing, _roots_in_loops)
 
 
-def _roots(function: Function, block: Block, allocs: list[ValueId], carried: bool) -> list[ValueId]:
-    """Either a carrier is storage or the buffers that it may be are. Each would be blind to the other's guests."""
-    if carried:
-        return allocs
-    plain = [buffer for buffer in allocs if not points_to_of(function).carriers[buffer]]
-    return [*plain, *states_of(function, block), *forwarded_in(function, block)]
-
-
-def _coalesce(function: Function, copies: bool, transposing: bool, carried: bool) -> int:
-    by_block: dict[Block, list[tuple[Op, list[int]]]] = defaultdict(list)
-    for op, structured in function.structured.items():
-        if structured.is_copy == copies and (inputs := _candidates(function, op, transposing)):
-            by_block[op.block].append((op, inputs))
-    allocs: dict[Block, list[ValueId]] = defaultdict(list)
+def _allocs_by_block(function: Function) -> _Roots:
+    allocs: _Roots = defaultdict(list)
     for buffer, alloc in function.allocs.items():
         allocs[alloc.block].append(buffer)
-    coalescers = [
-        _Coalescer(function, block, _roots(function, block, allocs[block], carried))
-        for block in by_block
-        if block in allocs
-    ]
+    return allocs
+
+
+def _plain_roots(function: Function) -> _Roots:
+    """Either a carrier is storage or the buffers that it may be are. Each would be blind to the other's guests."""
+    roots = {}
+    for block, allocs in _allocs_by_block(function).items():
+        plain = [buffer for buffer in allocs if not points_to_of(function).carriers[buffer]]
+        roots[block] = [*plain, *states_of(function, block), *forwarded_in(function, block)]
+    return roots
+
+
+def _roots_in_loops(function: Function) -> _Roots:
+    """A buffer that each trip of a loop writes whole is a state of that loop, though it is not carried.
+
+    It is storage only in that loop's body, since any other block would be blind to its guests there.
+    """
+    points_to, size = points_to_of(function), sizes_of(function).typical_bytes
+    bodies: dict[ValueId, Block] = {}
+    for op in (op for op, structured in function.structured.items() if structured.is_elementwise and op.block.parent):
+        root = points_to.root.get(op.operands[-1])
+        if root is not None and is_from_outside(function, root, op.block) and size(op.operands[-1]) == size(root):
+            bodies.setdefault(root, op.block)
+    allocs, roots = _allocs_by_block(function), dict[Block, list[ValueId]]()
+    for root, body in bodies.items():
+        if body not in roots:
+            roots[body] = [own for own in allocs[body] if own not in bodies and not points_to.carriers[own]]
+        roots[body].append(root)
+    return roots
+
+
+def _coalesce(function: Function, copies: bool, transposing: bool, roots_in: Callable[[Function], _Roots]) -> int:
+    roots = roots_in(function)
+    by_block: dict[Block, list[tuple[Op, list[int]]]] = defaultdict(list)
+    for op, structured in function.structured.items():
+        if op.block in roots and structured.is_copy == copies and (inputs := _candidates(function, op, transposing)):
+            by_block[op.block].append((op, inputs))
+    coalescers = [_Coalescer(function, block, roots[block]) for block in by_block]
     for coalescer in coalescers:
         for op, inputs in reversed(by_block[coalescer.block]):
             coalescer.try_op(op, inputs, forward=True)

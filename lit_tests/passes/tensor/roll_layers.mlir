@@ -1,0 +1,122 @@
+// RUN: bufplan-opt %s --roll-layers=least-ops=6 | FileCheck %s
+// RUN: bufplan-opt %s --roll-layers | FileCheck %s --check-prefix=FEW
+// FEW-NOT: scf.for
+!t = tensor<2x2xi32>
+
+// CHECK-LABEL: @constants_are_stacked
+// CHECK: %[[STACK:.*]] = arith.constant {{.*}} : tensor<3x2x2xi32>
+// CHECK: scf.for %[[I:.*]] = %c0 to %c3 {{.*}} iter_args(%[[X:.*]] =
+// CHECK: tensor.extract_slice %[[STACK]][%[[I]], 0, 0]
+// CHECK: linalg.matmul ins(%[[X]], %[[X]]
+// CHECK: bufplan.layers = 3
+// CHECK-NOT: linalg.matmul
+func.func @constants_are_stacked(%x0: !t) -> (!t) {
+  %e = tensor.empty() : !t
+  %w1 = arith.constant dense<[[1, 2], [3, 4]]> : !t
+  %w2 = arith.constant dense<[[2, 2], [3, 4]]> : !t
+  %w3 = arith.constant dense<[[3, 2], [3, 4]]> : !t
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%e : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w1 : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w2 : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x2 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%w3 : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x3 : !t, !t) outs(%a3 : !t) -> !t
+  return %x4 : !t
+}
+
+// CHECK-LABEL: @arguments_are_picked
+// CHECK: scf.for
+// CHECK: scf.index_switch
+// CHECK: scf.yield %arg2
+// CHECK: scf.yield %arg3
+// CHECK: default
+// CHECK: scf.yield %arg1
+func.func @arguments_are_picked(%x0: !t, %w1: !t, %w2: !t, %w3: !t) -> (!t) {
+  %e = tensor.empty() : !t
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%e : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w1 : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w2 : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x2 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%w3 : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x3 : !t, !t) outs(%a3 : !t) -> !t
+  return %x4 : !t
+}
+
+// CHECK-LABEL: @a_constant_with_another_use_is_not_stored_twice
+// CHECK-NOT: tensor<3x2x2xi32>
+// CHECK: scf.index_switch
+func.func @a_constant_with_another_use_is_not_stored_twice(%x0: !t) -> (!t, !t) {
+  %e = tensor.empty() : !t
+  %w1 = arith.constant dense<[[1, 2], [3, 4]]> : !t
+  %w2 = arith.constant dense<[[2, 2], [3, 4]]> : !t
+  %w3 = arith.constant dense<[[3, 2], [3, 4]]> : !t
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%e : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w1 : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w2 : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x2 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%w3 : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x3 : !t, !t) outs(%a3 : !t) -> !t
+  return %x4, %w2 : !t, !t
+}
+
+// CHECK-LABEL: @an_inner_value_leaves
+// CHECK-NOT: scf.for
+func.func @an_inner_value_leaves(%x0: !t, %w1: !t, %w2: !t, %w3: !t) -> (!t, !t) {
+  %e = tensor.empty() : !t
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%e : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w1 : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w2 : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x2 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%w3 : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x3 : !t, !t) outs(%a3 : !t) -> !t
+  return %x4, %a2 : !t, !t
+}
+
+// CHECK-LABEL: @one_layer_is_wired_otherwise
+// CHECK-NOT: scf.for
+func.func @one_layer_is_wired_otherwise(%x0: !t, %w1: !t, %w2: !t, %w3: !t) -> (!t) {
+  %e = tensor.empty() : !t
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%e : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w1 : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w2 : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x2 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%a1 : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x3 : !t, !t) outs(%a3 : !t) -> !t
+  return %x4 : !t
+}
+
+// CHECK-LABEL: @the_first_input_is_read_by_all
+// CHECK-NOT: scf.for
+func.func @the_first_input_is_read_by_all(%x0: !t, %w1: !t, %w2: !t, %w3: !t) -> (!t) {
+  %e = tensor.empty() : !t
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%e : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w1 : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w2 : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x1 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%w3 : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x1 : !t, !t) outs(%a3 : !t) -> !t
+  return %x4 : !t
+}
+
+// CHECK-LABEL: @a_band_could_run_through_them
+// CHECK-NOT: scf.for
+// CHECK: return
+func.func @a_band_could_run_through_them(%x0: tensor<64xf32>) -> f32 {
+  %x1 = linalg.abs ins(%x0 : tensor<64xf32>) outs(%x0 : tensor<64xf32>) -> tensor<64xf32>
+  %x2 = linalg.exp ins(%x1 : tensor<64xf32>) outs(%x1 : tensor<64xf32>) -> tensor<64xf32>
+  %x3 = linalg.abs ins(%x2 : tensor<64xf32>) outs(%x2 : tensor<64xf32>) -> tensor<64xf32>
+  %x4 = linalg.exp ins(%x3 : tensor<64xf32>) outs(%x3 : tensor<64xf32>) -> tensor<64xf32>
+  %x5 = linalg.abs ins(%x4 : tensor<64xf32>) outs(%x4 : tensor<64xf32>) -> tensor<64xf32>
+  %x6 = linalg.exp ins(%x5 : tensor<64xf32>) outs(%x5 : tensor<64xf32>) -> tensor<64xf32>
+  %x7 = linalg.abs ins(%x6 : tensor<64xf32>) outs(%x6 : tensor<64xf32>) -> tensor<64xf32>
+  %x8 = linalg.exp ins(%x7 : tensor<64xf32>) outs(%x7 : tensor<64xf32>) -> tensor<64xf32>
+  %c0 = arith.constant 0 : index
+  %r = tensor.extract %x8[%c0] : tensor<64xf32>
+  return %r : f32
+}
