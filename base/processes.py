@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -10,7 +11,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import cache, partial
 from importlib import import_module
 from typing import IO, Literal
 
@@ -18,6 +20,7 @@ from .errors import BufplanError, collecting, reason_of, report
 from .progress import Progress
 
 _Kind = Literal["stage", "diagnostic", "error", "result"]
+_MOST_UNCOLLECTED = 200_000  # Objects. Nearly all that a helper makes lasts, so to collect often only takes time.
 _START = f"""
 import sys
 sys.path[:] = sys.argv[3:]
@@ -29,14 +32,14 @@ _serve(sys.argv[1], int(sys.argv[2]))
 class Helper:
     """A process that imports one module at once, and calls its functions. It ends with its `with`, or with us."""
 
-    def __init__(self, module: str, who: str, place: str, files: Sequence[int] = ()) -> None:
-        """It inherits the descriptors in `files`. Should it die, the error calls it `who`."""
+    def __init__(self, module: str, who: str, place: str) -> None:
+        """Should it die, the error calls it `who`."""
         self._who, self._place = who, place
         ours, theirs = os.pipe()
         self._answers = open(ours, "rb")  # noqa: SIM115
         command = [sys.executable, "-c", _START, module, str(theirs), *map(os.fspath, sys.path)]
         try:
-            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs, *files])
+            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs])
         except OSError as error:
             self._answers.close()
             raise BufplanError(f"cannot start {who}: {error.strerror}", place) from None
@@ -53,9 +56,16 @@ class Helper:
 
     def call(self, function: str, *arguments: object, progress: Progress | None = None) -> object:
         """With `progress`, the function gets one as its last argument. Its diagnostics and errors come out here."""
+        return self.start(function, *arguments, progress=progress)()
+
+    def start(self, function: str, *arguments: object, progress: Progress | None = None) -> Callable[[], object]:
+        """Like `call`, but what it returns waits for the result. Ask for the results in the order of the calls."""
         assert self._child.stdin is not None
         with contextlib.suppress(BrokenPipeError):  # It has died, as its status will tell.
             _send(self._child.stdin, (function, arguments, progress is not None))
+        return cache(partial(self._result, progress))
+
+    def _result(self, progress: Progress | None) -> object:
         while True:
             kind, content = self._answer()
             if kind == "result":
@@ -81,9 +91,9 @@ def _send(stream: IO[bytes], message: object) -> None:
 
 def _listen(calls: queue.SimpleQueue[bytes]) -> None:
     """Its own thread notices the parent's end also in the middle of a call."""
-    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+    with open(0, "rb") as parent, contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
-            calls.put(pickle.load(sys.stdin.buffer))
+            calls.put(pickle.load(parent))
     os._exit(1)
 
 
@@ -91,6 +101,7 @@ def _serve(name: str, descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which decides.
     calls = queue.SimpleQueue[bytes]()
     threading.Thread(target=_listen, args=[calls], daemon=True).start()
+    gc.set_threshold(_MOST_UNCOLLECTED)
     module = import_module(name)
     with open(descriptor, "wb") as answers, collecting() as diagnostics:
 

@@ -18,7 +18,7 @@ Chunks = Iterable[bytes | memoryview]
 """The contents of a file, made as it is written."""
 LEAST_ELEMENTS = 1024
 """A smaller constant stays in the IR, where folds can see it."""
-_SHORTEST_PIECE, _LONGEST_PIECE, _PIECES = 1 << 20, 32 << 20, 16
+_SHORTEST_PIECE, _LONGEST_PIECE, _PIECES = 4 << 20, 32 << 20, 16
 """Bytes. A piece of a transposed weight takes a read for each row of its source, so a large weight has large ones."""
 
 

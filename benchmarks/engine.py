@@ -33,17 +33,18 @@ def onnxruntime(path, inputs, lean=False):
     return lambda: session.run(None, inputs)[0], None
 
 
-def bufplan(path, inputs, **options):
+def bufplan(path, inputs, is_fixed=True, **options):
     from bufplan.runtime import jit
 
-    main = jit(path, shapes={name: array.shape for name, array in inputs.items()}, **options)
-    return lambda: result[0] if isinstance(result := main(**inputs), tuple) else result, main.arena_bytes
+    main = jit(path, shapes={name: array.shape for name, array in inputs.items() if is_fixed}, **options)
+    return lambda: result[0] if isinstance(result := main(**inputs), tuple) else result, main.arena_bytes_for(**inputs)
 
 
 ENGINES = {
     "onnxruntime": onnxruntime,
     "leanest": lambda path, inputs: onnxruntime(path, inputs, lean=True),
     "bufplan": bufplan,
+    "open": lambda path, inputs: bufplan(path, inputs, is_fixed=False),
     "paged": lambda path, inputs: bufplan(path, inputs, page_weights=True),
 }
 

@@ -15,6 +15,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
 OUT = ROOT / "build" / "bench"
+os.environ["BUFPLAN_CACHE_SIZE"] = "0"  # Each compile is measured, here and in every process that this one starts.
 MADE = OUT / "models"
 NOT_RUN = "not run"
 _MOST_PROCESSES = 4  # Each may take some gigabytes.

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +27,7 @@ EXPORTED = {
 NAMES = ["minilm", *EXPORTED]
 LAYERS, WIDTH = 16, 8192  # Of the large model: 4 GiB of floats.
 _SAMPLING = 0.02  # Seconds.
+_ROUNDS = 3
 
 
 def _random(shape, dtype):
@@ -32,17 +35,22 @@ def _random(shape, dtype):
     return rng.integers(1000, 2000, shape) if dtype == TOKENS else rng.standard_normal(shape, dtype)
 
 
-def _export(name, path):
+def _write(model, x, path):
     import torch
+
+    FILES.mkdir(parents=True, exist_ok=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(model, (torch.from_numpy(x),), path, input_names=["x"], verbose=False, external_data=False)
+
+
+def _export(name, path):
     import transformers
     from ort import FirstResult
 
     hub_name, kind, shape, dtype = EXPORTED[name]
     model, x = getattr(transformers, kind).from_pretrained(hub_name), _random(shape, dtype)
-    model = FirstResult(model.encoder if kind == "WhisperModel" else model).eval()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(model, (torch.from_numpy(x),), path, input_names=["x"], verbose=False, external_data=False)
+    _write(FirstResult(model.encoder if kind == "WhisperModel" else model).eval(), x, path)
     return {"x": x}
 
 
@@ -82,11 +90,12 @@ def _shares(pid):
         return 0
 
 
-def run(engine, path, inputs, together=False):
-    """Its figures, and its first result. To sample the processes `together` takes a core."""
+def run(engine, path, inputs, together=False, cache=None):
+    """Its figures, and its first result. To sample the processes `together` takes a core. By default no cache is warm."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, Path(__file__).with_name("engine.py"), engine, path, inputs, f"{folder}/y.npy"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        settings = os.environ | {"BUFPLAN_CACHE_DIR": cache or f"{folder}/cache", "BUFPLAN_CACHE_SIZE": "10GiB"}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=settings) as process:
             most = 0
             while together and process.poll() is None:
                 most = max(most, _shares(process.pid))
@@ -121,6 +130,74 @@ def first_runs(names):
             sizes = (f"{size:.0f}" for size in (path.stat().st_size / 2**20, theirs["peak"], ours["peak"]))
             models.row(name, *sizes, f"{ratios[-1]:.2f}", f"{ours['together']:.0f}", f"{ours['own']:.0f}")
     models.row("geometric mean", "", "", "", f"{models.geomean(ratios):.2f}", "", "")
+
+
+def _with_external_data(path, folder):
+    onnx.save(onnx.load(path), copy := Path(folder, "model.onnx"), save_as_external_data=True, location="data")
+    return copy
+
+
+def _medians(runs):
+    return {key: statistics.median(run[key] or 0 for run in runs) for key in runs[0]}
+
+
+def _one_round(path, lean_path, inputs):
+    """Each engine once. The later runs find what the first has left in the cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        theirs, expected = run("onnxruntime", path, inputs)
+        ours = {name: checked("bufplan", path, inputs, expected, cache=cache) for name in ("first", "later")}
+        return ours | {"theirs": theirs, "leanest": checked("leanest", lean_path, inputs, expected)}
+
+
+def later_runs(names):
+    sizes = "Leanest onnxruntime, MiB", "bufplan, MiB", "Ratio", "Private, MiB", "Paged, above the floor, MiB"
+    models.header("Model", *sizes, "onnxruntime, s", "Later run, s", "Ratio", "First run, s", "Ratio")
+    rows = []
+    for name in names:
+        with models.unless_unavailable(name), tempfile.TemporaryDirectory() as folder:
+            path, inputs = files_of(name)
+            lean_path = _with_external_data(path, folder)
+            rounds = [_one_round(path, lean_path, inputs) for _ in range(_ROUNDS)]
+            first, later, theirs, leanest = (_medians([own[key] for own in rounds]) for key in rounds[0])
+            _, expected = run("paged", path, inputs, cache=f"{folder}/cache")
+            paged = checked("paged", path, inputs, expected, cache=f"{folder}/cache")
+            memory = later["peak"] / leanest["peak"], later["private"], paged["peak"] - paged["floor"]
+            soon, late = later["first"] / theirs["first"], first["first"] / theirs["first"]
+            rows.append((*memory, soon, late))
+            times = (f"{number:.2f}" for number in (theirs["first"], later["first"], soon, first["first"]))
+            peaks = f"{leanest['peak']:.0f}", f"{later['peak']:.0f}", f"{memory[0]:.2f}"
+            models.row(name, *peaks, f"{memory[1]:.1f}", f"{memory[2]:.1f}", *times, f"{late:.1f}")
+    peak, private, paged, soon, late = map(models.geomean, zip(*rows))
+    means = f"{peak:.2f}", f"{private:.1f}", f"{paged:.1f}", "", "", f"{soon:.2f}", "", f"{late:.1f}"
+    models.row("geometric mean", "", "", *means)
+
+
+def _encoder(layers):
+    """BERT's architecture, with random weights."""
+    import torch
+    import transformers
+    from ort import FirstResult
+
+    path, inputs = FILES / f"encoder{layers}.onnx", FILES / f"encoder{layers}.npz"
+    if not inputs.exists():
+        sizes = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024, "vocab_size": 3000}
+        model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=layers, **sizes))
+        for parameter in model.parameters():
+            parameter.data += 0.02 * torch.randn_like(parameter)
+        _write(FirstResult(model).eval(), x := _random((1, 128), TOKENS), path)
+        np.savez(inputs, x=x)
+    return path, inputs
+
+
+def compile_times():
+    models.header("Model", "First result, s", "Arena")
+    cases = {f"Encoder of {count} layers": ("bufplan", *_encoder(count)) for count in (2, 24)}
+    cases |= {"MiniLM": ("bufplan", *files_of("minilm")), "MiniLM, any batch and length": ("open", *files_of("minilm"))}
+    expected = {title: run("onnxruntime", *case[1:])[1] for title, case in cases.items()}
+    rounds = [{title: checked(*case, expected[title]) for title, case in cases.items()} for _ in range(_ROUNDS)]
+    for title in cases:
+        figures = _medians([own[title] for own in rounds])
+        models.row(title, f"{figures['first']:.1f}", f"{figures['arena']:,}")
 
 
 def paging(names):
@@ -190,7 +267,8 @@ def large():
 
 
 def main():
-    tables = {"first": first_runs, "paging": paging, "large": lambda names: large()}
+    tables = {"first": first_runs, "later": later_runs, "paging": paging}
+    tables |= {"compile": lambda names: compile_times(), "large": lambda names: large()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("names", nargs="*", default=NAMES)

@@ -22,7 +22,7 @@ SECTIONS = {
     "reuse": ["reuse.py"],
     "speed": ["speed.py", "speed.py --peers", "ort.py"],
     "threads": ["speed.py --threads 2", "speed.py --threads 2 --models large gpt2_prefill minilm_batch whisper_30s"],
-    "process": [f"process.py {table}" for table in ("first", "paging", "large")],
+    "process": [f"process.py {table}" for table in ("first", "later", "compile", "paging", "large")],
     "published": ["published.py"],
     "releases": [f"releases.py --models {group}" for group in GROUPS],
     "scale": ["scale.py", "weights.py"],

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 from ..base.errors import BufplanError
-from ..base.processes import Helper
 from ..base.progress import Progress
 from ..base.sources import InputFile
 from ..dialect.bindings import ir_of
@@ -22,77 +21,54 @@ from ..dialect.handles import Module
 from ..pipelines import source as mlir
 from ..pipelines.arguments import Shapes
 from .extras import require
+from .frameworks import HEAD, FrameworkFormat, Imported, framework_format, is_tflite
 from .job import Job
 from .mlir_text import without_weights
 from .objects import ATEN_GRAPH, EXPORTED_PROGRAM, LOWERED, is_a, text_of
 from .stablehlo import programs as stablehlo
-from .tflite.files import import_tflite, is_tflite
+from .tflite.files import import_tflite
 
 if TYPE_CHECKING:
     from jax.stages import Lowered
     from torch.export import ExportedProgram
     from torch.fx import Graph
 
-_HEAD = 8  # Bytes that tell the format.
-_ZIP = b"PK\3\4"
-_ONNX = re.compile(rb"\x08[\x01-\x7f][\x12-\x7a]")  # Its version, and then the tag of a later field.
 _NEEDS_THE_CONVERTER = re.compile(r"[Dd]ialect .(stablehlo|chlo|tm_tensor)|unregistered dialect")
 _FOREIGN_OP = re.compile(rb"\b(stablehlo|chlo|tm_tensor)\.")
 
 
-class _Format(NamedTuple):
-    """One whose importer needs a framework."""
-
-    importer: str
-    """As `module:function`, inside this package."""
-    extra: str
-    what: str
-    framework: str
+def _import_here(format_: FrameworkFormat, file: InputFile, job: Job) -> Module:
+    return getattr(import_module(format_.module), format_.function)(file, job)
 
 
-_PT2_FILE = _Format("pytorch.archives:import_archive", "torch", "a .pt2 file", "torch")
-_ONNX_FILE = _Format("onnx.files:import_onnx", "onnx", "an .onnx file", "onnx")
-
-
-def _import_here(format_: _Format, file: InputFile, job: Job) -> Module:
-    module, function = format_.importer.split(":")
-    return getattr(import_module(f"{__package__}.{module}"), function)(file, job)
-
-
-class _Imported(NamedTuple):
-    bytecode: bytes
-    weights: WeightTable
-    beside: list[InputFile]
-
-
-def _import_for_parent(format_: _Format, file: InputFile, shapes: Shapes, progress: Progress) -> _Imported:
+def import_for_parent(format_: FrameworkFormat, file: InputFile, shapes: Shapes, progress: Progress) -> Imported:
     job = Job(file.name, mlir.new_context(names_weights=True), progress, shapes)
     (module := _import_here(format_, file, job)).operation.write_bytecode(stream := io.BytesIO(), None)
-    return _Imported(stream.getvalue(), table_of(module.operation.context) or {}, job.beside)
+    return Imported(file.name, stream.getvalue(), table_of(module.operation.context) or {}, job.beside)
 
 
-def _import_with_framework(format_: _Format, file: InputFile, job: Job) -> Module:
-    """A framework is larger than all of the compiler. So one that is not here yet is loaded only in another process."""
-    require(format_.extra, format_.what, job.name, format_.framework, "torch_mlir")
-    if (table := table_of(job.context)) is None or format_.framework in sys.modules:
-        return _import_here(format_, file, job)
-    with Helper(__name__, "the importer", job.name) as helper:
-        answer = helper.call("_import_for_parent", format_, file, dict(job.shapes), progress=job.progress)
-    bytecode, weights, beside = cast(_Imported, answer)
-    table.update(weights)
-    job.beside.extend(beside)
-    return ir_of(job.context).Module.parse(bytecode, job.context)
+def _received(imported: Imported, job: Job) -> Module:
+    cast(WeightTable, table_of(job.context)).update(imported.weights)
+    job.beside.extend(imported.beside)
+    return ir_of(job.context).Module.parse(imported.bytecode, job.context)
+
+
+def _import_with_framework(format_: FrameworkFormat, file: InputFile, job: Job) -> Module:
+    """A framework that is not here yet is loaded only in another process."""
+    if table_of(job.context) is not None and format_.framework not in sys.modules:
+        return _received(format_.import_apart(file, job.shapes, job.progress), job)
+    format_.require(job.name)
+    return _import_here(format_, file, job)
 
 
 def _importer_of(head: bytes) -> Callable[[InputFile, Job], Module] | None:
-    if is_tflite(head):
-        return import_tflite
-    format_ = _PT2_FILE if head.startswith(_ZIP) else _ONNX_FILE if _ONNX.match(head) else None
-    return format_ and partial(_import_with_framework, format_)
+    if format_ := framework_format(head):
+        return partial(_import_with_framework, format_)
+    return import_tflite if is_tflite(head) else None
 
 
 def is_text(file: InputFile) -> bool:
-    head = file.read(_HEAD)
+    head = file.read(HEAD)
     return not head.startswith(mlir.BYTECODE_MAGIC) and _importer_of(head) is None
 
 
@@ -113,7 +89,7 @@ def _text_of(file: InputFile, job: Job) -> bytes:
 
 
 def read_module(file: InputFile, job: Job) -> Module:
-    if importer := _importer_of(file.read(_HEAD)):
+    if importer := _importer_of(file.read(HEAD)):
         return importer(file, job)
     if not is_text(file):
         return mlir.parse(file.read(), job.name, job.context)
@@ -127,6 +103,8 @@ def load(source: object, job: Job) -> Module:
     """From a file, MLIR in any form, or a framework's object."""
     if isinstance(source, InputFile):
         return read_module(source, job)
+    if isinstance(source, Imported):
+        return _received(source, job)
     if is_a(source, EXPORTED_PROGRAM) or is_a(source, ATEN_GRAPH):
         require("torch", "a program of PyTorch's", None, "torch_mlir")
         from .pytorch import programs as pytorch

@@ -54,8 +54,9 @@ class FitMemory(Pass, ForMachine):
     def _choose(self, program: Program) -> SplitPeak | None:
         """Whether it fails rests on trials that do not depend on the limit. So a looser limit never fails instead."""
         trials = [self._try(program, None)]
-        if self.split and trials[0].size > self.limit:
-            trials += [self._try(program, split_peak(self, target)) for target in (None, LEAST)]
+        for aim in (None, LEAST):
+            if self.split and trials[-1].size > self.limit:
+                trials.append(self._try(program, split_peak(self, aim)))
         fitting = [found for found in trials if found.size <= self.limit]
         if not fitting:
             raise self._failure(program, min(trials, key=lambda found: found.size))

@@ -45,7 +45,7 @@ def outputs_of(wanted: Callable[[], Wanted] | None, make: Callable[[], Outputs])
 
     def as_one_file() -> Made:
         made.append(outputs := make())
-        ends: dict[str, int] = {}  # They are filled in as the payload is written, which is before the facts are.
+        ends: dict[str, int] = {}
 
         def payload() -> Chunks:
             end = 0
@@ -56,7 +56,7 @@ def outputs_of(wanted: Callable[[], Wanted] | None, make: Callable[[], Outputs])
                 ends[name] = end
 
         size = sum(output.size for output in outputs.files.values())
-        return Made({"ends": ends, "lines": outputs.lines}, size, payload, outputs.beside, outputs.may_be_kept)
+        return Made(lambda: {"ends": ends, "lines": outputs.lines}, size, payload, outputs.beside, outputs.may_be_kept)
 
     found = cached(wanted, as_one_file)
     if not isinstance(found, Container):

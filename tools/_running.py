@@ -79,7 +79,8 @@ class Runnable:
         settings = _target(), self._options.strict_fp, self._team, Images("bufplan"), self._defaults
         program = lower_planned(root, [entry], *settings)._replace(beside=self._beside)
         self._show(GENERATING)
-        return program.with_code(*generate(program.text, program.exported))
+        code = generate(program.text, program.exported)
+        return program.with_code(lambda: code)
 
     def function(self, is_planned: bool = True) -> JitFunction:
         wanted = wanted_by("run", self._file, self._options, _ABOUT_THE_CALL, is_planned)
@@ -92,7 +93,7 @@ class Runnable:
         before = unplanned_costs(source.operation, {entry: given})[entry]
         with plan.context, plan.location:
             after = Cost.of(Program(plan)[entry], given)
-        return Made({"before": asdict(before), "after": asdict(after)}, beside=self._beside)
+        return Made(lambda: {"before": asdict(before), "after": asdict(after)}, beside=self._beside)
 
     def costs(self, given: dict[Leaf, int]) -> tuple[Cost, Cost]:
         """Those of a call, without the plan and with it."""
@@ -101,4 +102,5 @@ class Runnable:
             found = cached(wanted, partial(self._work_out_costs, given))
         if isinstance(found, Container):
             found.file.close()
-        return Cost(**found.facts["before"]), Cost(**found.facts["after"])
+        facts = found.facts if isinstance(found, Container) else found.facts()
+        return Cost(**facts["before"]), Cost(**facts["after"])

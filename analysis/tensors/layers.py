@@ -50,9 +50,8 @@ def _form(op: Operation, numbers: dict[Value, int]) -> Hashable:
         for block in op.regions[number].blocks:
             arguments = listed(block.arguments)
             numbers.update((value, len(numbers)) for value in arguments)
-            blocks.append(
-                (number, *(value.type for value in arguments), *(_form(own, numbers) for own in ops_in(block)))
-            )
+            forms = [_form(own, numbers) for own in ops_in(block)]
+            blocks.append((number, tuple(value.type for value in arguments), tuple(forms)))
     results = listed(op.results)
     numbers.update((value, len(numbers)) for value in results)
     return op.name, *attributes_of(op).items(), operands, *(value.type for value in results), *blocks

@@ -28,7 +28,6 @@ from .flatbuffer import FileWeight, Model, Operator, Quantization
 from .operators import Finish, finish_of, follows_the_converter
 from .repairs import repair
 
-_IDENTIFIER = b"\0TFL3"  # It follows the offset of the root table, whose last byte is in no text.
 _NEEDED = ("tosa_converter_for_tflite", "flatbuffers")
 _CONVERTER = [sys.executable, "-m", "tosa_converter_for_tflite.cli", "--text", "--emit-debug-info"]
 _LEFT_OVER = re.compile(rb'^\s*(?:%[^=\n]+= )?"?(?:tfl?\.|tosa\.(?=custom))(\w+)[^\n]*', re.MULTILINE)
@@ -36,10 +35,6 @@ _CUSTOM_CODE = re.compile(rb'(?:custom_code|operator_name) = "([^"]*)"')
 _WARNING = re.compile(r"^\[WARNING\].*", re.MULTILINE)
 _OURS = "bufplan_finish_"
 _CONSTANTS = re.compile("pseudo_.*|no_value")
-
-
-def is_tflite(data: bytes) -> bool:
-    return data[3:8] == _IDENTIFIER
 
 
 def _convert(write: Callable[[BinaryIO], None], limits: Limits, name: str) -> bytes:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...analysis.bounds.checks import Check, Checks
-from ...analysis.flow.ops import Op
+from ...analysis.flow.ops import Block
 from ...analysis.flow.program import Function, Program
 from ...dialect.builder import Builder
 from ...dialect.plan import CHECK
@@ -50,13 +50,14 @@ class CheckShapes(Pass):
 
     def run_on_function(self, function: Function) -> None:
         checks = Checks(function, self.pointer_width)
-        found = list(checks)
-        emitters: dict[Op, SizeEmitter] = {}
+        found = sorted(checks, key=lambda check: check.before.point)
+        emitters: dict[Block, SizeEmitter] = {}  # So a later check uses the sizes that an earlier one has computed.
         for check in found:
-            if check.before not in emitters:
-                emitters[check.before] = SizeEmitter.inside(checks.snapshot, Builder.before(check.before.handle))
-            emitters[check.before].builder.location = check.op.location
-            _emit(check, emitters[check.before])
+            builder = Builder.before(check.before.handle, check.op.location)
+            if (block := check.before.block) not in emitters:
+                emitters[block] = SizeEmitter.inside(checks.snapshot, builder)
+            emitters[block].builder = builder
+            _emit(check, emitters[block])
         if count := len(found) + check_lanes(checks):
             function.program.statistics["checks"] += count
             function.changed()

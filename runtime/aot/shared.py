@@ -31,7 +31,7 @@ def with_its_model(compiled: Compiled) -> Chunks:
     library = shared_library(compiled.code, compiled.exported, compiled.definitions, needed)
     cpu, code = generate(program.text, program.exported, compiled.target)
     model = CompiledModel(program.description, cpu, code, library.parts, _paged_file(compiled))
-    yield from sealed(library.chunks(), model.as_facts())
+    yield from sealed(library.chunks(), model.as_facts)
 
 
 def by_the_c_compiler(compiled: Compiled) -> Chunks:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...base.errors import BufplanError, Diagnostic, collecting, report
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 class Made(NamedTuple):
     """What a compile gives."""
 
-    facts: Facts
+    facts: Callable[[], Facts]
+    """They are asked for after the payload."""
     size: int = 0
     payload: Callable[[], Chunks] = tuple
     """It may be asked twice, if a disk is full."""
@@ -67,9 +69,13 @@ def _keep(folder: CacheFolder, key: str, name: str, made: Made, said: list[Diagn
         say_once(name, f"this is not cached: it takes {made.size:,} bytes, and BUFPLAN_CACHE_SIZE is {folder.size:,}")
         return None
     beside = {os.path.relpath(file.name, os.path.dirname(name) or "."): file.digest() for file in made.beside}
-    facts = made.facts | {"cache": {"key": key, "name": name, "beside": beside, "said": said}}
+
+    @cache
+    def facts() -> Facts:
+        return made.facts() | {"cache": {"key": key, "name": name, "beside": beside, "said": said}}
+
     try:
-        return Container(folder.write(key, sealed(made.payload(), facts), made.size), facts)
+        return Container(folder.write(key, sealed(made.payload(), facts), made.size), facts())
     except OSError as error:
         say_once(folder.path, f"nothing is cached: {error.strerror}")
         return None

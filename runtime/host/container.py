@@ -9,7 +9,7 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from ...base.errors import BufplanError
@@ -28,12 +28,12 @@ class Container(NamedTuple):
     facts: Facts
 
 
-def sealed(payload: Iterable[bytes | memoryview], facts: Facts) -> Iterator[bytes | memoryview]:
+def sealed(payload: Iterable[bytes | memoryview], facts: Callable[[], Facts]) -> Iterator[bytes | memoryview]:
     checksum = 0
     for chunk in payload:
         checksum = zlib.crc32(chunk, checksum)
         yield chunk
-    text = json.dumps(facts, separators=(",", ":")).encode()
+    text = json.dumps(facts(), separators=(",", ":")).encode()
     yield text + _FOOTER.pack(len(text), zlib.crc32(text, checksum), FORMAT_VERSION, _MAGIC)
 
 

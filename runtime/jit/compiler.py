@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import accumulate
 
 from ...analysis.aliases.points_to import summary_of
@@ -17,7 +18,9 @@ from ...dialect.bindings import children, signature_of
 from ...dialect.handles import Operation
 from ...dialect.plan import donations
 from ...importers.formats import load
+from ...importers.frameworks import Imported
 from ...importers.job import Job
+from ...passes._base import registered_passes
 from ...passes.plan.lower_plan import LowerPlan
 from ...passes.plan.page_weights import PageWeights
 from ...passes.rewrite.bufferize.donation import allocate_results_first
@@ -37,14 +40,17 @@ from .options import JitOptions
 from .programs import HostProgram
 
 
+def load_the_compiler() -> None:
+    """What a first compile would load on its way."""
+    registered_passes()
+    for dialect in ("func", "arith", "linalg", "tensor", "memref", "scf", "vector", "llvm"):
+        import_module(f"mlir.dialects.{dialect}")
+
+
 def lower_source(source: object, options: JitOptions, target: TargetFacts, progress: Progress) -> HostProgram:
     arguments, team = Arguments(options.shapes, options.max_shapes, options.donate), Threads(options.threads)
-    job = Job(
-        source.name if isinstance(source, InputFile) else "<string>",
-        new_context(names_weights=True),
-        progress,
-        arguments.shapes,
-    )
+    name = source.name if isinstance(source, InputFile | Imported) else "<string>"
+    job = Job(name, new_context(names_weights=True), progress, arguments.shapes)
     root = (module := load(source, job)).operation
     entry = default_entry(root) if options.entry == "main" else options.entry
     entries = [entry] if isinstance(entry, str) else list(entry)

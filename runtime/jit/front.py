@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...base.errors import BufplanError
@@ -58,6 +58,9 @@ def jit(
     """
     if not isinstance(donate, bool | Collection) or isinstance(donate, str):
         raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
+    for option, sizes in (("shapes", shapes), ("max_shapes", max_shapes)):
+        if not isinstance(sizes, Mapping | None):
+            raise BufplanError(f"{option} takes a dict from positions or names to shapes, not {sizes!r}")
     for option, flag in (("page_weights", page_weights), ("cache", cache)):
         if not isinstance(flag, bool):
             raise BufplanError(f"{option} takes True or False, not {flag!r}")
@@ -69,12 +72,13 @@ def jit(
         identity = (plain := options.plain()) and may_key_pipeline(pipeline) and identity_of(program)
         return Wanted(["jit", identity, repr(plain)] if identity else None, name)
 
-    with on_the_terminal() if progress is _to_a_terminal else contextlib.nullcontext(progress) as show:
+    with contextlib.ExitStack() as stack:
+        show = stack.enter_context(on_the_terminal()) if progress is _to_a_terminal else progress
 
         def make() -> Made:
             from .stages import compile_model
 
-            return compile_model(program, options, show, isinstance(source, os.PathLike))
+            return compile_model(program, options, show, isinstance(source, os.PathLike), stack)
 
         functions = functions_of(wanted if cache else None, make, name, flattener_of(source))
     return next(iter(functions.values())) if isinstance(entry, str) else functions

@@ -35,13 +35,10 @@ def functions_of(
 ) -> dict[str, JitFunction]:
     """`name` is that of the program."""
     found = cached(wanted, make)
-    model = CompiledModel.of(found.facts)
     if isinstance(found, Container):
+        model = CompiledModel.of(found.facts)
         description = model.description.with_places(partial(renamed, old=found.facts["cache"]["name"], new=name))
-        model, file = replace(model, description=description), found.file
-    elif found.size:
-        file = _in_a_temporary_file(found)
-    else:
-        return instantiate(model, None, None, flatten)
-    with file:
-        return instantiate(model, file, file, flatten)
+        with found.file as file:
+            return instantiate(replace(model, description=description), file, file, flatten)
+    with _in_a_temporary_file(found) if found.size else contextlib.nullcontext() as own:
+        return instantiate(CompiledModel.of(found.facts()), own, own, flatten)

@@ -1,6 +1,6 @@
 """What the steps of the JIT hand to each other, and the model that comes of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...base.sources import InputFile
@@ -11,6 +11,9 @@ from ..host.cpu import Cpu
 from ..host.model import PART_ALIGNMENT, CompiledModel, Description, FilePart, MachineCode
 from ..llvm.images import Images
 
+Generated = Callable[[], tuple[Cpu, MachineCode]]
+"""It may wait for another process."""
+
 
 class HostProgram(NamedTuple):
     text: str
@@ -20,7 +23,7 @@ class HostProgram(NamedTuple):
     images: Images
     beside: Sequence[InputFile] = ()
 
-    def with_code(self, cpu: Cpu, code: MachineCode) -> Made:
+    def with_code(self, generated: Generated) -> Made:
         """Its file starts with the paged weights, so that their offsets are those in the file."""
         images, parts, end = self.images, [], self.images.paged.size
         for symbol, image in images.by_symbol.items():
@@ -36,4 +39,4 @@ class HostProgram(NamedTuple):
                 yield from image.chunks()
                 written = part.start + part.size
 
-        return Made(CompiledModel(self.description, cpu, code, parts).as_facts(), end, payload, self.beside)
+        return Made(lambda: CompiledModel(self.description, *generated(), parts).as_facts(), end, payload, self.beside)

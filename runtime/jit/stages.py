@@ -1,16 +1,16 @@
 """Runs the steps of the JIT, in this process or in others."""
 
 import sys
+from contextlib import ExitStack
 from typing import cast
 
 from ...base.processes import Helper
 from ...base.progress import Progress
 from ...base.sources import InputFile
+from ...importers.frameworks import HEAD, framework_format
 from ..cache.entries import Made
-from ..host.cpu import Cpu
-from ..host.model import MachineCode
 from .options import JitOptions
-from .programs import HostProgram
+from .programs import Generated, HostProgram
 
 GENERATING, WRITING = "generating machine code", "writing the weights"
 
@@ -26,25 +26,30 @@ def _here(source: object, options: JitOptions, progress: Progress) -> Made:
 
     program = lower_source(source, options, host_facts(), progress)
     progress(GENERATING)
-    return program.with_code(*generate(program.text, program.exported))
+    code = generate(program.text, program.exported)
+    return program.with_code(lambda: code)
 
 
-def _apart(source: InputFile, options: JitOptions, progress: Progress) -> Made:
-    """MLIR and LLVM each get a process. Together they would be larger than most models."""
-    with Helper(f"{__package__}.generator", "the code generator", source.name) as llvm:
-        with Helper(f"{__package__}.compiler", "the compiler", source.name) as mlir:
-            program = cast(
-                HostProgram, mlir.call("lower_source", source, options, llvm.call("host_facts"), progress=progress)
-            )
-        progress(GENERATING)
-        return program.with_code(*cast(tuple[Cpu, MachineCode], llvm.call("generate", program.text, program.exported)))
+def _apart(file: InputFile, options: JitOptions, progress: Progress, until: ExitStack) -> Made:
+    """The importer, MLIR and LLVM each get a process. Together they would be larger than most models.
+
+    MLIR is loaded while the importer runs, and the weights are written while LLVM does.
+    """
+    llvm = until.enter_context(Helper(f"{__package__}.generator", "the code generator", file.name))
+    with Helper(f"{__package__}.compiler", "the compiler", file.name) as mlir:
+        facts, loading = llvm.start("host_facts"), mlir.start("load_the_compiler")
+        format_ = framework_format(file.read(HEAD))
+        source = format_.import_apart(file, options.shapes, progress) if format_ else file
+        loading()
+        program = cast(HostProgram, mlir.call("lower_source", source, options, facts(), progress=progress))
+    progress(GENERATING)
+    return program.with_code(cast(Generated, llvm.start("generate", program.text, program.exported)))
 
 
-def compile_model(source: object, options: JitOptions, progress: Progress, is_a_path: bool) -> Made:
+def compile_model(source: object, options: JitOptions, progress: Progress, is_a_path: bool, until: ExitStack) -> Made:
+    """Another process may go on working for it, `until` that is closed."""
     if is_a_path and not _has_the_compiler() and (plain := options.plain()):
-        made = _apart(cast(InputFile, source), plain, progress)
-    else:
-        made = _here(source, options, progress)
-    if made.size:
+        return _apart(cast(InputFile, source), plain, progress, until)
+    if (made := _here(source, options, progress)).size:
         progress(WRITING)
     return made

@@ -167,7 +167,7 @@ stages = []
 main = jit(pathlib.Path(sys.argv[1]), progress=stages.append, shapes={"x": np.array([3, 40])})
 np.save(sys.argv[2], main(np.eye(3, 40, dtype=np.float32)))
 assert not {"mlir", "onnx", "torch_mlir", "bufplan.dialect"} & {*sys.modules}, "the compiler is here"
-assert stages[0] == "loading the model" and stages[-2:] == ["generating machine code", "writing the weights"], stages
+assert stages[0] == "loading the model" and stages[-1] == "generating machine code", stages
 """
 
 
