@@ -30,7 +30,9 @@ _serve(sys.argv[1], int(sys.argv[2]))
 
 
 class Helper:
-    """A process that imports one module at once, and calls its functions. It ends with its `with`, or with us."""
+    """A process that imports a module and runs any `warm_up` of it at once, and then calls its functions.
+
+    It ends with its `with`, or with us."""
 
     def __init__(self, module: str, who: str, place: str) -> None:
         """Should it die, the error calls it `who`."""
@@ -50,8 +52,12 @@ class Helper:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._child.kill()
-        self._child.communicate()
+        with contextlib.suppress(BrokenPipeError), self._child:  # That closes its input, and waits.
+            pass
         self._answers.close()
 
     def call(self, function: str, *arguments: object, progress: Progress | None = None) -> object:
@@ -103,6 +109,7 @@ def _serve(name: str, descriptor: int) -> None:
     threading.Thread(target=_listen, args=[calls], daemon=True).start()
     gc.set_threshold(_MOST_UNCOLLECTED)
     module = import_module(name)
+    getattr(module, "warm_up", tuple)()
     with open(descriptor, "wb") as answers, collecting() as diagnostics:
 
         def say(kind: _Kind, content: object) -> None:

@@ -4,10 +4,10 @@ from collections import Counter
 
 import models
 
+from bufplan.importers.source import load
 from bufplan.passes.plan.plan_memory import PlanMemory
 from bufplan.pipelines.manager import run_pipeline
 from bufplan.pipelines.named import ON_TENSORS, on_memrefs
-from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 from bufplan.runtime.llvm.target import Target
 

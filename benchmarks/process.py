@@ -91,7 +91,9 @@ def _shares(pid):
 
 
 def run(engine, path, inputs, together=False, cache=None):
-    """Its figures, and its first result. To sample the processes `together` takes a core. By default no cache is warm."""
+    """Its figures, and its first result.
+
+    To sample the processes `together` takes a core. The cache is empty, or given."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, Path(__file__).with_name("engine.py"), engine, path, inputs, f"{folder}/y.npy"]
         settings = os.environ | {"BUFPLAN_CACHE_DIR": cache or f"{folder}/cache", "BUFPLAN_CACHE_SIZE": "10GiB"}

@@ -2,8 +2,8 @@
 
 import models
 
+from bufplan.importers.source import load
 from bufplan.pipelines.manager import run_pipeline
-from bufplan.pipelines.source import load
 from bufplan.runtime import jit
 from bufplan.runtime.llvm.target import Target
 

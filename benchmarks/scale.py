@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 import models
 from shapes import SHAPES
 
+from bufplan.importers.source import load
 from bufplan.pipelines.manager import run_pipeline
-from bufplan.pipelines.source import load
 
 
 def seconds(shape, ops, pipeline):

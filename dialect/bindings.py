@@ -14,6 +14,8 @@ from .handles import Attribute, BlockHandle, Operation, Type, Value
 
 _NAME_ATTRIBUTES = ("bufplan.name", "ml_program.identifier", "iree.abi.name", "jax.arg_info", "jax.result_info")
 
+MAX_NESTING = 200  # Regions. The analyses recurse into them, within Python's limit of 1,000 frames.
+
 
 @cache
 def _sibling(cls: type, name: str) -> ModuleType:

@@ -18,8 +18,7 @@ from ..base.sources import InputFile
 from ..dialect.bindings import ir_of
 from ..dialect.constants import WeightTable, table_of
 from ..dialect.handles import Module
-from ..pipelines import source as mlir
-from ..pipelines.arguments import Shapes
+from . import source as mlir
 from .extras import require
 from .frameworks import HEAD, FrameworkFormat, Imported, framework_format, is_tflite
 from .job import Job
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
     from jax.stages import Lowered
     from torch.export import ExportedProgram
     from torch.fx import Graph
+
+    from ..pipelines.arguments import Shapes
 
 _NEEDS_THE_CONVERTER = re.compile(r"[Dd]ialect .(stablehlo|chlo|tm_tensor)|unregistered dialect")
 _FOREIGN_OP = re.compile(rb"\b(stablehlo|chlo|tm_tensor)\.")

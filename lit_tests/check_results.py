@@ -8,7 +8,7 @@ import numpy as np
 from stock import STOCK
 
 from bufplan.dialect.bindings import is_private
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.runtime import jit
 
 parser = argparse.ArgumentParser(description=__doc__)

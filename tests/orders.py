@@ -6,7 +6,7 @@ from bufplan.analysis import Program
 from bufplan.analysis.aliases.points_to import points_to_of
 from bufplan.base.accesses import FREE, READ, WRITE
 from bufplan.dialect.bindings import collect, ops_in
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 
 
 def _accesses(function, top):

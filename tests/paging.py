@@ -15,7 +15,7 @@ from bufplan.base.weights import Weight
 from bufplan.dialect import constants
 from bufplan.dialect.bindings import children, signature_of, symbol_name
 from bufplan.importers.entry import NamedWeight, bind_weights
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.planning.bands.search import Schedules
 from bufplan.runtime import jit
 

@@ -16,9 +16,9 @@ import pytest
 
 from bufplan.analysis import Program
 from bufplan.analysis.check.checker import check_plan
+from bufplan.importers.source import load
 from bufplan.pipelines import BufplanError
 from bufplan.pipelines.manager import run_pipeline
-from bufplan.pipelines.source import load
 from bufplan.planning import machine
 from bufplan.runtime import jit
 from bufplan.runtime.jit import generator
@@ -94,3 +94,7 @@ def verdict(plan):
 
 def listed(text):
     return [int(result) for result in re.findall(r"// main\(.*\) = (-?\d+)", text)]
+
+
+def needs(extra, *modules):
+    return [pytest.importorskip(name, reason=f"needs the extra '{extra}'") for name in (*modules, "torch_mlir")][0]

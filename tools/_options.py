@@ -13,9 +13,9 @@ from ..base.sources import InputFile
 from ..base.units import parse_bytes
 from ..dialect.semantics import declare_ops_from_file
 from ..importers.job import Job
+from ..importers.source import new_context
 from ..pipelines.arguments import Arguments, Key
 from ..pipelines.named import Plan
-from ..pipelines.source import new_context
 from ..planning.packing.solver import EFFORTS
 from ._common import Parser
 

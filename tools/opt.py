@@ -18,9 +18,9 @@ from ..dialect.diagnostics import diagnostics_of
 from ..dialect.handles import Module, Operation, UpstreamDiagnostic
 from ..importers.formats import is_text, read_module
 from ..importers.job import Job
+from ..importers.source import new_context
 from ..passes._base import options_of, registered_passes, run_manager
 from ..pipelines.manager import Statistics, populate
-from ..pipelines.source import new_context
 from ._common import Parser, command, read_input, write_outputs
 from ._expectations import check_expectations
 from ._options import add_argument_options, add_extension_options, arguments_of, load_extensions

@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 
 from ...base.accesses import READ
 from ...base.errors import BufplanError
-from ...dialect.bindings import attribute, body_of, ir_of, listed, ops_in, symbol_name
+from ...dialect.bindings import MAX_NESTING, attribute, body_of, ir_of, listed, ops_in, symbol_name
 from ...dialect.handles import BlockHandle, Operation, Region, Type, Value
 from ...dialect.plan import SLOT
 from ...dialect.semantics import UNKNOWN, OpSemantics, is_decided_per_op, semantics_of
@@ -21,8 +21,6 @@ from ...dialect.traits import traits_of
 from ...dialect.types import is_memref, is_tensor
 from .ops import Block, Edge, Numbering, Op, Point, Position, Segment, ValueId
 from .tasks import Tasks
-
-MAX_NESTING = 200  # The analyses recurse into regions, within Python's limit of 1,000 frames.
 
 
 class Snapshot(Numbering):

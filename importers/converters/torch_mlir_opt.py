@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...base.errors import BufplanError, first_line, place_in
 from ...dialect.handles import Context, Module
-from ...pipelines.source import parse
+from ..source import parse
 from .leftovers import lower_leftovers
 from .limits import Limits, Outcome, run_limited
 from .sums import widen_sums

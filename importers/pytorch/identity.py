@@ -26,7 +26,7 @@ _SPELLED_OUT = (
     torch.layout,
     torch.memory_format,
 )
-_META = ("val", "stack_trace", "nn_module_stack", "unbacked_bindings")
+_META = ("val", "stack_trace", "unbacked_bindings")
 
 
 class Unkeyable(Exception):
@@ -93,7 +93,8 @@ class _Reader:
     def graph(self, graph: torch.fx.Graph) -> object:
         def row(node: torch.fx.Node) -> object:
             meta = [node.meta.get(key) for key in _META] if node.op != "get_attr" else []
-            return node.op, node.name, self._target(node), self.value([node.args, dict(node.kwargs), meta])
+            layers = [*(node.meta.get("nn_module_stack") or {}).values()]  # Its keys may be addresses.
+            return node.op, node.name, self._target(node), self.value([node.args, dict(node.kwargs), meta, layers])
 
         return [str(torch.get_default_dtype()), *map(row, graph.nodes)]
 

@@ -19,11 +19,11 @@ from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Module, Operation, Type, Value
 from ...dialect.locations import layer_location, layer_of
 from ...dialect.plan import ENTRY_NAMES, SCALE, ZERO_POINT
-from ...pipelines.source import parse
 from ..converters.limits import Limits, run_limited
 from ..entry import NamedWeight, bind_weights
 from ..extras import require
 from ..job import Job
+from ..source import parse
 from .flatbuffer import FileWeight, Model, Operator, Quantization
 from .operators import Finish, finish_of, follows_the_converter
 from .repairs import repair

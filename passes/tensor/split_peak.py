@@ -53,6 +53,9 @@ class SplitPeak(Pass, ForMachine):
         effort = Effort()
         for function in functions:
             self._split(function, effort)
+        if effort.is_used_up:
+            message = f"the search for bands has used up its effort on {count:,} linalg ops, so the arena may be larger"
+            remark(f"{message}; layers that are equal but for their weights count once", functions[-1].handle.location)
 
     def _split(self, function: Function, effort: Effort) -> None:
         forward_materializations(function)  # That is known to be safe only before there are bands.

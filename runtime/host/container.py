@@ -17,7 +17,7 @@ from ...base.errors import BufplanError
 FORMAT_VERSION = 1
 _MAGIC = b"bufplan\n"
 _FOOTER = struct.Struct("<QII8s")
-"""The bytes of the JSON, the CRC-32 of all before the footer, the version and the magic. The last two never move."""
+"""The bytes of the JSON, the CRC-32 of all before it, the version and the magic. The last two never move."""
 _BLOCK = 1 << 18
 
 Facts = dict
@@ -34,7 +34,8 @@ def sealed(payload: Iterable[bytes | memoryview], facts: Callable[[], Facts]) ->
         checksum = zlib.crc32(chunk, checksum)
         yield chunk
     text = json.dumps(facts(), separators=(",", ":")).encode()
-    yield text + _FOOTER.pack(len(text), zlib.crc32(text, checksum), FORMAT_VERSION, _MAGIC)
+    checksum = zlib.crc32(text + len(text).to_bytes(8, "little"), checksum)
+    yield text + _FOOTER.pack(len(text), checksum, FORMAT_VERSION, _MAGIC)
 
 
 def blocks_of(file: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
@@ -59,6 +60,6 @@ def unsealed(file: BinaryIO, name: str) -> Container:
     if version > FORMAT_VERSION:
         message = f"this model has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade bufplan"
         raise BufplanError(message, name)
-    if not version or not 0 < length <= end or checksum_of(file, end) != checksum:
+    if not version or not 0 < length <= end or checksum_of(file, end + 8) != checksum:
         raise BufplanError("this compiled model is damaged: its checksum is wrong", name)
     return Container(file, json.loads(os.pread(file.fileno(), length, end - length)))

@@ -20,13 +20,13 @@ from ...dialect.plan import donations
 from ...importers.formats import load
 from ...importers.frameworks import Imported
 from ...importers.job import Job
+from ...importers.source import new_context
 from ...passes._base import registered_passes
 from ...passes.plan.lower_plan import LowerPlan
 from ...passes.plan.page_weights import PageWeights
 from ...passes.rewrite.bufferize.donation import allocate_results_first
 from ...pipelines.arguments import Arguments
 from ...pipelines.manager import Defaults, Steps, run_pipeline
-from ...pipelines.source import new_context
 from ..entries import default_entry, find_entry, prepare_entries, read_signature
 from ..host import heap, marshal
 from ..host.function import NativeEntry
@@ -40,7 +40,7 @@ from .options import JitOptions
 from .programs import HostProgram
 
 
-def load_the_compiler() -> None:
+def warm_up() -> None:
     """What a first compile would load on its way."""
     registered_passes()
     for dialect in ("func", "arith", "linalg", "tensor", "memref", "scf", "vector", "llvm"):

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from functools import cache
 from typing import cast
 
 from ...base.processes import Helper
@@ -35,13 +36,21 @@ def _apart(file: InputFile, options: JitOptions, progress: Progress, until: Exit
 
     MLIR is loaded while the importer runs, and the weights are written while LLVM does.
     """
-    llvm = until.enter_context(Helper(f"{__package__}.generator", "the code generator", file.name))
-    with Helper(f"{__package__}.compiler", "the compiler", file.name) as mlir:
-        facts, loading = llvm.start("host_facts"), mlir.start("load_the_compiler")
-        format_ = framework_format(file.read(HEAD))
-        source = format_.import_apart(file, options.shapes, progress) if format_ else file
-        loading()
-        program = cast(HostProgram, mlir.call("lower_source", source, options, facts(), progress=progress))
+
+    @cache
+    def helpers() -> tuple[Helper, Helper]:
+        llvm = until.enter_context(Helper(f"{__package__}.generator", "the code generator", file.name))
+        return until.enter_context(Helper(f"{__package__}.compiler", "the compiler", file.name)), llvm
+
+    def once_it_has_started(stage: str) -> None:
+        helpers()
+        progress(stage)
+
+    format_ = framework_format(file.read(HEAD))
+    source = format_.import_apart(file, options.shapes, once_it_has_started) if format_ else file
+    mlir, llvm = helpers()
+    program = cast(HostProgram, mlir.call("lower_source", source, options, llvm.call("host_facts"), progress=progress))
+    mlir.close()
     progress(GENERATING)
     return program.with_code(cast(Generated, llvm.start("generate", program.text, program.exported)))
 

@@ -10,7 +10,7 @@ from bufplan.analysis import Program
 from bufplan.analysis.sizes.symbolic import sizes_of
 from bufplan.base.polynomial import is_natural
 from bufplan.dialect.builder import PREDICATES
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 
 CALLS = list(itertools.product((0, 1, 2, 3, 7, 1 << 60), (0, 1, 2, 6), (-(1 << 62), -3, -1, 0, 1, 2, (1 << 62) + 1)))
 """The length of each of two tensors, and an index."""

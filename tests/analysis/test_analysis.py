@@ -3,7 +3,7 @@ import pytest
 from bufplan.analysis import BufferLiveness, Program
 from bufplan.analysis.aliases.points_to import summary_of
 from bufplan.base.accesses import CAPTURE, FREE, READ, WRITE
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 
 SOURCE = """
 !buf = memref<4xf32>

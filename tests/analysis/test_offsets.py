@@ -4,7 +4,7 @@ import pytest
 
 from bufplan.analysis.sizes.offsets import reach_of
 from bufplan.dialect.bindings import collect
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 
 SOURCE = """
 func.func @main(%buffer: memref<100xf32>, %unknown: index) {{

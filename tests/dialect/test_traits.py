@@ -13,7 +13,7 @@ from support import tool
 from bufplan.analysis import Program
 from bufplan.analysis.aliases.dependences import effects_of
 from bufplan.dialect import BufplanError, OpSemantics, declare_op
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.runtime import jit
 
 HEAD = """!row = memref<4xf32>

@@ -7,15 +7,11 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_close, tool
+from support import assert_close, needs, tool
 
 from bufplan.dialect import BufplanError
 from bufplan.importers import extras
 from bufplan.runtime import jit
-
-
-def needs(extra, *modules):
-    return [pytest.importorskip(name, reason=f"needs the extra '{extra}'") for name in (*modules, "torch_mlir")][0]
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import assert_close, tool
-from test_importers import needs
+from support import assert_close, needs, tool
 
 from bufplan.base.sources import FileRange, HexDigits, InputFile
 from bufplan.base.weights import Weight
@@ -16,7 +15,7 @@ from bufplan.dialect.constants import table_of
 from bufplan.importers import mlir_text
 from bufplan.importers.formats import load
 from bufplan.importers.job import Job
-from bufplan.pipelines.source import new_context
+from bufplan.importers.source import new_context
 from bufplan.runtime import BufplanError, jit
 
 RNG = np.random.default_rng(0)

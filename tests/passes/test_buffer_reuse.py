@@ -12,8 +12,8 @@ from bufplan.analysis import Program
 from bufplan.analysis.lifetimes import reuse_candidates
 from bufplan.analysis.lifetimes.reuse_candidates import may_replace
 from bufplan.analysis.lifetimes.userange import useranges_of
+from bufplan.importers.source import load
 from bufplan.passes.memref.buffer_reuse import compatible_classes, find_reuses
-from bufplan.pipelines.source import load
 
 
 def literal_reuses(function, buffers):

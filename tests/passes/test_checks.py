@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bufplan.analysis.sizes.expressions import Expr
 from bufplan.analysis.sizes.intervals import Interval, interval_of
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.runtime import BufplanError, jit
 
 M, V = "memref<?xi64>", "vector<4xi64>"

@@ -12,7 +12,7 @@ from support import outcomes, tool, transform, verdict
 
 from bufplan.analysis import BufferLiveness, Program, register_colorer
 from bufplan.dialect import BufplanError
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.runtime import jit
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import ROOT, transform
 
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.runtime import jit
 
 

@@ -14,6 +14,7 @@ from support import assert_close, tool, transform, without_llvm_optimization
 
 from bufplan.analysis.aliases import points_to
 from bufplan.analysis.flow.call_graph import call_depths
+from bufplan.base.errors import collecting
 from bufplan.planning.bands import limits
 from bufplan.planning.packing import model
 from bufplan.planning.packing.greedy import by_size_class
@@ -67,11 +68,24 @@ def numbers(*shape):
 def test_a_search_that_has_used_up_its_effort_still_finds_bands(monkeypatch):
     monkeypatch.setattr(limits, "MOST_EFFORT", 0)
     x, w = numbers(64, 64), np.eye(64, dtype=np.float32)[::-1].copy()
-    main, expected = jit(SHAPES["layers"](120), pipeline="bufplan-optimize{roll=false}"), x
+    with collecting() as said:
+        main, expected = jit(SHAPES["layers"](120), pipeline="bufplan-optimize{roll=false}"), x
+    assert "has used up its effort on 120 linalg ops" in said[0].message
     for _ in range(60):
         expected = np.tanh(expected @ w)
     assert_close(main(x, w), expected)
     assert main.arena_bytes < x.nbytes
+
+
+def test_layers_that_repeat_are_searched_once_however_many():
+    x, w = numbers(64, 64), np.eye(64, dtype=np.float32)
+    with collecting() as said:
+        deep, shallow = (jit(SHAPES["layers"](ops)) for ops in (5200, 120))
+    expected = x
+    for _ in range(2600):
+        expected = np.tanh(expected)
+    assert_close(deep(x, w), expected, 1e-3)
+    assert not said and deep.arena_bytes == shallow.arena_bytes < x.nbytes
 
 
 def test_a_program_too_large_for_bands_says_so():

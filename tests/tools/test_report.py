@@ -13,7 +13,7 @@ from support import INPUTS, ROOT, outcomes, tool, transform
 from bufplan.analysis.aliases.obstacles import Obstacle
 from bufplan.analysis.explain.cost import Cost
 from bufplan.analysis.flow.program import Program
-from bufplan.pipelines.source import load
+from bufplan.importers.source import load
 from bufplan.runtime import jit
 
 MLP_INPUTS = [np.ones(shape, np.float32) for shape in [(32, 16), (16, 256), (256, 256), (256, 4)]]

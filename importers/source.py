@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ..analysis.flow.snapshot import MAX_NESTING
 from ..base.errors import BufplanError, Location, read_file
+from ..dialect.bindings import MAX_NESTING
 from ..dialect.constants import name_weights
 from ..dialect.diagnostics import diagnostic_error
 from ..dialect.handles import Context, Module, Operation
