@@ -31,7 +31,8 @@ def generate(seed):
     shape = [chain.first_size(1, 3, seed % 4 == 0), rng.randint(2, 5), rng.randint(9, 20), rng.randint(9, 20)]
     chain.stages = [chain.argument(shape)]
     x, row = chain.elementwise(chain.stages[0]), chain.argument(shape[3:])
-    mask = chain.generic([row], [[3], range(4)], chain.shapes[x], chain.binary("add", "%a", "%a"))
+    shape = chain.shapes[x]
+    mask = chain.generic([row], [[3], range(4)], shape, chain.binary("add", "%a", "%a"))
     made, count = [[mask, x]], rng.randint(3, 6)
     second = rng.choice(["mask", "mask", "inside the last", "the last but one", "any"])
     for _ in range(count):
@@ -43,6 +44,10 @@ def generate(seed):
         }[second]
         made.append(_layer(chain, seed + (rng.random() < 0.05), [other, made[-1][-1]]))
     results = [made[-1][-1], *(rng.choice(rng.choice(made[1:])) for _ in range(rng.random() < 0.25))]
+    if rng.random() < 0.4:
+        results[0] = chain.slice(
+            chain.generic([results[0], mask], [range(4)] * 3, shape, chain.binary("sub", "%a", "%b"))
+        )
     return chain.program(results, is_dynamic=seed % 4 == 0)
 
 

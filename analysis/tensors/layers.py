@@ -111,12 +111,29 @@ class _Finder:
             starts = range(stretch.start + phase, stretch.stop - period + 1, period)
             # The layers at the ends may be wired otherwise.
             for own in (starts, starts[1:], starts[:-1], starts[1:-1]):
-                if len(own) >= LEAST_LAYERS and (layers := self._wired([self.ops[s : s + period] for s in own])):
+                layers = self._wired([self.ops[s : s + period] for s in own])
+                if layers and all(self._is_needed_in_part(carried.results[-1]) for carried in layers.carried):
+                    layers = self._wired(layers.ops[:-1])  # A band runs the last one only for the rows that are read.
+                if layers:
                     yield layers
                     break
 
+    def _is_needed_in_part(self, value: ValueId) -> bool:
+        """Whether all that comes of it goes through a small slice, as that of a text's last token."""
+        size, pending, seen = self._sizes.typical_bytes, [value], set[Op]()
+        while pending:
+            for user in set(self._snapshot.users[pending.pop()]) - seen:
+                seen.add(user)
+                if user is self._block.ops[-1] or user.block is not self._block:
+                    return False
+                is_small = user.name == "tensor.extract_slice" and 2 * size(user.results[0]) <= size(user.operands[0])
+                pending += [] if is_small else filter(self._snapshot.is_tensor.__getitem__, user.results)
+        return any(user.name == "tensor.extract_slice" for user in seen)
+
     def _wired(self, layers: list[Sequence[Op]]) -> Layers | None:
         """None unless each operand comes from one place in its own layer, or in the one before, or from outside."""
+        if len(layers) < LEAST_LAYERS:
+            return None
         made: dict[ValueId, Across] = {}
         for ops in zip(*layers):
             made |= {results[0]: results for results in zip(*(op.results for op in ops))}

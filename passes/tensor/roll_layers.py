@@ -10,7 +10,7 @@ from ...planning.bands.limits import DEEPEST
 from ...planning.bands.through import bands_through
 from .._base import Pass, option, register_pass
 from ..rewrite.erasing import erase_unused
-from ..rewrite.linalg.layer_loops import picks_a_weight, roll
+from ..rewrite.linalg.layer_loops import make_again_behind, picks_a_weight, roll
 
 _MOST_LEVEL = 512  # Stages. The search finds no longer band, also where none slides.
 
@@ -56,7 +56,10 @@ class RollLayers(Pass):
                 taken |= ops
         replaced: dict[Value, Value] = {}
         in_order = sorted(chosen, key=lambda layers: layers.ops[0][0].point)
-        erase_unused([op for layers in in_order for op in roll(function, layers, replaced)])
+        unused = [op for layers in in_order for op in roll(function, layers, replaced)]
+        for layers in reversed(in_order):
+            make_again_behind(function, layers, taken)
+        erase_unused(unused)
         if chosen:
             function.program.statistics["layers"] += sum(len(layers.ops) for layers in chosen)
             function.changed()

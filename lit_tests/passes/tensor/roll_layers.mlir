@@ -120,3 +120,20 @@ func.func @a_band_could_run_through_them(%x0: tensor<64xf32>) -> f32 {
   %r = tensor.extract %x8[%c0] : tensor<64xf32>
   return %r : f32
 }
+
+// CHECK-LABEL: @the_last_layer_is_needed_in_part
+// CHECK: bufplan.layers = 3
+// CHECK: linalg.matmul
+func.func @the_last_layer_is_needed_in_part(%x0: !t, %w: !t) -> tensor<1x2xi32> {
+  %x1 = linalg.add ins(%x0, %x0 : !t, !t) outs(%x0 : !t) -> !t
+  %a1 = linalg.matmul ins(%x1, %x1 : !t, !t) outs(%w : !t) -> !t
+  %x2 = linalg.sub ins(%a1, %x1 : !t, !t) outs(%a1 : !t) -> !t
+  %a2 = linalg.matmul ins(%x2, %x2 : !t, !t) outs(%w : !t) -> !t
+  %x3 = linalg.sub ins(%a2, %x2 : !t, !t) outs(%a2 : !t) -> !t
+  %a3 = linalg.matmul ins(%x3, %x3 : !t, !t) outs(%w : !t) -> !t
+  %x4 = linalg.sub ins(%a3, %x3 : !t, !t) outs(%a3 : !t) -> !t
+  %a4 = linalg.matmul ins(%x4, %x4 : !t, !t) outs(%w : !t) -> !t
+  %x5 = linalg.sub ins(%a4, %x4 : !t, !t) outs(%a4 : !t) -> !t
+  %row = tensor.extract_slice %x5[1, 0] [1, 2] [1, 1] : !t to tensor<1x2xi32>
+  return %row : tensor<1x2xi32>
+}

@@ -10,7 +10,7 @@ becomes
 Constants are stacked. An `scf.index_switch` picks any other tensor that differs, such as weights that are arguments.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from ....analysis.flow.ops import Op
 from ....analysis.flow.program import Function
@@ -100,3 +100,15 @@ def roll(function: Function, layers: Layers, replaced: dict[Value, Value]) -> li
         replaced[values[own.results[-1]]] = result
     constants = (function.snapshot.defining_op(value) for own in layers.outer for value in own)
     return [*ops, *sunk, *(op for op in constants if op and op.name == "arith.constant")]
+
+
+def make_again_behind(function: Function, layers: Layers, rolled: Container[Op]) -> None:
+    """What the loop makes for itself would else be whole meanwhile, for the ops that follow it."""
+    snapshot, sunk, end = function.snapshot, better_made_again(function, layers), layers.ops[-1][-1]
+    users = {user for op in sunk for value in op.results for user in snapshot.users[value]}
+    if later := [user for user in users if user.point > end.point and user not in rolled]:
+        b, mapping = Builder.after(end.handle), dict[Value, Value]()
+        for op in sunk:
+            b.clone(op.handle, mapping)
+        for user in later:
+            Builder.remap(user.handle, mapping)
