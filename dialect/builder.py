@@ -131,6 +131,11 @@ class Builder:
             self._constants[key] = self.op("arith.constant", [], [type_], {"value": attr}).result
         return self._constants[key]
 
+    def zero(self, type_: Type) -> Value:
+        if not isinstance(type_, self.ir.ComplexType):
+            return self.constant(0, type_)
+        return self.value("complex.create", [self.constant(0, type_.element_type)] * 2, type_)
+
     def materialize(self, index: Index) -> Value:
         return self.constant(index) if isinstance(index, int) else index
 

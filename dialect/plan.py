@@ -62,6 +62,16 @@ DIMENSIONS, UNSIGNED = "bufplan.dimensions", "bufplan.unsigned"
 """On those too: the names of its dynamic dimensions; and that its signless integers are unsigned to a caller."""
 ENTRY_NAMES = "tf.entry_function"
 """On a function from one of TensorFlow's converters: the names of its inputs, and of its outputs."""
+NOALIAS = "llvm.noalias"
+"""On a memref argument: if the call writes some of its bytes, it reaches them in no other way."""
+IN_ORDER = "in_order"
+"""On a float op that came from a loop: kernels round it as that loop would. It outlasts `lower-plan`."""
+FROM_LOOPS = "bufplan.from_loops"
+"""On a module that had no linalg op before `raise-loops`, so that its flow may not lower one."""
+NOT_RAISED = "not_raised"
+"""As a note in the location of a loop: why."""
+FALLBACK = "bufplan.fallback"
+"""On a function that runs only if a test of its caller's fails. It takes its own arena from the heap."""
 LAYERS = "bufplan.layers"
 """On an `scf.for` that runs layers: how many. The scheduler reads its body as part of the block around it."""
 PAGE_WEIGHTS = "bufplan.page_weights"
@@ -283,6 +293,10 @@ def foreign_attributes(op: Operation) -> dict[str, Attribute]:
 
 def has_io_in_arena(function: Operation) -> bool:
     return attribute(function, IO_IN_ARENA) is not None
+
+
+def is_fallback(function: Operation) -> bool:
+    return FALLBACK in function.attributes
 
 
 def pages_weights(root: Operation) -> bool:

@@ -14,7 +14,7 @@ from ..base.polynomial import Size, symbol
 from ..dialect.bindings import attributes_of, defining_op, types_of
 from ..dialect.builder import Index
 from ..dialect.handles import Attribute, Operation, Type, Value
-from ..dialect.plan import SUM
+from ..dialect.plan import IN_ORDER, SUM
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes
@@ -99,6 +99,12 @@ class Kernel:
     @property
     def first_step(self) -> int:
         return len(self.elements) + len(self.scalars)
+
+    @cached_property
+    def is_in_order(self) -> bool:
+        """Whether some of its float ops came from a loop, and must round as they did there."""
+        bodies = filter(None, (self.start, self.body, self.finish))
+        return any(name == IN_ORDER for body in bodies for step in body.steps for name, _ in step.attributes)
 
     def element_size(self, memref: int) -> int:
         return element_bytes(self.elements[memref]) or 1

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ..analysis.explain.cost import Cost
+from ..analysis.explain.dimensions import Dimensions
 from ..analysis.explain.summary import PlanSummary
+from ..analysis.explain.unraised import Unraised, unraised_in
 from ..analysis.flow.program import Program
 from ..base.errors import BufplanError
 from ..base.units import Bytes
@@ -15,6 +18,7 @@ from .trials import trial
 
 _AIMS = 3  # Corrections of the target, where the estimate was wrong. Each is a whole trial run.
 _LISTED = 8
+_NEEDS_BOUNDS = "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'"
 LEAST = Bytes(1)
 """As a target: the smallest schedule."""
 _SLACK = 0.25
@@ -33,6 +37,17 @@ class _Trial(NamedTuple):
     size: int
     estimate: int
     """What `split-peak` expected."""
+    unraised: list[Unraised]
+
+
+def _heap_peak(program: Program) -> int:
+    peaks = [0]
+    for entry in filter(program.is_entry, program.functions):
+        dimensions = Dimensions.of(entry, {}, {})
+        if any(dimension.basis == "assumed" for dimension in dimensions.free):
+            raise BufplanError(_NEEDS_BOUNDS, entry.handle.location)
+        peaks.append(Cost.of(entry, dimensions.given).peak)
+    return max(peaks)
 
 
 @register_pass("fit-memory")
@@ -44,6 +59,7 @@ class FitMemory(Pass, ForMachine):
     then: Steps = option("bufferize{frees=false},plan-memory", "the passes that will follow, up to the plan")
     split: bool = option(True, "if false, only check the limit")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
+    on_heap: bool = option(False, "there is no arena: the limit is for the peak of the heap, in any entry")
     explain: bool = option(False, "as for `split-peak`")
 
     def run(self, program: Program) -> None:
@@ -71,17 +87,21 @@ class FitMemory(Pass, ForMachine):
 
     def _try(self, program: Program, split: SplitPeak | None) -> _Trial:
         with trial(program.root, [split or (), self.then]) as (copy, statistics):
-            plan = PlanSummary.of(copy)
+            plan, estimate, unraised = PlanSummary.of(copy), statistics["estimated peak"], unraised_in(copy)
+            if self.on_heap:
+                return _Trial(split, plan, _heap_peak(copy), estimate, unraised)
             entries = [function.name for function in copy.functions if self.share_arena and copy.is_entry(function)]
         if plan.arena_bytes is None:
-            message = "a memory limit needs bounds on the dynamic sizes; see 'bufplan.max_shape'"
-            raise BufplanError(message, program.root.location)
+            raise BufplanError(_NEEDS_BOUNDS, program.root.location)
         own = [sum(a.size or 0 for a in plan.arenas if (a.function, a.kind) == (name, "arena")) for name in entries]
-        return _Trial(split, plan, plan.arena_bytes - sum(own) + max(own, default=0), statistics["estimated peak"])
+        return _Trial(split, plan, plan.arena_bytes - sum(own) + max(own, default=0), estimate, unraised)
 
     def _failure(self, program: Program, least: _Trial) -> BufplanError:
-        arena = max((arena for arena in least.plan.arenas if arena.kind == "arena"), key=lambda arena: arena.size or 0)
-        lines = [f"cannot fit {self.limit} bytes: the least found is {least.size} bytes"]
-        for buffer in (arena.buffers[i] for i in arena.at_peak[:_LISTED]):
-            lines.append(f"{buffer.computed_at}: note: {buffer.type} holds {buffer.size} bytes at the peak")
-        return BufplanError("\n".join(lines), program[arena.function].handle.location)
+        arenas = (arena for arena in least.plan.arenas if arena.kind == "arena")
+        lines, place = [f"cannot fit {self.limit} bytes: the least found is {least.size} bytes"], program.root.location
+        if arena := max(arenas, key=lambda arena: arena.size or 0, default=None):
+            place = program[arena.function].handle.location
+            for buffer in (arena.buffers[i] for i in arena.at_peak[:_LISTED]):
+                lines.append(f"{buffer.computed_at}: note: {buffer.type} holds {buffer.size} bytes at the peak")
+        lines += (f"{nest.place}: note: {nest}" for nest in least.unraised[:_LISTED])
+        return BufplanError("\n".join(lines), place)

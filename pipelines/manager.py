@@ -38,6 +38,7 @@ class Defaults(TypedDict, total=False):
     sanitize: bool
     guard: int
     explain: bool
+    keep_linalg: bool
 
 
 Watchers = Mapping[tuple[str, str], Pass]

@@ -6,6 +6,13 @@ from typing import Literal
 from ..base.units import Bytes
 from ..passes._base import ForMachine, Pass, option, register_pass
 from ..passes.debug.explain_donations import ExplainDonations
+from ..passes.heap.hoist_allocs import HoistAllocs
+from ..passes.heap.normalize_frees import NormalizeFrees
+from ..passes.heap.place_frees import PlaceFrees
+from ..passes.heap.spill_allocas import SpillAllocas
+from ..passes.loops.recompute_elements import RecomputeElements
+from ..passes.loops.shrink_buffers import ShrinkBuffers
+from ..passes.loops.size_reallocs import SizeReallocs
 from ..passes.lower.emit_kernels import EmitKernels
 from ..passes.lower.emit_loops import EmitLoops
 from ..passes.lower.legalize_math import LegalizeMath
@@ -20,8 +27,6 @@ from ..passes.memref.eliminate_copies import EliminateCopies
 from ..passes.memref.in_place import InPlace
 from ..passes.memref.legalize_layouts import LegalizeLayouts
 from ..passes.memref.lift_results import LiftResults
-from ..passes.memref.normalize_frees import NormalizeFrees
-from ..passes.memref.place_frees import PlaceFrees
 from ..passes.memref.rematerialize import Rematerialize
 from ..passes.memref.remove_dead_writes import RemoveDeadWrites
 from ..passes.memref.remove_unreachable import RemoveUnreachable
@@ -48,7 +53,9 @@ from ..passes.tensor.simplify import Simplify
 from ..planning.machine import VectorBits
 from .budget import LEAST, FitMemory, split_peak
 from .manager import Pipeline, Steps
+from .raising import Raise, RestoreLoops
 
+ON_LOOPS = SpillAllocas(arrays=True), SizeReallocs(), RecomputeElements(), ShrinkBuffers()
 ON_TENSORS = (
     RemoveUnreachable(),
     InlineCalls(),
@@ -85,6 +92,8 @@ class Plan(Pipeline, Placing, ForMachine):
     memory_limit: Bytes | None = option(None, "spend as little computation as possible to fit the arena in this size")
     split: bool = option(True, "split and recompute at the peak")
     roll: bool = option(True, "compile a repeated layer once, in a loop; never for a microcontroller")
+    raise_loops: bool = option(True, "turn loops and linalg ops on memrefs into ops on tensors, and shrink buffers")
+    keep_linalg: bool = option(False, "leave raised loops as linalg ops, also if the program had none")
     verify: bool = option(True, "check the plan")
     donate: str | None = option(None, "overwrite the marked arguments, or those at these positions, as in `2,3`")
     share_arena: bool = option(False, "the limit is for each public function, since they take turns in one arena")
@@ -101,10 +110,6 @@ class Plan(Pipeline, Placing, ForMachine):
 
     def _around(self, target: Bytes | None) -> Steps:
         """`target` is for `split-peak`."""
-        heap, machine = self.heap and self.memory_limit is None, (self.vector_bits, self.core)
-        shared = {own.name: getattr(self, own.name) for own in fields(Placing)}
-        plan = PlanMemory(**shared, borrow_results=True, heap=heap)
-        rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
         steps: list[Steps] = [LowerTosa()]
         if self.donate not in (None, "false"):
             steps.append(DonateArguments("" if self.donate == "true" else self.donate or ""))
@@ -112,7 +117,19 @@ class Plan(Pipeline, Placing, ForMachine):
             steps.append(IoInArena())
         if self.page_weights:
             steps.append(PageWeights())
-        steps += [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine)]
+        heap = self.heap and self.memory_limit is None
+        if self.raise_loops:
+            aim, unlimited = target if self.memory_limit is None else LEAST, replace(self, memory_limit=None)
+            quick = replace(unlimited, split=False)._to_the_plan(None, heap)
+            steps += [ON_LOOPS, Raise(unlimited._to_the_plan(aim, heap), quick, versions=heap)]
+        steps += [self._to_the_plan(target, heap), VerifyPlan() if self.verify else ()]
+        return [steps, RestoreLoops(self.keep_linalg) if self.raise_loops else ()]
+
+    def _to_the_plan(self, target: Bytes | None, heap: bool) -> Steps:
+        machine, shared = (self.vector_bits, self.core), {own.name: getattr(self, own.name) for own in fields(Placing)}
+        plan = PlanMemory(**shared, borrow_results=True, heap=heap)
+        rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
+        steps: list[Steps] = [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine)]
         if self.roll and self.core == "application":
             steps.append(RollLayers())
         steps.append(ReadWeights(*machine, memrefs=False))
@@ -120,7 +137,7 @@ class Plan(Pipeline, Placing, ForMachine):
             steps.append(FitMemory(*machine, self.memory_limit, [rewrites, plan], self.split, self.share_arena))
         elif self.split:
             steps.append(split_peak(self, target))
-        return [steps, rewrites, ExplainDonations(), plan, VerifyPlan() if self.verify else ()]
+        return [steps, rewrites, ExplainDonations(), plan]
 
 
 @register_pass("bufplan-optimize")
@@ -141,10 +158,22 @@ class Reuse(Pipeline, ForMachine):
 
     split: bool = option(True, "split and recompute at the peak")
 
+    memory_limit: Bytes | None = option(None, "spend as little computation as possible to keep the peak within this")
+    alignment: int = option(0, "the least alignment of the temporaries, in bytes; by default 64 for those of tensors")
+    raise_loops: bool = option(True, "turn loops and linalg ops on memrefs into ops on tensors, and shrink buffers")
+    keep_linalg: bool = option(False, "leave raised loops as linalg ops, also if the program had none")
+
     def expand(self) -> Steps:
-        split, merge = split_peak(self) if self.split else (), BufferReuse(keep_peak=True)
-        reads = ReadWeights(self.vector_bits, self.core, memrefs=False)
-        return [LowerTosa(), ON_TENSORS, reads, split, on_memrefs(keep_peak=True), merge, PlaceFrees(), LowerPlan()]
+        machine, is_limited = (self.vector_bits, self.core), self.memory_limit is not None
+        ahead = ON_TENSORS, ReadWeights(*machine, memrefs=False)
+        rewrites = on_memrefs(aligned=not 0 < self.alignment < 64, keep_peak=True)
+        behind = [rewrites, HoistAllocs(self.alignment), BufferReuse(keep_peak=True), PlaceFrees()]
+        split: Steps = split_peak(self, LEAST if is_limited else None) if self.split else ()
+        raising = [ON_LOOPS, Raise([ahead, split, behind], [ahead, behind], versions=not is_limited)]
+        if self.memory_limit is not None:
+            split = FitMemory(*machine, self.memory_limit, behind, self.split, on_heap=True)
+        steps = [LowerTosa(), raising if self.raise_loops else (), ahead, split, behind]
+        return [steps, RestoreLoops(self.keep_linalg), LowerPlan()]
 
 
 @register_pass("bufplan-to-llvm")

@@ -25,8 +25,8 @@ from ..dialect.bindings import (
 from ..dialect.handles import Operation, Type
 from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, WAS_TENSOR, ZERO_POINT, arena_argument, donations
 from ..dialect.types import is_memref, is_tensor, layout_of
+from ..passes.heap.spill_allocas import SpillAllocas
 from ..passes.memref.legalize_layouts import LegalizeLayouts
-from ..passes.memref.spill_allocas import SpillAllocas
 from ..passes.tensor.check_shapes import CheckShapes, PointerWidth
 from ..pipelines.arguments import Arguments
 from ..pipelines.manager import Steps, run_pipeline

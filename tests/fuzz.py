@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import chain_checks
 import layered
+import nests
 import numpy as np
 import orders
 import paging
@@ -172,6 +173,7 @@ CHECKS = {
     "order": check_order_seed,
     "io": chain_checks.check_chain,
     "layers": layered.check_layers,
+    "nests": nests.check_nests,
 }
 
 
@@ -205,6 +207,7 @@ def main():
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
     parser.add_argument("--layers", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--nests", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--weights", type=int, default=500, metavar="COUNT")
     parser.add_argument("--paging", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--threads", type=int, default=500, metavar="COUNT")

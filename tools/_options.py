@@ -105,4 +105,5 @@ def planning_options(options: argparse.Namespace) -> Plan:
         effort=options.effort,
         io_in_arena=options.io_in_arena,
         page_weights=options.page_weights,
+        keep_linalg=True,
     )

@@ -40,7 +40,7 @@ def _heap_uses(problem: Demands, lenders: Collection[ValueId | None]) -> Iterato
     results = points_to_of(function).returned if program.is_entry(function) else ()
     yield from (_use_by(problem, function.allocs[b]) for b in problem.skipped if b not in lenders and b not in results)
     for call in function.snapshot.named("func.call"):
-        if program.may_allocate(call.callee):
+        if program.may_allocate(call.callee) and not program.is_fallback(call.callee):
             yield _HeapBlock(call, slice(call.point, call.point + 1), None)
 
 

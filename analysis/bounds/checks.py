@@ -4,7 +4,6 @@ A check leaves each loop that runs its op in every trip, if it does not depend o
 the counter. It is then exact: it fails only if the op would have gone wrong.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -15,7 +14,7 @@ from ...dialect.constants import integers_of
 from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function
 from ..flow.snapshot import Snapshot
-from ..sizes.counters import Counter, counters_of, trips_of
+from ..sizes.counters import Counter, condition_of, counters_of, trips_of
 from ..sizes.expressions import Expr, in_order
 from ..sizes.intervals import Interval, bits_of
 from ..sizes.reader import SizeExpressions
@@ -133,7 +132,7 @@ class Checks:
         elif op.name == "scf.if":
             prover.assume(sizes.number(op.operands[0]), is_first)
         elif op.name == "affine.if":
-            prover.assume(self._affine_condition(op), is_first)
+            prover.assume(condition_of(op, sizes), is_first)
         elif op.traits.structured:
             for loop, size in trips_of(op, sizes):
                 prover.assume(sizes.compare("slt", sizes.counter(op, loop), size))
@@ -156,14 +155,6 @@ class Checks:
             is_static = None not in (lower.constant, upper.constant) and (step.constant or 0) > 1
             if is_static and (values := range(lower.detail, upper.detail, step.detail)):
                 self._prover.assume_within(index, Interval(values[0], values[-1]))
-
-    def _affine_condition(self, op: Op) -> Expr:
-        """The bindings cannot open the attribute of a set, so its text is read as that of a map."""
-        text = str(op.handle.attributes["condition"])
-        as_map = re.sub(r" [>=]= 0", "", text).replace("affine_set", "affine_map").replace(" : ", " -> ")
-        sides = self.sizes.mapped(ir_of(op.handle).Attribute.parse(as_map), op.operands)
-        predicates = ("sge" if sign == ">" else "eq" for sign in re.findall(r" ([>=])= 0", text))
-        return self.sizes.all_of(self.sizes.compare(predicate, side, 0) for predicate, side in zip(predicates, sides))
 
     def _assume_element(self, element: ValueId, tensor: ValueId) -> None:
         is_integer = isinstance(self.snapshot.types[element], ir_of(self.snapshot.handle).IntegerType)

@@ -276,7 +276,9 @@ def _decided_way(call: _Activation, op: Op, ways: list[_Way]) -> int | None:
     if len(ways) == 1:
         return 0
     if op.name in _TWO_WAYS:
-        truth = call.frame.number(op.operands[0])
+        others = (own.callee for region in op.regions[1:] for b in region for own in b.ops if own.name == "func.call")
+        is_usual = any(map(call.frame.function.program.is_fallback, others))
+        truth = 1 if is_usual else call.frame.number(op.operands[0])
         return None if truth is None else int(not truth)
     if counter := _counter(call, op):
         index, stop = counter[1], call.frame.number(counter[0].operands[1])

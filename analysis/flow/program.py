@@ -28,7 +28,7 @@ from ...dialect.bindings import (
     symbol_name,
 )
 from ...dialect.handles import Operation
-from ...dialect.plan import ARENA
+from ...dialect.plan import ARENA, is_fallback
 from ...dialect.structured import Structured
 from ...dialect.types import is_tensor
 from .call_graph import call_depths, reach
@@ -177,7 +177,7 @@ class Program:
 
     def is_internal(self, function: Function) -> bool:
         """Whether only plain calls in this program reach the function, so that its signature is ours to change."""
-        private = is_private(function.handle) and self.root.name != "func.func"
+        private = is_private(function.handle) and self.root.name != "func.func" and not self.is_fallback(function.name)
         called = bool(self._callers[function.name]) and self.can_follow(function.name)
         return private and called and function.name not in self._referenced
 
@@ -192,6 +192,10 @@ class Program:
             if any(map(is_tensor, types)):
                 return True
         return False
+
+    def is_fallback(self, name: str) -> bool:
+        """What such a function takes does not count: it runs only if arguments overlap, or are too small for a loop."""
+        return name in self._functions and is_fallback(self._functions[name].handle)
 
     def is_recursive(self, function: Function) -> bool:
         return self._depths[function.name] is None

@@ -15,6 +15,7 @@ from ...base.polynomial import Size, is_natural
 from ...base.units import Bytes
 from ...dialect.types import element_alignment, element_bytes, is_identity
 from ..aliases.alignment import suffices
+from ..aliases.apart import unaliased_arguments
 from ..aliases.plannable import is_handed_over, is_movable
 from ..aliases.points_to import points_to_of
 from ..flow.ops import Block, Op, Point, Position, ValueId
@@ -167,11 +168,20 @@ def forwarded_in(function: Function, block: Block) -> list[ValueId]:
 
 
 def is_from_outside(function: Function, root: ValueId, block: Block) -> bool:
-    """Whether it is an alloc just outside a loop, and the loop's body reaches it in no other way."""
-    alloc, loop = function.allocs.get(root), block.parent
-    if not alloc or not loop or loop.name != "scf.for" or block.concurrent or alloc.block is not loop.block:
+    """Whether it is an argument, or an alloc just outside a loop, and the block reaches it in no other way."""
+    alloc, loop, points_to = function.allocs.get(root), block.parent, points_to_of(function)
+    if not loop and len(block.region) == 1 and root in block.arguments and root not in points_to.donated:
+        is_held = points_to.carriers.get(root) or root in points_to.frees or root in points_to.observed
+        return not is_held and root in unaliased_arguments(function)
+    if (
+        not alloc
+        or not loop
+        or loop.name not in ("scf.for", "affine.for")
+        or block.concurrent
+        or alloc.block is not loop.block
+    ):
         return False
-    return _is_followed(function, root) and not points_to_of(function).carriers[root]
+    return _is_followed(function, root) and not points_to.carriers[root]
 
 
 def _is_only_holder(function: Function, result: ValueId, maker: Op) -> bool:
@@ -239,7 +249,7 @@ def read_storage(function: Function, root: ValueId, block: Block) -> Storage | N
             view.rigid = nearest[root].rigid = True
         else:
             return None
-    if is_outer:  # The next trip may read it, or what follows the loop.
+    if is_outer:  # The next trip may read it, or what follows the block.
         storage.add(Access(Time(block.ops[-1].position), block.ops[-1], -1, storage.views[0], False, False))
     return storage if storage.accesses and (not alloc or _follow_carriers(function, storage, block)) else None
 

@@ -78,6 +78,10 @@ class Algebra:
         """A symbol for an index that the snapshot does not have."""
         return self._atom(self.expressions.make("given", detail=cast(Hashable, value)), False, usual, fits=False)
 
+    def natural(self, expr: Expr, usual: int) -> Size:
+        """The larger of an index and zero."""
+        return self._atom(self.expressions.make("maxsi", expr, 0), True, usual, fits=False)
+
     def least_of(self, a: Size, b: Size) -> Size:
         return self.size(self._rebuilt("minsi", a, b))
 

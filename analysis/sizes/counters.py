@@ -1,5 +1,6 @@
 """The counters of any loop, as expressions."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import islice
@@ -98,3 +99,12 @@ def counters_of(op: Op, sizes: SizeExpressions) -> list[Counter] | None:
         return None
     indices = map(sizes.number, op.regions[0][0].arguments)
     return [Counter(index, *sizes.exprs(*own)) for index, *own in zip(indices, *bounds)]
+
+
+def condition_of(op: Op, sizes: SizeExpressions) -> Expr:
+    """Of an `affine.if`. The bindings cannot open the attribute of a set, so its text is read as that of a map."""
+    text = str(op.handle.attributes["condition"])
+    as_map = re.sub(r" [>=]= 0", "", text).replace("affine_set", "affine_map").replace(" : ", " -> ")
+    sides = sizes.mapped(ir_of(op.handle).Attribute.parse(as_map), op.operands)
+    predicates = ("sge" if sign == ">" else "eq" for sign in re.findall(r" ([>=])= 0", text))
+    return sizes.all_of(sizes.compare(predicate, side, 0) for predicate, side in zip(predicates, sides))

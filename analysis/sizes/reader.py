@@ -261,9 +261,7 @@ class SizeExpressions:
             in_range = dimension is not None and 0 <= dimension < len(snapshot.shape(source) or ())
             return self.extent(source, dimension or 0) if in_range else None
         if op.name in _EXTREMES:
-            return reduce(
-                partial(self.make, _EXTREMES[op.name]), self.mapped(op.handle.attributes["map"], op.operands, depth)
-            )
+            return self.formula(op, depth)
         dialect, _, name = op.name.partition(".")
         name = f"{name}i" if dialect == "index" else name
         if dialect not in ("arith", "index") or (name not in ARITH and op.name != "arith.cmpi"):
@@ -273,6 +271,11 @@ class SizeExpressions:
             return self.as_index(operands[0])
         predicate = attribute(op.handle, "predicate")
         return self.make(name, *operands, type_=type_, detail=None if predicate is None else predicate.value)
+
+    def formula(self, op: Op, depth: int = 0) -> Expr:
+        """Of an `affine.apply`, `min` or `max`."""
+        results = self.mapped(op.handle.attributes["map"], op.operands, depth)
+        return reduce(partial(self.make, _EXTREMES[op.name]), results)
 
     def mapped(self, map_: Attribute, operands: Sequence[ValueId], depth: int = 0) -> list[Expr]:
         """The results of an affine map."""

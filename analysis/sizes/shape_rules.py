@@ -52,9 +52,13 @@ class ShapeRules:
             if before is not None and after is not None:
                 yield self._equal(self._sizes.product(before), self._sizes.product(after))
         elif op.name == "tensor.empty":
-            for size in self._sizes.extents(op.results[0]):
-                if size.known_at_entry and not size.is_dimension:
-                    yield self._sizes.compare("sge", size, 0), "gets a negative size"
+            yield from self.of_sizes(op)
+
+    def of_sizes(self, op: Op) -> Iterator[ShapeRule]:
+        """Of an op that makes a tensor or a buffer."""
+        for size in self._sizes.dynamic_extents(op.results[0]):
+            if size.known_at_entry and not size.is_dimension:
+                yield ShapeRule(self._sizes.compare("sge", size, 0), "gets a negative size")
 
     def _ranked(self, value: ValueId) -> list[Expr] | None:
         return None if self._snapshot.shape(value) is None else self._sizes.extents(value)

@@ -13,10 +13,11 @@ from ...dialect.structured import Structured
 from ...dialect.types import element_bytes
 from ...planning.graph.nodes import LONGER, Graph, Node, Operand, Task, Tensor
 from ..aliases.dependences import effects_of
+from ..aliases.points_to import points_to_of
 from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function
 from ..sizes.symbolic import sizes_of
-from .updates import donated_chains, in_contested_buffers, updates_in
+from .updates import donated_chains, has_writable_buffers, in_contested_buffers, updates_in
 
 _LONG_TO_SHORT = 32  # A short call is this many times shorter than a typical one.
 _SHRINKS = 8  # About how much less of its largest tensor a schedule keeps at once.
@@ -53,7 +54,7 @@ class TensorGraph:
         """The empty tensors, and the fills that are part of the one node whose output they start."""
         self._fills: dict[ValueId, Op] = {}
         self._pages_weights = pages_weights(function.program.root)
-        self._has_buffers = bool(self._snapshot.named("bufferization.to_tensor"))
+        self._has_buffers = has_writable_buffers(function)
         self.bodies = {op: op.regions[0][0] for op in block.ops if runs_layers(op)}
         """Those of the loops over layers."""
         blocks, chains = [block, *self.bodies.values()], donated_chains(function)
@@ -71,7 +72,24 @@ class TensorGraph:
                     self._take_from_outside(value)
         nodes = [node for op in block.ops for node in self._nodes(op)]
         self._weigh_for_other_lengths({node.output for node in nodes if node.tasks})
-        self.graph = Graph([Node(None, arguments), *nodes, Node(None, ())] if block.parent or in_arena else nodes)
+        if block.parent or in_arena:
+            nodes = [Node(None, arguments), *nodes, Node(None, ())]
+        if written := self._written_out():
+            nodes[-1] = replace(nodes[-1], wholes=(*nodes[-1].wholes, *written))
+        self.graph = Graph(nodes)
+
+    def _written_out(self) -> list[Tensor]:
+        """What is copied to a memref that outlives the block is a result too: coalescing will put it there."""
+        points_to, found = points_to_of(self._function), []
+        for op in (op for op in self.block.ops if op.name == "bufferization.materialize_in_destination"):
+            source, target = op.operands
+            if target in points_to.root and source in self.views:
+                buffer, (tensor, layout) = points_to.root[target], self.views[source]
+                is_outer = buffer in self.block.arguments or self._snapshot.block_of(buffer) is not self.block
+                if layout.count == tensor.count and (is_outer or buffer in points_to.returned):
+                    tensor.is_lent = not is_outer
+                    found.append(tensor)
+        return found
 
     def _nodes(self, op: Op) -> list[Node]:
         """A loop over layers is its body, between two barriers. What it takes from outside lives until the second."""

@@ -154,3 +154,8 @@ def in_contested_buffers(function: Function, block: Block) -> set[ValueId]:
             if snapshot.is_tensor[result] and any(map(is_contested, sources)):
                 found.add(result)
     return found
+
+
+def has_writable_buffers(function: Function) -> bool:
+    """Whether some tensor stands for a buffer in which the user may expect a result."""
+    return any("writable" in op.handle.attributes for op in function.snapshot.named("bufferization.to_tensor"))

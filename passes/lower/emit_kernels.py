@@ -144,7 +144,10 @@ class EmitKernels(Pass, ForMachine):
 
     @cached_property
     def _schedule(self) -> Callable[[Kernel], Schedule]:
-        return cache(partial(choose_schedule, machine=self.machine, reassociate=not self.strict_fp))
+        return cache(lambda kernel: choose_schedule(kernel, self.machine, not self._is_strict(kernel)))
+
+    def _is_strict(self, kernel: Kernel) -> bool:
+        return self.strict_fp or kernel.is_in_order
 
     @cached_property
     def _divided(self) -> Callable[[Kernel], Schedule]:
@@ -162,16 +165,16 @@ class EmitKernels(Pass, ForMachine):
         if kernel.suspects:
             apart = operands_are_apart(inside, kernel, arguments)
             overlap = inside.binary("xori", apart, inside.constant(1, apart.type))
-            fast = KernelEmitter(kernel.coalesced(), schedule, self.strict_fp, self.machine)
+            fast = KernelEmitter(kernel.coalesced(), schedule, self._is_strict(kernel), self.machine)
             passed = _coalesce(inside, kernel, arguments)
             inside.when(apart, lambda b: fast.emit(b, passed))
             inside.when(overlap, lambda b: self._emit_in_order(b, kernel, arguments))
         else:
-            KernelEmitter(kernel, schedule, self.strict_fp, self.machine).emit(inside, arguments)
+            KernelEmitter(kernel, schedule, self._is_strict(kernel), self.machine).emit(inside, arguments)
         inside.op("func.return")
 
     def _emit_in_order(self, b: Builder, kernel: Kernel, arguments: list[Value]) -> None:
         """Each iteration loads, computes and stores before the next. Only a narrowed sum stays in a register."""
         loops = tuple(loop._replace(parallel=loop.parallel or kernel.stores_sums) for loop in kernel.loops)
         schedule = Schedule(None, 1, order=tuple(d for d, loop in enumerate(loops) if loop.parallel))
-        KernelEmitter(replace(kernel, loops=loops), schedule, self.strict_fp, self.machine).emit(b, arguments)
+        KernelEmitter(replace(kernel, loops=loops), schedule, self._is_strict(kernel), self.machine).emit(b, arguments)

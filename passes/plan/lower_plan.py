@@ -26,6 +26,7 @@ from ...dialect.plan import (
     ARENA,
     ARENA_ARGUMENT,
     ARENA_BYTES,
+    FALLBACK,
     KEEP,
     MOVE,
     ORDERING,
@@ -187,8 +188,8 @@ class LowerPlan(Pass):
         mode = self.arena if arenas and self.arena != "heap" and function.program.is_entry(function) else "heap"
         temporary = [arena for arena in arenas if mode == "arg" and not arena.is_result]
         passed = {a.op: _size_query(function, a) if a.size is None else a.size for a in temporary}
-        if attribute(handle, ORDERING) is not None:
-            del handle.attributes[ORDERING]
+        for name in (name for name in (ORDERING, FALLBACK) if name in handle.attributes):
+            del handle.attributes[name]
         for alloc in function.allocs.values():
             if attribute(alloc.handle, SKIPPED) is not None:
                 del alloc.handle.attributes[SKIPPED]

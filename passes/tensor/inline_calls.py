@@ -29,15 +29,22 @@ def _makes_result_late(function: Function) -> bool:
     return any(result in points_to_of(function).returned for op in makers[1:] for result in op.results)
 
 
-def _is_inlined(function: Function) -> bool:
+def _is_called_at_the_top(function: Function) -> bool:
+    """There any value is a symbol, and an alloca runs once."""
+    callers = function.program.callers(function, direct=True)
+    return all(call.block == body_of(own.handle) for own in callers for call in own.calls[function.name])
+
+
+def _is_inlined(function: Function, with_loops: bool) -> bool:
     """Whether it is one block that nothing asks to keep apart, and that does not call itself."""
     handle, (inputs, results) = function.handle, signature_of(function.handle)
     declares = "bufplan." in str(attribute(handle, "arg_attrs")) or attribute(handle, "no_inline") is not None
     gains = any(map(is_tensor, (*inputs, *results))) or (any(map(is_memref, results)) and _makes_result_late(function))
-    if not gains or declares or function.program.is_recursive(function):
+    is_a_stage = with_loops and any(map(is_memref, inputs)) and _is_called_at_the_top(function)
+    if not (gains or is_a_stage) or declares or function.program.is_recursive(function):
         return False
     is_one_block = len(handle.regions[0].blocks) == 1 and len(collect(handle, "func.return")) == 1
-    return is_one_block and not collect(handle, lambda name: name.startswith(_STAYS_WHERE_IT_IS))
+    return is_one_block and (is_a_stage or not collect(handle, lambda name: name.startswith(_STAYS_WHERE_IT_IS)))
 
 
 def _inline(call: Operation, callee: Operation) -> None:
@@ -57,10 +64,13 @@ class InlineCalls(Pass):
     """
 
     most_ops: int = option(50_000, "by how many ops the program may grow")
+    loops: bool = option(False, "also those on memrefs that are called outside any loop, for `raise-loops`")
 
     def run(self, program: Program) -> None:
         room, unused = self.most_ops, []
-        for function in [f for f in program.functions if program.callers(f, direct=True) and _is_inlined(f)]:
+        for function in [
+            f for f in program.functions if program.callers(f, direct=True) and _is_inlined(f, self.loops)
+        ]:
             calls = [call for caller in program.callers(function, direct=True) for call in caller.calls[function.name]]
             open_calls = [call for call in calls if self._may_grow(call)]
             is_gone = (

@@ -66,7 +66,7 @@ class Memory:
     def __init__(self, graph: Graph, lends: bool) -> None:
         """The results are not in the arena. Unless it `lends` them, nothing else lies in their buffers."""
         results = sorted(filter(BYTES, graph.nodes[-1].inputs), key=BYTES)
-        lent = results[-_MOST_LOANS:] if lends else []
+        lent = [result for result in results if lends and result.is_lent][-_MOST_LOANS:]
         self._results = frozenset(results)
         self._given = graph.nodes[0].outputs if graph.nodes[0].source is None else ()
         """The arguments, which are in their places already."""

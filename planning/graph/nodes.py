@@ -35,6 +35,8 @@ class Tensor:
     """Whether a later op may take its buffer over, so that no result of a band can lie there."""
     is_paged: bool = False
     """Whether it is a weight that lies outside memory, so that to copy it is to read it."""
+    is_lent: bool = True
+    """Whether, if it is a result, its buffer serves as scratch."""
     weight: int = 1
     """How many times `bytes` counts each real byte, if it is there in the shortest call."""
     degree: int = 0

@@ -89,7 +89,7 @@ def _prepare(root: Operation, entry: str) -> NativeEntry:
 
 def plan_entries(root: Operation, pipeline: Steps, given: Defaults, threads: int, page_weights: bool) -> None:
     """After `prepare_entries`: all but `lower-plan`, unless the pipeline holds that."""
-    defaults = Defaults(arena="arg", share_arena=True, workers=threads)
+    defaults = Defaults(arena="arg", share_arena=True, keep_linalg=True, workers=threads)
     defaults.update(given)
     done = {name for name, _ in run_pipeline(root, [PageWeights() if page_weights else (), pipeline], defaults)}
     if page_weights and "read-weights" not in done:

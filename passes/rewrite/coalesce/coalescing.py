@@ -78,7 +78,7 @@ def coalesce(function: Function, copies: bool, transposing: bool) -> int:
     count = _coalesce(function, copies, transposing, _plain_roots)
     if any(points_to_of(function).carriers[buffer] for buffer in function.allocs):
         count += _coalesce(function, copies, transposing, _allocs_by_block)
-    return count + _coalesce(function, copies, transposing, _roots_in_loops)
+    return count + _coalesce(function, copies, transposing, _outer_roots)
 
 
 def _allocs_by_block(function: Function) -> _Roots:
@@ -97,16 +97,17 @@ def _plain_roots(function: Function) -> _Roots:
     return roots
 
 
-def _roots_in_loops(function: Function) -> _Roots:
-    """A buffer that each trip of a loop writes whole is a state of that loop, though it is not carried.
+def _outer_roots(function: Function) -> _Roots:
+    """A buffer that each trip of a loop writes whole is a state of that loop; so is an unaliased argument of a call.
 
-    It is storage only in that loop's body, since any other block would be blind to its guests there.
+    It is storage only in that block, since any other block would be blind to its guests there.
     """
     points_to, size = points_to_of(function), sizes_of(function).typical_bytes
     bodies: dict[ValueId, Block] = {}
-    for op in (op for op, structured in function.structured.items() if structured.is_elementwise and op.block.parent):
+    for op in (op for op, structured in function.structured.items() if structured.is_elementwise):
         root = points_to.root.get(op.operands[-1])
-        if root is not None and is_from_outside(function, root, op.block) and size(op.operands[-1]) == size(root):
+        is_worth_it = root is not None and (not op.block.parent or size(op.operands[-1]) == size(root))
+        if root is not None and is_worth_it and is_from_outside(function, root, op.block):
             bodies.setdefault(root, op.block)
     allocs, roots = _allocs_by_block(function), dict[Block, list[ValueId]]()
     for root, body in bodies.items():

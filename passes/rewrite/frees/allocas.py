@@ -18,6 +18,7 @@ from .heap import mark, place_frees
 
 MOST_STACK = 64 << 10
 """Bytes of allocas in one function. Threads have stacks from 128 KiB up."""
+_LEAST_ARRAY = 1 << 10  # Bytes. LLVM may keep a smaller one in registers.
 _SPILLED = "bufplan.spilled"
 _SCOPES = "memref.alloca_scope scf.for scf.parallel scf.forall affine.for affine.parallel".split()
 """An alloca ends with the innermost of these ops' trips, or else with its function."""
@@ -57,6 +58,16 @@ def _unfit(function: Function) -> list[Op]:
     return unfit
 
 
+def _arrays(function: Function) -> list[Op]:
+    """The large ones that the planner could take. On the stack, each has its bytes for the whole call."""
+    program, snapshot = function.program, function.snapshot
+    if not program.is_entry(function) and not program.is_internal(function):
+        return []
+    allocas = (op for op in snapshot.named("memref.alloca") if _is_ours(op) and not op.block.concurrent)
+    large = (op for op in allocas if (static_bytes(snapshot.types[op.results[0]]) or 0) >= _LEAST_ARRAY)
+    return [op for op in large if points_to_of(function).is_local(op.results[0])]
+
+
 def _scope_ends(function: Function, alloca: Op) -> list[Op]:
     """Nothing, unless it runs just once before each of them."""
     block, parent = alloca.block, alloca.block.parent
@@ -66,11 +77,11 @@ def _scope_ends(function: Function, alloca: Op) -> list[Op]:
     return [block.ops[-1]] if is_scope else []
 
 
-def spill_allocas(function: Function) -> int:
+def spill_allocas(function: Function, arrays: bool = False) -> int:
     """Turns the allocas that are large, or whose size or number only the run tells, into allocs."""
     if not function.holds("memref.alloca"):
         return 0
-    spilled = {op: _scope_ends(function, op) for op in _unfit(function)}
+    spilled = {op: _scope_ends(function, op) for op in (*_unfit(function), *(_arrays(function) if arrays else ()))}
     for op, ends in spilled.items():
         handle = op.handle
         alloc = Builder.before(handle).op("memref.alloc", handle.operands, [handle.result.type], attributes_of(handle))

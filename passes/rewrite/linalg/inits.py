@@ -9,6 +9,7 @@ becomes
 
 from ....analysis.flow.program import Function
 from ....analysis.sizes.reader import SizeExpressions
+from ....analysis.tensors.updates import has_writable_buffers
 from ....dialect.builder import Builder
 from ..shapes.size_emitter import SizeEmitter
 
@@ -16,8 +17,7 @@ from ..shapes.size_emitter import SizeEmitter
 def detach_inits(function: Function) -> None:
     """Gives an op that overwrites its whole init, unread, an empty one: it depends on the old one's shape alone."""
     snapshot, sizes = function.snapshot, SizeExpressions(function, through_arithmetic=False)
-    # There an init may be the buffer in which the user expects the result.
-    has_buffers = bool(snapshot.named("bufferization.to_tensor"))
+    has_buffers = has_writable_buffers(function)
     for op, structured in function.structured.items():
         if op.results:
             for position in range(structured.inputs, len(structured.maps)):

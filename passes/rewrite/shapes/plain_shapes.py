@@ -57,6 +57,15 @@ def _groups(old: tuple[Size, ...], new: tuple[Size, ...]) -> tuple[list[int], li
     return [stop[0] - start[0] for start, stop in groups], [stop[1] - start[1] for start, stop in groups]
 
 
+def reshaped_tensor(emit: PolynomialEmitter, tensor: Value, old: tuple[Size, ...], new: tuple[Size, ...]) -> Value:
+    """The two shapes have as many elements."""
+    b, (joined, counts) = emit.builder, _groups(old, new) if old and new else ([], [])
+    _, dynamic = b.static_and_dynamic([*map(emit, new)])
+    expanded = emit.tensor_type(new, tensor.type.element_type)
+    collapsed = b.cast_tensor(b.collapse_shape(tensor, joined), b.collapsed_type(expanded, counts))
+    return b.expand_shape(collapsed, counts, expanded, dynamic)
+
+
 def _regrouped(function: Function, op: Op) -> Value | None:
     sizes, (source, _), result = sizes_of(function), op.operands, op.results[0]
     old, new = sizes.shape(source), sizes.shape(result)
@@ -65,12 +74,8 @@ def _regrouped(function: Function, op: Op) -> Value | None:
         return None
     if any(not isinstance(size, int) and not sizes.algebra.known_at_entry(size) for size in new):
         return None
-    b, (joined, counts) = Builder.before(op.handle), _groups(old, new)
-    shape, dynamic = b.static_and_dynamic([*map(PolynomialEmitter(function, b), new)])
-    expanded = b.ir.RankedTensorType.get(shape, op.handle.result.type.element_type)
-    collapsed = b.collapse_shape(op.handle.operands[0], joined)
-    collapsed = b.cast_tensor(collapsed, b.collapsed_type(expanded, counts))
-    return b.cast_tensor(b.expand_shape(collapsed, counts, expanded, dynamic), op.handle.result.type)
+    emit = PolynomialEmitter(function, Builder.before(op.handle))
+    return emit.builder.cast_tensor(reshaped_tensor(emit, op.handle.operands[0], old, new), op.handle.result.type)
 
 
 def regroup_reshapes(function: Function) -> None:

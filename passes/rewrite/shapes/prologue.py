@@ -20,7 +20,7 @@ from ....dialect.builder import Builder
 from .size_emitter import SizeEmitter
 
 
-def assert_on_entry(function: Function) -> None:
+def assert_on_entry(function: Function, of_allocs: bool = False) -> None:
     """They keep their order, and pass no other side effect. Sizes that an op needs to agree are asserted to."""
     snapshot, algebra = function.snapshot, SymbolicSizes(function, trusts_prologue=False).algebra
     emit = SizeEmitter.inside(snapshot, Builder.at_start(function.handle))
@@ -45,7 +45,7 @@ def assert_on_entry(function: Function) -> None:
                 moved.append(op)
                 check(op, condition, op.handle.attributes["msg"])
                 algebra.learn(condition)
-        for rule in rules.of(op):
+        for rule in rules.of_sizes(op) if of_allocs and op.name == "memref.alloc" else rules.of(op):
             condition = algebra.plain(rule.condition)
             if condition.known_at_entry and (algebra.of(condition) == 0 or algebra.learn(condition)):
                 check(op, condition, f"'{op.name}' {rule.problem}")

@@ -10,6 +10,7 @@ becomes
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from ....analysis.flow.program import Function
 from ....analysis.flow.snapshot import Snapshot
@@ -17,7 +18,7 @@ from ....analysis.sizes.expressions import DIVISIONS, Expr, describe, in_order
 from ....analysis.sizes.symbolic import sizes_of
 from ....base.layout import Layout
 from ....base.polynomial import Size
-from ....dialect.builder import Builder, Index
+from ....dialect.builder import SLICE_LISTS, Builder, Index
 from ....dialect.handles import Type, Value
 
 
@@ -113,6 +114,43 @@ class PolynomialEmitter:
         return (
             memref if layout.static and type_ == memref.type else b.strided_view(memref, type_, offset, sizes, strides)
         )
+
+    def subview(self, memref: Value, *lists: Sequence[Size]) -> Value:
+        """Of offsets, sizes and steps. It drops no dimension."""
+        b, (strides, start) = self.builder, memref.type.get_strides_and_offset()
+        static, dynamic = zip(*(b.static_and_dynamic([*map(self, numbers)]) for numbers in lists))
+        unknown = b.ir.ShapedType.get_dynamic_size()
+
+        def product(x: int, y: int) -> int:
+            return 0 if 0 in (x, y) else unknown if unknown in (x, y) else x * y
+
+        parts = [start, *map(product, static[0], strides)]
+        layout = b.ir.StridedLayoutAttr.get(
+            unknown if unknown in parts else sum(parts), [*map(product, static[2], strides)]
+        )
+        type_ = b.ir.MemRefType.get(
+            static[1], memref.type.element_type, layout, memref.type.memory_space, loc=b.location
+        )
+        operands, lists_by_name = [memref, *chain(*dynamic)], dict(zip(SLICE_LISTS, static))
+        return b.op("memref.subview", operands, [type_], lists_by_name, [1, *map(len, dynamic)]).result
+
+    def slice(self, tensor: Value, *lists: Sequence[Size], into: Value | None = None) -> Value:
+        """Likewise of a tensor; or with `into`, that with the tensor in the place of its slice."""
+        b = self.builder
+        static, dynamic = zip(*(b.static_and_dynamic([*map(self, numbers)]) for numbers in lists))
+        type_, lists_by_name = (
+            b.ir.RankedTensorType.get(static[1], tensor.type.element_type),
+            dict(zip(SLICE_LISTS, static)),
+        )
+        name, tensors = ("extract", [tensor]) if into is None else ("insert", [b.cast_tensor(tensor, type_), into])
+        operands, segments = [*tensors, *chain(*dynamic)], [*[1] * len(tensors), *map(len, dynamic)]
+        return b.op(
+            f"tensor.{name}_slice", operands, [type_ if into is None else into.type], lists_by_name, segments
+        ).result
+
+    def tensor_type(self, shape: Sequence[Size], element: Type) -> Type:
+        unknown = self.builder.ir.ShapedType.get_dynamic_size()
+        return self.builder.ir.RankedTensorType.get([n if isinstance(n, int) else unknown for n in shape], element)
 
     def value(self, size: Size) -> Value:
         return self.builder.materialize(self(size))

@@ -1,0 +1,1 @@
+"""Passes on where buffers are made and freed."""

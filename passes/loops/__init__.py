@@ -1,0 +1,1 @@
+"""Passes for programs that come as loops on memrefs."""

@@ -1,0 +1,125 @@
+"""A buffer that grows gets at once the size that its accesses reach. What was handed on is then only its capacity.
+
+    %a = memref.alloc(%c16)
+    scf.for %i = 0 to %n iter_args(%now = %a) { %grown = memref.realloc %now(%more); %grown[%i] = ... }
+
+becomes
+
+    %a = memref.alloc(%n)
+    scf.for %i = 0 to %n iter_args(%capacity = %c16) { %a[%i] = ... }
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from ...analysis.flow.call_graph import reach
+from ...analysis.flow.ops import Op, ValueId
+from ...analysis.flow.program import Function
+from ...analysis.nests.subscripts import LOADS, LOOPS, STORES
+from ...analysis.nests.windows import reach_of
+from ...analysis.sizes.symbolic import sizes_of
+from ...base.polynomial import Size, at_most, is_natural, usual
+from ...dialect.bindings import int_attribute, listed
+from ...dialect.builder import Builder
+from ...dialect.plan import foreign_attributes
+from .._base import Pass, register_pass
+from ..rewrite.frees.heap import mark, place_frees
+from ..rewrite.shapes.size_emitter import PolynomialEmitter
+
+_REALLOC = "memref.realloc"
+_HANDS_ON = ("scf.for", "scf.yield", "scf.while", "scf.condition")
+_ACCESSES = ("memref.load", "memref.store")
+_GROWN = "bufplan.grown"
+
+
+class _Growing(NamedTuple):
+    alloc: Op
+    values: list[ValueId]
+    """The buffer at each of its sizes."""
+    users: list[Op]
+    size: Size
+
+
+def _family(function: Function, buffer: ValueId) -> list[ValueId]:
+    snapshot, joined = function.snapshot, defaultdict[ValueId, list[ValueId]](list)
+    flows = [flow for _, _, own in snapshot.edges for flow in own]
+    for source, target in (*flows, *((op.operands[0], op.results[0]) for op in snapshot.named(_REALLOC))):
+        joined[source].append(target)
+        joined[target].append(source)
+    return sorted({buffer, *reach(buffer, joined.__getitem__)})
+
+
+def _always_runs(op: Op) -> bool:
+    return op.block.parent is None or (op.block.parent.name in LOOPS and _always_runs(op.block.parent))
+
+
+def _size_for(function: Function, accesses: list[Op]) -> Size | None:
+    """Only if an access that surely runs reaches that far, so that the buffer did grow so large."""
+    block, algebra, stops = function.snapshot.blocks[0], sizes_of(function).algebra, {}
+    for access in accesses:
+        found = (top := access.ancestor_in(block)) and reach_of(function, access, 0, top)
+        if not found or not algebra.known_at_entry(found.last):
+            return None
+        stops[access] = found.last + 1
+    sure = (stop for access, stop in stops.items() if _always_runs(access))
+    size = next((stop for stop in sure if all(at_most(other, stop) for other in stops.values())), None)
+    return size if size is None or is_natural(size) else algebra.natural(algebra.expression(size), usual(size))
+
+
+def _growing(function: Function, alloc: Op) -> _Growing | None:
+    snapshot, values = function.snapshot, _family(function, alloc.results[0])
+    makers = [snapshot.maker(value) for value in values]
+    names = {maker.name if maker else "" for maker in makers if maker is not alloc}
+    if _REALLOC not in names or not names <= {_REALLOC, "scf.for", "scf.if", "scf.while"}:
+        return None
+    users = [*dict.fromkeys(user for value in values for user in snapshot.users[value])]
+    known = (*_HANDS_ON, *_ACCESSES, _REALLOC, "memref.subview", "memref.dim", "memref.dealloc")
+    is_stored = any(user.name in STORES and user.operands[0] in values for user in users)
+    if is_stored or foreign_attributes(alloc.handle) or not all(user.name in known for user in users):
+        return None
+    views = (user.results[0] for user in users if user.name == "memref.subview")
+    if not all(other in function.structured for view in views for other in snapshot.users[view]):
+        return None
+    size = _size_for(function, [user for user in users if user.name in (*LOADS, *STORES, "memref.subview")])
+    return None if size is None else _Growing(alloc, values, users, size)
+
+
+def _make_once(function: Function, growing: _Growing) -> None:
+    snapshot, alloc, b = function.snapshot, growing.alloc.handle, Builder.before(growing.alloc.handle)
+    old, unknown = alloc.result.type, b.ir.ShapedType.get_dynamic_size()
+    type_ = b.ir.MemRefType.get([unknown], old.element_type, memory_space=old.memory_space)
+    makers = [growing.alloc, *(user for user in growing.users if user.name == _REALLOC)]
+    alignment = max(int_attribute(op.handle, "alignment") for op in makers)
+    size = PolynomialEmitter(function, b).value(growing.size)
+    buffer = b.alloc(type_, [size], **({"alignment": alignment} if alignment else {}))
+    mark(buffer.owner, marker=_GROWN)
+    for user in growing.users:
+        if user.name in (*_ACCESSES, "memref.subview"):
+            user.handle.operands[user.traits.indexed or 0] = buffer
+    for op in makers:
+        (static,), operands = op.handle.result.type.shape, listed(op.handle.operands)
+        op.handle.result.replace_all_uses_with(
+            Builder.before(op.handle).constant(static) if static >= 0 else operands[-1]
+        )
+    for value in growing.values:
+        snapshot.values[value].set_type(b.index)
+    asking = [user for user in growing.users if user.name in ("memref.dim", "memref.dealloc")]
+    for op in (op for op in asking if op.results):
+        op.handle.result.replace_all_uses_with(op.handle.operands[0])
+    for op in (*asking, *makers):
+        op.handle.erase()
+
+
+@register_pass("size-reallocs")
+class SizeReallocs(Pass):
+    """Give a buffer that grows by `memref.realloc` its last size at once, if the arguments tell how far it is used."""
+
+    def run_on_function(self, function: Function) -> None:
+        while function.holds(_REALLOC) and len(function.snapshot.blocks) == 1:
+            allocs = (op for op in function.allocs.values() if op.block.parent is None)
+            if (growing := next(filter(None, (_growing(function, op) for op in allocs)), None)) is None:
+                return
+            _make_once(function, growing)
+            function.program.statistics["buffers sized"] += 1
+            function.changed()
+            place_frees(function, _GROWN)
