@@ -180,6 +180,28 @@ def _upstream_text(manager: PassManager, context: Context, path: tuple[str, ...]
     return "".join(f"{name}(" for name in path) + text + ")" * len(path)
 
 
+def spelled_out(pipeline: str) -> list[str]:
+    """Each pass, with the options that differ from their defaults."""
+
+    def spelled(listed: _Listed) -> str:
+        element, instance = listed.element, listed.instance
+        own = ((key, getattr(instance, field.name), field) for key, field in options_of(type(instance)).items())
+        plain = (
+            f"{key}={str(value).lower()}"
+            for key, value, field in own
+            if value != field.default and isinstance(value, int | str)
+        )
+        options = element.options if instance is None else " ".join(plain)
+        return (
+            "".join(f"{name}(" for name in listed.path)
+            + element.name
+            + f"{{{options}}}" * bool(options)
+            + ")" * len(listed.path)
+        )
+
+    return [*map(spelled, _listed(pipeline, (), {}))]
+
+
 def _watched(name: str, step: str | _OwnPass, watchers: Watchers) -> list[str | _OwnPass]:
     before, after = (
         [_OwnPass("watch", watchers[key], ())] if key in watchers else [] for key in (("before", name), ("after", name))

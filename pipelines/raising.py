@@ -13,6 +13,7 @@ from ..dialect.plan import FROM_LOOPS, IN_ORDER, SLOT
 from ..passes._base import Pass, option, register_pass
 from ..passes.loops.raise_buffers import RaiseBuffers
 from ..passes.loops.raise_loops import RaiseLoops
+from ..passes.loops.resolve_views import ResolveViews
 from ..passes.loops.version_functions import VersionFunctions
 from ..passes.lower.emit_loops import EmitLoops
 from ..passes.lower.legalize_views import LegalizeViews
@@ -44,12 +45,14 @@ class Raise(Pass):
         if not any(map(_may_be_raised, program.functions)):
             return
         had_linalg = any(name.startswith("linalg.") for name in names_under(program.root))
-        plain = RaiseLoops(), RaiseBuffers()
+        plain = ResolveViews(), RaiseLoops(), RaiseBuffers()
         try:
             before, _ = self._needs(program, self.then)
         except BufplanError:  # The passes that follow will say so.
             return
-        choices = [(InlineCalls(loops=True), VersionFunctions() if self.versions else (), plain), plain]
+        bold = [InlineCalls(loops=True), *[VersionFunctions()] * self.versions]
+        with collecting(), trial(program.root, bold) as (_, changes):
+            choices = [(bold, plain), plain] if any(changes.values()) else [plain]
         if (steps := next((steps for steps in choices if self._pays(program, steps, before)), None)) is None:
             run_pipeline(program.root, RaiseLoops(only_note="that would take more memory"))
             return

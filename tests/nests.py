@@ -15,7 +15,7 @@ from bufplan.pipelines.manager import run_pipeline
 from bufplan.runtime import jit
 
 DTYPES = {"i64": np.int64, "i32": np.int32, "f32": np.float32}
-RAISED = "size-reallocs,recompute-elements,shrink-buffers,version-functions,raise-loops,raise-buffers"
+RAISED = "size-reallocs,recompute-elements,shrink-buffers,version-functions,resolve-views,raise-loops,raise-buffers"
 PIPELINES = [
     "bufplan-optimize",
     f"{RAISED},bufplan-optimize{{raise-loops=false}}",
@@ -112,7 +112,7 @@ class Nests:
             f"{result}:{len(carried)} = {head} iter_args({pairs}) -> ({types}) {{" if carried else f"{head} {{"
         )
         yielded = body(variable, *inner)
-        self.lines += [f"{dialect}.yield {', '.join(yielded)} : {types}"] * bool(carried) + ["}"]
+        self.lines.append(f"{dialect}.yield {', '.join(yielded)} : {types} }}" if carried else "}")
         return [f"{result}#{i}" for i in range(len(carried))]
 
     def over(self, margin, body, carried=(), step=1):
@@ -402,5 +402,5 @@ def check_nests(seed):
             np.testing.assert_array_equal(got, expected, f"{pipeline} at {size}, {offsets}")
         assert not ours.last_call.leaked_bytes
     module = load(text)
-    statistics = dict(run_pipeline(module.operation, "version-functions,raise-loops"))
+    statistics = dict(run_pipeline(module.operation, "version-functions,resolve-views,raise-loops"))
     return nests.nests, statistics["raise-loops"]["nests raised"]

@@ -34,6 +34,7 @@ def add_printing_options(parser: Parser) -> None:
         parser.switch(flag, text)
     for when in ("before", "after"):
         parser.repeated(f"--mlir-print-ir-{when}", "PASSES", f"print the IR {when} these passes, parted by commas")
+    parser.option("--mlir-print-ir-tree-dir", "DIR", "write what --mlir-print-ir-*-all prints into files under DIR")
     parser.option("--mlir-elide-elementsattrs-if-larger", "N", "leave out constants of more elements", type=int)
     parser.option("--mlir-elide-resource-strings-if-larger", "N", "leave out resources of more characters", type=int)
     parser.option("--emit-bytecode-version", "N", "the version of the bytecode; by default the latest", type=int)
@@ -82,6 +83,7 @@ class Printing:
                 print_module_scope=options.mlir_print_ir_module_scope,
                 print_after_change=options.mlir_print_ir_after_change and not on_failure,
                 print_after_failure=on_failure,
+                tree_printing_dir_path=options.mlir_print_ir_tree_dir,
                 **self._style,
             )
 

@@ -22,6 +22,14 @@ from ..importers.source import new_context
 from ..passes._base import options_of, registered_passes, run_manager
 from ..pipelines.manager import Statistics, populate
 from ._common import Parser, command, read_input, write_outputs
+from ._debugging import (
+    add_debugging_options,
+    dialects,
+    dump_pipeline,
+    keeping_a_reproducer,
+    split_reproducer,
+    verify_roundtrip,
+)
 from ._expectations import check_expectations
 from ._options import add_argument_options, add_extension_options, arguments_of, load_extensions
 from ._printing import Printing, add_printing_options
@@ -68,6 +76,7 @@ def _parser() -> Parser:
     expected = "check diagnostics against comments like `expected-error {{...}}`"
     parser.attached("--verify-diagnostics", "only-expected", expected, choices=["", "all", "only-expected"])
     add_printing_options(parser)
+    add_debugging_options(parser)
     add_argument_options(parser)
     add_extension_options(parser)
     return parser
@@ -142,7 +151,10 @@ def _process(file: InputFile, pipeline: str, options: argparse.Namespace) -> byt
             module = read_module(file, Job(file.name, context, show, dict(options.shape)))
         _top(module, options)
         arguments_of(options).apply(module.operation)
-        run_manager(manager, module.operation)
+        if options.verify_roundtrip:
+            verify_roundtrip(module, context)
+        with keeping_a_reproducer(module, pipeline, options):
+            run_manager(manager, module.operation)
     if any(name in ("bufferize", "plan-memory") for name, _ in statistics):
         for op in leftover_tensor_ops(module.operation):
             report(Diagnostic("warning", describe_leftover(op), place_of(op.location)))
@@ -188,10 +200,20 @@ def main(arguments: list[str]) -> int:
     if options.help:
         print(parser.format_help(), describe_passes(), sep="\n")
         return 0
+    if options.list_passes or options.show_dialects:
+        print(describe_passes() if options.list_passes else f"Available Dialects: {','.join(dialects())}")
+        return 0
     if passes and options.pass_pipeline is not None:
         raise BufplanError("--pass-pipeline cannot be combined with pass flags")
     pipeline = ",".join(passes) or options.pass_pipeline or ""
     file = read_input(options.input)
+    if options.run_reproducer:
+        text, kept = split_reproducer(file.read())
+        if kept is None or pipeline:
+            raise BufplanError("--run-reproducer takes a file that holds a pipeline, and no other passes", file.name)
+        file, pipeline = InputFile(file.name, text), kept
+    if options.dump_pass_pipeline:
+        dump_pipeline(pipeline)
     is_split = options.split_input_file is not None and is_text(file)
     pieces = _pieces(file, options.split_input_file or _MARKER) if is_split else [file]
     outputs, found = zip(*(_outcome(piece, pipeline, options) for piece in pieces))

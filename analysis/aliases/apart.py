@@ -1,6 +1,8 @@
 """Which memrefs share no byte. Two arguments may, unless one is marked `llvm.noalias`."""
 
-from ...dialect.bindings import argument_attribute, attribute, collect, symbol_name
+from ...base.accesses import FREE, WRITE
+from ...dialect.bindings import argument_attribute, attribute, children, symbol_name
+from ...dialect.handles import Operation
 from ...dialect.plan import NOALIAS
 from ...dialect.types import is_identity
 from ..flow.ops import ValueId
@@ -12,13 +14,13 @@ MARK_THEM = f"those that never do can be marked `{NOALIAS}`"
 
 
 @analysis
-def constant_buffers(function: Function) -> set[ValueId]:
-    """The globals that nothing may write."""
+def constant_buffers(function: Function) -> dict[ValueId, Operation]:
+    """The globals that nothing may write, each with its `memref.global`."""
     if not (uses := function.snapshot.named("memref.get_global")):
-        return set()
-    found = collect(function.program.root, "memref.global")
-    names = {symbol_name(op) for op in found if attribute(op, "constant") is not None}
-    return {op.results[0] for op in uses if op.handle.attributes["name"].value in names}
+        return {}
+    found = (op for op in children(function.program.root) if op.name == "memref.global")
+    named = {symbol_name(op): op for op in found if attribute(op, "constant") is not None}
+    return {op.results[0]: named[name] for op in uses if (name := op.handle.attributes["name"].value) in named}
 
 
 @analysis
@@ -40,6 +42,13 @@ def unaliased_arguments(function: Function) -> set[ValueId]:
         if value not in points_to.captured and value not in points_to.on_threads
         if is_alone or argument_attribute(function.handle, position, NOALIAS) is not None
     }
+
+
+@analysis
+def changes_shared_memory(function: Function) -> bool:
+    points_to, shared = points_to_of(function), shared_buffers(function)
+    written = (buffer for op in function.snapshot.ops for buffer in points_to.accessed(op, WRITE | FREE))
+    return not shared.isdisjoint(written) or any(map(points_to.has_hidden_effects, function.snapshot.ops))
 
 
 def is_unaliased(function: Function, buffer: ValueId) -> bool:

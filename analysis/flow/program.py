@@ -204,6 +204,10 @@ class Program:
         """Whether anything but a plain call in this program refers to it."""
         return function.name in self._referenced
 
+    def is_named_elsewhere(self, symbol: str) -> bool:
+        """By an op that is neither a call nor a `memref.get_global` in one of our functions."""
+        return symbol in self._referenced
+
     def is_entry(self, function: Function) -> bool:
         """Whether nothing in this program calls the function or refers to it."""
         return not self._callers[function.name] and function.name not in self._referenced

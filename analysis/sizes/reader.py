@@ -39,6 +39,7 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
 }
 _LATE = ("value", "step", "given", "address", "counter")
 """The leaves that the arguments alone do not decide."""
+_MOST_LISTED = 16  # Sizes in the table of a `memref.reshape`.
 _NEUTRAL = {"addi": 0, "muli": 1}
 _FITS_ANY_INDEX = range(-(1 << 31), 1 << 31)
 
@@ -215,7 +216,23 @@ class SizeExpressions:
                 return [self.as_index(self.number(size)) for size in listed.operands]
             if (array := array_of(self._snapshot.values[op.operands[1]])) is not None:
                 return [self.make("constant", detail=int(size)) for size in array]
+        if op.name == "memref.reshape":
+            return [self.as_index(self.number(size)) for size in self._listed_in(op.operands[1], op)]
         return []
+
+    def _listed_in(self, table: ValueId, reader: Op) -> list[ValueId]:
+        """The elements of a buffer that is stored once at each index ahead of its reader, and used in no other way."""
+        snapshot, stored = self._snapshot, dict[int | None, ValueId]()
+        maker, users, shape = snapshot.defining_op(table), snapshot.users[table], snapshot.shape(table) or ()
+        if not maker or not maker.traits.fresh or len(shape) != 1 or not 0 < shape[0] <= _MOST_LISTED:
+            return []
+        stores = [user for user in users if user.name not in ("memref.reshape", "memref.load", "memref.dealloc")]
+        for store in (op for op in stores if op.name == "memref.store" and op.block is maker.block):
+            if store.point < reader.point and reader.ancestor_in(maker.block):
+                stored[self.number(store.operands[2]).constant] = store.operands[0]
+        indices = range(shape[0])
+        is_known = len(stores) == len(indices) and stored.keys() == set(indices)
+        return [stored[index] for index in indices] if is_known else []
 
     def padded_extents(self, pad: Op) -> list[Expr]:
         parts = zip(self.mixed(pad, "static_low", 1), self.extents(pad.operands[0]), self.mixed(pad, "static_high", 2))
@@ -260,6 +277,9 @@ class SizeExpressions:
             source, dimension = op.operands[0], self.number(op.operands[1], depth).constant
             in_range = dimension is not None and 0 <= dimension < len(snapshot.shape(source) or ())
             return self.extent(source, dimension or 0) if in_range else None
+        if op.name == "memref.load" and (listed := self._listed_in(op.operands[0], op)):
+            position = self.number(op.operands[1], depth).constant
+            return self.number(listed[position], depth) if position in range(len(listed)) else None
         if op.name in _EXTREMES:
             return self.formula(op, depth)
         dialect, _, name = op.name.partition(".")

@@ -170,7 +170,8 @@ class TensorGraph:
         """None for an op that is part of its users."""
         result = op.results[0] if len(op.results) == 1 else None
         shape = None if result is None else self._shape(result)
-        is_given = op.traits.blank or op.name == "arith.constant"
+        is_read_only = op.name == "bufferization.to_tensor" and "writable" not in op.handle.attributes
+        is_given = op.traits.blank or op.name == "arith.constant" or is_read_only
         if result is not None and is_given and not self._snapshot.is_memref[result]:
             self._define(result, is_temporary=False)
             self.starts.update(op.results if op.traits.blank else ())

@@ -1,5 +1,6 @@
 from ...analysis.flow.ops import Block
 from ...analysis.flow.program import Function, Program
+from ...dialect.bindings import children, collect, is_private, symbol_name
 from ...dialect.plan import is_fallback
 from .._base import Pass, register_pass
 from ..rewrite.erasing import erase_unused
@@ -13,6 +14,15 @@ def _is_open(block: Block) -> bool:
     return is_inside_open_ops and len(block.region) == 1 and not block.concurrent
 
 
+def _erase_unused_constants(program: Program) -> None:
+    """Those that have become constants on tensors."""
+    used = {op.attributes["name"].value for op in collect(program.root, "memref.get_global")}
+    constants = (op for op in children(program.root) if op.name == "memref.global" and "constant" in op.attributes)
+    for op in [op for op in constants if is_private(op) and not program.is_named_elsewhere(symbol_name(op))]:
+        if symbol_name(op) not in used:
+            op.erase()
+
+
 @register_pass("raise-buffers")
 class RaiseBuffers(Pass):
     """Turn the temporaries of linalg ops on memrefs into tensors. Other ops stay as they are, between conversions."""
@@ -20,6 +30,7 @@ class RaiseBuffers(Pass):
     def run(self, program: Program) -> None:
         super().run(program)
         if program.statistics["buffers raised"]:
+            _erase_unused_constants(program)
             program.changed()
 
     def run_on_function(self, function: Function) -> None:

@@ -7,13 +7,11 @@ from ...analysis.nests.dependences import distributed
 from ...analysis.nests.reader import accesses_memory, read_nest
 from ...analysis.nests.statements import Nest, Refusal
 from ...analysis.nests.subscripts import LOOPS
-from ...analysis.sizes.symbolic import sizes_of
 from ...dialect.locations import add_note
 from ...dialect.plan import NOT_RAISED, is_fallback
 from .._base import Pass, option, register_pass
 from ..rewrite.raising.nest_writer import check_reach, write_nest
 from ..rewrite.raising.sinking import sink_into_loops
-from ..rewrite.shapes.prologue import assert_on_entry
 
 
 def _nests(function: Function, block: Block, notes: bool) -> Iterator[Nest]:
@@ -48,8 +46,6 @@ class RaiseLoops(Pass):
             for nest in _nests(function, function.snapshot.blocks[0], notes=True):
                 add_note(nest.op.handle, NOT_RAISED, self.only_note)
             return
-        if any(map(sizes_of(function).is_dynamic, function.allocs)):
-            assert_on_entry(function, of_allocs=True)
         if function.allocs:
             sink_into_loops(function, {nest.op for nest in _nests(function, function.snapshot.blocks[0], notes=False)})
         nests = [*_nests(function, function.snapshot.blocks[0], notes=True)]

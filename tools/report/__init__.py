@@ -95,7 +95,7 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Pro
         if is_ours:
             adviser.try_options(plan)
             adviser.try_front(plan)
-    return Report(name, temporaries, found.plan, found.calls, unplanned, adviser.advice)
+    return Report(name, temporaries, found.plan, found.calls, unplanned, adviser.advice, found.unraised)
 
 
 def _in_forms(file: InputFile, options: argparse.Namespace, forms: Iterable[str], show: Progress) -> Outputs:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ...analysis.explain.cost import Cost
 from ...analysis.explain.summary import PlanSummary, Temporaries
+from ...analysis.explain.unraised import Unraised
 from ...base.errors import BufplanError
 from ...planning.packing.model import Buffer
 from ...planning.packing.table import Table
@@ -25,6 +26,7 @@ class Report:
     unplanned: dict[str, Cost]
     """By entry. A stored plan has none."""
     advice: dict[str, Advice]
+    unraised: list[Unraised]
 
 
 def _cost_data(cost: Cost) -> dict[str, object]:
@@ -51,6 +53,7 @@ def as_data(report: Report) -> dict[str, object]:
         "before": dataclasses.asdict(report.temporaries),
         "arena_bytes": report.plan.arena_bytes,
         **dataclasses.asdict(report.plan),
+        "not_raised": [nest._asdict() for nest in report.unraised],
         "calls": [_call_data(report, call) for call in report.calls],
     }
 

@@ -12,6 +12,7 @@ from ...analysis.explain.formula import formula_of
 from ...analysis.explain.frames import Frame, Leaf, frames_from
 from ...analysis.explain.origins import note_names
 from ...analysis.explain.summary import PlanSummary
+from ...analysis.explain.unraised import Unraised, unraised_in
 from ...analysis.flow.leftover_tensors import refuse_leftover_tensors
 from ...analysis.flow.program import Program
 from ...analysis.sizes.symbolic import sizes_of
@@ -61,6 +62,7 @@ class Call:
 class Findings:
     plan: PlanSummary
     calls: list[Call]
+    unraised: list[Unraised]
 
 
 def is_planned(root: Operation) -> bool:
@@ -91,7 +93,7 @@ def examine(root: Operation, request: Request) -> Findings:
         reached = frames_from(entry, own.given)
         frames = reached | frames | {entry.name: reached[entry.name]}
         calls.append(_call(frames[entry.name], own, request.pointer_width))
-    return Findings(PlanSummary.of(program, frames, request.pointer_width), calls)
+    return Findings(PlanSummary.of(program, frames, request.pointer_width), calls, unraised_in(program))
 
 
 def _dimensions(root: Operation, request: Request) -> dict[str, Dimensions]:

@@ -109,6 +109,11 @@ def _left_out_lines(left_out: list[LeftOut]) -> Iterator[str]:
         yield f"    {_bytes(left.call_size)} for {left.name}" + (f"; {left.remedy}" if left.remedy else "")
 
 
+def unraised_lines(report: Report) -> list[str]:
+    more = len(report.unraised) - _LISTED
+    return [*(f"  {nest.place}: {nest}" for nest in report.unraised[:_LISTED]), *[f"  and {more:,} more"] * (more > 0)]
+
+
 def as_text(report: Report) -> str:
     lines, plan = list[str](), report.plan
     for call in report.calls:
@@ -118,4 +123,6 @@ def as_text(report: Report) -> str:
         lines += _arena_lines(arena, plan.loops[arena.function])
     if plan.left_out:
         lines += ["\nleft out:", *_left_out_lines(plan.left_out)]
+    if report.unraised:
+        lines += ["\nnot raised:", *unraised_lines(report)]
     return "\n".join(lines).lstrip("\n") + "\n"

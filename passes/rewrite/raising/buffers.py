@@ -13,7 +13,7 @@ An op that stays on memrefs reads the buffer of a tensor. If it writes, it gets 
 written again once a tensor stands for it. The passes on memrefs later remove the copies between the two.
 """
 
-from ....analysis.aliases.apart import MARK_THEM
+from ....analysis.aliases.apart import MARK_THEM, changes_shared_memory, constant_buffers
 from ....analysis.aliases.points_to import points_to_of
 from ....analysis.flow.ops import Block, Op, ValueId
 from ....analysis.flow.program import Function
@@ -21,9 +21,9 @@ from ....analysis.nests.paths import Leg
 from ....analysis.nests.subscripts import LOADS, STORES, indices_of, memref_of
 from ....analysis.nests.tensors import Raisable
 from ....analysis.sizes.reader import SizeExpressions
-from ....analysis.sizes.symbolic import sizes_of
+from ....analysis.sizes.symbolic import first_checked, sizes_of
 from ....base.accesses import WRITE
-from ....dialect.bindings import collect
+from ....dialect.bindings import attribute, collect
 from ....dialect.builder import Builder, replace_op
 from ....dialect.handles import Value
 from ....dialect.locations import add_note
@@ -62,7 +62,11 @@ class _Raiser:
         return self._emit.builder
 
     def run(self) -> list[Op]:
-        gone, own, root_of = [], self._raisable.own, self._points_to.root.get
+        gone, own, root_of = (
+            [op for op in self._block.ops if op.name == "memref.get_global"],
+            self._raisable.own,
+            self._points_to.root.get,
+        )
         for op in self._block.ops:
             self._emit.move_to(Builder.before(op.handle))
             roots = {root_of(value) for value in (*op.operands, *op.results)}
@@ -94,16 +98,25 @@ class _Raiser:
 
     # Tensors
 
-    def _to_tensor(self, memref: Value) -> Value:
-        type_ = self._b.ir.RankedTensorType.get(memref.type.shape, memref.type.element_type)
-        return self._b.value("bufferization.to_tensor", [memref], type_, restrict=self._b.ir.UnitAttr.get())
+    def _to_tensor(self, buffer: ValueId, memref: Value) -> Value:
+        """A constant is one again, so that it can be folded and packed. Arguments that never change come first."""
+        function, b = self._function, self._b
+        type_ = b.ir.RankedTensorType.get(memref.type.shape, memref.type.element_type)
+        contents = (
+            attribute(known[buffer], "initial_value") if buffer in (known := constant_buffers(function)) else None
+        )
+        if contents is not None and getattr(contents, "type", None) == type_:
+            return b.value("arith.constant", [], type_, value=contents)
+        if buffer in self._snapshot.arguments and not changes_shared_memory(function):
+            b = Builder.before(first_checked(self._snapshot).handle, b.location)
+        return b.value("bufferization.to_tensor", [memref], type_, restrict=b.ir.UnitAttr.get())
 
     def _contents_of(self, buffer: ValueId, is_read: bool = True) -> Contents:
         if buffer not in self._contents:
             is_own, first = buffer in self._raisable.own, None
             memref = self._memory.pop(buffer, None) if is_own else self._snapshot.values[buffer]
             if memref is not None and is_read:
-                first = self._to_tensor(memref)
+                first = self._to_tensor(buffer, memref)
             shape, element = self._sizes.shape(buffer), self._snapshot.types[buffer].element_type
             self._contents[buffer] = Contents(self._emit, shape, element, first)
         return self._contents[buffer]
