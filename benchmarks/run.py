@@ -20,6 +20,7 @@ SECTIONS = {
     "passes": ["memory.py --passes"],
     "tradeoff": ["tradeoff.py"],
     "reuse": ["reuse.py"],
+    "loops": ["loops.py --nests", "loops.py"],
     "speed": ["speed.py", "speed.py --peers", "ort.py"],
     "threads": ["speed.py --threads 2", "speed.py --threads 2 --models large gpt2_prefill minilm_batch whisper_30s"],
     "process": [f"process.py {table}" for table in ("first", "later", "compile", "paging", "large")],

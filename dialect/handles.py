@@ -13,6 +13,7 @@ from ..base.errors import Location
 class Context(AbstractContextManager, Protocol):
     allow_unregistered_dialects: bool
     is_registered_operation: Callable[[str], bool]
+    get_dialect_descriptor: Callable[[str], object]
 
     def attach_diagnostic_handler(self, handler: Callable[[UpstreamDiagnostic], bool]) -> AbstractContextManager: ...
 
@@ -119,6 +120,7 @@ class BlockHandle(Protocol):
 
 
 class Module(Protocol):
+    context: Context
     operation: Operation
 
 

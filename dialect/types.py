@@ -124,3 +124,10 @@ def layout_of(type_: Type) -> Layout[Size] | None:
 
 def static_layout(type_: Type) -> Layout[int] | None:
     return layout.static if (layout := layout_of(type_)) else None
+
+
+def is_scalar(type_: Type) -> bool:
+    """Whether it is a number that `arith` or `complex` computes on."""
+    ir = ir_of(type_)
+    is_signless = isinstance(type_, ir.IntegerType) and type_.is_signless
+    return is_signless or isinstance(type_, ir.IndexType | ir.FloatType | ir.ComplexType)

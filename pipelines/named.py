@@ -12,6 +12,7 @@ from ..passes.heap.place_frees import PlaceFrees
 from ..passes.heap.spill_allocas import SpillAllocas
 from ..passes.loops.recompute_elements import RecomputeElements
 from ..passes.loops.shrink_buffers import ShrinkBuffers
+from ..passes.loops.sink_updates import SinkUpdates
 from ..passes.loops.size_reallocs import SizeReallocs
 from ..passes.lower.emit_kernels import EmitKernels
 from ..passes.lower.emit_loops import EmitLoops
@@ -62,6 +63,7 @@ ON_TENSORS = (
     ResolveSizes(),
     FuseSums(),
     FuseElementwise(),
+    SinkUpdates(),
     CheckBeforeUpdates(),
     Reorder(memrefs=False),
 )
@@ -167,12 +169,12 @@ class Reuse(Pipeline, ForMachine):
         machine, is_limited = (self.vector_bits, self.core), self.memory_limit is not None
         ahead = ON_TENSORS, ReadWeights(*machine, memrefs=False)
         rewrites = on_memrefs(aligned=not 0 < self.alignment < 64, keep_peak=True)
-        behind = [rewrites, HoistAllocs(self.alignment), BufferReuse(keep_peak=True), PlaceFrees()]
+        behind: Steps = [rewrites, BufferReuse(keep_peak=True), HoistAllocs(self.alignment), PlaceFrees()]
         split: Steps = split_peak(self, LEAST if is_limited else None) if self.split else ()
-        raising = [ON_LOOPS, Raise([ahead, split, behind], [ahead, behind], versions=not is_limited)]
+        raising: Steps = [ON_LOOPS, Raise([ahead, split, behind], [ahead, behind], versions=not is_limited)]
         if self.memory_limit is not None:
             split = FitMemory(*machine, self.memory_limit, behind, self.split, on_heap=True)
-        steps = [LowerTosa(), raising if self.raise_loops else (), ahead, split, behind]
+        steps: Steps = [LowerTosa(), raising if self.raise_loops else (), ahead, split, behind]
         return [steps, RestoreLoops(self.keep_linalg), LowerPlan()]
 
 

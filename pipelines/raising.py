@@ -62,7 +62,7 @@ class Raise(Pass):
         program.changed()
 
     def _pays(self, program: Program, steps: Steps, before: int) -> bool:
-        """To inline or to copy a function, it must gain."""
+        """At an equal size only loops gain, by becoming kernels. Inlining, copying and recursion all cost unseen."""
         if self.at_least:
             needed, counts = self._needs(program, [steps, self.at_least])
             if not counts["nests raised"] and not counts["buffers raised"]:
@@ -70,7 +70,9 @@ class Raise(Pass):
             if needed < _CLEAR_GAIN * before:
                 return True
         needed, counts = self._needs(program, [steps, self.then])
-        return needed < before if counts["calls inlined"] or counts["functions versioned"] else needed <= before
+        has_costs = counts["calls inlined"] or counts["functions versioned"]
+        is_plain = not has_costs and not any(map(program.is_recursive, program.functions))
+        return needed < before or (needed == before and is_plain and counts["nests raised"] > 0)
 
     @staticmethod
     def _needs(program: Program, steps: Steps) -> tuple[int, Counter[str]]:

@@ -72,6 +72,7 @@ class Work(NamedTuple):
     outputs: tuple[int, ...]
     combines: bool
     """Whether it ends in an op that may join the terms of a reduction in any order."""
+    integer_products: int = 0
 
     @classmethod
     def of(
@@ -80,7 +81,7 @@ class Work(NamedTuple):
         """Of a body whose ops have these names."""
         operations = max(1, sum(_WORK.get(name, 1) for name in names) - is_reduction)
         combines = any(name == "bufplan.sum" or name.removeprefix("arith.") in COMBINERS for name in names[-1:])
-        return cls(len(names), operations, tuple(inputs), tuple(outputs), combines)
+        return cls(len(names), operations, tuple(inputs), tuple(outputs), combines, names.count("arith.muli"))
 
 
 @dataclass(frozen=True)
@@ -167,13 +168,14 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
     finish = _LOAD_AND_STORE * sum(map(access, written))
     finish += math.log2(lanes) if vector in nest.reductions and not dot else 0
     finish += sum(max(edge.operations, sum(map(access, edge.inputs))) for edge in nest.edges) / machine.issue
+    operations = body.operations + body.integer_products * machine.integer_product
     latency, setup = (machine.latency * (depth > 1), _TILE) if nest.reductions else (0, 0)
     total: float | np.ndarray = 0
     for parts in itertools.product(*([(trips[d] // t, t), (trips[d] % t > 0, trips[d] % t)] for d, t in tile.items())):
         spans = {d: span for d, (_, span) in zip(tile, parts)}
         points = math.prod(spans.values())
         loads = sum(access(m) * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
-        work, loads = (points * dot.product, loads * dot.load) if dot else (points * body.operations, loads)
+        work, loads = (points * dot.product, loads * dot.load) if dot else (points * operations, loads)
         step = work + loads + _TRIP
         if machine.issue > 1:
             step = _larger(_larger(work, loads) / machine.issue, latency) + (loads + _TRIP) / _HIDDEN

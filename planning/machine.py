@@ -37,6 +37,8 @@ class Machine:
     """The vector registers, of 16, that a short loop body leaves free."""
     integer_accumulators: int = 12
     """The same for integers. A microcontroller keeps those where it keeps its pointers."""
+    integer_product: int = 1
+    """Operations that a product of integers takes beyond one of floats, which shares its own with a sum."""
     unrolled: int = 3
     """The innermost reduction has no loop up to this many trips: the usual width of a filter."""
     dot: Dot | None = None
@@ -98,6 +100,7 @@ _MICROCONTROLLER = Machine(
     issue=1,
     latency=1,
     integer_accumulators=4,
+    integer_product=0,
     unrolled=7,
     stream_bytes=4,
     cached_bytes=4,

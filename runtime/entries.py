@@ -26,6 +26,7 @@ from ..dialect.handles import Operation, Type
 from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, WAS_TENSOR, ZERO_POINT, arena_argument, donations
 from ..dialect.types import is_memref, is_tensor, layout_of
 from ..passes.heap.spill_allocas import SpillAllocas
+from ..passes.lower.lower_teams import LowerTeams
 from ..passes.memref.legalize_layouts import LegalizeLayouts
 from ..passes.tensor.check_shapes import CheckShapes, PointerWidth
 from ..pipelines.arguments import Arguments
@@ -130,7 +131,7 @@ def _mark_tensors(entry: Operation) -> None:
 
 def before_planning(pointer_width: int) -> Steps:
     """The passes that make a program safe to run."""
-    return [LegalizeLayouts(), SpillAllocas(), CheckShapes(cast(PointerWidth, pointer_width))]
+    return [LowerTeams(), LegalizeLayouts(), SpillAllocas(), CheckShapes(cast(PointerWidth, pointer_width))]
 
 
 def prepare_entries(root: Operation, names: Sequence[str], arguments: Arguments, pointer_width: int = 64) -> None:

@@ -36,7 +36,7 @@ def any_schedule(rng):
     """In place of the search: random moves, long bands more often than short ones, and random steps."""
 
     def schedule(self, point, may_nest=True):
-        placed, state = [], self.problem.memory.end
+        placed, state, self.problem.least_shared = [], self.problem.memory.end, 0
         while state.ahead:
             options = [move for move in choices_of(self.problem, state, 0) if np.isfinite(move.cycles).any()]
             lengths = [sum(len(own.nodes) + own.is_repeat for own in move.placed(0)) for move in options]

@@ -62,6 +62,10 @@ class Program:
     def temporary(self, *shape):
         return self.opaque(self.input(*shape))
 
+    def shared(self, rows, columns):
+        """A product, which is too dear to make twice."""
+        return self.einsum("ik,kj->ij", self.input(rows, 32), self.input(32, columns))
+
     def tensor_of(self, buffer):
         return self.op(buffer.shape, f"bufferization.to_tensor {buffer.name} restrict writable : {buffer.type} to $")
 

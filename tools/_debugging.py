@@ -76,6 +76,6 @@ def keeping_a_reproducer(module: Module, pipeline: str, options: argparse.Namesp
         if path:
             whole = pipeline if pipeline.startswith("builtin.module(") else f"builtin.module({pipeline})"
             quoted = ir_of(module.operation).StringAttr.get(whole, module.context)
-            resource = f"{{-#\n  external_resources: {{\n    mlir_reproducer: {{\n      pipeline: {quoted}\n    }}\n  }}\n#-}}\n"
+            resource = f"{{-# external_resources: {{ mlir_reproducer: {{ pipeline: {quoted} }} }} #-}}\n"
             write_outputs({path: [text, b"\n", resource.encode()]})
         raise

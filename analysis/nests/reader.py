@@ -8,9 +8,8 @@ from dataclasses import replace
 from itertools import count
 
 from ...base.polynomial import Size, at_most
-from ...dialect.bindings import attributes_of, ir_of
-from ...dialect.handles import Type
-from ...dialect.types import is_identity
+from ...dialect.bindings import attributes_of
+from ...dialect.types import is_identity, is_scalar
 from ..aliases.points_to import points_to_of
 from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function
@@ -31,12 +30,6 @@ _WIDEST_MARGIN = 64  # Elements. A load that a condition keeps from reaching far
 _Place = tuple[ValueId | Cell, Subscripts | None]
 _Pending = dict[_Place, tuple[Access, Term]]
 """The stores of one arm of a conditional."""
-
-
-def is_scalar(type_: Type) -> bool:
-    ir = ir_of(type_)
-    is_signless = isinstance(type_, ir.IntegerType) and type_.is_signless
-    return is_signless or isinstance(type_, ir.IndexType | ir.FloatType | ir.ComplexType)
 
 
 def accesses_memory(function: Function, loop: Op) -> bool:

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from ...base.accesses import WRITE
 from ...dialect.plan import foreign_attributes
-from ...dialect.types import element_alignment, is_identity
+from ...dialect.types import element_alignment, is_identity, is_scalar
 from ..aliases.alignment import suffices
 from ..aliases.apart import are_apart, is_unaliased
 from ..aliases.points_to import points_to_of
@@ -13,7 +13,6 @@ from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function
 from ..sizes.symbolic import sizes_of
 from .paths import Path, path_to
-from .reader import is_scalar
 from .subscripts import LOADS, STORES, memref_of
 
 

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ...base.polynomial import Size, at_most, is_natural, usual
+from ...dialect.plan import foreign_attributes
 from ...dialect.types import is_identity
 from ..aliases.points_to import points_to_of
 from ..flow.ops import Block, Op, ValueId
@@ -47,7 +48,8 @@ def is_private(function: Function, buffer: ValueId) -> bool:
     frees = points_to.frees.get(buffer, ())
     are_plain = all(op.name == "memref.dealloc" and op.block is alloc.block for op in frees)
     is_dense = is_identity(function.snapshot.types[buffer])
-    return points_to.is_local(buffer) and not is_held and not points_to.carriers[buffer] and are_plain and is_dense
+    is_ours = points_to.is_local(buffer) and not foreign_attributes(alloc.handle)
+    return is_ours and not is_held and not points_to.carriers[buffer] and are_plain and is_dense
 
 
 def uses_of(function: Function, buffer: ValueId) -> list[Op]:
@@ -58,7 +60,7 @@ def uses_of(function: Function, buffer: ValueId) -> list[Op]:
 
 def loops_around(function: Function, op: Op, scope: Op) -> list[Loop]:
     """Those from `scope` on that can be read, outermost first."""
-    linear, loops = Linearizer(function, scope), []
+    linear, loops = Linearizer(function, scope), list[Loop]()
     while op is not scope and op.block.parent:
         op = op.block.parent
         loops += filter(None, [linear.loop(op)])
@@ -128,13 +130,14 @@ def _sliding(function: Function, buffer: ValueId, uses: Sequence[Op], block: Blo
     tops = [*dict.fromkeys(use.ancestor_in(block) for use in uses)]
     dimensions = range(len(function.snapshot.shape(buffer) or ()))
     for op in (op for op in tops if op and op.name in LOOPS):
-        if is_fresh or (len(tops) == 1 and not useranges_of(function).holds(buffer, op.point)):
-            if window := next(filter(None, (_window_in(function, uses, op, d) for d in dimensions)), None):
-                yield window
-                if not window.wraps:  # No two trips meet.
-                    inner = _sliding(function, buffer, uses, op.regions[0][0], is_fresh=True)
-                    yield from takewhile(lambda other: other.dimension != window.dimension, inner)
-                return
+        starts_empty = is_fresh or (len(tops) == 1 and not useranges_of(function).holds(buffer, op.point))
+        windows = filter(None, (_window_in(function, uses, op, d) for d in dimensions))
+        if starts_empty and (window := next(windows, None)):
+            yield window
+            if not window.wraps:  # No two trips meet.
+                deeper = _sliding(function, buffer, uses, op.regions[0][0], is_fresh=True)
+                yield from takewhile(lambda other: other.dimension != window.dimension, deeper)
+            return
     top, *others = tops
     if top and not others and top.traits.open_regions:
         for inner in (region[0] for region in top.regions if len(region) == 1 and not region[0].concurrent):

@@ -279,7 +279,7 @@ class SizeExpressions:
             return self.extent(source, dimension or 0) if in_range else None
         if op.name == "memref.load" and (listed := self._listed_in(op.operands[0], op)):
             position = self.number(op.operands[1], depth).constant
-            return self.number(listed[position], depth) if position in range(len(listed)) else None
+            return self.number(listed[position or 0], depth) if position in range(len(listed)) else None
         if op.name in _EXTREMES:
             return self.formula(op, depth)
         dialect, _, name = op.name.partition(".")

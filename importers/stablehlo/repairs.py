@@ -6,6 +6,7 @@ from ...dialect.bindings import collect
 from ...dialect.builder import Builder, wrap
 from ...dialect.handles import Operation, Value
 from .dilation import skip_zeros_of_dilated_kernels
+from .loops import count_loops
 
 
 def _saturated(cast: Operation, result: Value) -> Value:
@@ -24,3 +25,4 @@ def repair(root: Operation) -> None:
     for cast in collect(root, "arith.fptosi", "arith.fptoui"):
         wrap(cast.result, partial(_saturated, cast))
     skip_zeros_of_dilated_kernels(root)
+    count_loops(root)

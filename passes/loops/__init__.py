@@ -1,1 +1,1 @@
-"""Passes for programs that come as loops on memrefs."""
+"""Passes for programs that come with loops of their own. Start at `raise_loops.py`."""

@@ -4,6 +4,7 @@ from ...dialect.bindings import children, collect, is_private, symbol_name
 from ...dialect.plan import is_fallback
 from .._base import Pass, register_pass
 from ..rewrite.erasing import erase_unused
+from ..rewrite.frees.heap import lower_deallocs
 from ..rewrite.raising.buffers import raise_buffers
 
 
@@ -28,6 +29,7 @@ class RaiseBuffers(Pass):
     """Turn the temporaries of linalg ops on memrefs into tensors. Other ops stay as they are, between conversions."""
 
     def run(self, program: Program) -> None:
+        lower_deallocs(program)
         super().run(program)
         if program.statistics["buffers raised"]:
             _erase_unused_constants(program)

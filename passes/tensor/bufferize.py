@@ -17,10 +17,10 @@ from ...dialect.builder import Builder
 from ...dialect.handles import Type
 from ...dialect.plan import OWNED, donations, has_io_in_arena
 from ...dialect.types import is_tensor
-from .._base import Pass, option, register_pass, run_upstream
+from .._base import Pass, option, register_pass
 from ..rewrite.bufferize.donation import drop_impossible_aliases, return_in_arguments
 from ..rewrite.bufferize.one_shot import one_shot_bufferize
-from ..rewrite.frees.heap import mark, place_frees
+from ..rewrite.frees.heap import lower_deallocs, mark, place_frees
 from ..rewrite.linalg.decompose import decompose
 from ..rewrite.shapes.folds import erase_unreachable_blocks, fold_upstream
 
@@ -105,8 +105,7 @@ class Bufferize(Pass):
 
     def run(self, program: Program) -> None:
         root = program.root
-        if collect(root, "bufferization.clone", "bufferization.dealloc"):
-            run_upstream(program, "convert-bufferization-to-memref")
+        lower_deallocs(program)
         if not program.uses_tensors:
             return
         erase_unreachable_blocks(program)  # An op there may use its own result, which kills upstream's analysis.

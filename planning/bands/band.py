@@ -1,8 +1,8 @@
 """A band: a loop that runs a connected group of nodes, its *stages*, a few rows at a time.
 
 It grows backwards from its last node, the *sink*, so a stage's window is known once all its users are in. A stage is
-tiled, or *slides* (it keeps the rows that the next trip needs), or as the sink accumulates. No bound depends on
-how many rows the sink makes in a trip, which is the band's *step*.
+tiled, or *slides* (it keeps the rows that the next trip needs), or, if no stage uses it, accumulates. No bound depends
+on how many rows the sink makes in a trip, which is the band's *step*.
 """
 
 from __future__ import annotations
@@ -112,13 +112,22 @@ class Band:
         complete = (stage for stage in self.stages.values() if stage.is_result or stage.cut.node.asserts)
         return [*dict.fromkeys((stage.cut.rows - stage.first, self.rows(stage, step)) for stage in complete)]
 
+    def tasks_ahead(self) -> list[Task]:
+        """Those that start its sums, before the first trip."""
+        cuts = [stage.cut for stage in self.results]
+        in_the_loop = {own.task for cut in cuts for own in cut.tasks}
+        return [task for cut in cuts for task in cut.node.tasks if task not in in_the_loop]
+
+    def offer_again(self, number: int) -> None:
+        heapq.heappush(self._untried, -number)
+
     def next_producer(self) -> int | None:
         """The latest node that makes an input, and has not been offered yet."""
         return -heapq.heappop(self._untried) if self._untried else None
 
     def stage_for(self, number: int, cuts: dict[int | None, Cut]) -> Stage | None:
         """A producer as a stage. None unless all its users here go through it along one axis, at one speed."""
-        if not cuts or (tensor := self.graph.nodes[number].output) in self.wholes:
+        if not cuts or (tensor := self.graph.nodes[number].output) in self.wholes or self.feeds(number):
             return None
         needs = self.needs[tensor]
         axis, speed = needs[0][1].axis, needs[0][0].span * needs[0][1].step
@@ -135,6 +144,15 @@ class Band:
         stage = Stage(number, cuts[axis], tensor, span, first, kept, is_result, is_repeated, time, last_use)
         return stage if stage.is_level or isinstance(span // common_factor(span, self.sink.span), int) else None
 
+    def feeds(self, number: int) -> bool:
+        """Whether a stage makes an input of a node. That can then no longer come in, since it would run first."""
+        return any(tensor in self.stages for tensor in self.graph.nodes[number].inputs)
+
+    def sibling(self, number: int, cut: Cut) -> Stage:
+        """A node that no stage needs, as one that goes through its rows while the sink does."""
+        time = len(self.stages)
+        return Stage(number, cut, cut.node.output, cut.rows, 0, 0, True, False, time, time)
+
     def add(self, stage: Stage) -> None:
         self.stages[stage.tensor] = stage
         self.inputs.pop(stage.tensor, None)
@@ -150,9 +168,7 @@ class Band:
         self.is_level &= stage.is_level
         if stage.is_result:
             self.results.append(stage)
-        elif (
-            not stage.kept and not stage.cut.node.tasks[0].is_a_read
-        ):  # In a host, it might be read element by element.
+        elif not stage.kept and not stage.cut.node.tasks[0].is_a_read:  # In a host, it might be read bit by bit.
             self._find_host(stage)
         self.wholes |= stage.cut.wholes
         for need in stage.cut.needs:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import partial
 from itertools import chain, islice, zip_longest
 
@@ -10,29 +11,40 @@ import numpy as np
 from ...base.polynomial import usual
 from ..graph.windows import Cut
 from .band import Band, Stage
-from .limits import CHEAP, DEEPEST, LONG_CALLS, PATIENCE, SHALLOW, SMALL, STAGE_PRICE
+from .limits import CHEAP, DEEPEST, LONG_CALLS, OVERLAP, PATIENCE, SHALLOW, SMALL, STAGE_PRICE
 from .memory import BYTES, Frontier, Tiles
 from .overlays import Overlay, overlay_of
 from .problem import Problem, Stretch
 from .schedule import Choice, Placed
+from .siblings import siblings_for
 from .steps import barred_steps, rows_at_steps, steps_of
 
 
+class _Shared(Enum):
+    """What a band does about a dear producer that nodes ahead of it use too."""
+
+    LEAVE = auto()
+    REPEAT = auto()
+    TAKE_USERS = auto()
+
+
 def band_choices(problem: Problem, state: Frontier, cuts: list[Cut], tightest: float) -> Iterator[Choice]:
-    """For each cut, those that repeat only cheap nodes, and then, if that left any out, those that repeat all."""
+    """For each cut, those that repeat only cheap nodes, and then, if that left any out, those that take them in."""
     grown: list[_Growth] = []
     for cut in cuts:
         if (stretch := problem.stretches.get(cut.axis)) and stretch.covers(state.last, tightest):
             continue
-        for repeats_all in (False, True):
-            growth = _Growth(problem, state, cut, repeats_all)
+        plain = _Growth(problem, state, cut, _Shared.LEAVE)
+        for growth in chain([plain], plain.others()):
             if not any(map(growth.mirrors, grown)):
                 yield from growth.choices()
                 grown.append(growth)
                 if growth.halfway is not None:
                     problem.stretches[cut.axis] = Stretch(range(growth.halfway + 1, state.last), tightest)
-            if not growth.has_declined:
-                break
+
+
+def choices_with_siblings(problem: Problem, state: Frontier, cut: Cut) -> Iterator[Choice]:
+    return _Growth(problem, state, cut, _Shared.TAKE_USERS).choices()
 
 
 def with_tiles(
@@ -50,16 +62,22 @@ def _outline(stage: Stage) -> object:
 
 
 class _Growth:
-    def __init__(self, problem: Problem, state: Frontier, cut: Cut, repeats_all: bool) -> None:
-        self._problem, self._state, self._cut, self._repeats_all = problem, state, cut, repeats_all
-        self.has_declined = False
+    def __init__(self, problem: Problem, state: Frontier, cut: Cut, shared: _Shared) -> None:
+        self._problem, self._state, self._cut, self._shared = problem, state, cut, shared
+        self._could = set[_Shared]()
+        """What else it could have done about the producers that it has left out."""
         self.halfway: int | None = None
         """The number of its middle node, if it ended only for lack of effort."""
         self._band, self._is_cut_short = self._seed(), True
 
+    def others(self) -> Iterator["_Growth"]:
+        """Once it has grown."""
+        for shared in (shared for shared in _Shared if shared in self._could):
+            yield _Growth(self._problem, self._state, self._cut, shared)
+
     def mirrors(self, other: "_Growth") -> bool:
         """Whether it would give the same bands in shorter runs, as the columns of a square image do after its rows."""
-        if other._repeats_all != self._repeats_all or self._cut.axis is None or other._cut.rows != self._cut.rows:
+        if other._shared is not self._shared or self._cut.axis is None or other._cut.rows != self._cut.rows:
             return False
         band = self._seed()
         stages = chain([band.sink], self._offers(band))
@@ -73,7 +91,7 @@ class _Growth:
     def choices(self) -> Iterator[Choice]:
         problem, band = self._problem, self._band
         price, offers = _Price(problem, band.sink), self._offers(band)
-        is_new = not self._repeats_all  # Up to the first dear node, the bands are those that decline it.
+        is_new = self._shared is _Shared.LEAVE  # Up to the first dear node, the bands are those that decline it.
         is_late = problem.effort.is_used_up
         least, patience = math.inf, PATIENCE  # Repeating nodes only pays where the band then needs less.
         while patience and price.carried < problem.peak / 2 and price.least < problem.spare_cycles:
@@ -88,7 +106,7 @@ class _Growth:
                 if is_deep and not price.carried:
                     self.halfway = [*band.stages.values()][SHALLOW // 2].number
                 return
-            is_new = is_new or self._is_dear(band, stage)
+            is_new = is_new or self._is_dear(band, stage) or stage.tensor not in band.inputs
             band.add(stage)
             price.add(stage)
             least, patience = (least, patience - 1) if stage.is_repeated else (math.inf, patience)
@@ -127,10 +145,19 @@ class _Growth:
             stage = problem.may_be_late(number, ahead) and band.stage_for(number, problem.cuts[number])
             if not stage or (stage.is_repeated and stage.tensor in band.later):  # That is there in any case.
                 continue
-            if not self._repeats_all and self._is_dear(band, stage):
-                self.has_declined = True
-            else:
+            if self._shared is _Shared.REPEAT or not self._is_dear(band, stage):
                 yield stage
+            elif (siblings := siblings_for(problem, band, stage)) is None:
+                self._could.add(_Shared.REPEAT)
+            elif stage.tensor.bytes < problem.least_shared:
+                self._could.add(_Shared.REPEAT)
+                key = self._state, self._cut
+                problem.passed_over[key] = max(problem.passed_over.get(key, 0), stage.tensor.bytes)
+            elif self._shared is _Shared.LEAVE:
+                self._could |= {_Shared.REPEAT, _Shared.TAKE_USERS}
+            else:  # The last of them comes in. The others are then producers, or the last in their turn.
+                yield band.sibling(*siblings.popitem())
+                band.offer_again(number)
 
     def _may_end(self, band: Band) -> bool:
         parts = self._state.parts
@@ -161,7 +188,8 @@ class _Price:
         self._problem, self._machine, self._rows = problem, problem.costs.machine, sink.span
         steps, rows = np.array(rows_at_steps(sink.span, sink.span)), usual(sink.span)
         self._shares, self._trips = steps / rows, np.ceil(rows / steps)
-        self._cycles = np.zeros(len(steps))
+        self._cycles, self._hidden = np.zeros((2, len(steps)))
+        """What it adds; and of the reads that each trip repeats, what the arithmetic hides."""
         self._saved = 0.0
         self._repeated = self._count = self._largest = 0
         self._weight = 1
@@ -183,7 +211,10 @@ class _Price:
         whole, cached = problem.cycles[stage.number]
         self._cycles += cost.cycles + (STAGE_PRICE * problem.total_cycles + stage.is_repeated * cached)
         self._saved += 0 if stage.is_repeated or stage.is_result else whole - cached
-        self._repeated += problem.costs.repeated_bytes(stage.cut)
+        repeated = problem.costs.repeated_bytes(stage.cut)
+        self._repeated += repeated
+        if self._machine.has_cache:
+            self._hidden += np.minimum((self._trips - 1) * repeated / self._machine.cached_bytes, cached * OVERLAP)
         self._count += 1
         if stage.is_result:
             self._cycles += cost.gaps
@@ -210,7 +241,7 @@ class _Price:
         """
         machine, windows = self._machine, tiles.total / self._weight
         again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + windows)
-        added = self._cycles + again
+        added = self._cycles + again - self._hidden
         net = np.maximum(added - self._saved * (1 - machine.missed(windows)), added / SMALL)
         net *= LONG_CALLS if self._weight > 1 else 1
         return net + barred_steps(self._rows, band.granule, band.is_level)

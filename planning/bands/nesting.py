@@ -19,14 +19,15 @@ class _Halo(NamedTuple):
 
 def _halos(band: Band) -> dict[Stage, _Halo] | None:
     """What each stage must make if none keeps a row. None if a row of a result, or an assertion, would run twice."""
-    halos = {band.sink: _Halo(0, 0)}
-    for stage in list(band.stages.values())[1:]:
+    halos = dict[Stage, _Halo]()
+    for stage in band.stages.values():
         needs, row = band.needs[stage.tensor], stage.cut.row
         lows = [floor_quotient(need.step * halos[user].low + need.low, row) for user, need in needs]
         highs = [floor_quotient(-need.step * halos[user].high - need.high, row) for user, need in needs]
         if None in lows or None in highs:
             return None
-        halos[stage] = _Halo(min(low or 0 for low in lows), -min(high or 0 for high in highs))
+        low, high = (min((end or 0 for end in ends), default=0) for ends in (lows, highs))
+        halos[stage] = _Halo(low, -high)
         if stage.is_result or stage.cut.node.asserts:
             halos[stage] = _Halo(min(halos[stage].low, 0), max(halos[stage].high, 0))
             if any(halos[stage]) or not stage.is_level:
@@ -89,7 +90,8 @@ class _TripMaker:
 
 def trip_of(band: Band, step: Size) -> Trip | None:
     """None if the band accumulates or has one trip. Where it would slide, each trip makes all that it needs."""
-    halos = _halos(band) if step != band.sink.span and band.sink.cut.axis is not None else None
+    accumulates = any(stage.cut.axis is None for stage in band.results)
+    halos = None if accumulates or step == band.sink.span else _halos(band)
     return _TripMaker(band, step, halos).trip() if halos else None
 
 

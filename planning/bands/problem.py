@@ -1,11 +1,12 @@
 """A graph, with what all choices ask about its nodes."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
 from ..graph.cost import Costs
 from ..graph.nodes import Graph, Tensor
-from ..graph.windows import cuts_of
+from ..graph.windows import Cut, cuts_of
 from ..machine import Machine
 from .limits import MOST_SLOWDOWN, Effort
 from .memory import BYTES, NO_TILES, Frontier, Memory, Takes
@@ -49,6 +50,10 @@ class Problem:
         self.effort = effort or Effort()
         self.stretches: dict[int | None, Stretch] = {}
         """The latest, for each axis."""
+        self.least_shared = math.inf
+        """The bytes of a tensor for whose sake a band takes in its other users."""
+        self.passed_over: dict[tuple[Frontier, Cut], int] = {}
+        """The bands that have not, each with the bytes of the largest such tensor."""
         self.peak = 0
         """With no bands."""
         state = self.memory.end

@@ -15,7 +15,7 @@ class Cause(Enum):
     """Each with its words, in which a node stands for the braces."""
 
     MADE_AT_ONCE = "{} cannot run in tiles, so it makes all of it at once"
-    SUMMED = "each trip of the band that ends in {} adds to all of it"
+    SUMMED = "each trip of the band that holds {} adds to all of it"
     HANDED_ON = "{} hands it on"
     USED_AT_ONCE = "{} cannot run in tiles, and needs all of it"
     READ_FOR_EACH_TILE = "{} reads all of it for each tile that it makes"
@@ -69,7 +69,7 @@ class Reasons:
         band = getattr(self._makers.get(maker.output), "band", None)
         if not maker.tasks:
             yield Reason(Cause.MADE_AT_ONCE, maker)
-        elif band and band.sink.tensor is maker.output and band.sink.cut.axis is None:
+        elif band and band.stages[maker.output].cut.axis is None:
             yield Reason(Cause.SUMMED, maker)
 
     def _of_users(self, tensor: Tensor) -> Iterator[Reason]:

@@ -15,7 +15,7 @@ from ..graph.nodes import Graph
 from ..machine import Machine
 from .band import Band
 from .choices import choices_of
-from .growth import with_tiles
+from .growth import choices_with_siblings, with_tiles
 from .limits import MOST_SLOWDOWN, SHALLOW, Effort
 from .memory import BYTES, Frontier, Tiles
 from .nesting import inner_of, trip_of
@@ -25,6 +25,7 @@ from .schedule import Choice, Placed, Trip
 _LEVELS_AN_OCTAVE, _OCTAVES = 16, 10  # The limits that are searched for: 4% apart, down to a thousandth of the peak.
 _NESTED_POINTS = 3  # So many of the smallest schedules get bands inside their bands.
 _WORTH_NESTING = 1 / 8  # Of the least size, for one tile. Smaller ones cannot repay a second search.
+_WORTH_SIBLINGS = 1 / 2  # Likewise, for a whole tensor that a band could do without.
 _BEAM = 4  # Of the states with one last node, how many go on for needing little, beside the fastest.
 _EFFORT, _EFFORT_A_NODE = 50_000, 5  # Stages that are tried, beyond which only two states of a node go on.
 _NESTED_EFFORT, _NESTED_EFFORT_A_NODE = 10_000, 60  # Likewise, beyond which no more bands get bands inside them.
@@ -61,8 +62,9 @@ class Schedules:
         self._limits = np.ceil(self.problem.peak * 0.5 ** (levels / _LEVELS_AN_OCTAVE))
         self._known: dict[Frontier, list[Choice]] = {}
         self._search()
-        if not is_trip and self._add_nested_choices():
-            self._search()
+        for add_choices in () if is_trip else (self._add_choices_with_siblings, self._add_nested_choices):
+            if add_choices():
+                self._search()
 
     def _search(self) -> None:
         self._waiting: dict[int, dict[Frontier, _Paths]] = defaultdict(dict)
@@ -85,6 +87,15 @@ class Schedules:
         """Those that are on some path."""
         found = (self._waiting[choice.before.last].get(choice.before) for choice in choices)
         return [choice for choice, paths in zip(choices, found) if paths and choice in paths.choices]
+
+    def _add_choices_with_siblings(self) -> bool:
+        """Not at first, where they could crowd out the states that lead to a smaller schedule."""
+        problem = self.problem
+        problem.least_shared = _WORTH_SIBLINGS * self.front()[-1].bytes
+        wanted = [key for key, size in problem.passed_over.items() if size >= problem.least_shared]
+        for state, cut in wanted:
+            self._known[state] += choices_with_siblings(problem, state, cut)
+        return bool(wanted)
 
     def _add_nested_choices(self) -> bool:
         front, effort, count = self.front(), self.problem.effort, 0

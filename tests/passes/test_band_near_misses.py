@@ -236,9 +236,60 @@ class Joins:
         return p.einsum("ij->j", joined), p.mix(joined)
 
 
+class Siblings:
+    def sum_beside_rows(p):
+        d = p.shared(6, 4)
+        return p.einsum("ij->j", d, sums="in order"), p.einsum("ij->i", d)
+
+    def two_sums(p):
+        d = p.shared(6, 4)
+        return p.einsum("ij,ik->jk", d, p.input(6, 2)), p.einsum("ij->j", p.mix(d))
+
+    def a_chain_of_them(p):
+        d = p.shared(6, 4)
+        return p.einsum("ij->j", p.mix(p.mix(d))), p.einsum("ij,ik->jk", d, p.input(6, 2))
+
+    def its_sum_has_a_user_ahead(p):
+        d = p.shared(6, 6)
+        return p.einsum("i,ij->ij", p.einsum("ij->j", d), p.input(6, 2)), p.einsum("ij->i", d)
+
+    def the_band_needs_its_sum(p):
+        d = p.shared(6, 4)
+        return p.einsum("ij,j->i", d, p.einsum("ij->j", d))
+
+    def it_reads_what_a_later_stage_repeats(p):
+        d = p.shared(6, 4)
+        e = p.mix(p.input(6, 4))
+        return p.einsum("ij,ij->j", d, e), p.einsum("ij,ij->i", d, e)
+
+    def its_producer_reads_what_a_stage_repeats(p):
+        d = p.shared(6, 4)
+        e = p.mix(p.input(6, 4))
+        return p.einsum("ij,ij->j", d, p.mix(e)), p.einsum("ij,ij->i", d, e)
+
+    def it_goes_the_other_way(p):
+        d = p.shared(6, 6)
+        return p.einsum("ji,jk->ik", d, p.input(6, 2), sums="narrowed", element="i8"), p.einsum("ij->i", d)
+
+    def a_buffer_changes_behind_it(p):
+        d = p.shared(6, 4)
+        first = p.einsum("ij,ij->j", d, p.tensor_of(buffer := p.input(6, 4, kind="memref")))
+        p.clear(buffer)
+        return first, p.einsum("ij->i", d)
+
+
 NEAR_MISSES = {
     name: build
-    for group in (Stages, TilesInPlace, ResultsOverInputs, ResultsOverInputsOfOtherSizes, Effects, Nests, Joins)
+    for group in (
+        Stages,
+        TilesInPlace,
+        ResultsOverInputs,
+        ResultsOverInputsOfOtherSizes,
+        Effects,
+        Nests,
+        Joins,
+        Siblings,
+    )
     for name, build in vars(group).items()
     if not name.startswith("_")
 }
@@ -246,7 +297,7 @@ NEAR_MISSES = {
 
 def schedules_with_one_choice(problem, may_nest):
     """Each move that the search is offered, with its two smallest steps, among nodes that run whole."""
-    problem.peak = 1 << 30  # So that no band is given up for its size.
+    problem.peak, problem.least_shared = 1 << 30, 0  # So that no band is given up for its size.
 
     def options(state):
         for move in choices_of(problem, state, 0):
@@ -310,3 +361,10 @@ def test_each_band_is_right(name):
     assert variants
     for variant in variants:
         assert outcome(variant, program.inputs) == expected, variant
+
+
+@pytest.mark.parametrize("name", ["sum_beside_rows", "two_sums", "a_chain_of_them"])
+def test_some_band_takes_in_the_siblings(name):
+    program = Program()
+    variants = rewritten(program.text(NEAR_MISSES[name](program)), may_nest=False)
+    assert any(text.count("scf.for") == 1 and "tensor.empty" not in text for text in variants)

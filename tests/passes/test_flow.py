@@ -244,20 +244,25 @@ def beside_the_heap(use):
         memref.dealloc %a : !m""")
 
 
+def as_written(options=""):
+    """Raised, these programs would need no buffer at all."""
+    return f"bufplan-optimize{{raise-loops=false {options}}}"
+
+
 def test_no_arena_lies_idle_beside_the_heap(tmp_path):
     text = beside_the_heap("%r = arith.addi %z, %k : i64")
-    assert peak(text, "bufplan-optimize") == 3 * ONE and peak(text, "bufplan-optimize{heap=false}") == 4 * ONE
+    assert peak(text, as_written()) == 3 * ONE and peak(text, as_written("heap=false")) == 4 * ONE
     assert "an arena would lie idle while 'memref.alloc' at" in tool("report", "-", stdin=text).stdout
     assert "its size cannot be computed" in tool("compile", "-", "--out-dir", tmp_path, stdin=text, status=1).stderr
 
 
 def test_an_arena_that_is_in_use_meanwhile_stays():
-    assert jit(beside_the_heap("%r = HASH %a %z")).arena_bytes == ONE
+    assert jit(beside_the_heap("%r = HASH %a %z"), pipeline=as_written()).arena_bytes == ONE
 
 
 def test_nor_does_a_memory_limit_go_to_the_heap():
     assert (
-        jit(beside_the_heap("%r = arith.addi %z, %k : i64"), pipeline="bufplan-optimize{memory-limit=1MiB}").arena_bytes
+        jit(beside_the_heap("%r = arith.addi %z, %k : i64"), pipeline=as_written("memory-limit=1MiB")).arena_bytes
         == ONE
     )
 
@@ -291,8 +296,8 @@ def test_a_result_takes_the_bytes_of_its_callees_temporaries(attributes):
     }"""
     )
     text = program("%a = func.call @late(%k) : (i64) -> !m\n%r = HASH %a %k\nmemref.dealloc %a : !m", helper)
-    assert peak(text, "bufplan-optimize{alignment=8}") == ONE == peak(text, "bufplan-reuse")
-    assert jit(text, pipeline="bufplan-optimize{heap=false}").arena_bytes == (2 * ONE if attributes else ONE)
+    assert peak(text, as_written("alignment=8")) == ONE == peak(text, "bufplan-reuse{raise-loops=false}")
+    assert jit(text, pipeline=as_written("heap=false")).arena_bytes == (2 * ONE if attributes else ONE)
 
 
 @pytest.mark.parametrize("seed", [*range(6), 37, 87, 93, 125, 329, 365, 401, 529, 1184, 1845, 1871])

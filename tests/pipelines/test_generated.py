@@ -6,6 +6,7 @@ from unittest import mock
 
 import chains
 import fuzz
+import nests
 import numpy as np
 import programs
 import pytest
@@ -124,3 +125,8 @@ def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, featur
 
     found = next((seed for seed in (likely, *range(100)) if fails(seed, faulty=True)), None)
     assert found is not None and not fails(found, faulty=False)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_loop_nests_on_memrefs(seed):
+    nests.check_nests(seed)

@@ -30,7 +30,13 @@ def generic(text):
 
 @pytest.mark.parametrize("host", ["torch_mlir", "iree.compiler", "jaxlib.mlir"])
 @pytest.mark.parametrize(
-    ("pipeline", "allocations"), [("buffer-reuse", 5), ("plan-memory,lower-plan", 1), ("bufplan-optimize", 1)]
+    ("pipeline", "allocations"),
+    [
+        ("buffer-reuse", 5),
+        ("plan-memory,lower-plan", 1),
+        ("bufplan-optimize{raise-loops=false}", 1),
+        ("bufplan-optimize", 0),
+    ],
 )
 def test_passes_run_in_the_host(host, pipeline, allocations):
     text = transform((ROOT / "tests" / "cases" / "loop_local.mlir").read_text(), "convert-linalg-to-loops")

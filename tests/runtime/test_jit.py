@@ -111,8 +111,10 @@ def test_threads():
 
 def test_declared_bounds_are_checked():
     text = (ROOT / "tests" / "cases" / "dynamic_sizes.mlir").read_text()
-    assert (jit(text).arena_bytes, jit(text).arena_bytes_for(True, 2)) == (None, 3 * 8192)
-    main = jit(text.replace("%n: index)", "%n: index {bufplan.max = 5})"))
+    whole = "bufplan-optimize{raise-loops=false}"
+    free = jit(text, pipeline=whole)
+    assert (free.arena_bytes, free.arena_bytes_for(True, 2)) == (None, 3 * 8192)
+    main = jit(text.replace("%n: index)", "%n: index {bufplan.max = 5})"), pipeline=whole)
     assert (main.arena_bytes, main(True, 5)) == (49152, -5188118638070168064)
     with pytest.raises(BufplanError, match="argument 1 is above its declared bound of 5"):
         main(True, 6)

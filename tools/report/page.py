@@ -7,7 +7,7 @@ from importlib import resources
 from .._costs import cost_notes, cost_parts
 from .advice import Advice
 from .data import Report, as_data
-from .text import advice_lines, shape_lines
+from .text import advice_lines, shape_lines, unraised_lines
 
 
 def _read(name: str) -> str:
@@ -16,10 +16,11 @@ def _read(name: str) -> str:
 
 def _words(report: Report) -> list[dict[str, object]]:
     """For each call, what the text says of it."""
+    unraised = [f"not raised: {line.strip()}" for line in unraised_lines(report)]
     return [
         {
             "parts": cost_parts(call.cost),
-            "notes": [*shape_lines(call), *cost_notes(call.cost)],
+            "notes": [*shape_lines(call), *cost_notes(call.cost), *unraised],
             "advice": [*advice_lines(report.advice.get(call.function, Advice()))],
         }
         for call in report.calls

@@ -152,7 +152,7 @@ func.func @dynamic_input_is_needed_by_the_next_trip(%n: index) {
   return
 }
 
-func.func @dynamic_input_lives_on(%io: !dyn, %n: index) {
+func.func @dynamic_input_lives_on(%io: !dyn, %may_overlap: !dyn, %n: index) {
   %a = memref.alloc(%n) : !dyn
   %b = memref.alloc(%n) : !dyn
   linalg.square ins(%a : !dyn) outs(%b : !dyn)
@@ -194,7 +194,7 @@ func.func @dynamic_output_relies_on_its_alignment(%n: index, %at: index) {
   return
 }
 
-func.func @a_view_of_a_part_reaches_the_input(%io: !buf, %at: index) {
+func.func @a_view_of_a_part_reaches_the_input(%io: !buf, %may_overlap: !buf, %at: index) {
   %a = memref.alloc() : memref<32xf32>
   %b = memref.alloc() : !buf
   %low = memref.subview %a[0] [16] [1] : memref<32xf32> to memref<16xf32, strided<[1]>>

@@ -4,9 +4,10 @@
 !buf = memref<4x4xf32>
 
 // CHECK-LABEL: @state_stays_in_its_buffer
-// CHECK: scf.for {{.*}} iter_args(%[[STATE:[a-z0-9]*]] =
-// CHECK-NEXT: linalg.add {{.*}} outs(%[[STATE]] :
-// CHECK-NEXT: scf.yield %[[STATE]]
+// CHECK: %[[STATE:.*]] = memref.alloc
+// CHECK: scf.for
+// CHECK-NEXT: linalg.add ins(%[[STATE]], {{.*}} outs(%[[STATE]] :
+// CHECK-NEXT: }
 func.func @state_stays_in_its_buffer(%x: !buf, %out: !buf, %n: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

@@ -128,8 +128,7 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
             places[tensor] = Place(tasks.view(places[old].buffer, Layout.dense(tensor.shape)))
         elif tensor not in reserved:
             places[tensor] = Place(tasks.buffer(tensor.shape, tensor.element))
-    in_the_loop = {own.task for own in band.sink.cut.tasks} if band else set()
-    for task in (task for task in node.tasks if task not in in_the_loop):
+    for task in band.tasks_ahead() if band else node.tasks:
         operands = ((places[operand.tensor], operand) for operand in (*task.inputs, task.output))
         tasks.write(task, [tasks.view(place.buffer, place.spread(o).view(task.sizes)) for place, o in operands])
     tasks.b.location = cast(Op, node.source).location  # A band's loop goes by its sink, not by a fill ahead of it.

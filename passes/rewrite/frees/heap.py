@@ -13,15 +13,15 @@ from ....analysis.aliases.needed import needed_points
 from ....analysis.aliases.plannable import frees_of, obstacles
 from ....analysis.aliases.points_to import PointsTo, points_to_of, summaries_in
 from ....analysis.flow.ops import Op, ValueId
-from ....analysis.flow.program import Function
+from ....analysis.flow.program import Function, Program
 from ....analysis.lifetimes.ownership import Ownership, heap_buffers
 from ....analysis.sizes.reader import SizeExpressions
-from ....dialect.bindings import attribute, ir_of
+from ....dialect.bindings import attribute, collect, ir_of
 from ....dialect.builder import Builder
 from ....dialect.handles import Operation
 from ....dialect.plan import OWNED, WAS_FREED
 from ....dialect.semantics import POINTER
-from ..._base import Pass
+from ..._base import Pass, run_upstream
 from ..erasing import erase_all_but
 from ..shapes.folds import fold_dims, keep_symbols_valid
 from .free_tables import free_at_run_time
@@ -144,3 +144,9 @@ def normalize_frees(function: Function, on_heap_too: bool = False) -> None:
         for free in frees:
             free.handle.erase()
         function.changed()
+
+
+def lower_deallocs(program: Program) -> None:
+    """Those of upstream's deallocation, and its clones. That fails once there are conversions to tensors."""
+    if collect(program.root, "bufferization.clone", "bufferization.dealloc"):
+        run_upstream(program, "convert-bufferization-to-memref")

@@ -23,7 +23,8 @@ from ....analysis.nests.tensors import Raisable
 from ....analysis.sizes.reader import SizeExpressions
 from ....analysis.sizes.symbolic import first_checked, sizes_of
 from ....base.accesses import WRITE
-from ....dialect.bindings import attribute, collect
+from ....base.polynomial import Size
+from ....dialect.bindings import attribute, collect, listed
 from ....dialect.builder import Builder, replace_op
 from ....dialect.handles import Value
 from ....dialect.locations import add_note
@@ -62,28 +63,21 @@ class _Raiser:
         return self._emit.builder
 
     def run(self) -> list[Op]:
-        gone, own, root_of = (
-            [op for op in self._block.ops if op.name == "memref.get_global"],
-            self._raisable.own,
-            self._points_to.root.get,
-        )
+        gone = [op for op in self._block.ops if op.name == "memref.get_global"]
+        own, root_of = self._raisable.own, self._points_to.root.get
         for op in self._block.ops:
             self._emit.move_to(Builder.before(op.handle))
             roots = {root_of(value) for value in (*op.operands, *op.results)}
             if op.traits.view or op.name in ("memref.alloc", "memref.dealloc"):
                 is_gone = not own.isdisjoint(roots)
-            elif (
-                op.name == "memref.dim"
-                and not own.isdisjoint(roots)
-                and self._measure(op)
-                or op in self._raisable.ops
-                and self._raise(op)
-            ):
-                is_gone = True
+            elif op.name == "memref.dim":
+                is_gone = not own.isdisjoint(roots) and self._measure(op)
             else:
-                is_gone = False
+                is_gone = op in self._raisable.ops and self._raise(op)
+            if is_gone:
+                gone.append(op)
+            elif not op.traits.view and op.name not in ("memref.alloc", "memref.dealloc"):
                 self._keep(op)
-            gone += [op] * is_gone
         return gone
 
     def _replace(self, value: ValueId, new: Value) -> None:
@@ -102,9 +96,8 @@ class _Raiser:
         """A constant is one again, so that it can be folded and packed. Arguments that never change come first."""
         function, b = self._function, self._b
         type_ = b.ir.RankedTensorType.get(memref.type.shape, memref.type.element_type)
-        contents = (
-            attribute(known[buffer], "initial_value") if buffer in (known := constant_buffers(function)) else None
-        )
+        constant = constant_buffers(function).get(buffer)
+        contents = None if constant is None else attribute(constant, "initial_value")
         if contents is not None and getattr(contents, "type", None) == type_:
             return b.value("arith.constant", [], type_, value=contents)
         if buffer in self._snapshot.arguments and not changes_shared_memory(function):
@@ -130,7 +123,7 @@ class _Raiser:
             tensor, shape = self._emit.slice(self._reshaped(tensor, shape, leg.shape), *_box(leg)), leg.sizes
         return self._like(self._reshaped(tensor, shape, self._sizes.shape(memref)), memref)
 
-    def _reshaped(self, tensor: Value, old: tuple, new: tuple) -> Value:
+    def _reshaped(self, tensor: Value, old: tuple[Size, ...], new: tuple[Size, ...]) -> Value:
         return tensor if old == new else reshaped_tensor(self._emit, tensor, old, new)
 
     def _like(self, tensor: Value, memref: ValueId) -> Value:
@@ -194,10 +187,9 @@ class _Raiser:
             new, body, elements = b.generic(operands[:1], operands[1:], structured.maps, structured.loops)
             body.op("linalg.yield", elements[:1])
         for load in collect(new, "memref.load") if gathered else ():
-            source, *indices = load.operands
-            replace_op(
-                load, [Builder.before(load).value("tensor.extract", [gathered[source], *indices], load.result.type)]
-            )
+            memref, *indices = listed(load.operands)
+            element = Builder.before(load).value("tensor.extract", [gathered[memref], *indices], load.result.type)
+            replace_op(load, [element])
         for output, result in zip(outputs, new.results):
             self._write(output, result)
 

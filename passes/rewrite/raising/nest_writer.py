@@ -132,8 +132,8 @@ class _NestWriter:
     def _statement(self, statement: Statement) -> None:
         b, loops = self._b, [loop for loop in statement.loops if loop.trips != 1]
         written = {(store.memory, store.subscripts): store for store in statement.stores}
-        reads = {(a.memory, a.shape, a.subscripts): a for a in statement.loads if a.subscripts is not None}
-        reads = {key: load for key, load in reads.items() if (load.memory, load.subscripts) not in written}
+        others = (load for load in statement.loads if (load.memory, load.subscripts) not in written)
+        reads = {(load.memory, load.shape, load.subscripts): load for load in others if load.subscripts is not None}
         inputs = [self._operand(load, loops) for load in reads.values()]
         outputs = [self._operand(store, loops) for store in statement.stores]
         b.location = next(iter(statement.stores)).op.location
@@ -151,7 +151,7 @@ class _NestWriter:
             if load in gathered:
                 return body.load(gathered[load], [values[index] for index in term.operands])
             if (store := written.get((load.memory, load.subscripts))) is None:
-                return read[load.memory, load.shape, load.subscripts]
+                return read[load.memory, load.shape, load.subscripts or ()]
             return old[store] if load.time < store.time else values[statement.stores[store]]
 
         for term in (term for term in statement.terms if term not in values):

@@ -36,12 +36,9 @@ def sink_into_loops(function: Function, raised: Container[Op]) -> None:
     for buffer, alloc in function.allocs.items():
         if is_private(function, buffer) and sizes_of(function).count(buffer) != 1:
             loop = _only_loop(function, buffer)
-            if (
-                loop
-                and loop not in raised
-                and not useranges_of(function).holds(buffer, loop.regions[0][0].ops[0].point)
-            ):
-                moves.append((alloc, loop.regions[0][0], points_to_of(function).frees.get(buffer, [])))
+            body = loop.regions[0][0] if loop and loop not in raised else None
+            if body and not useranges_of(function).holds(buffer, body.ops[0].point):
+                moves.append((alloc, body, points_to_of(function).frees.get(buffer, [])))
     for alloc, body, frees in moves:
         alloc.handle.move_before(body.ops[0].handle)
         for free in frees:
