@@ -1,4 +1,4 @@
-"""Programs on memrefs: loop nests beside stock MLIR's `affine-loop-fusion`, and models that stock MLIR has bufferized."""
+"""Programs on memrefs: loop nests beside `affine-loop-fusion`, and models that stock MLIR has bufferized."""
 
 import re
 import subprocess
@@ -12,7 +12,10 @@ from bufplan.pipelines.manager import run_pipeline
 from bufplan.runtime import jit
 
 NESTS = Path(__file__).parents[1] / "tests" / "wasteful"
-NAMES = "harris_affine two_products_affine cnn_affine cnn_linalg_memrefs elementwise_loops array_expression_scf fused_but_whole"
+NAMES = [
+    *("harris_affine", "two_products_affine", "cnn_affine", "cnn_linalg_memrefs"),
+    *("elementwise_loops", "array_expression_scf", "fused_but_whole"),
+]
 MLIR_OPT = Path(sysconfig.get_path("purelib"), "mlir", "bin", "mlir-opt")
 SETTINGS = [
     f"mode={mode} {effort}"
@@ -41,7 +44,7 @@ def cells(function, seconds):
 
 def nests():
     models.header("Program", "As written", "ms", "Stock fusion", "ms", "bufplan", "ms")
-    for name in NAMES.split():
+    for name in NAMES:
         text = (NESTS / f"{name}.mlir").read_text()
         expected = int(re.search(r"main\(true, 1\) = (-?\d+)", text)[1])
         variants = dict.fromkeys(filter(None, (fused(text, setting) for setting in SETTINGS)))

@@ -187,7 +187,7 @@ FILL = "for i { for j { x = a[i, j]; t[i, j] = x; } }"
 WHOLE = {
     "read_behind_the_loop": "for i { for j { x = a[i, j]; t[i, j] = x; y = t[i, j]; a[i, j] = y; } } for i { z = t[i, i]; b[i, 0] = z; }",
     "written_ahead_of_the_loop": f"{FILL} for i {{ x = t[i, i]; t[i, i] = zero; y = t[i, 7 - i]; z = x + y; b[i, 0] = z; }}",
-    "two_paces": "for i in 0..4 { for j { x = a[i, j]; t[2 * i, j] = x; t[2 * i + 1, j] = x; } for j { y = t[i, 7 - j]; b[i, j] = y; } }",
+    "two_paces": "for i in 0..4 { for j { x = a[i, j]; t[2 * i, j] = x; t[2 * i + 1, j] = x; } for j { y = t[i, 7 - j]; z = t[2 * i + 1, j]; w = y + z; b[i, j] = w; } }",
     "kept_for_the_next_round": f"{FILL} for k {{ for i {{ for j {{ x = t[i, j]; y = x + x; t[i, j] = y; b[i, j] = y; }} }} }}",
     "passed_to_another_op": "for i { for j { x = a[i, j]; t[i, j] = x; } } memref.copy %t, %b : !m to !m",
     "table_of_loaded_values": f"{FILL} a[0, 0] = three; for i {{ for j {{ x = t[j, i]; b[i, j] = x; }} }}",

@@ -29,6 +29,7 @@ from ....dialect.builder import Builder, replace_op
 from ....dialect.handles import Value
 from ....dialect.locations import add_note
 from ....dialect.plan import NOT_RAISED
+from ....dialect.structured import pass_on_attributes
 from ..frees.heap import mark
 from ..shapes.plain_shapes import reshaped_tensor
 from ..shapes.size_emitter import PolynomialEmitter, SizeEmitter
@@ -158,7 +159,8 @@ class _Raiser:
 
     def _raise_linalg(self, op: Op) -> None:
         structured, snapshot, b = self._function.structured[op], self._snapshot, self._b
-        count, outputs = structured.inputs, op.operands[structured.inputs : len(structured.maps)]
+        count, maps = structured.inputs, structured.maps
+        outputs = op.operands[count : len(maps)]
         if (filler := self._filler(op)) is not None:
             return self._write(outputs[0], filler, is_fill=True)
         if structured.is_plain_copy and snapshot.is_memref[op.operands[0]]:
@@ -167,24 +169,32 @@ class _Raiser:
             if self._raisable.path(op.operands[0]).buffer in self._raisable.own and source == target:
                 return self._write(outputs[0], self._read(op.operands[0]))
 
+        def blank(value: ValueId) -> Value:
+            sizes, element = map(self._emit, self._sizes.shape(value)), snapshot.types[value].element_type
+            return self._like(b.empty([*sizes], element), value)
+
         def operand(position: int) -> Value:
             value = op.operands[position]
             if not snapshot.is_memref[value]:
                 return op.handle.operands[position]
-            if structured.reads(position) or (position >= count and not structured.spans(position)):
-                return self._read(value)
-            return self._like(
-                b.empty([*map(self._emit, self._sizes.shape(value))], snapshot.types[value].element_type), value
-            )
+            is_needed = structured.reads(position) or (position >= count and not structured.spans(position))
+            return self._read(value) if is_needed else blank(value)
 
-        gathered = {
-            snapshot.values[v]: self._read(v) for v in op.operands[len(structured.maps) :] if snapshot.is_memref[v]
-        }
-        operands = [*map(operand, range(len(structured.maps)))]
+        gathered = {snapshot.values[v]: self._read(v) for v in op.operands[len(maps) :] if snapshot.is_memref[v]}
+        operands = [*map(operand, range(len(maps)))]
+        # What is updated element by element becomes an input, since only those are fused.
+        updated = [i for i in range(count, len(maps)) if structured.reads(i) and structured.spans(i)]
+        inputs = [*range(count), *updated]
+        inits = [blank(op.operands[i]) if i in updated else operands[i] for i in range(count, len(maps))]
+        rows = [*(maps[i] for i in inputs), *maps[count:]]
+        new, body, elements = b.generic([operands[i] for i in inputs], inits, rows, structured.loops)
+        mapping = dict(zip(structured.arguments[count:], elements[len(inputs) :]))
+        mapping |= {structured.arguments[i]: element for i, element in zip(inputs, elements) if structured.body}
+        for inner in structured.body:
+            body.clone(inner, mapping)
         if structured.body:
-            new = structured.rebuilt(b, operands, structured.maps, structured.loops)
+            pass_on_attributes(op.handle, new)
         else:
-            new, body, elements = b.generic(operands[:1], operands[1:], structured.maps, structured.loops)
             body.op("linalg.yield", elements[:1])
         for load in collect(new, "memref.load") if gathered else ():
             memref, *indices = listed(load.operands)
