@@ -392,7 +392,7 @@ def _run(main, element, size, offsets):
 
 
 def check_nests(seed):
-    """Not a bit may change, with any overlap. Returns how many nests there are, and how many of them can be raised."""
+    """Not a bit may change, with any overlap."""
     nests = Nests(seed)
     text, pipeline, threads = nests.text(), PIPELINES[seed % len(PIPELINES)], 1 + 2 * (seed % 7 == 0)
     with without_llvm_optimization(), threads_for_any_work():
@@ -401,6 +401,11 @@ def check_nests(seed):
         for got, expected in zip(*(_run(main, nests.element, size, offsets) for main in (ours, stock)), strict=True):
             np.testing.assert_array_equal(got, expected, f"{pipeline} at {size}, {offsets}")
         assert not ours.last_call.leaked_bytes
-    module = load(text)
+
+
+def count_raised(seed):
+    """How many nests a program has, and how many of them can be raised."""
+    nests = Nests(seed)
+    module = load(nests.text())
     statistics = dict(run_pipeline(module.operation, "version-functions,resolve-views,raise-loops"))
     return nests.nests, statistics["raise-loops"]["nests raised"]

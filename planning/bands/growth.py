@@ -106,7 +106,7 @@ class _Growth:
                 if is_deep and not price.carried:
                     self.halfway = [*band.stages.values()][SHALLOW // 2].number
                 return
-            is_new = is_new or self._is_dear(band, stage) or stage.tensor not in band.inputs
+            is_new = is_new or self._is_dear(band, stage) or not band.needs.get(stage.tensor)
             band.add(stage)
             price.add(stage)
             least, patience = (least, patience - 1) if stage.is_repeated else (math.inf, patience)

@@ -258,24 +258,25 @@ class Siblings:
         return p.einsum("ij,j->i", d, p.einsum("ij->j", d))
 
     def it_reads_what_a_later_stage_repeats(p):
-        d = p.shared(6, 4)
-        e = p.mix(p.input(6, 4))
+        d = p.shared(4, 128)
+        e = p.mix(p.input(4, 128))
         return p.einsum("ij,ij->j", d, e), p.einsum("ij,ij->i", d, e)
 
     def its_producer_reads_what_a_stage_repeats(p):
-        d = p.shared(6, 4)
-        e = p.mix(p.input(6, 4))
+        d = p.shared(4, 128)
+        e = p.mix(p.input(4, 128))
         return p.einsum("ij,ij->j", d, p.mix(e)), p.einsum("ij,ij->i", d, e)
 
     def it_goes_the_other_way(p):
         d = p.shared(6, 6)
         return p.einsum("ji,jk->ik", d, p.input(6, 2), sums="narrowed", element="i8"), p.einsum("ij->i", d)
 
-    def a_buffer_changes_behind_it(p):
-        d = p.shared(6, 4)
-        first = p.einsum("ij,ij->j", d, p.tensor_of(buffer := p.input(6, 4, kind="memref")))
-        p.clear(buffer)
-        return first, p.einsum("ij->i", d)
+    def its_assertion_guards_a_division(p):
+        d, x = p.shared(6, 4), p.input(6, ends_in_zero=True)
+        checked = p.einsum("i,ij->j", x, d, first=["%ok = arith.cmpi ne, %in0, %zero : i32", 'cf.assert %ok, "a zero"'])
+        empty = p.op([6], "tensor.empty() : $")
+        quotients = p.op([6], f"linalg.div ins({p.input(6).name}, {x.name} : $, $) outs({empty}) -> $")
+        return checked, p.opaque(quotients), p.einsum("ij->i", d)
 
 
 NEAR_MISSES = {

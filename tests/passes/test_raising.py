@@ -77,6 +77,17 @@ STAYS = {
         DIFFERENT_TRIPS,
     ),
     "two_stores_meet": ("for i in 0..7 { x = b[i, 0]; a[i, 0] = x; a[i + 1, 0] = zero; }", DIFFERENT_TRIPS),
+    "two_stores_of_one_statement": (
+        "for i { x = a[i, 0]; y = b[i, 0]; a[i, 0] = y; z = x + y; a[i, 0] = z; b[i, 0] = x; }",
+        DIFFERENT_TRIPS,
+    ),
+    "border_of_what_it_writes": (
+        """for i { for j { x = b[i, j]; a[i, j] = x; }
+          for j { %y = affine.if affine_set<(d) : (d - 1 >= 0)>(%j) -> i32 { z = a[i, j - 1]; affine.yield %z : i32 }
+            else { affine.yield %zero : i32 }
+            b[i, j] = y; } }""",
+        DIFFERENT_TRIPS,
+    ),
     "sum_of_two_loops": (
         "for i in 0..4 { for j in 0..4 { x = b[i, j]; y = a[i + j, 0]; z = y + x; a[i + j, 0] = z; } }",
         "does not have a dimension for each of its loops",
@@ -189,6 +200,10 @@ WHOLE = {
     "written_ahead_of_the_loop": f"{FILL} for i {{ x = t[i, i]; t[i, i] = zero; y = t[i, 7 - i]; z = x + y; b[i, 0] = z; }}",
     "two_paces": "for i in 0..4 { for j { x = a[i, j]; t[2 * i, j] = x; t[2 * i + 1, j] = x; } for j { y = t[i, 7 - j]; z = t[2 * i + 1, j]; w = y + z; b[i, j] = w; } }",
     "kept_for_the_next_round": f"{FILL} for k {{ for i {{ for j {{ x = t[i, j]; y = x + x; t[i, j] = y; b[i, j] = y; }} }} }}",
+    "filled_in_the_first_round": """for k { for i { for j {
+        %x = affine.if affine_set<(d) : (d - 1 >= 0)>(%k) -> i32 { w = t[i, j]; affine.yield %w : i32 }
+          else { v = a[i, j]; affine.yield %v : i32 }
+        y = x + three; t[i, j] = y; b[i, j] = y; } } }""",
     "passed_to_another_op": "for i { for j { x = a[i, j]; t[i, j] = x; } } memref.copy %t, %b : !m to !m",
     "table_of_loaded_values": f"{FILL} a[0, 0] = three; for i {{ for j {{ x = t[j, i]; b[i, j] = x; }} }}",
 }  # fmt: skip

@@ -8,6 +8,7 @@ from support import transform, without_llvm_optimization
 from bufplan.runtime import jit
 
 USUAL = {
+    "weights": "linalg.add ins(%given, %given : !all, !all) outs(%given : !all) -> !all",
     "trips": "%c4",
     "row": "arith.subi %c3, %i",
     "read": "%row",
@@ -22,13 +23,14 @@ USUAL = {
 def program(**changes):
     return """!all = tensor<4x4xi32>
     !row = tensor<4xi32>
+    func.func private @abs(i32) -> i32
     func.func @main(%given: !all, %first: !all, %k: i32, %memory: memref<4x4xi32>) -> (!all, i32) {{
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c2 = arith.constant 2 : index
       %c3 = arith.constant 3 : index
       %c4 = arith.constant 4 : index
-      %w = linalg.add ins(%given, %given : !all, !all) outs(%given : !all) -> !all
+      %w = {weights}
       %grads, %last = scf.for %i = %c0 to {trips} step %c1 iter_args(%stack = %first, %x = %k) -> (!all, i32) {{
         %row = {row} : index
         %own = tensor.extract_slice %w[{read}, 0] [1, 4] [1, 1] : !all to !row
@@ -71,6 +73,11 @@ STAYS = {
         "behind": "memref.store %last, %memory[%c0, %c0] : memref<4x4xi32>\n"
         "%late = memref.load %memory[%c0, %c0] : memref<4x4xi32>",
         "rate": "%late",
+    },
+    "rate_comes_from_a_call": {"behind": "%late = func.call @abs(%k) : (i32) -> i32", "rate": "%late"},
+    "weights_change_on_the_way": {
+        "weights": "bufferization.to_tensor %memory restrict : memref<4x4xi32> to !all",
+        "behind": "memref.store %last, %memory[%c0, %c0] : memref<4x4xi32>",
     },
     "reads_a_diagonal": {"grads": "(r, r)"},
 }

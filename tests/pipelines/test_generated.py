@@ -130,3 +130,8 @@ def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, featur
 @pytest.mark.parametrize("seed", range(24))
 def test_loop_nests_on_memrefs(seed):
     nests.check_nests(seed)
+
+
+def test_many_of_those_nests_are_raised():
+    total, raised = np.sum([nests.count_raised(seed) for seed in range(100)], 0)
+    assert raised > total / 2

@@ -16,13 +16,13 @@ func.func @temporary(%in: !buf, %out: !buf {llvm.noalias}) {
 }
 
 // CHECK-LABEL: @result_may_overlap_the_input
-// CHECK: linalg.add {{.*}} outs(%arg1 : memref<8xf32>)
-func.func @result_may_overlap_the_input(%in: !buf, %out: !buf) {
+// CHECK: linalg.sqrt {{.*}} outs(%arg1 : memref<8xf32>)
+func.func @result_may_overlap_the_input(%in: !buf, %out: !buf) -> !buf {
   %t = memref.alloc() : !buf
   linalg.sqrt ins(%in : !buf) outs(%t : !buf)
-  linalg.add ins(%t, %in : !buf, !buf) outs(%out : !buf)
-  memref.dealloc %t : !buf
-  return
+  linalg.sqrt ins(%t : !buf) outs(%out : !buf)
+  linalg.add ins(%t, %in : !buf, !buf) outs(%t : !buf)
+  return %t : !buf
 }
 
 // A tensor that stands for the argument would change with it.
