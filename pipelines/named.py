@@ -123,7 +123,8 @@ class Plan(Pipeline, Placing, ForMachine):
         if self.raise_loops:
             aim, unlimited = target if self.memory_limit is None else LEAST, replace(self, memory_limit=None)
             quick = replace(unlimited, split=False)._to_the_plan(None, heap)
-            steps += [ON_LOOPS, Raise(unlimited._to_the_plan(aim, heap), quick, versions=heap)]
+            has_one_thread = self.keep_linalg and self.workers == 1
+            steps += [ON_LOOPS, Raise(unlimited._to_the_plan(aim, heap), quick, heap, parallel=has_one_thread)]
         steps += [self._to_the_plan(target, heap), VerifyPlan() if self.verify else ()]
         return [steps, RestoreLoops(self.keep_linalg) if self.raise_loops else ()]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..analysis.explain.cost import Cost
 from ..analysis.explain.dimensions import Dimensions
 from ..analysis.flow.program import Function, Program
-from ..analysis.nests.subscripts import LOADS, LOOPS, STORES
+from ..analysis.nests.subscripts import ANY_LOOP, LOADS, STORES
 from ..base.errors import BufplanError, collecting
 from ..dialect.bindings import collect, ir_of, names_under
 from ..dialect.plan import FROM_LOOPS, IN_ORDER, SLOT
@@ -27,7 +27,7 @@ _CLEAR_GAIN = 0.9  # Of the bytes. Below this even without bands, no trial with 
 def _may_be_raised(function: Function) -> bool:
     if function.holds(SLOT):
         return False
-    if function.holds(*LOOPS) and function.holds(*LOADS, *STORES):
+    if function.holds(*ANY_LOOP) and function.holds(*LOADS, *STORES):
         return True
     return function.holds("memref.alloc") and any(not op.results for op in function.structured)
 
@@ -40,12 +40,13 @@ class Raise(Pass):
     then: Steps = option("split-peak,bufferize{frees=false},plan-memory", "the passes that will follow, up to the plan")
     at_least: Steps = option("", "quicker passes, after which a program needs no less than after those")
     versions: bool = option(True, "first run `version-functions`, whose fallbacks use the heap")
+    parallel: bool = option(False, "as for `raise-loops`")
 
     def run(self, program: Program) -> None:
         if not any(map(_may_be_raised, program.functions)):
             return
         had_linalg = any(name.startswith("linalg.") for name in names_under(program.root))
-        plain = ResolveViews(), RaiseLoops(), RaiseBuffers()
+        plain = ResolveViews(), RaiseLoops(parallel=self.parallel), RaiseBuffers()
         try:
             before, _ = self._needs(program, self.then)
         except BufplanError:  # The passes that follow will say so.
@@ -54,7 +55,7 @@ class Raise(Pass):
         with collecting(), trial(program.root, bold) as (_, changes):
             choices = [(bold, plain), plain] if any(changes.values()) else [plain]
         if (steps := next((steps for steps in choices if self._pays(program, steps, before)), None)) is None:
-            run_pipeline(program.root, RaiseLoops(only_note="that would take more memory"))
+            run_pipeline(program.root, RaiseLoops("that would take more memory", self.parallel))
             return
         run_pipeline(program.root, steps)
         if not had_linalg:

@@ -15,7 +15,7 @@ from bufplan.pipelines.manager import run_pipeline
 from bufplan.runtime import jit
 
 DTYPES = {"i64": np.int64, "i32": np.int32, "f32": np.float32}
-RAISED = "size-reallocs,recompute-elements,shrink-buffers,version-functions,resolve-views,raise-loops,raise-buffers"
+RAISED = "size-reallocs,recompute-elements,shrink-buffers,version-functions,resolve-views,raise-loops{parallel},raise-buffers"
 PIPELINES = [
     "bufplan-optimize",
     f"{RAISED},bufplan-optimize{{raise-loops=false}}",
@@ -26,7 +26,7 @@ PIPELINES = [
 ]
 
 
-@dataclass
+@dataclass(eq=False)
 class Buffer:
     name: str
     margin: int
@@ -38,13 +38,19 @@ class Nests:
         self.rng = rng = random.Random(seed)
         self.element, self.size, self.is_dynamic = rng.choice([*DTYPES]), rng.randint(9, 21), rng.random() < 0.3
         self.lines, self.count, self.nests, self.is_affine = [], 0, 0, True
-        self.arguments = [Buffer(f"%arg{i}", 0) for i in range(rng.randint(1, 3))]
+        self.has_pointers = rng.random() < 0.3
+        """As in C: the types of the arguments do not tell how many rows there are, and the size comes beside them."""
+        self.arguments = [
+            Buffer(f"%arg{i}", 0, self.has_pointers and (self.is_dynamic or rng.random() < 0.5))
+            for i in range(rng.randint(1, 3))
+        ]
         self.buffers, self.locals = [*self.arguments], []
         self.is_marked = rng.random() < 0.3
 
     def type(self, buffer=None):
         sizes = [self.size**2] if buffer and buffer.is_flat else [self.size] * 2
-        return f"memref<{''.join('?x' if self.is_dynamic else f'{n}x' for n in sizes)}{self.element}>"
+        is_pointer = self.has_pointers and buffer in self.arguments
+        return f"memref<{''.join('?x' if self.is_dynamic or (is_pointer and not d) else f'{n}x' for d, n in enumerate(sizes))}{self.element}>"
 
     def name(self):
         self.count += 1
@@ -169,6 +175,21 @@ class Nests:
     def each(self, margin, body):
         self.over(margin, lambda i: self.over(margin, lambda j: body(i, j)))
 
+    def at_once(self, margin, body):
+        i, j, low, one = self.name(), self.name(), self.index((margin, None)), self.index((1, None))
+        high, stop = self.index((1, "%n"), (-margin, None)), f"symbol(%n) - {margin}"
+        heads = (
+            [f"affine.parallel ({i}, {j}) = ({margin}, {margin}) to ({stop}, {stop})"]
+            if self.is_affine
+            else [
+                f"scf.{name} ({i}, {j}) = ({low}, {low}) to ({high}, {high}) step ({one}, {one})"
+                for name in ("parallel", "forall")
+            ]
+        )
+        self.lines.append(f"{self.rng.choice(heads)} {{")
+        body(i, j)
+        self.lines.append("}")
+
     # Stages. Each returns the buffers that it has defined.
 
     def stencil(self, margin):
@@ -182,6 +203,11 @@ class Nests:
 
         self.each(margin, body)
         return targets
+
+    def parallel(self, margin):
+        target = self.alloc(margin)
+        self.at_once(margin, lambda i, j: self.store(self.term(margin, i, j), target, [(1, i)], [(1, j)]))
+        return [target]
 
     def table(self, margin):
         target = self.alloc(margin)
@@ -303,7 +329,7 @@ class Nests:
 
     def on_views(self, margin):
         source, target = self.source(margin), self.target(margin)
-        if self.is_dynamic or source.is_flat or target.is_flat or 2 * margin >= self.size:
+        if self.is_dynamic or self.has_pointers or source.is_flat or target.is_flat or 2 * margin >= self.size:
             self.each(margin, lambda i, j: self.store(self.read(margin, i, j, source), target, [(1, i)], [(1, j)]))
             return [target]
         if target not in self.buffers and self.rng.random() < 0.6:
@@ -344,17 +370,19 @@ class Nests:
 
     def text(self):
         rng = self.rng
-        size = (
-            f"memref.dim %arg0, {self.index((0, None))} : {self.type()}"
-            if self.is_dynamic
-            else f"arith.constant {self.size} : index"
-        )
+        size = f"arith.constant {self.size} : index"
+        if self.is_dynamic:
+            size = (
+                "arith.index_cast %size : i32 to index"
+                if self.has_pointers
+                else f"memref.dim %arg0, {self.index((0, None))} : {self.type()}"
+            )
         self.lines += [f"%n = {size}", "%area = arith.muli %n, %n : index"]
         stages = [self.stencil] * 4 + [self.table, self.product, self.window, self.rows, self.update, self.update]
         for _ in range(rng.randint(2, 6)):
             self.is_affine, stage = (
                 rng.random() < 0.6,
-                rng.choice([*stages, self.fused, self.on_views, self.on_views, self.steps]),
+                rng.choice([*stages, self.fused, self.on_views, self.on_views, self.steps, self.parallel]),
             )
             made = stage(min(self.buffers[-1].margin + rng.choice((0, 0, 1)), 3))
             self.buffers += [buffer for buffer in made if buffer not in self.buffers]
@@ -372,22 +400,25 @@ class Nests:
             total = self.hashed(buffer, total)
         returned = [last] if last in self.locals and not last.margin and rng.random() < 0.4 else []
         frees = [f"memref.dealloc {b.name} : {self.type(b)}" for b in self.locals if b not in returned]
-        arguments = ", ".join(f"{b.name}: {self.type()}{' {llvm.noalias}' * self.is_marked}" for b in self.arguments)
+        arguments = ", ".join(f"{b.name}: {self.type(b)}{' {llvm.noalias}' * self.is_marked}" for b in self.arguments)
         types = ", ".join([self.element, *map(self.type, returned)])
         end = f"return {', '.join([total, *(b.name for b in returned)])} : {types}"
-        return "\n".join([f"func.func @main({arguments}) -> ({types}) {{", *self.lines, *frees, end, "}"])
+        return "\n".join([f"func.func @main({arguments}, %size: i32) -> ({types}) {{", *self.lines, *frees, end, "}"])
 
     def calls(self):
         """Each is a size, and the offsets of the arguments in one array."""
         for size in (self.size, self.rng.randint(0, 5)) if self.is_dynamic else (self.size,):
-            yield size, [i * size**2 for i in range(len(self.arguments))]
+            yield size, [i * size * (size + 1) for i in range(len(self.arguments))]
             if not self.is_marked and len(self.arguments) > 1:
                 yield size, [self.rng.choice((0, 0, 1, size + 1, size**2)) for _ in self.arguments]
 
 
-def _run(main, element, size, offsets):
-    memory = np.random.default_rng(size).integers(-50, 50, 4 * size**2 + 4).astype(DTYPES[element])
-    results = main(*(memory[at : at + size**2].reshape(size, size) for at in offsets))
+def _run(main, nests, size, offsets):
+    """A pointer gets a row more than it needs."""
+    memory = np.random.default_rng(size).integers(-50, 50, 4 * size * (size + 1) + 4).astype(DTYPES[nests.element])
+    rows = size + nests.has_pointers
+    arrays = [memory[at : at + rows * size].reshape(rows, size) for at in offsets]
+    results = main(*(array.ravel() if own.is_flat else array for array, own in zip(arrays, nests.arguments)), size)
     return [memory, *(results if isinstance(results, tuple) else [results])]
 
 
@@ -398,7 +429,7 @@ def check_nests(seed):
     with without_llvm_optimization(), threads_for_any_work():
         stock, ours = jit(text, pipeline=STOCK), jit(text, pipeline=pipeline, threads=threads)
     for size, offsets in nests.calls():
-        for got, expected in zip(*(_run(main, nests.element, size, offsets) for main in (ours, stock)), strict=True):
+        for got, expected in zip(*(_run(main, nests, size, offsets) for main in (ours, stock)), strict=True):
             np.testing.assert_array_equal(got, expected, f"{pipeline} at {size}, {offsets}")
         assert not ours.last_call.leaked_bytes
 
@@ -407,5 +438,5 @@ def count_raised(seed):
     """How many nests a program has, and how many of them can be raised."""
     nests = Nests(seed)
     module = load(nests.text())
-    statistics = dict(run_pipeline(module.operation, "version-functions,resolve-views,raise-loops"))
+    statistics = dict(run_pipeline(module.operation, "version-functions,resolve-views,raise-loops{parallel}"))
     return nests.nests, statistics["raise-loops"]["nests raised"]

@@ -31,17 +31,23 @@ def shared_buffers(function: Function) -> set[ValueId]:
 
 
 @analysis
-def unaliased_arguments(function: Function) -> set[ValueId]:
-    """The dense arguments whose bytes nothing else reaches during a call."""
+def separate_arguments(function: Function) -> set[ValueId]:
+    """The dense arguments whose bytes nothing else reaches at the start of a call."""
     snapshot, points_to = function.snapshot, points_to_of(function)
-    is_alone = len(shared_buffers(function)) == 1 and not any(map(points_to.has_hidden_effects, snapshot.ops))
+    others = (op for op in snapshot.ops if not op.traits.casts and not op.traits.copies)
+    is_alone = len(shared_buffers(function)) == 1 and not any(map(points_to.has_hidden_effects, others))
     return {
         value
         for position, value in enumerate(snapshot.arguments)
-        if snapshot.is_memref[value] and is_identity(snapshot.types[value])
-        if value not in points_to.captured and value not in points_to.on_threads
+        if snapshot.is_memref[value] and is_identity(snapshot.types[value]) and value not in points_to.on_threads
         if is_alone or argument_attribute(function.handle, position, NOALIAS) is not None
     }
+
+
+@analysis
+def unaliased_arguments(function: Function) -> set[ValueId]:
+    """Those for which that stays so."""
+    return separate_arguments(function).difference(points_to_of(function).captured)
 
 
 @analysis

@@ -171,7 +171,7 @@ class TermReader:
         earlier = sum(size < 0 for size in (self.snapshot.shape(value) or ())[:dimension])
         if op.traits.first_size is not None:
             return (yield op.operands[op.traits.first_size + earlier], None)
-        if op.name == "memref.subview":
+        if op.name in ("memref.subview", "memref.reinterpret_cast"):
             return (yield op.operands[1 + op.handle.attributes["operandSegmentSizes"][1] + earlier], None)
         if op.traits.casts and self.snapshot.is_memref[op.operands[0]]:
             return (yield op.operands[0], dimension)

@@ -6,7 +6,7 @@ from ...base.errors import place_of
 from ...dialect.locations import notes_of
 from ...dialect.plan import NOT_RAISED
 from ..flow.program import Program
-from ..nests.subscripts import LOOPS
+from ..nests.subscripts import ANY_LOOP
 
 
 class Unraised(NamedTuple):
@@ -20,6 +20,6 @@ class Unraised(NamedTuple):
 def unraised_in(program: Program) -> list[Unraised]:
     """In the order of the text."""
     functions = (function for function in program.functions if not program.is_fallback(function.name))
-    ops = (op for f in functions for op in f.snapshot.ops if op.name in LOOPS or (op.structured and not op.results))
+    ops = (op for f in functions for op in f.snapshot.ops if op.name in ANY_LOOP or (op.structured and not op.results))
     reasons = ((op.location, notes_of(op.location).get(NOT_RAISED)) for op in ops)
     return [*dict.fromkeys(Unraised(place_of(location), reason) for location, reason in reasons if reason)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 
-from ...base.polynomial import Size, at_most
+from ...base.polynomial import at_most
 from ...dialect.bindings import attributes_of
 from ...dialect.types import is_identity, is_scalar
 from ..aliases.points_to import points_to_of
@@ -18,12 +18,36 @@ from ..sizes.expressions import Expr, in_order
 from ..sizes.reader import SizeExpressions
 from ..sizes.symbolic import sizes_of
 from .statements import Access, Cell, Loops, Nest, Refusal, Statement, Term, under
-from .subscripts import LOADS, LOOPS, STORES, Linearizer, Subscript, Subscripts, delinearized, indices_of, memref_of
+from .subscripts import (
+    ANY_LOOP,
+    LOADS,
+    LOOPS,
+    PARALLEL_LOOPS,
+    STORES,
+    Linearizer,
+    Loop,
+    Subscript,
+    Subscripts,
+    delinearized,
+    indices_of,
+    memref_of,
+)
 
 _CONDITIONALS = ("scf.if", "affine.if")
 _FORMULAS = ("affine.apply", "affine.min", "affine.max")
 _ALLOCS = ("memref.alloc", "memref.alloca")
-_OWN_ATTRIBUTES = {"lowerBoundMap", "upperBoundMap", "step", "operandSegmentSizes"}
+_OWN_ATTRIBUTES = {
+    *(
+        "lowerBoundMap",
+        "upperBoundMap",
+        "step",
+        "operandSegmentSizes",
+        "staticLowerBound",
+        "staticUpperBound",
+        "staticStep",
+    ),
+    *("lowerBoundsMap", "upperBoundsMap", "lowerBoundsGroups", "upperBoundsGroups", "steps", "reductions"),
+}
 _DEAR = ("math.", "complex.", "arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
 _WIDEST_MARGIN = 64  # Elements. A load that a condition keeps from reaching farther is no border.
 
@@ -119,7 +143,7 @@ class _Reader:
     @staticmethod
     def _is_deeper(user: Op, op: Op) -> bool:
         top = user.ancestor_in(op.block)
-        return top is not None and top is not user and top.name in LOOPS
+        return top is not None and top is not user and top.name in ANY_LOOP
 
     # Accesses
 
@@ -197,7 +221,7 @@ class _Reader:
             self._terms[op.results[0]] = self._formula(size)
         elif op.name in _FORMULAS:
             self._terms[op.results[0]] = self._formula(self._plain.formula(op))
-        elif op.name in LOOPS and not self._arms:
+        elif op.name in ANY_LOOP and not self._arms:
             cells = self._loop(op)
             self._terms |= {value: self._load(self._in_cell(op, cell)) for value, cell in zip(op.results, cells)}
         elif op.name in _CONDITIONALS and all(map(is_scalar, types)):
@@ -225,9 +249,11 @@ class _Reader:
 
     def _loop(self, op: Op) -> list[Cell]:
         """Returns the cells of its results."""
-        if (loop := self._linear.loop(op)) is None:
+        if not (loops := self._linear.loops(op)):
             raise Refusal("the bounds of a loop in it differ from trip to trip, or its step is no constant index")
-        if loop.trips == 0 or not attributes_of(op.handle).keys() <= _OWN_ATTRIBUTES:
+        if op.results and op.name in PARALLEL_LOOPS:
+            raise Refusal("a parallel loop in it has results")
+        if any(loop.trips == 0 for loop in loops) or not attributes_of(op.handle).keys() <= _OWN_ATTRIBUTES:
             raise Refusal("a loop in it makes no trip, or has attributes of its own")
         body, cells = op.regions[0][0], []
         for position, result in enumerate(op.results):
@@ -237,21 +263,21 @@ class _Reader:
                 cell = Cell(type_, self._loops, op.location)
                 self._store(self._in_cell(op, cell), self._term(op.initial_value(position)))
             cells.append(cell)
-        self._loops += (loop,)
-        self._terms[body.arguments[0]] = self._variable(op, loop.lower, loop.step)
+        self._loops += tuple(loops)
+        self._terms.update(zip(body.arguments, map(self._variable, loops)))
         for argument, cell in zip(body.arguments[1:], cells):
             self._cells[argument], self._terms[argument] = cell, self._load(self._in_cell(op, cell))
         for cell, value, term in zip(cells, body.ops[-1].operands, self._block(body)):
             maker = self._snapshot.defining_op(value)
             if not (maker and maker.name in LOOPS and term.load and term.load.memory is cell):
                 self._store(self._in_cell(body.ops[-1], cell), term)
-        self._loops = self._loops[:-1]
+        self._loops = self._loops[: -len(loops)]
         return cells
 
-    def _variable(self, op: Op, lower: Size, step: int) -> Term:
-        index = self._snapshot.types[op.regions[0][0].arguments[0]]
-        term = Term(type=index, counter=self._loops[-1])
-        for name, number, neutral in (("arith.muli", step, 1), ("arith.addi", lower, 0)):
+    def _variable(self, loop: Loop) -> Term:
+        index = self._snapshot.types[loop.op.regions[0][0].arguments[0]]
+        term = Term(type=index, counter=loop)
+        for name, number, neutral in (("arith.muli", loop.step, 1), ("arith.addi", loop.lower, 0)):
             if number != neutral:
                 term = Term(name, (term, Term(type=index, given=self._sizes.algebra.expression(number))), index)
         return term

@@ -21,12 +21,14 @@ from ...base.polynomial import (
 )
 from ..flow.ops import Op, ValueId
 from ..flow.program import Function
-from ..sizes.counters import counters_of
+from ..sizes.counters import Counter, counters_of
 from ..sizes.expressions import Expr
 from ..sizes.reader import SizeExpressions
 from ..sizes.symbolic import sizes_of
 
 LOOPS = ("affine.for", "scf.for")
+PARALLEL_LOOPS = ("affine.parallel", "scf.parallel", "scf.forall")
+ANY_LOOP = (*LOOPS, *PARALLEL_LOOPS)
 LOADS, STORES = ("affine.load", "memref.load"), ("affine.store", "memref.store")
 
 
@@ -103,11 +105,19 @@ class Linearizer:
         return not any(leaf.name != "value" or self.is_inside(leaf.detail[0]) for leaf in leaves)
 
     def loop(self, op: Op) -> Loop | None:
-        """None unless its bounds are the same in each run of the scope, and its step is a number."""
-        counters = counters_of(op, self._algebra.expressions) if op.name in LOOPS else None
-        if not counters or str(counters[0].value.type) != "index":
+        """Of one of the `LOOPS`."""
+        return next(iter(self.loops(op)), None) if op.name in LOOPS else None
+
+    def loops(self, op: Op) -> list[Loop]:
+        """One for each index, if their bounds are the same in each run of the scope, and their steps numbers."""
+        counters = counters_of(op, self._algebra.expressions) if op.name in ANY_LOOP else None
+        found = [self._loop(op, counter) for counter in counters or ()]
+        return [] if None in found else [*filter(None, found)]
+
+    def _loop(self, op: Op, counter: Counter) -> Loop | None:
+        if str(counter.value.type) != "index":
             return None
-        variable, lower, upper, step = map(self._algebra.size, counters[0])
+        variable, lower, upper, step = map(self._algebra.size, counter)
         if not (isinstance(step, int) and step > 0 and self.is_invariant(lower) and self.is_invariant(upper)):
             return None
         span = upper - lower

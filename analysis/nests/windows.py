@@ -63,7 +63,7 @@ def loops_around(function: Function, op: Op, scope: Op) -> list[Loop]:
     linear, loops = Linearizer(function, scope), list[Loop]()
     while op is not scope and op.block.parent:
         op = op.block.parent
-        loops += filter(None, [linear.loop(op)])
+        loops += linear.loops(op)[::-1]
     return loops[::-1]
 
 

@@ -43,6 +43,11 @@ def _is_small(size: Size) -> bool:
     return len(terms) <= _MOST_TERMS and all(len(m) <= _MOST_DEGREE and abs(c) < _LARGEST_NUMBER for m, c in terms)
 
 
+def _is_shifted_symbol(size: Size) -> bool:
+    """Such as `n - 2`. If that equals a number which fits, it has not wrapped."""
+    return _is_small(size) and [(len(monomial), c) for monomial, c in terms_of(size) if monomial] == [(1, 1)]
+
+
 class Algebra:
     """An index always has a polynomial. An `i64` has one if it fits, and a flag if it is constant."""
 
@@ -120,9 +125,9 @@ class Algebra:
             return False
         if PREDICATES[condition.detail] == "sge":
             return right == 0 and self._learn_natural(left)
-        return (
-            PREDICATES[condition.detail] == "eq" and self.fits(left) and self.fits(right) and self._solve(left - right)
-        )
+        fitting = [*filter(self.fits, (left, right))]
+        are_exact = len(fitting) == 2 or (bool(fitting) and all(map(_is_shifted_symbol, (left, right))))
+        return PREDICATES[condition.detail] == "eq" and are_exact and self._solve(left - right)
 
     def _learn_natural(self, size: Size) -> bool:
         (monomial, weight), *rest = terms_of(size)

@@ -15,10 +15,10 @@ from typing import NamedTuple
 from ...analysis.flow.call_graph import reach
 from ...analysis.flow.ops import Op, ValueId
 from ...analysis.flow.program import Function
-from ...analysis.nests.subscripts import LOADS, LOOPS, STORES
-from ...analysis.nests.windows import reach_of
+from ...analysis.nests.extents import rows_reached
+from ...analysis.nests.subscripts import LOADS, STORES
 from ...analysis.sizes.symbolic import sizes_of
-from ...base.polynomial import Size, at_most, is_natural, usual
+from ...base.polynomial import Size, is_natural, usual
 from ...dialect.bindings import int_attribute, listed
 from ...dialect.builder import Builder
 from ...dialect.plan import foreign_attributes
@@ -49,23 +49,6 @@ def _family(function: Function, buffer: ValueId) -> list[ValueId]:
     return sorted({buffer, *reach(buffer, joined.__getitem__)})
 
 
-def _always_runs(op: Op) -> bool:
-    return op.block.parent is None or (op.block.parent.name in LOOPS and _always_runs(op.block.parent))
-
-
-def _size_for(function: Function, accesses: list[Op]) -> Size | None:
-    """Only if an access that surely runs reaches that far, so that the buffer did grow so large."""
-    block, algebra, stops = function.snapshot.blocks[0], sizes_of(function).algebra, {}
-    for access in accesses:
-        found = (top := access.ancestor_in(block)) and reach_of(function, access, 0, top)
-        if not found or not algebra.known_at_entry(found.last):
-            return None
-        stops[access] = found.last + 1
-    sure = (stop for access, stop in stops.items() if _always_runs(access))
-    size = next((stop for stop in sure if all(at_most(other, stop) for other in stops.values())), None)
-    return size if size is None or is_natural(size) else algebra.natural(algebra.expression(size), usual(size))
-
-
 def _growing(function: Function, alloc: Op) -> _Growing | None:
     snapshot, values = function.snapshot, _family(function, alloc.results[0])
     makers = [snapshot.maker(value) for value in values]
@@ -80,8 +63,13 @@ def _growing(function: Function, alloc: Op) -> _Growing | None:
     views = (user.results[0] for user in users if user.name == "memref.subview")
     if not all(other in function.structured for view in views for other in snapshot.users[view]):
         return None
-    size = _size_for(function, [user for user in users if user.name in (*LOADS, *STORES, "memref.subview")])
-    return None if size is None else _Growing(alloc, values, users, size)
+    size = rows_reached(function, [user for user in users if user.name in (*LOADS, *STORES, "memref.subview")])
+    if size is None:
+        return None
+    algebra = sizes_of(function).algebra
+    return _Growing(
+        alloc, values, users, size if is_natural(size) else algebra.natural(algebra.expression(size), usual(size))
+    )
 
 
 def _make_once(function: Function, growing: _Growing) -> None:

@@ -11,7 +11,7 @@ import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from ...base.layout import moved
+from ...base.layout import Layout, moved
 from ...base.polynomial import Size, at_most, common_factor, floor_quotient, usual
 from ..graph.nodes import Graph, Operand, Task, Tensor
 from ..graph.windows import Cut, Hosting, Need
@@ -229,20 +229,23 @@ class Band:
                 found[stage.tensor] = tensor
         return found
 
-    def trails(self, writer: Stage, tensor: Tensor) -> bool:
-        """Whether a stage may write in the place of an input: all its readers are done with each row by then."""
-        if (
-            writer.cut.axis is None
-            or tensor in self.wholes
-            or tensor.is_contested
-            or tensor.element != writer.tensor.element
-        ):
+    def trails(self, writer: Stage, tensor: Tensor, part: Layout[Size] | None = None) -> bool:
+        """Whether a stage may write over an input, or over a part of that: its readers are done with each row."""
+        cut, own = writer.cut, writer.tensor
+        if cut.axis is None or tensor in self.wholes or tensor.is_contested or tensor.element != own.element:
             return False
+        row, period = cut.row, cut.rows * cut.row
+        start: Size = 0
+        if part:
+            if cut.axis or part.sizes != own.shape:
+                return False
+            row, period = part.strides[0], tensor.count
+            start = replace(part, sizes=(1, *part.sizes[1:])).end - row  # As if each row ended with its last element.
         for reader, need in self.needs[tensor]:
-            same_period = tensor.period(need.axis) == writer.cut.rows * writer.cut.row
-            same_speed = reader.span * need.step == writer.span * writer.cut.row
-            is_behind = not at_most(writer.first * writer.cut.row, need.step * reader.first + need.low)
-            is_first = reader.time > writer.time or (reader is writer and is_in_place(writer.cut.node, tensor))
-            if not (same_period and same_speed and is_first) or is_behind:
+            same_period = tensor.period(need.axis) == period
+            same_speed = reader.span * need.step == writer.span * row
+            is_behind = not at_most(start + writer.first * row, need.step * reader.first + need.low)
+            is_in_step = reader is writer and not part and is_in_place(cut.node, tensor)
+            if not (same_period and same_speed and (reader.time > writer.time or is_in_step)) or is_behind:
                 return False
         return True

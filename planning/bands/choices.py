@@ -6,7 +6,7 @@ import numpy as np
 
 from ..graph.nodes import Node
 from .growth import band_choices
-from .limits import PATIENCE, SMALL, STAGE_PRICE
+from .limits import PATIENCE, SMALL
 from .memory import BYTES, Frontier, is_in_place
 from .problem import Problem
 from .schedule import Choice, Placed
@@ -50,7 +50,7 @@ def _repeats(problem: Problem, state: Frontier, after: Frontier, size: int) -> I
         wanted.update(t for t in nodes[0].inputs if t not in state.later)
         state, own_size = problem.run_whole(state, number)
         size, patience, runs_twice = max(size, own_size), patience - 1, state.ahead >> number & 1
-        cycles += STAGE_PRICE * problem.total_cycles + runs_twice * problem.cycles[number].whole
+        cycles += problem.price_of_code(number) + runs_twice * problem.cycles[number].whole
         if (needed := sum(map(BYTES, state.later))) < least - smallest:
             least, patience = needed, PATIENCE
             yield _whole(state, after, size, cycles, nodes)

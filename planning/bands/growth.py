@@ -11,7 +11,7 @@ import numpy as np
 from ...base.polynomial import usual
 from ..graph.windows import Cut
 from .band import Band, Stage
-from .limits import CHEAP, DEEPEST, LONG_CALLS, OVERLAP, PATIENCE, SHALLOW, SMALL, STAGE_PRICE
+from .limits import CHEAP, DEEPEST, LONG_CALLS, OVERLAP, PATIENCE, SHALLOW, SMALL
 from .memory import BYTES, Frontier, Tiles
 from .overlays import Overlay, overlay_of
 from .problem import Problem, Stretch
@@ -209,7 +209,7 @@ class _Price:
         problem.effort.spent += 1
         cost = problem.costs.of_tiles(stage.cut, rows_at_steps(stage.span, self._rows))
         whole, cached = problem.cycles[stage.number]
-        self._cycles += cost.cycles + (STAGE_PRICE * problem.total_cycles + stage.is_repeated * cached)
+        self._cycles += cost.cycles + (problem.price_of_code(stage.number) + stage.is_repeated * cached)
         self._saved += 0 if stage.is_repeated or stage.is_result else whole - cached
         repeated = problem.costs.repeated_bytes(stage.cut)
         self._repeated += repeated

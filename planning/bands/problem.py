@@ -8,7 +8,7 @@ from ..graph.cost import Costs
 from ..graph.nodes import Graph, Tensor
 from ..graph.windows import Cut, cuts_of
 from ..machine import Machine
-from .limits import MOST_SLOWDOWN, Effort
+from .limits import MOST_SLOWDOWN, STAGE_PRICE, Effort
 from .memory import BYTES, NO_TILES, Frontier, Memory, Takes
 
 
@@ -60,6 +60,10 @@ class Problem:
         while state.ahead:
             state, size = self.run_whole(state, state.last)
             self.peak = max(self.peak, size)
+
+    def price_of_code(self, number: int) -> float:
+        """In cycles, for each time that a node runs. The code of a loop over layers is there only once."""
+        return STAGE_PRICE * self.total_cycles / self.graph.nodes[number].trips
 
     def run_whole(self, state: Frontier, number: int, takes: Takes | None = None) -> tuple[Frontier, int]:
         """The state before a node, and the bytes while it runs. It stays ahead if a node there needs it."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...base.polynomial import Size
 from ..graph.nodes import Graph, Node, Tensor
-from .band import Band
+from .band import Band, Stage
 from .memory import Frontier
 from .overlays import Overlay
 
@@ -69,13 +69,21 @@ class Placed(NamedTuple):
     def nodes(self) -> list[Node]:
         return [stage.cut.node for stage in self.band.stages.values()] if self.band else [self.node]
 
+    @property
+    def results(self) -> list[Stage]:
+        return self.band.results if self.band else []
+
     def with_inner(self, inner: Inner) -> Placed:
         """Its trips then read in another order than the one that an overlay counts on."""
         return self._replace(inner=inner, overlay=None)
 
     def overwritten(self) -> dict[Tensor, Tensor]:
         """For some results, the dying input whose buffer they take."""
-        return self.band.overwritten() if self.band and (not self.inner or self.inner.trip.is_in_step) else {}
+        return self.band.overwritten() if self.band and self.is_in_step else {}
+
+    @property
+    def is_in_step(self) -> bool:
+        return not self.inner or self.inner.trip.is_in_step
 
     @property
     def is_late(self) -> bool:

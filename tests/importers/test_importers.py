@@ -356,6 +356,18 @@ def test_a_jax_decode_loop_updates_its_donated_cache(jax):
     assert results[0] is cache and main.last_call.peak_bytes < cache.nbytes
 
 
+def test_a_jax_scan_updates_each_layer_in_the_trip_that_makes_its_gradient(jax):
+    def step(weights, x):
+        def layer(x, w):
+            return jax.numpy.tanh(w @ x), jax.numpy.outer(x, x)
+
+        return weights - 0.1 * jax.lax.scan(layer, x, weights)[1]
+
+    weights = numbers(16, 32, 32) / 8
+    main, _ = check_jax(jax, step, weights, numbers(32), donate_argnums=0)
+    assert main.last_call.peak_bytes < weights.nbytes / 4
+
+
 def test_jax_scatters_and_switches(jax):
     def scatters(x, at, rows):
         each = jax.vmap(lambda row, i: row.at[i].max(0.5))(x[:4], at)

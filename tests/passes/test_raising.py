@@ -214,3 +214,118 @@ def test_a_buffer_stays_whole(name):
     text, pipeline = program(f"%t = memref.alloc() : !m\n{WHOLE[name]}"), "recompute-elements,shrink-buffers"
     assert_right(text, pipeline)
     assert "memref.alloc() : memref<8x8xi32>" in transform(text, pipeline)
+
+
+def stencil(source, target, margin, shift=1):
+    return f"""for i in {margin}..{8 - margin} {{ for j in {margin}..{8 - margin} {{ x = {source}[i - {shift}, j];
+        y = {source}[i + {shift}, j + 1]; z = x + y; {target}[i, j] = z; }} }}"""
+
+
+def assert_right_in_bands(text):
+    """The least of these schedules are nested."""
+    for target in (1, 100):
+        split = f"split-peak{{slack=30 target={target}}}"
+        assert_right(text, f"{RAISED},{split},bufplan-optimize{{raise-loops=false split=false}}")
+
+
+STRAIGHT = {
+    "inside_another_argument": f"{stencil('a', 't', 1)} {stencil('t', 'b', 2)}",
+    "behind_what_is_read": f"{stencil('a', 't', 1)} {stencil('t', 'a', 2)}",
+    "in_each_step": f"for k {{ {stencil('a', 't', 1)} {stencil('t', 'a', 2)} }}",
+}
+
+
+@pytest.mark.parametrize("name", STRAIGHT)
+def test_a_band_writes_straight_into_an_argument(name):
+    text = program(f"%t = memref.alloc() : !m\n{STRAIGHT[name]}")
+    assert_right_in_bands(text)
+    large = re.sub(r"(to )([67])\b", lambda found: f"to {int(found[2]) + 248}", text).replace("8x8", "256x256")
+    ours, stock = jit(large), jit(large, pipeline=STOCK)
+    got, expected = np.tile(np.random.default_rng(0).integers(0, 9, (2, 256, 256), np.int32), (2, 1, 1, 1))
+    ours(*got), stock(*expected)
+    assert np.array_equal(got, expected) and ours.last_call.peak_bytes < got[0].nbytes / 10
+
+
+def copy(source, target, rows="0..8", read="i", written="i"):
+    return f"for i in {rows} {{ for j {{ x = {source}[{read}, j]; y = x + x; {target}[{written}, j] = y; }} }}"
+
+
+NOT_STRAIGHT = {
+    "ahead_of_what_is_read": f"{copy('a', 't', '0..6')} {copy('t', 'a', '0..6', written='i + 2')}",
+    "the_old_rows_are_read_later": f"""%u = memref.alloc() : !m
+        {copy("a", "t")} {copy("t", "u")} for i {{ for j {{ x = a[j, i]; b[i, j] = x; }} }} {copy("u", "a")}""",
+    "a_loop_reads_it_in_between": f"""%u = memref.alloc() : !m
+        {copy("a", "t")} {copy("t", "u")} {STAYS["mirrored"][0].replace("a[7", "b[7").replace("a[i, j] = x", "b[7 - i, j] = zero; a[7 - i, j] = x")}
+        memref.copy %u, %b : !m to !m""",
+}
+
+
+@pytest.mark.parametrize("name", NOT_STRAIGHT)
+def test_but_not_while_its_old_contents_matter(name):
+    assert_right_in_bands(program(f"%t = memref.alloc() : !m\n{NOT_STRAIGHT[name]}"))
+
+
+LEFT_OVER = {
+    "a_wider_read": f"{stencil('a', 't', 2)} {stencil('t', 'a', 2)}",
+    "every_other_row": f"{copy('a', 't', '0..4', written='2 * i')} {copy('t', 'a', '0..7')}",
+    "under_a_condition": f"affine.if #low(%k) {{ {copy('a', 't', '0..7')} }} {copy('t', 'a', '0..7')}",
+}
+
+
+@pytest.mark.parametrize("name", LEFT_OVER)
+def test_a_step_may_read_what_the_last_has_left(name):
+    """The first step fills the buffer, by a loop that is not seen to."""
+    first = f"affine.if affine_set<(d) : (d == 0)>(%k) {{ {FILL} }}"
+    text = program(f"%t = memref.alloc() : !m\nfor k {{ {first} {LEFT_OVER[name]} }}")
+    assert_right(text, f"{RAISED},bufplan-optimize")
+    raised = transform(text, "raise-loops")
+    assert raised.index("memref.alloc") < raised.index("affine.for")
+
+
+POINTERS = """func.func @main(%in: memref<?xi32>, %out: memref<?xi32>, %height: i32, %width: i32) -> index {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %h = arith.index_cast %height : i32 to index
+  %w = arith.index_cast %width : i32 to index
+  %area = arith.muli %h, %w : index
+  %t = memref.alloc(%area) : memref<?xi32>
+  scf.for %y = %c0 to %h step %c1 { scf.for %x = %c1 to %w step %c1 {
+    %row = arith.muli %y, %w : index
+    %at = arith.addi %row, %x : index
+    %left = arith.subi %at, %c1 : index
+    %a = memref.load %in[%left] : memref<?xi32>
+    %b = memref.load %in[%at] : memref<?xi32>
+    %sum = arith.subi %a, %b : i32
+    memref.store %sum, %t[%at] : memref<?xi32> } }
+  scf.for %y = %c1 to %h step %c1 { scf.for %x = %c1 to %w step %c1 {
+    %row = arith.muli %y, %w : index
+    %at = arith.addi %row, %x : index
+    %above = arith.subi %at, %w : index
+    %a = memref.load %t[%above] : memref<?xi32>
+    %b = memref.load %t[%at] : memref<?xi32>
+    %sum = arith.muli %a, %b : i32
+    memref.store %sum, %out[%at] : memref<?xi32> } }
+  memref.dealloc %t : memref<?xi32>
+  %size = memref.dim %out, %c0 : memref<?xi32>
+  return %size : index
+}"""
+
+
+def test_the_pointers_of_c_run_in_bands():
+    ours, stock = jit(POINTERS), jit(POINTERS, pipeline=STOCK)
+    image = np.random.default_rng(0).integers(0, 99, 300 * 200 + 7, np.int32)
+    for height, width in ((0, 5), (1, 1), (7, 0), (2, 9), (300, 200)):
+        got, expected = np.zeros((2, image.size), np.int32)
+        assert ours(image, got, height, width) == stock(image, expected, height, width) == image.size
+        np.testing.assert_array_equal(got, expected)
+    assert ours.last_call.peak_bytes < image.nbytes / 10
+    with pytest.raises(BufplanError, match="outside"):
+        ours(image, got, 301, 200)
+
+
+def test_a_parallel_loop_is_raised_only_for_one_thread():
+    nest = "affine.parallel (%i, %j) = (0, 0) to (8, 8) {{ x = {}[i, j]; y = x + x; {}[i, j] = y; }}"
+    text = program(f"%t = memref.alloc() : !m\n{nest.format('a', 't')} {nest.format('t', 'b')}")
+    assert_right(text, "bufplan-optimize")
+    assert "may get threads" in reasons(text)
+    assert [jit(text, threads=threads).arena_bytes for threads in (1, 2)] == [0, 256]

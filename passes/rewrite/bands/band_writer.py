@@ -156,4 +156,4 @@ class BandWriter:
             place = Place(self._windows[home], start, periods)
         else:
             place = self._places[placed.tensor]
-        return place.buffer, place.spread(placed)
+        return place.buffer, place.spread(placed, task)

@@ -23,14 +23,15 @@ from ....base.polynomial import Size, Symbol, symbols_of, usual
 from ....dialect.builder import Builder
 from ....dialect.handles import Value
 from ....dialect.plan import MOVE
-from ....planning.bands.band import Band
+from ....planning.bands.band import Band, Stage
 from ....planning.bands.overlays import Overlay
-from ....planning.bands.schedule import Inner, Placed, Trip
+from ....planning.bands.schedule import Inner, Placed, Rows, Trip
 from ....planning.graph.nodes import Node, Tensor
 from ..arena.moves import flat_view
 from ..cloning import Clones
 from ..erasing import erase_unused
 from .band_writer import BandWriter
+from .homes import home_of
 from .task_writer import Place, Scope, TaskWriter
 
 _Places = dict[Tensor, Place]
@@ -56,6 +57,8 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
         waiting = []
     if (end := read.block.ops[-1]) not in kept:
         kept[end] = writer.current(end, end)
+    for copy in writer.needless:
+        del kept[copy]
     for op, mapping in kept.items():  # Only now, since they may have been cloned.
         Builder.remap(op.handle, mapping)
     erase_unused(op for block in (read.block, *read.bodies.values()) for op in block.ops if op not in kept)
@@ -67,6 +70,8 @@ class _ScheduleWriter:
         self._values = {tensor: self._snapshot.values[value] for tensor, value in read.roots.items()}
         self._new: set[Tensor] = set()
         """The tensors that have been written anew."""
+        self.needless: list[Op] = []
+        """The copies of results that a band has written straight to their place."""
 
     def current(self, op: Op, anchor: Op, only: Container[Tensor] | None = None) -> dict[Value, Value]:
         """For the values that an op uses, and whose tensors have been written anew, those that stand for them."""
@@ -92,6 +97,8 @@ class _ScheduleWriter:
         replaced: dict[Value, Value] = {}
         for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
             replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
+        found = ((s.tensor, home_of(self._function, self._read, placed, s, anchor)) for s in placed.results)
+        homes = {tensor: home for tensor, home in found if home}
         # The writes come first, so that bufferization sees it if one of the reads has the same buffer.
         written = [*placed.overwritten().values(), *([placed.overlay.old] if placed.overlay else [])]
         places = {tensor: self._to_buffer(b, tensor, writes=True) for tensor in written}
@@ -99,7 +106,11 @@ class _ScheduleWriter:
         for tensor in (operand.tensor for node in nodes for task in node.tasks for operand in task.inputs):
             if tensor not in made and tensor not in places:
                 places[tensor] = self._to_buffer(b, tensor, writes=False)
-        for tensor in _run(TaskWriter(Scope(self._function, replaced), b), placed, places):
+        for tensor, home in homes.items():
+            places[tensor] = Place(self._snapshot.values[home.buffer], hosting=home.place)
+        results = _run(TaskWriter(Scope(self._function, replaced), b), placed, places, homes)
+        self.needless += (home.copy for home in homes.values())
+        for tensor in (tensor for tensor in results if tensor not in homes):
             value = _to_tensor(b, places[tensor].buffer)
             self._values[tensor] = b.cast_tensor(value, self._values.get(tensor, value).type)
             self._new.add(tensor)
@@ -130,7 +141,7 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
             places[tensor] = Place(tasks.buffer(tensor.shape, tensor.element))
     for task in band.tasks_ahead() if band else node.tasks:
         operands = ((places[operand.tensor], operand) for operand in (*task.inputs, task.output))
-        tasks.write(task, [tasks.view(place.buffer, place.spread(o).view(task.sizes)) for place, o in operands])
+        tasks.write(task, [tasks.view(place.buffer, place.spread(o, task).view(task.sizes)) for place, o in operands])
     tasks.b.location = cast(Op, node.source).location  # A band's loop goes by its sink, not by a fill ahead of it.
     if band and placed.inner:
         stop = tasks.trips_for(band.ends(placed.step))
@@ -179,17 +190,29 @@ def _nested_trip(
     tasks = TaskWriter(_trip_scope(TaskWriter(scope, b), trip, number), b)
     places = {own: Place(outside[tensor].buffer, number * speed) for own, (tensor, speed) in trip.outside.items()}
     finals: _Places = {}
+    staged = []
     for stage in band.results:
-        tile, axis = trip.tiles[stage.tensor], stage.cut.axis or 0
-        start, periods = number * band.rows(stage, step) * stage.cut.row, (tile.period(axis), stage.tensor.period(axis))
-        finals[tile] = Place(outside[stage.tensor].buffer, start, periods)
-        places[tile] = Place(tasks.buffer(tile.shape, tile.element)) if stage.tensor in inner.staged else finals[tile]
+        whole, tile, axis = stage.tensor, trip.tiles[stage.tensor], stage.cut.axis or 0
+        buffer, start = outside[whole].buffer, number * band.rows(stage, step) * stage.cut.row
+        finals[tile] = places[tile] = Place(buffer, start, (tile.period(axis), whole.period(axis)))
+        if outside[whole].hosting or whole in inner.staged:
+            places[tile] = Place(tasks.buffer(tile.shape, tile.element))
+            staged.append(stage)
     for placed in inner.schedule:
         _run(tasks, placed, places, finals)
-    for whole in (stage.tensor for stage in band.results if stage.tensor in inner.staged):
-        tile = trip.tiles[whole]
-        source = tasks.view(places[tile].buffer, Layout.dense(tile.shape))
-        b.op(
-            "memref.copy",
-            [source, tasks.view(finals[tile].buffer, Layout(finals[tile].start, tile.shape, whole.strides))],
-        )
+    for stage in staged:
+        tile, pace = trip.tiles[stage.tensor], band.rows(stage, step)
+        rows = tasks.clamp(Rows(0, pace, pace, stage.cut.rows), number, 0)
+        _copy_tile(tasks, stage, tile, places[tile].buffer, outside[stage.tensor], *rows)
+
+
+def _copy_tile(
+    tasks: TaskWriter, stage: Stage, tile: Tensor, own: Value, home: Place, first: Size, count: Size
+) -> None:
+    axis, whole = stage.cut.axis or 0, home.hosting[1] if home.hosting else Layout.dense(stage.tensor.shape)
+    sizes = tuple(count if d == axis else size for d, size in enumerate(tile.shape))
+    source, target = (
+        Layout(0, sizes, tile.strides),
+        Layout(whole.offset + first * whole.strides[axis], sizes, whole.strides),
+    )
+    tasks.b.op("memref.copy", [tasks.view(own, source), tasks.view(home.buffer, target)])

@@ -15,14 +15,14 @@ from typing import NamedTuple, cast
 from ....analysis.flow.program import Function
 from ....analysis.sizes.symbolic import sizes_of
 from ....analysis.tensors.tensor_graph import TaskBody
-from ....base.layout import Layout
+from ....base.layout import Layout, moved
 from ....base.polynomial import Size, Symbol, is_natural, substituted, usual
 from ....dialect.builder import Builder, Index
 from ....dialect.handles import Value
 from ....dialect.structured import Linear
 from ....planning.bands.schedule import Rows
 from ....planning.graph.nodes import Operand, Task
-from ....planning.graph.windows import in_window
+from ....planning.graph.windows import Hosting, in_window
 from ..frees.heap import mark
 from ..shapes.size_emitter import PolynomialEmitter
 
@@ -36,9 +36,15 @@ class Place(NamedTuple):
     start: Size = 0
     periods: tuple[Size, Size] | None = None
     """If they differ: the elements of a period in the tensor, and in the buffer."""
+    hosting: Hosting | None = None
+    """Or, for any strides: its own layout, and that in the buffer."""
 
-    def spread(self, operand: Operand) -> Operand:
+    def spread(self, operand: Operand, task: Task) -> Operand:
         """An operand of the tensor, with the offset and the strides that it has in the buffer."""
+        if self.hosting:
+            view = moved(operand.view(task.sizes), *self.hosting)
+            assert view is not None
+            return replace(operand, offset=view.offset, strides=view.strides)
         numbers = (operand.offset, *operand.strides)
         offset, *strides = (in_window(number, *self.periods) for number in numbers) if self.periods else numbers
         return replace(operand, offset=self.start + offset, strides=tuple(strides))

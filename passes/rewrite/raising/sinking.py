@@ -11,11 +11,12 @@ becomes
 from collections.abc import Container
 
 from ....analysis.aliases.points_to import points_to_of
-from ....analysis.flow.ops import Op, ValueId
+from ....analysis.flow.ops import Block, Op, ValueId
 from ....analysis.flow.program import Function
 from ....analysis.lifetimes.userange import useranges_of
+from ....analysis.nests.extents import is_written_first
 from ....analysis.nests.subscripts import LOOPS
-from ....analysis.nests.windows import is_private
+from ....analysis.nests.windows import is_private, uses_of
 from ....analysis.sizes.symbolic import sizes_of
 from ....dialect.builder import Builder
 
@@ -30,6 +31,11 @@ def _only_loop(function: Function, buffer: ValueId) -> Op | None:
     return loop if len({use.ancestor_in(loop.regions[0][0]) for use in uses}) > 1 else None
 
 
+def _starts_empty(function: Function, buffer: ValueId, body: Block) -> bool:
+    is_dead = not useranges_of(function).holds(buffer, body.ops[0].point)
+    return is_dead or is_written_first(function, uses_of(function, buffer), body)
+
+
 def sink_into_loops(function: Function, raised: Container[Op]) -> None:
     """Not into those that are `raised` as a whole."""
     moves = []
@@ -37,7 +43,7 @@ def sink_into_loops(function: Function, raised: Container[Op]) -> None:
         if is_private(function, buffer) and sizes_of(function).count(buffer) != 1:
             loop = _only_loop(function, buffer)
             body = loop.regions[0][0] if loop and loop not in raised else None
-            if body and not useranges_of(function).holds(buffer, body.ops[0].point):
+            if body and _starts_empty(function, buffer, body):
                 moves.append((alloc, body, points_to_of(function).frees.get(buffer, [])))
     for alloc, body, frees in moves:
         alloc.handle.move_before(body.ops[0].handle)
