@@ -12,8 +12,8 @@ An argument that stands for a pointer of C comes in the shape of the part that i
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from itertools import accumulate, chain, combinations
-from typing import NamedTuple
+from itertools import chain, combinations
+from typing import NamedTuple, cast
 
 from ...analysis.aliases.apart import shared_buffers, unaliased_arguments
 from ...analysis.aliases.points_to import points_to_of
@@ -39,7 +39,8 @@ from ..rewrite.signatures import append_argument
 class _Usual(NamedTuple):
     apart: list[tuple[ValueId, ValueId]]
     conditions: list[Expr]
-    shapes: dict[ValueId, list[Expr]]
+    shapes: dict[int, list[Expr]]
+    """By the position of the argument."""
 
 
 def _suspects(function: Function) -> list[tuple[ValueId, ValueId]]:
@@ -71,7 +72,7 @@ def _usual(function: Function) -> _Usual | None:
     conditions = [algebra.expressions.compare("sge", algebra.expression(span), 0) for span in spans]
     for condition in conditions:
         algebra.learn(condition)
-    found = ((argument, shape_in_use(function, argument)) for argument in function.snapshot.arguments)
+    found = enumerate(shape_in_use(function, argument) for argument in function.snapshot.arguments)
     shapes = {argument: [*map(algebra.expression, shape)] for argument, shape in found if shape}
     needed = in_order([*conditions, *chain(*shapes.values())])
     measured = {expr.detail[0] for expr in needed if expr.name == "argument"}
@@ -98,7 +99,7 @@ def _twin(function: Function, suffix: str) -> tuple[str, Operation]:
 
 
 def _seen_as(b: Builder, memref: Value, type_: Type, sizes: Sequence[Index]) -> Value:
-    strides = [*accumulate(reversed(sizes[1:]), b.mul, initial=1)][::-1]
+    strides = [reduce(b.mul, sizes[d + 1 :], cast(Index, 1)) for d in range(len(sizes))]
     return b.strided_view(memref, type_, 0, sizes, strides)
 
 
@@ -129,8 +130,8 @@ def _rely_on(usual: _Usual, twin: Operation) -> None:
     for argument, type_, uses in flat:
         sizes = [b.dim(argument, d) for d in range(argument.type.rank)]
         view = _seen_as(b, argument, type_, sizes if len(sizes) == type_.rank else [b.mul(*sizes)])
-        for user, position in uses:
-            user.operands[position] = view
+        for user, operand in uses:
+            user.operands[operand] = view
     inputs, results = types_of(body_of(twin).arguments), signature_of(twin)[1]
     twin.attributes["function_type"] = b.attr(b.ir.FunctionType.get(inputs, results))
 

@@ -240,10 +240,12 @@ def test_a_band_writes_straight_into_an_argument(name):
     text = program(f"%t = memref.alloc() : !m\n{STRAIGHT[name]}")
     assert_right_in_bands(text)
     large = re.sub(r"(to )([67])\b", lambda found: f"to {int(found[2]) + 248}", text).replace("8x8", "256x256")
-    ours, stock = jit(large), jit(large, pipeline=STOCK)
-    got, expected = np.tile(np.random.default_rng(0).integers(0, 9, (2, 256, 256), np.int32), (2, 1, 1, 1))
-    ours(*got), stock(*expected)
-    assert np.array_equal(got, expected) and ours.last_call.peak_bytes < got[0].nbytes / 10
+    first = np.random.default_rng(0).integers(0, 9, (2, 256, 256), np.int32)
+    jit(large, pipeline=STOCK)(*(expected := first.copy()))
+    for pipeline in (f"{RAISED},split-peak{{slack=3 target=1}},bufplan-optimize{{split=false}}", "bufplan-optimize"):
+        (ours := jit(large, pipeline=pipeline))(*(got := first.copy()))
+        assert np.array_equal(got, expected)
+    assert ours.last_call.peak_bytes < got[0].nbytes / 10
 
 
 def copy(source, target, rows="0..8", read="i", written="i"):
@@ -253,7 +255,19 @@ def copy(source, target, rows="0..8", read="i", written="i"):
 NOT_STRAIGHT = {
     "ahead_of_what_is_read": f"{copy('a', 't', '0..6')} {copy('t', 'a', '0..6', written='i + 2')}",
     "the_old_rows_are_read_later": f"""%u = memref.alloc() : !m
-        {copy("a", "t")} {copy("t", "u")} for i {{ for j {{ x = a[j, i]; b[i, j] = x; }} }} {copy("u", "a")}""",
+        %w = memref.alloc() : !m
+        {copy("a", "t")} {copy("t", "u")} {copy("b", "w")}
+        for i {{ for j {{ x = a[j, i]; y = w[i, j]; z = x + y; b[i, j] = z; }} }} memref.copy %u, %a : !m to !m""",
+    "another_tensor_stands_for_it": """%old = bufferization.to_tensor %a restrict : !m to tensor<8x8xi32>
+        %e = tensor.empty() : tensor<8x8xi32>
+        c = b[0, 0];
+        %flag = arith.cmpi sge, %c, %zero : i32
+        %same = arith.select %flag, %old, %e : tensor<8x8xi32>
+        %x = linalg.mul ins(%old, %old : tensor<8x8xi32>, tensor<8x8xi32>) outs(%e : tensor<8x8xi32>) -> tensor<8x8xi32>
+        %f = tensor.empty() : tensor<8x8xi32>
+        %y = linalg.mul ins(%x, %x : tensor<8x8xi32>, tensor<8x8xi32>) outs(%f : tensor<8x8xi32>) -> tensor<8x8xi32>
+        bufferization.materialize_in_destination %same in writable %b : (tensor<8x8xi32>, !m) -> ()
+        bufferization.materialize_in_destination %y in writable %a : (tensor<8x8xi32>, !m) -> ()""",
     "a_loop_reads_it_in_between": f"""%u = memref.alloc() : !m
         {copy("a", "t")} {copy("t", "u")} {STAYS["mirrored"][0].replace("a[7", "b[7").replace("a[i, j] = x", "b[7 - i, j] = zero; a[7 - i, j] = x")}
         memref.copy %u, %b : !m to !m""",

@@ -31,7 +31,7 @@ from ..arena.moves import flat_view
 from ..cloning import Clones
 from ..erasing import erase_unused
 from .band_writer import BandWriter
-from .homes import home_of
+from .homes import Homes
 from .task_writer import Place, Scope, TaskWriter
 
 _Places = dict[Tensor, Place]
@@ -39,7 +39,7 @@ _Places = dict[Tensor, Place]
 
 def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]) -> None:
     """The blocks inside must have been written. The function's snapshot stays, for the blocks around."""
-    writer = _ScheduleWriter(function, read)
+    writer = _ScheduleWriter(function, read, Homes(function, read, schedule))
     waiting: list[Placed] = []  # For the next node that keeps its place.
     kept: dict[Op, dict[Value, Value]] = {}
     for placed in (placed for placed in schedule if placed.node.source is not None):
@@ -65,7 +65,8 @@ def write_schedule(function: Function, read: TensorGraph, schedule: list[Placed]
 
 
 class _ScheduleWriter:
-    def __init__(self, function: Function, read: TensorGraph) -> None:
+    def __init__(self, function: Function, read: TensorGraph, homes: Homes) -> None:
+        self._homes = homes
         self._function, self._snapshot, self._read = function, function.snapshot, read
         self._values = {tensor: self._snapshot.values[value] for tensor, value in read.roots.items()}
         self._new: set[Tensor] = set()
@@ -97,7 +98,7 @@ class _ScheduleWriter:
         replaced: dict[Value, Value] = {}
         for node in (node for node in nodes if not self._new.isdisjoint(node.wholes)):
             replaced |= self.current(cast(Op, node.source), anchor, node.wholes)
-        found = ((s.tensor, home_of(self._function, self._read, placed, s, anchor)) for s in placed.results)
+        found = ((s.tensor, self._homes.of(placed, s, anchor)) for s in placed.results)
         homes = {tensor: home for tensor, home in found if home}
         # The writes come first, so that bufferization sees it if one of the reads has the same buffer.
         written = [*placed.overwritten().values(), *([placed.overlay.old] if placed.overlay else [])]
