@@ -1,6 +1,7 @@
 """Differential testing on generated programs of several kinds, on all cores."""
 
 import argparse
+import gc
 import os
 import sys
 import traceback
@@ -19,6 +20,7 @@ from stock import STOCK
 from support import INPUTS, llvm_for, outcomes, threads_for_any_work, transform
 
 from bufplan.runtime import jit
+from bufplan.runtime.jit.compiler import warm_up
 
 ALONE = [
     "buffer-reuse",
@@ -59,7 +61,7 @@ ON_TENSORS = [
     "bufplan-optimize{arena=heap},bufplan-optimize",
 ]
 MANY_PATHS = [(flag, n, 7**k % 2**62) for flag in (False, True) for n in (0, 1, 4, 5) for k in range(20, 52)]
-BATCH = 40
+BATCH = 200
 ALIGNMENT_SLACK = 32  # Bytes. Slots are aligned to 8 there, and some buffers have odd sizes.
 
 
@@ -221,6 +223,9 @@ def main():
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     os.environ["BUFPLAN_CACHE_SIZE"] = "0"
+    warm_up()  # Once, and not in each batch.
+    gc.freeze()
+    gc.set_threshold(100_000)
     total = 0
     for kind in options.only:
         seeds, failed = range(options.first_seed, options.first_seed + getattr(options, kind)), 0

@@ -16,14 +16,13 @@ from bufplan.runtime import jit
 
 DTYPES = {"i64": np.int64, "i32": np.int32, "f32": np.float32}
 RAISED = "size-reallocs,recompute-elements,shrink-buffers,version-functions,resolve-views,raise-loops{parallel},raise-buffers"
-PIPELINES = [
-    "bufplan-optimize",
+ALWAYS_RAISING = [
     f"{RAISED},bufplan-optimize{{raise-loops=false}}",
     f"{RAISED},fuse-elementwise,split-peak{{slack=3 target=1}},bufplan-optimize{{raise-loops=false split=false}}",
     "raise-loops,raise-buffers,bufplan-reuse{raise-loops=false}",
-    "bufplan-reuse{keep-linalg=false}",
     "raise-loops",
 ]
+PIPELINES = ["bufplan-optimize", "bufplan-reuse{keep-linalg=false}", *ALWAYS_RAISING * 2]
 
 
 @dataclass(eq=False)
@@ -38,6 +37,7 @@ class Nests:
         self.rng = rng = random.Random(seed)
         self.element, self.size, self.is_dynamic = rng.choice([*DTYPES]), rng.randint(9, 21), rng.random() < 0.3
         self.lines, self.count, self.nests, self.is_affine = [], 0, 0, True
+        self.constants = {}
         self.has_pointers = rng.random() < 0.3
         """As in C: the types of the arguments do not tell how many rows there are, and the size comes beside them."""
         self.arguments = [
@@ -74,9 +74,10 @@ class Nests:
     def index(self, *terms):
         """A sum of (coefficient, value), where the value may be None."""
         parts = []
-        for coefficient, value in terms:
-            constant = self.value(f"arith.constant {coefficient} : index")
-            parts.append(self.value(f"arith.muli {value}, {constant} : index") if value else constant)
+        for coefficient, value in [term for term in terms if term[0]] or [(0, None)]:
+            constant = self.constants.setdefault(coefficient, f"%c{coefficient}")
+            is_product = value and coefficient != 1
+            parts.append(self.value(f"arith.muli {value}, {constant} : index") if is_product else value or constant)
         while len(parts) > 1:
             parts.append(self.value(f"arith.addi {parts.pop()}, {parts.pop()} : index"))
         return parts[0]
@@ -403,7 +404,10 @@ class Nests:
         arguments = ", ".join(f"{b.name}: {self.type(b)}{' {llvm.noalias}' * self.is_marked}" for b in self.arguments)
         types = ", ".join([self.element, *map(self.type, returned)])
         end = f"return {', '.join([total, *(b.name for b in returned)])} : {types}"
-        return "\n".join([f"func.func @main({arguments}, %size: i32) -> ({types}) {{", *self.lines, *frees, end, "}"])
+        constants = (f"{name} = arith.constant {number} : index" for number, name in self.constants.items())
+        return "\n".join(
+            [f"func.func @main({arguments}, %size: i32) -> ({types}) {{", *constants, *self.lines, *frees, end, "}"]
+        )
 
     def calls(self):
         """Each is a size, and the offsets of the arguments in one array."""

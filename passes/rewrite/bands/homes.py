@@ -15,6 +15,7 @@ from ....analysis.flow.ops import Op, ValueId
 from ....analysis.flow.program import Function
 from ....analysis.sizes.symbolic import sizes_of
 from ....analysis.tensors.tensor_graph import TensorGraph
+from ....analysis.tensors.updates import readers_of
 from ....base.accesses import CAPTURE
 from ....base.layout import Layout, moved
 from ....base.polynomial import Size, is_natural
@@ -48,8 +49,7 @@ class Homes:
         self._points_to, self._sizes = points_to_of(function), sizes_of(function)
         self._last_reader = {tensor: placed for placed in schedule for node in placed.nodes for tensor in node.inputs}
         self._order = {id(placed): number for number, placed in enumerate(schedule)}
-        self._handed_on = {tensor for placed in schedule for node in placed.nodes for tensor in node.wholes}
-        """Another tensor may stand for these, as the result of an opaque op can."""
+        self._in_tiles = {node.source for placed in schedule for node in placed.nodes if node.tasks}
 
     def of(self, placed: Placed, stage: Stage, anchor: Op) -> Home | None:
         """For a result of a band that will stand ahead of `anchor`."""
@@ -97,7 +97,9 @@ class Homes:
     def _is_read_in_time(self, old: ValueId, placed: Placed, stage: Stage, target: Layout[Size]) -> bool:
         """Of a tensor that stands for the buffer."""
         band, tensor = placed.band, self._read.tensors.get(old)
-        if band is None or tensor is None or tensor in self._handed_on:
+        if not self._in_tiles.issuperset(readers_of(self._function, old, self._read.block)):
+            return False  # The result of an opaque op may stand for the buffer too.
+        if band is None or tensor is None:
             return False
         if (last := self._last_reader.get(tensor)) is not placed:
             return last is None or self._order[id(last)] < self._order[id(placed)]
