@@ -29,7 +29,7 @@ from ...base.polynomial import Size, is_natural, symbols_of
 from ...dialect.bindings import body_of, children, ir_of, listed, mark_arguments, signature_of, types_of
 from ...dialect.builder import Builder, Index, replace_op, uses_of
 from ...dialect.handles import Operation, Type, Value
-from ...dialect.plan import FALLBACK, NOALIAS, donations, has_io_in_arena, is_fallback
+from ...dialect.plan import FALLBACK, MAX_SHAPE, NOALIAS, donations, has_io_in_arena, is_fallback
 from ...dialect.types import element_bytes, is_identity
 from .._base import Pass, register_pass
 from ..rewrite.shapes.size_emitter import SizeEmitter
@@ -122,6 +122,8 @@ def _rely_on(usual: _Usual, twin: Operation) -> None:
         for op in [user for user, _ in uses_of(argument) if user.name == "memref.dim"]:
             replace_op(op, [rows])
         flat.append((argument, argument.type, uses_of(argument)))
+        if len(shape) > argument.type.rank:
+            mark_arguments(twin, MAX_SHAPE, {position: None})
         argument.set_type(b.ir.MemRefType.get(static, argument.type.element_type))
         for d in (d for d, size in enumerate(static) if size == unknown):
             b.check(b.compare("eq", b.dim(argument, d), emit(shape[d])), "an argument has another size than is used")

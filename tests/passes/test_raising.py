@@ -326,8 +326,9 @@ POINTERS = """func.func @main(%in: memref<?xi32>, %out: memref<?xi32>, %height: 
 }"""
 
 
-def test_the_pointers_of_c_run_in_bands():
-    ours, stock = jit(POINTERS), jit(POINTERS, pipeline=STOCK)
+@pytest.mark.parametrize("bounds", [None, {0: (60007,), 1: (60007,)}])
+def test_the_pointers_of_c_run_in_bands(bounds):
+    ours, stock = jit(POINTERS, max_shapes=bounds), jit(POINTERS, pipeline=STOCK)
     image = np.random.default_rng(0).integers(0, 99, 300 * 200 + 7, np.int32)
     for height, width in ((0, 5), (1, 1), (7, 0), (2, 9), (300, 200)):
         got, expected = np.zeros((2, image.size), np.int32)
