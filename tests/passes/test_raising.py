@@ -345,3 +345,27 @@ def test_a_parallel_loop_is_raised_only_for_one_thread():
     assert_right(text, "bufplan-optimize")
     assert "may get threads" in reasons(text)
     assert [jit(text, threads=threads).arena_bytes for threads in (1, 2)] == [0, 256]
+
+
+def both_mirrored(first, second):
+    """A nest that stays."""
+    return f"for i {{ for j {{ x = {first}[i, j]; y = {second}[i, j]; z = x + y; w = b[7 - i, j]; v = w + z; b[i, j] = v; }} }}"
+
+
+SHOWN = {
+    "again_after_an_update": f"""{copy("a", "t")} {both_mirrored("t", "t")}
+        %s = memref.alloc() : !m
+        {copy("t", "s")} for i {{ for j {{ x = s[i, j]; y = s[i, 0]; z = x + y; u[i, j] = z; }} }}
+        {both_mirrored("u", "t")}""",
+    "beside_an_updated_copy": f"""{copy("a", "t")} memref.copy %t, %u : !m to !m
+        {copy("a", "u", "0..1", written="i + 3")} {both_mirrored("t", "u")}""",
+}
+
+
+@pytest.mark.parametrize("name", SHOWN)
+def test_a_nest_that_stays_reads_a_tensor_before_that_is_overwritten(name):
+    text = program(f"%t = memref.alloc() : !m\n%u = memref.alloc() : !m\n{SHOWN[name]}")
+    assert_right(
+        text, f"{RAISED},fuse-elementwise,split-peak{{slack=30 target=1}},bufplan-optimize{{raise-loops=false}}"
+    )
+    assert_right(text, f"{RAISED},bufplan-optimize{{raise-loops=false}}")

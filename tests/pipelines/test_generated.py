@@ -127,7 +127,7 @@ def test_the_generator_finds_a_fault_that_is_put_back(owner, name, fault, featur
     assert found is not None and not fails(found, faulty=False)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 9980])
 def test_loop_nests_on_memrefs(seed):
     nests.check_nests(seed)
 

@@ -215,13 +215,15 @@ class _Raiser:
         whole = self._reshaped(contents.read(contents.base.box), contents.shape, shape)
         return self._like(whole, buffer)
 
-    def _in_memory(self, buffer: ValueId, user: Op, is_written: bool) -> Value:
+    def _is_only_shown(self, buffer: ValueId, user: Op, written: set[ValueId]) -> bool:
+        """Whether the buffer of its tensor will do for an op that stays."""
+        is_read = buffer not in written and user.name != "func.return"
+        return is_read and buffer not in self._memory and not self._contents_of(buffer).is_blank
+
+    def _in_memory(self, buffer: ValueId) -> Value:
         if buffer in self._memory:
             return self._memory[buffer]
-        b, type_ = self._b, self._snapshot.types[buffer]
-        if not is_written and user.name != "func.return" and not self._contents_of(buffer).is_blank:
-            return b.value("bufferization.to_buffer", [self._whole(buffer)], type_, read_only=b.ir.UnitAttr.get())
-        alloc = self._function.allocs[buffer].handle
+        b, alloc = self._b, self._function.allocs[buffer].handle
         memref = self._memory[buffer] = b.clone(alloc, {}).result
         mark(memref.owner)
         if buffer in self._contents:
@@ -250,9 +252,13 @@ class _Raiser:
         touched = dict.fromkeys(points_to.root[value] for value in used)
         is_last = op is self._block.ops[-1]
         flushed = [b for b in self._contents if b in self._raisable.deferred and (is_last or b in touched)]
-        mapping = {snapshot.values[b]: self._in_memory(b, op, b in written) for b in touched if b in own}
+        shown = {b: self._whole(b) for b in touched if b in own and self._is_only_shown(b, op, written)}
+        mapping = {snapshot.values[b]: self._in_memory(b) for b in touched if b in own and b not in shown}
         for buffer in flushed:
             self._flush(buffer)
+        for buffer, tensor in shown.items():  # Last, since to put another together may overwrite one of these.
+            type_, unit = snapshot.types[buffer], self._b.ir.UnitAttr.get()
+            mapping[snapshot.values[buffer]] = self._b.value("bufferization.to_buffer", [tensor], type_, read_only=unit)
         for value in (value for value in used if points_to.root[value] in own):
             self._view_again(value, mapping)
         Builder.remap(op.handle, mapping)
