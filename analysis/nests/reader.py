@@ -36,18 +36,10 @@ from .subscripts import (
 _CONDITIONALS = ("scf.if", "affine.if")
 _FORMULAS = ("affine.apply", "affine.min", "affine.max")
 _ALLOCS = ("memref.alloc", "memref.alloca")
-_OWN_ATTRIBUTES = {
-    *(
-        "lowerBoundMap",
-        "upperBoundMap",
-        "step",
-        "operandSegmentSizes",
-        "staticLowerBound",
-        "staticUpperBound",
-        "staticStep",
-    ),
-    *("lowerBoundsMap", "upperBoundsMap", "lowerBoundsGroups", "upperBoundsGroups", "steps", "reductions"),
-}
+_OWN_ATTRIBUTES = set(
+    "lowerBoundMap upperBoundMap step operandSegmentSizes staticLowerBound staticUpperBound staticStep "
+    "lowerBoundsMap upperBoundsMap lowerBoundsGroups upperBoundsGroups steps reductions".split()
+)
 _DEAR = ("math.", "complex.", "arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
 _WIDEST_MARGIN = 64  # Elements. A load that a condition keeps from reaching farther is no border.
 

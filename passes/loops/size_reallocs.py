@@ -66,10 +66,10 @@ def _growing(function: Function, alloc: Op) -> _Growing | None:
     size = rows_reached(function, [user for user in users if user.name in (*LOADS, *STORES, "memref.subview")])
     if size is None:
         return None
-    algebra = sizes_of(function).algebra
-    return _Growing(
-        alloc, values, users, size if is_natural(size) else algebra.natural(algebra.expression(size), usual(size))
-    )
+    if not is_natural(size):
+        algebra = sizes_of(function).algebra
+        size = algebra.natural(algebra.expression(size), usual(size))
+    return _Growing(alloc, values, users, size)
 
 
 def _make_once(function: Function, growing: _Growing) -> None:

@@ -61,12 +61,11 @@ def _spans(function: Function) -> list[Size]:
     nests = (op for op in snapshot.named(*ANY_LOOP) if accesses_memory(function, op))
     loops = (loop for op in nests for loop in Linearizer(function, op).loops(op))
     spans = dict.fromkeys(loop.span for loop in loops if len(symbols_of(loop.span)) == 1)
-    doubtful = (span for span in spans if not is_natural(span) and algebra.known_at_entry(span))
-    return [*doubtful]
+    return [span for span in spans if not is_natural(span) and algebra.known_at_entry(span)]
 
 
 def _usual(function: Function) -> _Usual | None:
-    """It leaves the function's sizes as they are in such a call."""
+    """Unless it is None, the function's sizes are left as they are in such a call."""
     sizes, spans = sizes_of(function), _spans(function)
     algebra, asserted = sizes.algebra, {size for buffer in function.allocs for size in sizes.shape(buffer)}
     conditions = [algebra.expressions.compare("sge", algebra.expression(span), 0) for span in spans]
@@ -78,7 +77,11 @@ def _usual(function: Function) -> _Usual | None:
     measured = {expr.detail[0] for expr in needed if expr.name == "argument"}
     shapes = {argument: shape for argument, shape in shapes.items() if argument not in measured}
     usual = _Usual(_suspects(function), conditions, shapes)
-    return usual if usual.apart or shapes or not asserted.issuperset(spans) else None
+    if usual.apart or shapes or not asserted.issuperset(spans):
+        return usual
+    if conditions:
+        function.changed()  # Its sizes have assumed them.
+    return None
 
 
 def _are_apart(b: Builder, *memrefs: Value) -> Value:
@@ -180,10 +183,8 @@ class VersionFunctions(Pass):
             return
         found = [(function, _usual(function)) for function in program.functions if _may_have_twins(function)]
         for function, usual in found:
-            if usual is None:
-                function.changed()  # Its sizes have assumed the usual call.
-                continue
-            _version(function, usual)
-            program.statistics["functions versioned"] += 1
+            if usual:
+                _version(function, usual)
+                program.statistics["functions versioned"] += 1
         if program.statistics["functions versioned"]:
             program.changed()

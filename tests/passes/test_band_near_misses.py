@@ -271,6 +271,12 @@ class Siblings:
         d = p.shared(6, 6)
         return p.einsum("ji,jk->ik", d, p.input(6, 2), sums="narrowed", element="i8"), p.einsum("ij->i", d)
 
+    def a_buffer_changes_behind_it(p):
+        d = p.shared(6, 4)
+        first = p.einsum("ij,ij->j", d, p.tensor_of(buffer := p.input(6, 4, kind="memref")))
+        p.clear(buffer)
+        return first, p.einsum("ij->i", d)
+
     def its_assertion_guards_a_division(p):
         d, x = p.shared(6, 4), p.input(6, ends_in_zero=True)
         checked = p.einsum("i,ij->j", x, d, first=["%ok = arith.cmpi ne, %in0, %zero : i32", 'cf.assert %ok, "a zero"'])

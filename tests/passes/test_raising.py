@@ -216,9 +216,9 @@ def test_a_buffer_stays_whole(name):
     assert "memref.alloc() : memref<8x8xi32>" in transform(text, pipeline)
 
 
-def stencil(source, target, margin, shift=1):
-    return f"""for i in {margin}..{8 - margin} {{ for j in {margin}..{8 - margin} {{ x = {source}[i - {shift}, j];
-        y = {source}[i + {shift}, j + 1]; z = x + y; {target}[i, j] = z; }} }}"""
+def stencil(source, target, margin):
+    return f"""for i in {margin}..{8 - margin} {{ for j in {margin}..{8 - margin} {{ x = {source}[i - 1, j];
+        y = {source}[i + 1, j + 1]; z = x + y; {target}[i, j] = z; }} }}"""
 
 
 def assert_right_in_bands(text):
