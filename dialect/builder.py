@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from types import ModuleType
 from typing import TypeAlias, cast
 
@@ -359,6 +359,21 @@ class Builder:
         results = [base] + [self.ir.IndexType.get()] * (1 + 2 * type_.rank)
         values = list(self.op("memref.extract_strided_metadata", [memref], results).results)
         return values[:2] + values[2 + type_.rank :]
+
+    def subview(self, memref: Value, *lists: Sequence[Index]) -> Value:
+        """Of offsets, sizes and steps. It drops no dimension."""
+        (strides, start), unknown = memref.type.get_strides_and_offset(), self.ir.ShapedType.get_dynamic_size()
+        static, dynamic = zip(*map(self.static_and_dynamic, lists))
+
+        def product(x: int, y: int) -> int:
+            return 0 if 0 in (x, y) else unknown if unknown in (x, y) else x * y
+
+        parts = [start, *map(product, static[0], strides)]
+        offset, steps = unknown if unknown in parts else sum(parts), [*map(product, static[2], strides)]
+        layout, space = self.ir.StridedLayoutAttr.get(offset, steps), memref.type.memory_space
+        type_ = self.ir.MemRefType.get(static[1], memref.type.element_type, layout, space, loc=self.location)
+        operands, lists_by_name = [memref, *chain(*dynamic)], dict(zip(SLICE_LISTS, static))
+        return self.op("memref.subview", operands, [type_], lists_by_name, [1, *map(len, dynamic)]).result
 
     def strided_view(
         self, base: Value, type_: Type, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]

@@ -145,9 +145,9 @@ def _only_element(weight: Weight) -> np.ndarray | None:
     return first
 
 
-def weight_constant(b: Builder, weight: Weight, type_: Type, name: str) -> Value:
+def weight_contents(weight: Weight, type_: Type, name: str) -> Attribute:
     """Booleans stay a list of bits: equal lists are one, as the masks of a model's layers are."""
-    ir, table, key = b.ir, table_of(type_.context), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
+    ir, table, key = ir_of(type_), table_of(type_.context), "w_" + re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
     shape, element = list(type_.shape), type_.element_type
     if str(element) == "i1":
         contents = ir.DenseElementsAttr.get(weight.array(bool), shape=shape)
@@ -162,7 +162,11 @@ def weight_constant(b: Builder, weight: Weight, type_: Type, name: str) -> Value
             contents = ir.DenseResourceElementsAttr.get_from_buffer(data, key, type_, alignment=weight.width)
         else:
             contents = ir.DenseElementsAttr.get(data.view(f"u{min(weight.width, 8)}"), type=element, shape=shape)
-    return b.value("arith.constant", [], type_, value=contents)
+    return contents
+
+
+def weight_constant(b: Builder, weight: Weight, type_: Type, name: str) -> Value:
+    return b.value("arith.constant", [], type_, value=weight_contents(weight, type_, name))
 
 
 def constant_tensor(b: Builder, array: np.ndarray) -> Value:

@@ -12,12 +12,14 @@ from ..dialect.bindings import (
     ir_of,
     is_private,
     mark_arguments,
+    signature_of,
     update_signature,
 )
 from ..dialect.builder import Builder
-from ..dialect.constants import weight_constant
-from ..dialect.handles import Module, Operation, Type, Value
-from ..dialect.plan import DIMENSIONS, NAME, UNSIGNED
+from ..dialect.constants import weight_constant, weight_contents
+from ..dialect.handles import Attribute, Module, Operation, Type, Value
+from ..dialect.plan import DIMENSIONS, DONATED, NAME, UNSIGNED
+from ..dialect.state import IN_OUT, STATE
 
 
 class NamedWeight(NamedTuple):
@@ -34,6 +36,14 @@ class Port(NamedTuple):
     dimensions: Sequence[str] = ()
     """The name of each dynamic one, and nothing for the others."""
     is_unsigned: bool = False
+
+
+class Update(NamedTuple):
+    """Of an argument. One of the function's last results is its new value."""
+
+    position: int
+    initial: Weight | None = None
+    """Of state. Without one, the argument is the caller's."""
 
 
 def entry_of(module: Module) -> Operation:
@@ -64,3 +74,19 @@ def describe(function: Operation, arguments: Sequence[Port], results: Sequence[P
         mark_arguments(function, NAME, names, table)
         mark_arguments(function, DIMENSIONS, {i: ir.ArrayAttr.get(shape) for i, shape in shapes.items()}, table)
         mark_arguments(function, UNSIGNED, {i: ir.UnitAttr.get() for i, p in enumerate(ports) if p.is_unsigned}, table)
+
+
+def mark_updates(function: Operation, updates: Sequence[Update]) -> None:
+    """In the order of their results."""
+    (inputs, outputs), b = signature_of(function), Builder.at_start(function)
+    unit, marks = b.ir.UnitAttr.get(), {name: dict[int, Attribute]() for name in (DONATED, IN_OUT, STATE)}
+    for result, (position, initial) in enumerate(updates, len(outputs) - len(updates)):
+        marks[DONATED][position] = b.attr(result)
+        if initial is None:
+            marks[IN_OUT][position] = unit
+        elif any(piece.any() for piece in initial.pieces()):
+            marks[STATE][position] = weight_contents(initial, inputs[position], "state")
+        else:
+            marks[STATE][position] = unit
+    for name, values in marks.items():
+        mark_arguments(function, name, values)

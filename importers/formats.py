@@ -6,7 +6,7 @@ import codecs
 import io
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING, cast
 from ..base.errors import BufplanError
 from ..base.progress import Progress
 from ..base.sources import InputFile
-from ..dialect.bindings import ir_of
+from ..dialect.bindings import argument_name, children, ir_of, is_private
 from ..dialect.constants import WeightTable, table_of
 from ..dialect.handles import Module
+from ..dialect.state import state_positions
 from . import source as mlir
+from .entry import entry_of
 from .extras import require
 from .frameworks import HEAD, FrameworkFormat, Imported, framework_format, is_tflite
 from .job import Job
@@ -100,19 +102,41 @@ def read_module(file: InputFile, job: Job) -> Module:
     )
 
 
+def _state_of(module: Module, name: str) -> set[str]:
+    if [(op.name, is_private(op)) for op in children(module.operation)] != [("func.func", False)]:
+        raise BufplanError(f"the program '{name}' is not just one public function, so it cannot be joined to others")
+    return {argument_name(entry_of(module), position) or "" for position in state_positions(entry_of(module))}
+
+
+def _joined(programs: Mapping[str, object], job: Job) -> Module:
+    """Each becomes an entry. Weights in the same memory are stored once, and state of one name is shared."""
+    ir, modules = ir_of(job.context), {name: load(program, job) for name, program in programs.items()}
+    state = {name: _state_of(module, name) for name, module in modules.items()}
+    shared = frozenset[str]().union(*state.values())
+    with job.context, ir.Location.unknown():
+        joined = ir.Module.create()
+        for name, program in programs.items():
+            module = modules[name] if state[name] == shared else load(program, replace(job, shared_state=shared))
+            entry_of(module).clone(ir.InsertionPoint(joined.body)).attributes["sym_name"] = ir.StringAttr.get(name)
+    return cast(Module, joined)
+
+
 def load(source: object, job: Job) -> Module:
-    """From a file, MLIR in any form, or a framework's object."""
+    """From a file, MLIR in any form, a framework's object, or a dict of those."""
+    if isinstance(source, Mapping):
+        return _joined(source, job)
     if isinstance(source, InputFile):
         return read_module(source, job)
     if isinstance(source, Imported):
         return _received(source, job)
     if is_a(source, EXPORTED_PROGRAM) or is_a(source, ATEN_GRAPH):
         require("torch", "a program of PyTorch's", None, "torch_mlir")
-        from .pytorch import programs as pytorch
+        from .pytorch.lowering import import_graph
+        from .pytorch.programs import import_program
 
         if is_a(source, ATEN_GRAPH):
-            return pytorch.import_graph(cast("Graph", source), replace(job, name="<graph>"))
-        return pytorch.import_program(cast("ExportedProgram", source), replace(job, name="<exported program>"))
+            return import_graph(cast("Graph", source), replace(job, name="<graph>"))
+        return import_program(cast("ExportedProgram", source), replace(job, name="<exported program>"))
     text = _text_of(InputFile(job.name, text_of(source)), job)
     if is_a(source, LOWERED):
         return stablehlo.import_lowered(cast("Lowered", source), text, replace(job, name="<lowered function>"))

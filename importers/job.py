@@ -18,3 +18,5 @@ class Job:
     """Those that the user fixes. Some converters can do more if they know them."""
     beside: list[InputFile] = field(default_factory=list)
     """An importer adds each other file that it reads."""
+    shared_state: frozenset[str] = frozenset()
+    """The names of what other entries update. It is no constant here either."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -39,6 +40,9 @@ def identity_of(source: object) -> object | None:
     """Plain data that differs if the imported program may. None if we cannot be sure of that."""
     if isinstance(source, InputFile):
         return source.digest()
+    if isinstance(source, Mapping):
+        parts = [(name, identity_of(program)) for name, program in source.items()]
+        return parts if all(identity for _, identity in parts) else None
     if is_a(source, EXPORTED_PROGRAM) or is_a(source, ATEN_GRAPH):
         from .pytorch.identity import Unkeyable, graph_identity, program_identity
 
@@ -56,7 +60,9 @@ def identity_of(source: object) -> object | None:
     return digest, cast("Module", source).operation.context.allow_unregistered_dialects
 
 
-def flattener_of(source: object) -> Flattener | None:
+def flattener_of(source: object, entry: str) -> Flattener | None:
+    if isinstance(source, Mapping):
+        return flattener_of(source[entry], entry)
     if is_a(source, LOWERED):
         from .stablehlo.calls import flatten_call as flatten_trees
 

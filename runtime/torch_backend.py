@@ -15,23 +15,11 @@ if TYPE_CHECKING:
 
 def _compile_aten(graph_module: GraphModule, example: Sequence[object], options: Mapping) -> Callable:
     """The weights stay arguments, since they may change between calls."""
-    import torch
+    from torch._functorch.aot_autograd import make_boxed_func
 
-    from ..importers.pytorch import graphs as pytorch
-    from ..importers.pytorch.calls import as_array
+    from ..importers.pytorch.pieces import compile_in_pieces
 
-    graph = pytorch.copy_of(graph_module.graph)
-    results = pytorch.keep_results(graph)
-    if not any(isinstance(result, torch.fx.Node) for result in results):
-        return torch._functorch.aot_autograd.make_boxed_func(lambda *_: results)
-    function = jit(graph, **options)
-
-    def call(*arguments: object) -> list[object]:
-        returned = function(*(as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))
-        values = iter(returned if isinstance(returned, tuple) else [returned])
-        return [pytorch.as_result(next(values), node) if isinstance(node, torch.fx.Node) else node for node in results]
-
-    return torch._functorch.aot_autograd.make_boxed_func(call)
+    return make_boxed_func(compile_in_pieces(graph_module, jit, options))
 
 
 def compile_graph(graph_module: GraphModule, example: Sequence[object], options: Mapping | None = None) -> Callable:
@@ -39,7 +27,7 @@ def compile_graph(graph_module: GraphModule, example: Sequence[object], options:
     require("torch", "a graph of PyTorch's", None, "torch_mlir")
     from torch._dynamo.backends.common import aot_autograd
 
-    from ..importers.pytorch.decompositions import decompositions
+    from ..importers.pytorch.ops.decompositions import decompositions
 
     compiler = partial(_compile_aten, options=options or {})
     return aot_autograd(fw_compiler=compiler, decompositions=decompositions())(graph_module, example)

@@ -9,7 +9,8 @@ _PARTS = ("arena", "heap", "stack", "results", "arguments")
 
 def cost_parts(cost: Cost) -> dict[str, int]:
     parts = {part: getattr(cost, part) for part in _PARTS} | {"constants": cost.constants - cost.mapped}
-    return parts | {part: size for part, size in (("mapped weights", cost.mapped), ("globals", cost.globals)) if size}
+    rarer = {"mapped weights": cost.mapped, "globals": cost.globals, "state": cost.state}
+    return parts | {part: size for part, size in rarer.items() if size}
 
 
 def cost_notes(cost: Cost) -> Iterator[str]:

@@ -66,6 +66,8 @@ def _summary(compiled: Compiled, options: argparse.Namespace) -> Iterator[str]:
         message = f"cannot fit {options.memory_limit} bytes: the least found is {size} bytes{why}"
         raise BufplanError(message, staged[0].signature.place)
     yield f"arena: {'dynamic' if size is None else f'{size:,} bytes'}{why}"
+    if compiled.state:
+        yield f"state: {compiled.state.size:,} bytes, in a block of yours"
     yield str(compiled.footprint)
     if (paged := compiled.images.paged).placed:
         yield f"paged weights: {paged.size:,} bytes; the stack is without that of your function that reads them"

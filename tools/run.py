@@ -109,6 +109,7 @@ def main(argv: list[str]) -> None:
         arguments += [random_argument(parameters[i], i) for i in range(len(values), len(parameters))]
     times = []
     for _ in range(options.repeat):
+        function.reset()
         start = time.perf_counter()
         results = _call(function, arguments)
         times.append(1000 * (time.perf_counter() - start))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...dialect.bindings import collect, symbol_name
 from ...dialect.plan import ARENA, SLOT, Arena, arena_argument, has_io_in_arena
+from ...dialect.state import state_positions, updated_positions
 from ...dialect.types import static_bytes
 from ..aliases.weight_uses import global_weights
 from ..flow.ops import ValueId
@@ -46,6 +47,7 @@ class Cost:
     """Those of them of which a call loads only the rows that it looks up."""
     paged: int = 0
     """The weights that pass through the arena, and take no memory of their own."""
+    state: int = 0
 
     @property
     def peak(self) -> int:
@@ -54,7 +56,7 @@ class Cost:
 
     @property
     def total(self) -> int:
-        return self.peak + self.stack + self.results + self.arguments + self.constants + self.globals
+        return self.peak + self.stack + self.results + self.arguments + self.constants + self.globals + self.state
 
     @classmethod
     def of(cls, entry: Function, given: Mapping[Leaf, int | None], pointer_width: int = 64) -> Cost:
@@ -70,7 +72,9 @@ class Cost:
         passed = {value for i, value in enumerate(snapshot.arguments) if arena_argument(entry.handle, i)}
         declared = [op for op in snapshot.named(ARENA) if entry.program.is_entry(entry)]
         arenas = passed | {op.results[0] for op in declared if not Arena.read(op.handle).is_result}
-        arguments = [v for v in snapshot.arguments if snapshot.is_memref[v] and v not in passed and not is_inside]
+        state = {snapshot.arguments[i] for i in state_positions(entry.handle)}
+        outside = [snapshot.arguments[i] for i in updated_positions(entry.handle)] if is_inside else snapshot.arguments
+        arguments = [value for value in outside if snapshot.is_memref[value] and value not in passed | state]
         in_globals = _globals(entry, frames.values(), pointer_width)
         return cls(
             arena=total(frames[entry.name], arenas),
@@ -83,6 +87,7 @@ class Cost:
             scratch_buffers=_scratch_buffers(entry),
             io_in_arena=is_inside,
             doubt=heap.doubt,
+            state=total(frames[entry.name], state),
         )
 
 

@@ -15,6 +15,7 @@ from ..aliases.dependences import effects_of
 from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function
 from ..sizes.symbolic import sizes_of
+from .updates import donated_chains
 
 LEAST_LAYERS = 3
 _MATTERS = 64  # One part in so many of what the layers hand on.
@@ -33,6 +34,17 @@ class Carried(NamedTuple):
     results: Across
 
 
+class Cache(NamedTuple):
+    """A donated argument for each layer, which puts some rows into it, and reads it only after that."""
+
+    updates: tuple[Op, ...]
+    """Each is a `tensor.insert_slice`."""
+
+    @property
+    def arguments(self) -> Across:
+        return tuple(op.operands[1] for op in self.updates)
+
+
 @dataclass(frozen=True)
 class Layers:
     ops: list[Sequence[Op]]
@@ -40,6 +52,7 @@ class Layers:
     carried: list[Carried]
     outer: list[Across]
     """What they take from before the first, such as their weights."""
+    caches: list[Cache]
 
 
 def _form(op: Operation, numbers: dict[Value, int]) -> Hashable:
@@ -58,8 +71,10 @@ def _form(op: Operation, numbers: dict[Value, int]) -> Hashable:
 
 
 def _may_repeat(function: Function, op: Op) -> bool:
-    if op.regions or effects_of(function).holds_tensor_barrier(op):
+    if (op.regions and op.name != "scf.for") or effects_of(function).holds_tensor_barrier(op):
         return False
+    if op.regions:
+        return all(_may_repeat(function, inner) for inner in op.regions[0][0].ops[:-1])
     traits = op.traits
     is_known = traits.structured or traits.reads_only or traits.pure or traits.asserts
     return is_known and not any(function.snapshot.is_memref[value] for value in (*op.operands, *op.results))
@@ -140,7 +155,7 @@ class _Finder:
         inside = {value for results in made.values() for value in results}
         firsts: dict[Across, ValueId] = {}
         outer: dict[ValueId, Across] = {}
-        for values in (values for ops in zip(*layers) for values in zip(*(op.operands for op in ops))):
+        for values in (values for ops in zip(*layers) for values in zip(*map(self._snapshot.inputs_of, ops))):
             if made.get(values[0]) == values:
                 continue
             if values[0] not in inside and values[1] in made and made[values[1]][:-1] == values[1:]:
@@ -152,10 +167,31 @@ class _Finder:
             return None  # One value would have to stand for two.
         end = self._positions[layers[-1][-1]]
         leaving = {value for value in inside if self._last_use(value) > end}
+        caches = self._caches(layers)
+        leaving -= {op.results[0] for own in caches for op in own.updates}
+        for own in caches:
+            del outer[own.arguments[0]]
         if not leaving or not leaving <= {results[-1] for results in firsts}:
             return None
         carried = [Carried(first, results) for results, first in firsts.items()]
-        return Layers(layers, carried, [*outer.values()]) if self._keep_their_sizes(carried, outer) else None
+        return Layers(layers, carried, [*outer.values()], caches) if self._keep_their_sizes(carried, outer) else None
+
+    def _caches(self, layers: list[Sequence[Op]]) -> list[Cache]:
+        """None where a call may fail once a layer has run. In a loop, all of each cache would then need a backup."""
+        snapshot = self._snapshot
+        if any(op.side_effects for op in snapshot.ops[layers[0][0].point : -1] if op is not op.block.ops[-1]):
+            return []
+
+        def is_update(op: Op, layer: Sequence[Op]) -> bool:
+            if op.name != "tensor.insert_slice" or op.handle.operands[0].type.rank != op.handle.result.type.rank:
+                return False
+            (new,), old = op.results, op.operands[1]
+            is_alone = old in snapshot.arguments and snapshot.users[old] == [op] and self._is_static(old)
+            users = {user.ancestor_in(self._block) for user in snapshot.users[new]}
+            is_returned = donated_chains(self._function).get(new) == [(op, old)]
+            return is_alone and is_returned and users <= {*layer, self._block.ops[-1]}
+
+        return [Cache(ops) for ops in zip(*layers) if all(map(is_update, ops, layers))]
 
     def _keep_their_sizes(self, carried: list[Carried], outer: dict[ValueId, Across]) -> bool:
         """Or else the sizes inside the loop would be unknown."""

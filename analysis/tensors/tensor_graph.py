@@ -9,6 +9,7 @@ from ...base.polynomial import Size, is_natural, terms_of
 from ...dialect.bindings import attribute, body_of, has_uses, int_attribute
 from ...dialect.constants import is_weight
 from ...dialect.plan import LAYERS, SUM, has_io_in_arena, pages_weights
+from ...dialect.state import updated_positions
 from ...dialect.structured import Structured
 from ...dialect.types import element_bytes
 from ...planning.graph.nodes import LONGER, Graph, Node, Operand, Task, Tensor
@@ -65,7 +66,11 @@ class TensorGraph:
         self._contested = {value for own in blocks for value in in_contested_buffers(function, own)}
         is_loop = block.parent is not None and block.parent.name == "scf.for"
         in_arena = block.parent is None and has_io_in_arena(function.handle)
-        arguments = tuple(self._define(argument, is_temporary=is_loop or in_arena) for argument in block.arguments)
+        outside = updated_positions(function.handle) if in_arena else []
+        arguments = tuple(
+            self._define(argument, is_temporary=is_loop or (in_arena and position not in outside))
+            for position, argument in enumerate(block.arguments)
+        )
         if block.parent:
             for op in block.ops:
                 for value in self._snapshot.inputs_of(op):
@@ -210,7 +215,7 @@ class TensorGraph:
         if not op.traits.chooses or not op.results or any(len(block.ops) > 1 for block in blocks):
             return False
         picked = (value for block in blocks for value in block.ops[0].operands)
-        return all(value in self.views and not self.tensors[value].bytes for value in picked)
+        return all(self._snapshot.is_memref[v] or (v in self.views and not self.tensors[v].bytes) for v in picked)
 
     def _is_nest(self, op: Op) -> bool:
         """Whether it is a linalg op with one result, whose tiles can each be written as a loop nest."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from ...dialect.plan import donations
+from ...dialect.state import updated_positions
 from ..aliases.points_to import points_to_of
 from ..flow.ops import Block, Op, ValueId
 from ..flow.program import Function, analysis
@@ -70,6 +71,8 @@ def why_not_aliased(function: Function, argument: int, result: int) -> str | Non
     """What keeps a result, on tensors, out of the buffer of an argument."""
     snapshot, sizes = function.snapshot, sizes_of(function)
     state = snapshot.arguments[argument]
+    if argument in updated_positions(function.handle):  # The call asserts that it keeps its shape.
+        return None
     for value in (end.operands[result] for end in snapshot.named("func.return")):
         wanted, given = snapshot.types[value], snapshot.types[state]
         if not snapshot.is_tensor[value] or snapshot.shape(value) is None or wanted.element_type != given.element_type:

@@ -1,19 +1,21 @@
 """Lowers the ops that the converters leave behind. We do not have their dialects, so they are unregistered ops here."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 
-from ...base.errors import BufplanError
+from ...base.errors import place_of
 from ...dialect.bindings import body_of, collect, defining_op, has_uses, listed, ops_in, types_of
 from ...dialect.builder import Builder, Index, replace_op
 from ...dialect.handles import BlockHandle, Operation, Type, Value
 from ...dialect.structured import input_count
 from ...dialect.types import is_tensor
+from ..primitives.sorting import first_in_order, taken
+from ..primitives.tensors import element, insert, nest, repeat, sizes_of
+from ..refusals import Refused, cannot_lower
 
 _FOREIGN = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "tm_tensor.", "torch.", "torch_c.", "ml_program.")
-_ScalarBody = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]
-"""From the indices and the carried values to the next of those."""
+_SEED = "ml_program.global"  # That of torch-mlir's random numbers. Each use of it is refused.
 
 
 def _numbers(op: Operation, name: str) -> list[int]:
@@ -25,18 +27,12 @@ def _numbers(op: Operation, name: str) -> list[int]:
     )
 
 
-def _element(b: Builder, tensor: Value, indices: Sequence[Index] = ()) -> Value:
-    if (maker := defining_op(tensor)) and maker.name == "tensor.from_elements" and not indices:
-        return maker.operands[0]
-    return b.value("tensor.extract", [tensor, *map(b.materialize, indices)], tensor.type.element_type)
-
-
 def _is_scalar_tensor(type_: Type) -> bool:
     return is_tensor(type_) and type_.has_rank and type_.rank == 0
 
 
 def _unwrapped(b: Builder, values: Sequence[Value]) -> list[Value]:
-    return [_element(b, value) if _is_scalar_tensor(value.type) else value for value in values]
+    return [element(b, value) if _is_scalar_tensor(value.type) else value for value in values]
 
 
 def _wrapped(b: Builder, values: Sequence[Value], types: Sequence[Type]) -> list[Value]:
@@ -52,22 +48,6 @@ def _run(b: Builder, block: BlockHandle, arguments: Sequence[Value]) -> list[Val
     return _unwrapped(b, [mapping.get(value, value) for value in end.operands])
 
 
-def _nest(
-    b: Builder, sizes: Sequence[Index], carried: Sequence[Value], body: _ScalarBody, *outer: Value
-) -> list[Value]:
-    if not sizes:
-        return [*body(b, [*outer], [*carried])]
-    return b.loop(0, sizes[0], 1, lambda b, i, values: _nest(b, sizes[1:], values, body, *outer, i), carried)
-
-
-def _sizes(b: Builder, tensor: Value) -> list[Index]:
-    return [b.dim(tensor, d) for d in range(tensor.type.rank)]
-
-
-def _insert(b: Builder, element: Value, tensor: Value, indices: Sequence[Index]) -> Value:
-    return b.value("tensor.insert", [element, tensor, *map(b.materialize, indices)], tensor.type)
-
-
 def _on_scalars(op: Operation) -> None:
     """StableHLO has its counters and conditions in tensors, each of which would get a buffer and a kernel."""
     operands = listed(op.operands)
@@ -79,20 +59,16 @@ def _on_scalars(op: Operation) -> None:
 
 
 def _while(op: Operation) -> None:
-    b = Builder.before(op)
-    types = types_of(inits := _unwrapped(b, listed(op.operands)))
-    loop = b.op("scf.while", inits, types, regions=2)
-    before, after = (b.ir.Block.create_at_start(region, types, [b.location] * len(types)) for region in loop.regions)
-    test, trip = b.inside(before), b.inside(after)
-    test.op("scf.condition", [*_run(test, op.regions[0].blocks[0], listed(before.arguments)), *before.arguments])
-    trip.op("scf.yield", _run(trip, op.regions[1].blocks[0], listed(after.arguments)))
-    replace_op(op, _wrapped(b, listed(loop.results), types_of(op.results)))
+    b, (test, trip) = Builder.before(op), (region.blocks[0] for region in op.regions)
+    firsts = _unwrapped(b, listed(op.operands))
+    lasts = repeat(b, firsts, lambda b, values: _run(b, test, values), lambda b, values: _run(b, trip, values))
+    replace_op(op, _wrapped(b, lasts, types_of(op.results)))
 
 
 def _branch(op: Operation) -> None:
     """An `if`, or a `case`, whose last region is also its default."""
     b, blocks = Builder.before(op), [region.blocks[0] for region in op.regions]
-    choice = _element(b, op.operands[0])
+    choice = element(b, op.operands[0])
     types = [type_.element_type if _is_scalar_tensor(type_) else type_ for type_ in types_of(op.results)]
 
     def choose(b: Builder, number: int) -> list[Value]:
@@ -115,7 +91,7 @@ def _scatter(op: Operation) -> None:
     window, moved = _numbers(op, "update_window_dims"), _numbers(op, "scatter_dims_to_operand_dims")
     batches = dict(zip(_numbers(op, "input_batching_dims"), _numbers(op, "scatter_indices_batching_dims")))
     (vector,) = _numbers(op, "index_vector_dim") or [0]
-    sizes, extents = _sizes(b, targets[0]), _sizes(b, updates[0])
+    sizes, extents = sizes_of(b, targets[0]), sizes_of(b, updates[0])
     spanned = [d for d in range(len(sizes)) if d not in (*_numbers(op, "inserted_window_dims"), *batches)]
     windows = dict(zip(spanned, window))
 
@@ -127,53 +103,65 @@ def _scatter(op: Operation) -> None:
         fits = [b.constant(1, b.integer(1))]
         for number, d in enumerate(moved):
             where: list[Index] = [*outer[:vector], *[number] * (vector < starts.type.rank), *outer[vector:]]
-            start = b.cast_index(_element(b, starts, where), b.index)
+            start = b.cast_index(element(b, starts, where), b.index)
             fits.append(b.compare("ule", start, b.binary("subi", sizes[d], extents[windows[d]] if d in windows else 1)))
             place[d] = b.add(place[d], b.select(fits[-1], start, 0))
-        olds = [_element(b, tensor, place) for tensor in old]
-        news = _run(b, body_of(op), [*olds, *(_element(b, tensor, at) for tensor in updates)])
+        olds = [element(b, tensor, place) for tensor in old]
+        news = _run(b, body_of(op), [*olds, *(element(b, tensor, at) for tensor in updates)])
         is_inside = reduce(partial(b.binary, "andi"), fits)
-        return [_insert(b, b.select(is_inside, new, was), tensor, place) for new, was, tensor in zip(news, olds, old)]
+        return [insert(b, b.select(is_inside, new, was), tensor, place) for new, was, tensor in zip(news, olds, old)]
 
     is_empty = 0 in targets[0].type.shape
-    replace_op(op, targets if is_empty else _nest(b, extents, targets, update))
+    replace_op(op, targets if is_empty else nest(b, extents, targets, update))
 
 
 def _torch_scatter(op: Operation) -> None:
     """Each row of `starts` has the place of one update, whose own dimensions are the last ones of the target."""
     b, (updates, starts, target) = Builder.before(op), listed(op.operands)
-    sizes, moved = _sizes(b, target), _numbers(op, "dimension_map")
+    sizes, moved = sizes_of(b, target), _numbers(op, "dimension_map")
 
     def update(b: Builder, at: list[Value], old: list[Value]) -> list[Value]:
         place: list[Index] = [*[0] * (len(sizes) - len(at) + 1), *at[1:]]
         for number, d in enumerate(moved):
-            place[d] = b.add(place[d], b.cast_index(_element(b, starts, [at[0], number]), b.index))
+            place[d] = b.add(place[d], b.cast_index(element(b, starts, [at[0], number]), b.index))
             b.check(b.compare("ult", place[d], sizes[d]), "the index of a scatter is out of range")
-        (new,) = _run(b, body_of(op), [_element(b, updates, at), _element(b, old[0], place)])
-        return [_insert(b, new, old[0], place)]
+        (new,) = _run(b, body_of(op), [element(b, updates, at), element(b, old[0], place)])
+        return [insert(b, new, old[0], place)]
 
-    replace_op(op, _nest(b, _sizes(b, updates), [target], update))
+    replace_op(op, nest(b, sizes_of(b, updates), [target], update))
 
 
 def _scan(op: Operation) -> None:
     """An inclusive one starts from the first element, and the other kind from its accumulator."""
     b, (source, output, totals) = Builder.before(op), listed(op.operands)
-    (axis,), is_inclusive, sizes = _numbers(op, "dimension"), _numbers(op, "inclusive"), _sizes(b, source)
+    (axis,), is_inclusive, sizes = _numbers(op, "dimension"), _numbers(op, "inclusive"), sizes_of(b, source)
 
     def line(b: Builder, outer: list[Value], tensors: list[Value]) -> list[Value]:
         def step(b: Builder, i: Value, carried: list[Value]) -> list[Value]:
             (tensor, before), at = carried, [*outer[:axis], i, *outer[axis:]]
-            element = _element(b, source, at)
-            (after,) = _run(b, body_of(op), [before, element])
-            after = b.select(b.compare("eq", i, 0), element, after) if is_inclusive else after
-            return [_insert(b, after if is_inclusive else before, tensor, at), after]
+            term = element(b, source, at)
+            (after,) = _run(b, body_of(op), [before, term])
+            after = b.select(b.compare("eq", i, 0), term, after) if is_inclusive else after
+            return [insert(b, after if is_inclusive else before, tensor, at), after]
 
-        tensor, total = b.loop(0, sizes[axis], 1, step, [tensors[0], _element(b, totals, outer)])
-        return [tensor, *(_insert(b, total, other, outer) for other in tensors[1:])]
+        tensor, total = b.loop(0, sizes[axis], 1, step, [tensors[0], element(b, totals, outer)])
+        return [tensor, *(insert(b, total, other, outer) for other in tensors[1:])]
 
     needs_totals = has_uses(op.results[1])
-    results = _nest(b, sizes[:axis] + sizes[axis + 1 :], [output, *[totals] * needs_totals], line)
+    results = nest(b, sizes[:axis] + sizes[axis + 1 :], [output, *[totals] * needs_totals], line)
     replace_op(op, results)
+
+
+def _sort(op: Operation) -> None:
+    """Its region gets two elements of each operand, and tells whether the first ones come first."""
+    b, tensors = Builder.before(op), listed(op.operands)
+    (axis,) = _numbers(op, "dimension") or [tensors[0].type.rank - 1]
+
+    def precedes(b: Builder, first: list[Index], second: list[Index]) -> Value:
+        return _run(b, body_of(op), [element(b, tensor, at) for tensor in tensors for at in (first, second)])[0]
+
+    order = first_in_order(b, sizes_of(b, tensors[0]), axis, b.dim(tensors[0], axis), precedes)
+    replace_op(op, [taken(b, tensor, axis, order) for tensor in tensors])
 
 
 def _pass_through(op: Operation) -> None:
@@ -185,6 +173,7 @@ _LOWERINGS = {
     "stablehlo.if": _branch,
     "stablehlo.case": _branch,
     "stablehlo.scatter": _scatter,
+    "stablehlo.sort": _sort,
     "stablehlo.optimization_barrier": _pass_through,
     "tm_tensor.scatter": _torch_scatter,
     "tm_tensor.scan": _scan,
@@ -200,6 +189,12 @@ def _unwrap_scalars(root: Operation) -> None:
         op.erase()
 
 
+def is_left_over(name: str) -> bool:
+    """Whether an op is of a dialect that we lack, and has no lowering here."""
+    is_harmless = name in _LOWERINGS or name == _SEED or name.endswith((".return", ".yield"))
+    return name.startswith(_FOREIGN) and not is_harmless
+
+
 def lower_leftovers(root: Operation) -> None:
     """Inner ops go first, so that each region is lowered by the time it is copied."""
     for cast in collect(root, "builtin.unrealized_conversion_cast"):
@@ -211,7 +206,7 @@ def lower_leftovers(root: Operation) -> None:
     for op in collect(root, *_LOWERINGS):
         _LOWERINGS[op.name](op)
     _unwrap_scalars(root)
-    for op in collect(root, lambda name: name.startswith(_FOREIGN) and not name.endswith((".return", ".yield"))):
-        if op.name != "ml_program.global":
-            raise BufplanError(f"cannot lower '{op.name}'", op.location)
-        op.erase()  # The seed of torch-mlir's random numbers. Each use of it has been refused.
+    if left := collect(root, is_left_over):
+        raise cannot_lower([Refused(op.name, place_of(op.location)) for op in left])
+    for op in collect(root, _SEED):
+        op.erase()

@@ -1,58 +1,94 @@
-"""Finds the op at which a converter crashes or never ends, by giving it each op of a model alone."""
+"""Finds the ops that a converter refuses, crashes on or never ends with, by giving it each op of a model alone."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
-from ...dialect.bindings import attribute, attributes_of, body_of, children, defining_op, ir_of, ops_in, types_of
+from ...dialect.bindings import (
+    attribute,
+    attributes_of,
+    children,
+    defining_op,
+    has_body,
+    ir_of,
+    ops_in,
+    types_of,
+)
 from ...dialect.builder import Builder
 from ...dialect.handles import Module, Operation, Value
+from .leftovers import is_left_over
 from .torch_mlir_opt import is_setting, run_tool
 
 _NEXT_PART = b"\n// -----\n"
 _STARTS_A_PART = "Pass Manager with"
-
-
-def wrapped_name(op: Operation) -> str | None:
-    return getattr(attribute(op, "name"), "value", None)
+_FOREIGN_OP = re.compile(rb'"([\w.]+)"\(')
 
 
 def _is_given(op: Operation) -> bool:
-    return is_setting(op.name) or wrapped_name(op) in ("onnx.Constant", "torch.constant.none")
+    """Whether it is a constant, or computes a size."""
+    wrapped = getattr(attribute(op, "name"), "value", None)
+    is_scalar = len(op.results) > 0 and not any("tensor" in str(result.type) for result in op.results)
+    return is_setting(op.name) or wrapped == "onnx.Constant" or (is_scalar and not len(op.regions))
 
 
-def _with_its_settings(op: Operation, inputs: dict[Value, None]) -> Iterator[Operation]:
+def _add_with_its_settings(op: Operation, ops: dict[Operation, None], inputs: dict[Value, None]) -> None:
     """In order. The other values that they use are added to `inputs`."""
     for operand in op.operands:
-        if (maker := defining_op(operand)) is not None and _is_given(maker):
-            yield from _with_its_settings(maker, inputs)
-        else:
+        if (maker := defining_op(operand)) is None or not _is_given(maker):
             inputs[operand] = None
-    yield op
+        elif maker not in ops:
+            _add_with_its_settings(maker, ops, inputs)
+    ops[op] = None
 
 
 def _alone(op: Operation, function: Operation) -> bytes:
     """The text of a function that holds only that op."""
-    ir, inputs = ir_of(op), dict[Value, None]()
-    ops, module = dict.fromkeys(_with_its_settings(op, inputs)), ir.Module.create(op.location)
+    ir, ops, inputs = ir_of(op), dict[Operation, None](), dict[Value, None]()
+    _add_with_its_settings(op, ops, inputs)
+    module = ir.Module.create(op.location)
     outside = Builder(ir.InsertionPoint(module.body), op.location)
-    own, inside, arguments = outside.define("main", types_of(inputs), types_of(op.results), private=False)
+    results = [result for result in op.results if not re.match(r"!torch\.(none|list)", str(result.type))]
+    own, inside, arguments = outside.define("main", types_of(inputs), types_of(results), private=False)
     for name, value in attributes_of(function).items():
         if name.startswith("torch."):
             own.attributes[name] = value
     mapping = dict(zip(inputs, arguments))
     for original in ops:
         inside.clone(original, mapping)
-    inside.op("func.return", [mapping[result] for result in op.results])
+    inside.op("func.return", [mapping[result] for result in results])
     text: bytes = module.operation.get_asm(binary=True)
     return text
 
 
-def find_culprit(module: Module, pipeline: str) -> Operation | None:
-    """None if the converter survives each op alone."""
-    parts: dict[bytes, Operation] = {}
-    for function in (op for op in children(module.operation) if op.name == "func.func"):
-        for op in ops_in(body_of(function))[:-1]:
-            if not _is_given(op) and not len(op.regions):
-                parts.setdefault(_alone(op, function), op)
-    done = run_tool(_NEXT_PART.join(parts), pipeline, "--split-input-file", "--dump-pass-pipeline")
-    started = done.log.count(_STARTS_A_PART)
-    return [*parts.values()][started - 1] if done.accident and started else None
+def _candidates(holder: Operation) -> Iterator[Operation]:
+    for block in (block for region in holder.regions for block in region.blocks):
+        for op in ops_in(block)[:-1]:
+            if len(op.regions):
+                yield from _candidates(op)
+            elif not is_setting(op.name) and op.name != "func.call":
+                yield op
+
+
+def _failures(parts: Sequence[bytes], pipeline: str) -> dict[bytes, str]:
+    """Each with its reason, if there is more to say than that the converter lacks it."""
+    found, pending = dict[bytes, str](), [*parts]
+    while pending:
+        flags = "--split-input-file", "--dump-pass-pipeline", "--mlir-print-op-generic"
+        done = run_tool(_NEXT_PART.join(pending), pipeline, *flags)
+        if not done.accident:
+            for part, output in zip(pending, done.output.split(_NEXT_PART.strip())):
+                if not output.strip() or any(is_left_over(name.decode()) for name in _FOREIGN_OP.findall(output)):
+                    found[part] = ""
+            break
+        if not (started := done.log.count(_STARTS_A_PART)):
+            break
+        found[pending.pop(started - 1)] = done.accident
+    return found
+
+
+def find_culprits(module: Module, pipeline: str) -> dict[Operation, str]:
+    """In order, each with its reason if it has one. An op may also fail only beside others, and is not found then."""
+    with module.context:
+        functions = [op for op in children(module.operation) if op.name == "func.func" and has_body(op)]
+        parts = {op: _alone(op, function) for function in functions for op in _candidates(function)}
+    failures = _failures([*dict.fromkeys(parts.values())], pipeline)
+    return {op: failures[part] for op, part in parts.items() if part in failures}

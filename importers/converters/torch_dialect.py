@@ -1,22 +1,26 @@
 """The steps from torch-mlir's own dialect to linalg, which PyTorch and ONNX models share."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from torch_mlir import ir
 from torch_mlir.dialects import torch
 
-from ...base.errors import BufplanError, place_of
 from ...dialect.bindings import collect
 from ...dialect.builder import replace_op
 from ...dialect.handles import Module, Operation
 from ..job import Job
+from ..primitives.calls import as_calls, lower_calls
 from .extrema import keep_nans
-from .suspects import find_culprit, wrapped_name
-from .torch_mlir_opt import ConverterAccident, cannot_lower, convert, run_converter
+from .suspects import find_culprits
+from .torch_mlir_opt import convert, run_converter
 
-_TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+_TO_LINALG = (
+    "func.func(torch-restructure-non-constant-axes,torch-fuse-quantized-ops,convert-torch-to-tmtensor,canonicalize,"
+    "convert-torch-to-linalg,canonicalize,convert-torch-to-scf,convert-torch-to-arith,convert-torch-to-tensor),"
+    "convert-torch-conversion-to-mlprogram,func.func(memref-expand,canonicalize,resolve-shaped-type-result-dims,cse),"
+    "torch-func-backend-type-conversion,func.func(canonicalize,torch-finalizing-backend-type-conversion)"
+)
+"""The passes of `torch-backend-to-linalg-on-tensors-backend-pipeline`, without the last, which refuses any call."""
 _OF_INTEGERS = re.compile(r",[su]i\d+>$")
 _SIZES = re.compile(r"\[.*?\]")
 
@@ -57,29 +61,26 @@ def _allow_infinite_reciprocals(root: Operation) -> None:
             assertion.erase()
 
 
-@contextmanager
-def _naming_the_op(module: ir.Module, pipeline: str) -> Iterator[None]:
-    try:
-        yield
-    except ConverterAccident as accident:
-        with module.context:
-            if (op := find_culprit(module, pipeline)) is None:
-                raise
-            message = f"{cannot_lower(op.name, wrapped_name(op))}: {accident.message}"
-            raise BufplanError(message, place_of(op.location)) from None
+def refused_ops(imported: ir.Module, to_backend: str) -> dict[str, str]:
+    """For a module that `lower_torch` fails on: the name in the location of each op that it cannot take, and why."""
+    with imported.context, imported.operation.location:
+        as_calls(imported.operation)
+    culprits = find_culprits(imported, f"{to_backend},{_TO_LINALG}")
+    return {op.location.name_str: reason for op, reason in culprits.items() if isinstance(op.location, ir.NameLoc)}
 
 
 def lower_torch(imported: ir.Module, to_backend: str, job: Job) -> Module:
     """`to_backend` is the pipeline that leaves only such ops as the converter to linalg takes."""
-    with _naming_the_op(imported, to_backend):
-        text = run_converter(_text_of(imported), to_backend, job.name)
+    with imported.context, imported.operation.location:
+        as_calls(imported.operation)
+    text = run_converter(_text_of(imported), to_backend, job.name)
     with new_context():
         module = ir.Module.parse(text)
         _flatten_before_views(module)
         _negate_exactly(module)
-        with _naming_the_op(module, _TO_LINALG):
-            converted = convert(_text_of(module), _TO_LINALG, job.name, job.context)
+        converted = convert(_text_of(module), _TO_LINALG, job.name, job.context)
     with job.context, converted.operation.location:
         keep_nans(converted.operation)
         _allow_infinite_reciprocals(converted.operation)
+        lower_calls(converted.operation)
     return converted

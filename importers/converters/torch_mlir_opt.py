@@ -4,47 +4,32 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...base.errors import BufplanError, first_line, place_in
+from ...base.errors import BufplanError, first_line
 from ...dialect.handles import Context, Module
+from ..refusals import Refused, cannot_lower
 from ..source import parse
 from .leftovers import lower_leftovers
 from .limits import Limits, Outcome, run_limited
 from .sums import widen_sums
 
 _ERROR = re.compile(r"^(?:(.*?): )?error: (.*)", re.MULTILINE)
-_ILLEGAL = re.compile(r"failed to legalize (?:operation '([^']*)'|unresolved)")
-_OP = re.compile(r'"(torch\.[\w.]+)"\((?:.*?name = "([^"]*)")?.*')
+_ILLEGAL = re.compile(r"failed to legalize operation '([^']*)'")
 _SETTING = re.compile(r"torch\.(constant\.|vtensor\.literal|prim\.ListConstruct)")
 """The ops that only hold the settings of another."""
 _LONGEST_MESSAGE = 300
-
-
-class ConverterAccident(BufplanError):
-    """It crashed or ran past a limit, and so could not say at which op."""
 
 
 def is_setting(name: str) -> bool:
     return bool(_SETTING.match(name))
 
 
-def cannot_lower(op: str, wrapped: str | None = None) -> str:
-    """`wrapped` is the name that a `torch.operator` holds."""
-    return f"cannot lower '{(wrapped if op == 'torch.operator' and wrapped else op).removeprefix('torch.')}'"
-
-
 def _failure(log: str, name: str) -> BufplanError:
     if not (error := _ERROR.search(log)):
         return BufplanError(f"the converter stopped: {first_line(log)[:_LONGEST_MESSAGE]}", name)
     place, message = error[1] or name, error[2][:_LONGEST_MESSAGE]
-    if illegal := _ILLEGAL.search(message):
-        # It names the first op that is left, which may be a constant that is there for the one that it cannot lower.
-        left = (op for op in _OP.finditer(log, error.start()) if not is_setting(op[1]))
-        culprit = next((op for op in left if is_setting(illegal[1] or op[1]) or op[1] == (illegal[1] or op[1])), None)
-        place = place_in(culprit[0]) or place if culprit else place
-        message = (
-            cannot_lower(culprit[1], culprit[2]) if culprit else cannot_lower(illegal[1]) if illegal[1] else message
-        )
-    return BufplanError(message, place.replace("<stdin>", name))
+    place = place.replace("<stdin>", name)
+    illegal = _ILLEGAL.search(message)
+    return cannot_lower([Refused(illegal[1], place)]) if illegal else BufplanError(message, place)
 
 
 def run_tool(text: bytes, pipeline: str, *flags: str) -> Outcome:
@@ -57,11 +42,9 @@ def run_tool(text: bytes, pipeline: str, *flags: str) -> Outcome:
 
 
 def run_converter(text: bytes, pipeline: str, name: str) -> bytes:
-    done = run_tool(
-        text, pipeline, "--mlir-print-op-generic", "--mlir-print-debuginfo", "--mlir-print-ir-after-failure"
-    )
+    done = run_tool(text, pipeline, "--mlir-print-op-generic", "--mlir-print-debuginfo")
     if done.accident:
-        raise ConverterAccident(done.accident, name)
+        raise BufplanError(done.accident, name)
     if done.status:
         raise _failure(done.log, name)
     return done.output.replace(b'loc("<stdin>":', b'loc("-":')

@@ -19,11 +19,3 @@ def copy_of(graph: torch.fx.Graph) -> torch.fx.Graph:
     copy = torch.fx.Graph(graph.owning_module)
     copy.output(copy.graph_copy(graph, {}))
     return copy
-
-
-def keep_results(graph: torch.fx.Graph) -> list[object]:
-    """Drops those that are constants. Returns all that there were."""
-    end = graph.output_node()
-    results = list(end.args[0])  # type: ignore[arg-type]
-    end.args = (tuple(result for result in results if isinstance(result, torch.fx.Node)),)
-    return results

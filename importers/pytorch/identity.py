@@ -12,7 +12,7 @@ from ...base.mappings import MappedFiles
 from ...base.sources import digest_of
 from .calls import as_array
 
-_OWN_OPS = ("aten", "prims", "higher_order")
+_OWN_OPS = ("aten", "prims", "higher_order", "bufplan")
 _OWN_MODULES = ("_operator", "operator", "math", "builtins", "torch")
 _SPELLED_OUT = (
     bool,

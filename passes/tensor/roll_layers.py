@@ -49,7 +49,10 @@ class RollLayers(Pass):
         chosen, taken = list[Layers](), set[Op]()
         for layers in layers_in(function, block, self.least_ops):
             ops = {op for layer in layers.ops for op in layer}
-            if not taken.isdisjoint(ops) or (pages_weights(function.program.root) and picks_a_weight(function, layers)):
+            if not taken.isdisjoint(ops):
+                continue
+            # A read of weights may fail, and a loop would need a backup of each whole cache for that.
+            if pages_weights(function.program.root) and (layers.caches or picks_a_weight(function, layers)):
                 continue
             if _costs_no_memory(read := read or TensorGraph(function, block, {}), layers):
                 chosen.append(layers)

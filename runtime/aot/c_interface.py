@@ -26,10 +26,11 @@ from ...dialect.types import element_alignment, element_bytes, is_identity, is_m
 from ...kernels.vector_memory import advance
 from ...passes.rewrite.shapes.size_emitter import SizeEmitter, check_bounds
 from ...passes.rewrite.signatures import lift_alloc, returned_alloc
-from ..entries import read_signature
 from ..host.signature import Parameter, Signature
 from ..llvm.boundary import Boundary
 from ..llvm.target import Target
+from ..signatures import read_signature
+from ..state import State
 from .pointer_checks import PointerChecks, Role
 
 RUN, ARENA_QUERY, RESULT_QUERY = "run", "arena_bytes", "result_bytes"
@@ -38,6 +39,11 @@ RUN, ARENA_QUERY, RESULT_QUERY = "run", "arena_bytes", "result_bytes"
 def symbol_of(entry: str, kind: str) -> str:
     """An identifier, whatever the entry's name."""
     return f"__bufplan_{kind}_{entry.encode().hex()}"
+
+
+def run_arity(state: State) -> int:
+    """The arguments, the results and the arena; and the state, if any entry has some."""
+    return 4 if state.block else 3
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,8 @@ def _in_place_alloc(function: Function, result: int, width: int) -> ValueId | No
 
 
 class _InterfaceWriter:
-    def __init__(self, function: Function, target: Target) -> None:
+    def __init__(self, function: Function, target: Target, state: State) -> None:
+        self.state = state
         width, alignment = target.pointer_width, target.alignment
         self.function, self.width, self.target, self.modes = function, width, target, summary_of(function).modes
         self.signature = read_signature(function.handle, width)
@@ -152,7 +159,10 @@ class _InterfaceWriter:
         return lifted, list(staged)
 
     def _arguments(self, boundary: Boundary) -> list[Value]:
-        """`args` has a pointer for each argument; then, if any shape is dynamic, one to those dimensions."""
+        """`args` has a pointer for each argument; then, if any shape is dynamic, one to those dimensions.
+
+        The last pointer is to the state. A query has another one there, but does not look at the state.
+        """
         b, table, count = boundary.b, boundary.arguments[0], len(self.signature.arguments)
         values, wide, seen = [], b.integer(64), itertools.count()
         for position, type_ in enumerate(self.inputs[:count]):
@@ -166,7 +176,7 @@ class _InterfaceWriter:
                 b.check(fits, "a dimension is negative or too large")
                 dynamic.append(b.cast_index(size, b.index))
             values.append(boundary.dense_memref(boundary.entry(table, position), type_, dynamic))
-        return values
+        return values + self.state.arguments(boundary, boundary.arguments[-1], self.function.handle)
 
     def _checked_bytes(self, emit: SizeEmitter, values: Sequence[ValueId], what: str) -> list[Index]:
         """Those of arguments or results, once they are seen to be sizes."""
@@ -185,9 +195,12 @@ class _InterfaceWriter:
 
     def _check_pointers(self, boundary: Boundary, emit: SizeEmitter, arena: Index, results: list[Index]) -> None:
         b, signature, snapshot = boundary.b, self.signature, self.function.snapshot
-        (given, wanted, block), count = boundary.arguments, len(signature.arguments)
+        (given, wanted, block, *_), count = boundary.arguments, len(signature.arguments)
         checks, start = PointerChecks(b, has_io_in_arena(self.function.handle)), boundary.address(block)
         checks.add(Role.ARENA, start, arena, self.alignment)
+        if state := self.state.block:
+            alignment = min(state.alignment, self.target.widest_alignment)
+            checks.add(Role.STATE, boundary.address(boundary.arguments[-1]), state.size, alignment)
 
         def add(role: Role, address: Value, size: Index, type_: Type, spared: list[Index]) -> None:
             for place in spared:
@@ -229,8 +242,8 @@ class _InterfaceWriter:
 
     def _add_run(self, lifted: dict[ValueId, int], bounds: list[int | None]) -> None:
         function, snapshot = self.function, self.function.snapshot
-        boundary = Boundary(function.handle, symbol_of(function.name, RUN), 3, self.width)
-        b, (_, results, block) = boundary.b, boundary.arguments
+        boundary = Boundary(function.handle, symbol_of(function.name, RUN), run_arity(self.state), self.width)
+        b, (_, results, block, *_) = boundary.b, boundary.arguments
         arguments = self._arguments(boundary)
         operands, emit = list(arguments), SizeEmitter(b, arguments)
         check_bounds(self.sizes.bounds(), emit)
@@ -300,7 +313,7 @@ class _InterfaceWriter:
                 boundary.write(b.materialize(size), boundary.at(boundary.arguments[1], position, boundary.word))
 
 
-def add_c_interface(program: Program, entry: str, target: Target) -> Interface:
-    interface = _InterfaceWriter(program[entry], target).rewrite()
+def add_c_interface(program: Program, entry: str, target: Target, state: State) -> Interface:
+    interface = _InterfaceWriter(program[entry], target, state).rewrite()
     program.changed()
     return interface

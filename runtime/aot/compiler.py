@@ -20,8 +20,9 @@ from ...passes.plan.lower_plan import LowerPlan
 from ...pipelines.arguments import Arguments
 from ...pipelines.manager import run_pipeline
 from ...pipelines.named import Plan
-from ..entries import prepare_entries
+from ..entries import find_entry, prepare_entries
 from ..host.buffer_info import BufferInfo, BufferKind, BufferTable
+from ..host.signature import RESET, StateBlock
 from ..jit.compiler import lower_planned
 from ..jit.programs import HostProgram
 from ..link.elf import MAGIC
@@ -33,7 +34,8 @@ from ..llvm.images import Images
 from ..llvm.lowering import Linking, lower
 from ..llvm.target import Target
 from ..llvm.threads import Threads
-from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, symbol_of
+from ..state import State, drop_new_values
+from .c_interface import ARENA_QUERY, RESULT_QUERY, RUN, Interface, add_c_interface, run_arity, symbol_of
 
 _TELLS_ITS_FRAME = '"{}"="{}"'.format(*TELLS_ITS_FRAME)
 
@@ -61,6 +63,7 @@ class Compiled:
     exported: list[str]
     for_python: HostProgram | None
     """The same plan with the JIT's interface, on the same weights."""
+    state: StateBlock | None
 
     @property
     def arena_bytes(self) -> int | None:
@@ -179,14 +182,20 @@ def compile_module(
         plan = PlanSummary.of(Program(root))
         planned = root.clone(False).operation if for_python else None
         run_pipeline(root, LowerPlan(arena="arg"))
-        interfaces = [add_c_interface(Program(root), entry, target) for entry in entries]
+        state = State([find_entry(root, entry) for entry in entries], width)
+        for entry in entries:
+            drop_new_values(find_entry(root, entry))
+        interfaces = [add_c_interface(Program(root), entry, target, state) for entry in entries]
         if not allow_heap:
             _refuse_heap(root, plan)
         stems = [f"{name}_{entry}" for entry in entries] if len(entries) > 1 else [name]
         made = [Entry(stem, interface, _table(root, interface, width)) for stem, interface in zip(stems, interfaces)]
-    functions: dict[str, _CFunction] = {}
+        functions: dict[str, _CFunction] = {}
+        if state.block:
+            state.add_reset(is_zeroed=False)
+            functions[f"{name}_reset"] = _CFunction(RESET, 1)
     for stem, interface, _ in made:
-        kinds = {RUN: 3} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
+        kinds = {RUN: run_arity(state)} | ({ARENA_QUERY: 2, RESULT_QUERY: 2} if interface.is_dynamic else {})
         functions |= {
             f"{stem}_{kind}": _CFunction(symbol_of(interface.signature.name, kind), n) for kind, n in kinds.items()
         }
@@ -216,4 +225,6 @@ def compile_module(
         data=footprint.data + images.variables.size,
     )
     team = threads if lowered.is_threaded else Threads()
-    return Compiled(made, lowered.reasons, target, optimized, code, images, footprint, team, [*functions], hosted)
+    return Compiled(
+        made, lowered.reasons, target, optimized, code, images, footprint, team, [*functions], hosted, state.block
+    )

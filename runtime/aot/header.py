@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...base.calls import GENERATOR
 from ...base.errors import BufplanError
 from ..host.buffer_info import BufferKind
 from ..host.signature import Parameter
@@ -27,14 +28,20 @@ _KEYWORDS = """
     template this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t
     while xor xor_eq std main size_t NULL
 """.split()
-CLASS_MEMBERS = (
-    "Run ArgSize ResultSize BlockBytes LookupArgIndex LookupResultIndex Lookup Carve Aligned ArgOf status error".split()
-)
+CLASS_MEMBERS = """
+    Run Reset ArgSize ResultSize BlockBytes LookupArgIndex LookupResultIndex Lookup Carve Aligned ArgOf status error
+""".split()
 _C_TYPES = {"bool": "bool", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 _C_TYPES |= {"complex64": "float", "complex128": "double"}
 _SET_WEIGHTS = Template("""
   /* It must outlive the calls. */
   void set_weights(${name}_source *source) { args_[${NAME}_WEIGHTS_ARG] = source; }""")
+_STATE_METHODS = Template("""
+
+  void Reset() { ${name}_reset(state_); }
+  void *state_data() { return state_; }
+  /* Uses another block of state, such as that of another entry's object. */
+  void set_state_data(void *state) { state_ = state; }""")
 
 
 def check_identifier(name: str, what: str, stands_alone: bool = True) -> None:
@@ -98,7 +105,20 @@ def _accessors(kind: str, parameters: Sequence[Parameter], taken: Collection[str
     return "".join(f"\n  {line}" for line in lines)
 
 
-def _class(entry: Entry, qualified: str, is_paged: bool) -> str:
+def _state_in_class(compiled: Compiled) -> dict[str, str]:
+    """What the template of the class needs for it."""
+    name = compiled.images.stem
+    parts = {
+        "state_argument": ", state_",
+        "state_bytes": f" + Aligned({name.upper()}_STATE_BYTES)",
+        "carve_state": "\n    state_ = next;\n    Reset();",
+        "state_member": "\n  void *state_ = nullptr;",
+        "state_methods": _STATE_METHODS.substitute(name=name),
+    }
+    return parts if compiled.state else dict.fromkeys(parts, "")
+
+
+def _class(compiled: Compiled, entry: Entry, qualified: str) -> str:
     name, interface, _ = entry
     if None in (interface.arena_bytes, *interface.argument_bytes, *interface.result_bytes):
         return "/* There is no C++ class, since some sizes have no declared bound. */\n"
@@ -110,9 +130,10 @@ def _class(entry: Entry, qualified: str, is_paged: bool) -> str:
         values[f"{kind}_offsets"] = (
             "".join(f"{-1 if p.arena_offset is None else p.arena_offset}, " for p in side) + "-1"
         )
+    values |= _state_in_class(compiled)
     taken = set(re.findall(r"\w+", _template("class.h.in", accessors="", **values)))
     accessors = _accessors("arg", arguments, taken) + _accessors("result", results, taken)
-    if is_paged:
+    if compiled.images.paged.placed:
         accessors += _SET_WEIGHTS.substitute(values)
     text = _template("class.h.in", accessors=accessors, **values)
     opening = "".join(f"namespace {space} {{\n" for space in namespaces)
@@ -127,7 +148,8 @@ def camel_case(name: str) -> str:
 def _donations(entry: Entry) -> str:
     upper, lines = entry.name.upper(), []
     for argument, result in entry.interface.signature.donations.items():
-        lines.append(f"#define {upper}_ARG{argument}_DONATED 1")
+        kind = "IN_OUT" if argument in entry.interface.signature.in_out else "DONATED"
+        lines.append(f"#define {upper}_ARG{argument}_{kind} 1")
         if result is not None:
             lines.append(f"#define {upper}_RESULT{result}_IN_ARG {argument}")
     return _template("donations.h.in", NAME=upper, macros="\n".join(lines)) if lines else ""
@@ -173,6 +195,16 @@ def _weights(compiled: Compiled, entry: Entry) -> str:
     return _template("weights.h.in", name=entry.name, NAME=entry.name.upper(), **facts)
 
 
+def _state(compiled: Compiled) -> str:
+    """That of all entries."""
+    if (state := compiled.state) is None:
+        return ""
+    name, alignment = compiled.images.stem, min(state.alignment, compiled.target.widest_alignment)
+    generators = (part for part in state.parts if part.parameter.name == GENERATOR)
+    seed = "".join(_template("seed.h.in", name=name, offset=part.offset) for part in generators)
+    return _template("state.h.in", name=name, NAME=name.upper(), size=state.size, alignment=alignment) + seed
+
+
 def header_text(compiled: Compiled, name: str, class_name: str) -> str:
     if len(compiled.entries) == 1:
         return _entry_text(compiled, compiled.entries[0], class_name)
@@ -185,6 +217,7 @@ def header_text(compiled: Compiled, name: str, class_name: str) -> str:
         if size is None
         else f"#define {upper}_ARENA_BYTES {size}",
         alignment=max(entry.interface.alignment for entry in compiled.entries),
+        state=_state(compiled),
         entries="\n".join(_entry_text(compiled, *pair) for pair in zip(compiled.entries, classes)),
     )
 
@@ -199,6 +232,7 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
     ]
     reasons = (_string(f"{place.rpartition('/')[2]}: {message}") for place, message in compiled.reasons)
     macros = _donations(entry) + _offsets(entry) + _quantization(entry)
+    macros += _state(compiled) if len(compiled.entries) == 1 else ""
     encoded = (info.encode() for info in table.buffers)
     infos = (f"{{{first}ULL, {'~0' if second >> 63 else second}ULL}}" for first, second in encoded)
     return _template(
@@ -227,7 +261,8 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
         errors=_rows(reasons, "NULL"),
         queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
         macros=macros + _threads(compiled.threads, upper) + _weights(compiled, entry),
-        cls=_class(entry, class_name, bool(compiled.images.paged.placed)),
+        cls=_class(compiled, entry, class_name),
+        state_parameter=", void *state" if compiled.state else "",
         **_describe(name, "arg", signature.arguments),
         **_describe(name, "result", signature.results),
     )
@@ -237,4 +272,5 @@ def test_program_text(compiled: Compiled, name: str) -> str:
     interface = compiled.entries[-1].interface
     if interface.is_dynamic or len(compiled.entries) > 1:
         raise BufplanError("a test program needs static shapes, and one entry", interface.signature.place)
-    return _template("test.c.in", name=name, file=compiled.weights_file, NAME=name.upper())
+    state = ", state" if compiled.state else ""
+    return _template("test.c.in", name=name, file=compiled.weights_file, state=state, NAME=name.upper())

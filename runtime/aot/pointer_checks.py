@@ -9,6 +9,7 @@ from ...dialect.handles import Value
 
 
 class Role(Enum):
+    STATE = auto()
     OWN = auto()
     """A result or a donated argument."""
     ARENA = auto()
@@ -19,6 +20,7 @@ class Role(Enum):
     READ = auto()
 
 
+_APART_FROM_STATE = [(Role.STATE, other) for other in Role if other != Role.STATE]
 _APART = [(first, second) for first in (Role.OWN, Role.ARENA) for second in Role if second.value >= first.value]
 _APART += [(Role.WRITTEN, Role.VALUE)]
 _APART_WHEN_COPIED = [(Role.OWN, Role.OWN), (Role.OWN, Role.ARENA), (Role.OWN, Role.WRITTEN)]
@@ -27,14 +29,14 @@ _APART_WHEN_COPIED += [
 ]
 """With all data in the arena, the arguments are copied first and the results last. So a result may replace an input."""
 _MOST_UNROLLED = 16  # Pairs. More are compared in loops, over a table on the stack.
-_PROBLEM = "a result, the arena or an argument that is written overlaps other memory of the call"
+_PROBLEM = "a result, the arena, the state or an argument that is written overlaps other memory of the call"
 
 _ByteRange = tuple[Value, Value]
 
 
 class PointerChecks:
     def __init__(self, b: Builder, are_copied: bool) -> None:
-        self._b, self._pairs = b, _APART_WHEN_COPIED if are_copied else _APART
+        self._b, self._pairs = b, _APART_FROM_STATE + (_APART_WHEN_COPIED if are_copied else _APART)
         self._ranges: dict[Role, list[_ByteRange]] = defaultdict(list)
         self._faults: list[Value] = []
 

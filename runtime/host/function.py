@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...base.accesses import WRITE
-from ...base.calls import Flattener
+from ...base.calls import GENERATOR, Flattener
 from ...base.errors import BufplanError
 from ...base.interrupts import passing_interrupts
 from . import heap, marshal
 from .memory import Region
 from .signature import Signature
 from .stack import stack_limit
+from .state import LoadedState
 
 _Native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -58,10 +59,11 @@ class NativeCode(NamedTuple):
     """That of its paged weights."""
     thread: threading.local
     """Holds each thread's arenas."""
+    state: LoadedState | None
 
 
 class JitFunction:
-    """A compiled function. Threads may call it at once: each has its own arena, kept between calls."""
+    """A compiled function. Threads may call it at once: each has its own arena. With state, they take turns."""
 
     def __init__(self, entry: NativeEntry, code: NativeCode, flatten: Flattener | None = None) -> None:
         """Use `jit` or `load`."""
@@ -74,6 +76,7 @@ class JitFunction:
         self._close = _Close(code.addresses[heap.CLOSE]) if heap.CLOSE in code.addresses else lambda ledger: None
         self._around_native = passing_interrupts if code.prints else contextlib.nullcontext
         self._thread, self._flatten = threading.local(), flatten
+        self._turn = code.state.lock if code.state else contextlib.nullcontext()
 
     @property
     def arena_bytes(self) -> int | None:
@@ -83,16 +86,48 @@ class JitFunction:
 
     def arena_bytes_for(self, /, *arguments: object, **named: object) -> int:
         """The size of the arena for arguments of these shapes and scalar values."""
-        return sum(
-            self._arena_sizes(
-                [word for argument in self._pack(self._in_order(arguments, named)) for word in argument.words]
-            )
-        )
+        return sum(self._arena_sizes(self._words(self._pack(self._in_order(arguments, named)))))
 
     @property
     def last_call(self) -> MemoryUse | None:
         """The memory use of this thread's last call."""
         return getattr(self._thread, "use", None)
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        """What the program keeps from call to call, by name. These are views, which later calls change."""
+        return self._code.state.arrays() if self._code.state else {}
+
+    def reset(self) -> None:
+        """Gives the state its initial value, also for the entries that share it."""
+        if self._code.state:
+            self._code.state.reset()
+
+    def seed(self, number: int) -> None:
+        """Starts the program's random numbers anew. After `reset`, the seed is 0."""
+        if not isinstance(number, int | np.integer) or not -(1 << 63) <= int(number) < 1 << 64:
+            raise BufplanError(f"a seed is an integer of 64 bits, not {number!r}", self._signature.place)
+        with self._turn:
+            if (generator := self.state.get(GENERATOR)) is not None:
+                generator.view(np.uint64)[:] = int(number) % (1 << 64), 0
+
+    def _words(self, packed: Sequence[marshal.PackedArgument]) -> list[int]:
+        """The address of the state comes first."""
+        state = self._code.state.region.address if self._code.state else 0
+        return [state, *chain.from_iterable(argument.words for argument in packed)]
+
+    def _outside_the_state(self, arguments: Sequence[ArrayLike]) -> Sequence[ArrayLike]:
+        """A view of the state would change while the call reads it."""
+        if (state := self._code.state) is None:
+            return arguments
+        block = marshal.array_at(state.region.address, np.dtype("u1"), (state.block.size,), None, None)
+        kept = [*arguments]
+        for position, value in enumerate(arguments):
+            if isinstance(value, np.ndarray) and np.may_share_memory(value, block):
+                if position in self._written:
+                    raise self._bad_argument(position, "it is written, but it overlaps the state")
+                kept[position] = value.copy()
+        return kept
 
     def _pack(self, arguments: Sequence[ArrayLike]) -> list[marshal.PackedArgument]:
         signature = self._signature
@@ -114,15 +149,18 @@ class JitFunction:
         for position in signature.donations:
             repeats = marshal.repeats_elements(arrays[position]) and marshal.REPEATS
             if problem := marshal.why_not_writable(arguments[position], arrays[position]) or repeats:
-                raise self._bad_argument(position, f"it is donated, but {problem}")
+                raise self._bad_argument(position, f"{self._why_written(position)}, but {problem}")
         for written, other in marshal.overlapping_pairs(arrays, self._written):
             if written in signature.donations:
-                raise self._bad_argument(written, f"it is donated, but it overlaps argument {other}")
+                raise self._bad_argument(written, f"{self._why_written(written)}, but it overlaps argument {other}")
             if signature.arguments[other].is_value and other not in signature.donations:
                 packed[other] = marshal.pack(signature.arguments[other], arrays[other].copy(), self._modes[other])
             elif copied := [i for i in (written, other) if not np.may_share_memory(packed[i].used, arrays[i])]:
                 problem = f"argument {copied[0]} must be copied to have the layout of its type"
                 raise self._bad_argument(written, f"it is written and overlaps argument {other}, but {problem}")
+
+    def _why_written(self, position: int) -> str:
+        return "the program updates it" if position in self._signature.in_out else "it is donated"
 
     def _bad_argument(self, position: int, error: Exception | str) -> BufplanError:
         return BufplanError(f"argument {position} of @{self._signature.name}: {error}", self._signature.place)
@@ -178,13 +216,14 @@ class JitFunction:
         return cast("list[ArrayLike]", [*given, *(named[name or ""] for name in names)])
 
     def __call__(self, /, *given: object, **named: object) -> Any:
-        signature, arguments = self._signature, tuple(self._in_order(given, named))
+        signature, arguments = self._signature, tuple(self._outside_the_state(self._in_order(given, named)))
         packed = self._pack(arguments)
         if self._written:
             self._separate(arguments, packed)
-        words = [*chain.from_iterable(argument.words for argument in packed)]
+        words = self._words(packed)
         sizes = self._arena_sizes(words)
-        outputs, traffic = self._invoke(signature.name, words + self._arena_words(sizes), sum(self._result_words))
+        with self._turn:
+            outputs, traffic = self._invoke(signature.name, words + self._arena_words(sizes), sum(self._result_words))
         parts = np.split(outputs, list(accumulate(self._result_words)))
         returned = {int(part[0]) for part, result in zip(parts, signature.results) if result.shape is not None}
         blocks = {address: marshal.OwnedMemory(address) for address in returned if address in traffic.held}

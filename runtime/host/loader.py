@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
-from ...base.calls import Flattener
+from ...base.calls import Flatteners
 from ...base.errors import BufplanError
 from . import cpu
 from .container import checksum_of, unsealed
@@ -16,6 +16,8 @@ from .libraries import address_of, openmp_symbols
 from .memory import Region
 from .model import READ_FILE, CompiledModel, MachineCode, PagedFile
 from .printing import printers
+from .signature import RESET
+from .state import LoadedState
 
 
 class _PagedWeights(ctypes.Structure):
@@ -39,7 +41,7 @@ def _placed(code: MachineCode, symbols: Mapping[str, int]) -> Region:
 
 
 def instantiate(
-    model: CompiledModel, file: BinaryIO | None, paged: BinaryIO | None, flatten: Flattener | None = None
+    model: CompiledModel, file: BinaryIO | None, paged: BinaryIO | None, flatteners: Flatteners | None = None
 ) -> dict[str, JitFunction]:
     """`file` has its parts, and `paged` its paged weights, if there are any. Both may be closed afterwards."""
     description, descriptor = model.description, -1 if file is None else file.fileno()
@@ -55,8 +57,10 @@ def instantiate(
     addresses = {name: region.address + offset for name, offset in model.code.exports.items()}
     source = _PagedWeights(addresses[READ_FILE], paged) if paged and READ_FILE in addresses else None
     prints = not printers().keys().isdisjoint(symbols) if description.externals else False
-    code = NativeCode(addresses, description.reasons, prints, [region, *parts.values()], source, threading.local())
-    return {entry.signature.name: JitFunction(entry, code, flatten) for entry in description.entries}
+    regions, state = [region, *parts.values()], description.state and LoadedState(description.state, addresses[RESET])
+    code = NativeCode(addresses, description.reasons, prints, regions, source, threading.local(), state)
+    entries = {entry.signature.name: entry for entry in description.entries}
+    return {name: JitFunction(entry, code, flatteners(name) if flatteners else None) for name, entry in entries.items()}
 
 
 def _open(path: str) -> BinaryIO:

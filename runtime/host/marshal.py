@@ -170,8 +170,14 @@ class OwnedMemory:
 
 
 class _ArrayInterface:
-    def __init__(self, interface: dict[str, object], owner: OwnedMemory | None) -> None:
+    def __init__(self, interface: dict[str, object], owner: object) -> None:
         self.__array_interface__, self.owner = interface, owner
+
+
+def array_at(address: int, dtype: np.dtype, shape: tuple, strides: tuple | None, owner: object) -> np.ndarray:
+    """It keeps the owner of its memory alive."""
+    layout = {"typestr": f"|V{dtype.itemsize}", "shape": shape, "strides": strides}
+    return np.asarray(_ArrayInterface({"version": 3, "data": (address, False), **layout}, owner)).view(dtype)
 
 
 def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, OwnedMemory]) -> ArrayLike:
@@ -184,7 +190,5 @@ def unpack(parameter: Parameter, words: np.ndarray, blocks: dict[int, OwnedMemor
     shape, strides = tuple(rest[:rank]), tuple(stride * dtype.itemsize for stride in rest[rank:])
     if 0 in shape:
         return np.empty(shape, dtype)
-    data = (aligned + offset * dtype.itemsize, False)
-    interface = {"version": 3, "typestr": f"|V{dtype.itemsize}", "shape": shape, "strides": strides, "data": data}
-    array = np.asarray(_ArrayInterface(interface, blocks.get(allocated))).view(dtype)
+    array = array_at(aligned + offset * dtype.itemsize, dtype, shape, strides, blocks.get(allocated))
     return array if allocated in blocks else array.copy()

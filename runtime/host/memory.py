@@ -33,6 +33,11 @@ class Region:
         access, kind = mmap.PROT_READ | mmap.PROT_WRITE * is_written, anonymous if descriptor < 0 else mmap.MAP_PRIVATE
         _checked(_libc.mmap(self.address, size, access, kind | _FIXED, descriptor, offset), what)
 
+    def clear(self) -> None:
+        """Makes it zeros, which take no memory until they are written."""
+        access, kind = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANON | _FIXED
+        _checked(_libc.mmap(self.address, self.size, access, kind, -1, 0), f"map {self.size:,} bytes")
+
     def make_executable(self, size: int) -> None:
         """Its first bytes, which can then no longer be written."""
         _checked(_libc.mprotect(self.address, size, mmap.PROT_READ | mmap.PROT_EXEC), "make code executable")

@@ -16,7 +16,7 @@ import numpy as np
 from .container import Facts
 from .cpu import Cpu
 from .function import NativeEntry
-from .signature import ArenaParameter, Parameter, Signature
+from .signature import ArenaParameter, Parameter, Signature, StateBlock, StatePart
 
 READ_FILE = "bufplan.read_file"
 """The code's own reader of paged weights."""
@@ -72,12 +72,13 @@ class Description:
     """The place where each external function is declared."""
     reasons: list[tuple[str, str]]
     is_threaded: bool
+    state: StateBlock | None
 
     def with_places(self, change: Callable[[str], str]) -> Description:
         entries = [e._replace(signature=replace(e.signature, place=change(e.signature.place))) for e in self.entries]
         externals = {name: change(place) for name, place in self.externals.items()}
         reasons = [(change(place), message) for place, message in self.reasons]
-        return Description(entries, externals, reasons, self.is_threaded)
+        return replace(self, entries=entries, externals=externals, reasons=reasons)
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,12 @@ class CompiledModel:
 
     def as_facts(self) -> Facts:
         entries = [
-            {"signature": _signature_facts(signature), "modes": [*modes], "symbols": symbols}
+            {"signature": _as_facts(signature), "modes": [*modes], "symbols": symbols}
             for signature, modes, symbols in self.description.entries
         ]
         return vars(self.description) | {
             "entries": entries,
+            "state": self.description.state and _as_facts(self.description.state),
             "cpu": self.cpu._asdict(),
             "code": self.code._asdict() | {"data": base64.b64encode(self.code.data).decode()},
             "parts": [part._asdict() for part in self.parts],
@@ -108,7 +110,7 @@ class CompiledModel:
         reasons = [(place, message) for place, message in facts["reasons"]]
         code = MachineCode(**facts["code"])
         return cls(
-            Description(entries, facts["externals"], reasons, facts["is_threaded"]),
+            Description(entries, facts["externals"], reasons, facts["is_threaded"], _state(facts["state"])),
             Cpu(**facts["cpu"]),
             code._replace(data=base64.b64decode(code.data), fixups=[Fixup(*fixup) for fixup in code.fixups]),
             [FilePart(**part) for part in facts["parts"]],
@@ -116,11 +118,11 @@ class CompiledModel:
         )
 
 
-def _signature_facts(signature: Signature) -> Facts:
-    facts = asdict(signature) | {"donations": [*signature.donations.items()]}
-    for parameter in (*facts["arguments"], *facts["results"]):
-        parameter["dtype"] = parameter["dtype"].name
-    return facts
+def _as_facts(described: Signature | StateBlock) -> Facts:
+    def with_names_of_types(fields: list[tuple[str, object]]) -> Facts:
+        return {name: value.name if isinstance(value, np.dtype) else value for name, value in fields}
+
+    return asdict(described, dict_factory=with_names_of_types)
 
 
 def _parameter(facts: Facts) -> Parameter:
@@ -133,4 +135,12 @@ def _parameter(facts: Facts) -> Parameter:
 def _signature(facts: Facts) -> Signature:
     arguments, results = ([*map(_parameter, facts[side])] for side in ("arguments", "results"))
     arenas = [ArenaParameter(**arena) for arena in facts["arenas"]]
-    return Signature(facts["name"], facts["place"], arguments, results, arenas, dict(facts["donations"]))
+    donations = {int(argument): result for argument, result in facts["donations"].items()}
+    return Signature(facts["name"], facts["place"], arguments, results, arenas, donations, facts["in_out"])
+
+
+def _state(facts: Facts | None) -> StateBlock | None:
+    if facts is None:
+        return None
+    parts = [StatePart(_parameter(part["parameter"]), part["offset"]) for part in facts["parts"]]
+    return StateBlock(facts["size"], facts["alignment"], parts)

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+RESET = "__bufplan_reset"
+"""The function that gives a block of state its initial value."""
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -40,11 +43,31 @@ class Signature:
     arguments: list[Parameter]
     results: list[Parameter]
     arenas: list[ArenaParameter]
-    """These follow the arguments."""
+    """These follow the arguments, and the state."""
     donations: dict[int, int | None]
     """The donated arguments, each with the result that it becomes."""
+    in_out: list[int]
+    """Those of them that the caller finds updated."""
 
     @property
     def aliases(self) -> dict[int, int]:
         """For each result that lies in an argument, that argument."""
         return {result: argument for argument, result in self.donations.items() if result is not None}
+
+
+@dataclass(frozen=True)
+class StatePart:
+    parameter: Parameter
+    offset: int
+
+
+@dataclass(frozen=True)
+class StateBlock:
+    """What the entries of one module keep from call to call."""
+
+    size: int
+    alignment: int
+    parts: list[StatePart]
+
+    def part(self, name: str) -> StatePart:
+        return {part.parameter.name: part for part in self.parts}[name]

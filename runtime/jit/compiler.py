@@ -14,7 +14,7 @@ from ...base.errors import BufplanError
 from ...base.layout import descriptor_fields
 from ...base.progress import Progress
 from ...base.sources import InputFile
-from ...dialect.bindings import children, signature_of
+from ...dialect.bindings import children, signature_of, symbol_name
 from ...dialect.handles import Operation
 from ...dialect.plan import donations
 from ...importers.formats import load
@@ -27,15 +27,18 @@ from ...passes.plan.page_weights import PageWeights
 from ...passes.rewrite.bufferize.donation import allocate_results_first
 from ...pipelines.arguments import Arguments
 from ...pipelines.manager import Defaults, Steps, run_pipeline
-from ..entries import default_entry, find_entry, prepare_entries, read_signature
+from ..entries import default_entry, find_entry, prepare_entries
 from ..host import heap, marshal
 from ..host.function import NativeEntry
 from ..host.model import READ_FILE, Description
+from ..host.signature import RESET, Signature
 from ..llvm.boundary import Boundary
 from ..llvm.facts import TargetFacts
 from ..llvm.images import Images
 from ..llvm.lowering import Linking, lower
 from ..llvm.threads import Threads
+from ..signatures import read_signature
+from ..state import State, drop_new_values
 from .options import JitOptions
 from .programs import HostProgram
 
@@ -62,29 +65,31 @@ def lower_source(source: object, options: JitOptions, target: TargetFacts, progr
     return lowered._replace(beside=job.beside)
 
 
-def _add_boundary(root: Operation, name: str, counts: tuple[list[int], list[int]]) -> str:
-    """A function that reads the arguments of `name` from one array of words, and writes its results to another."""
-    function, symbol = find_entry(root, name), f"__bufplan_call_{name}"
-    boundary, (inputs, outputs) = Boundary(function, symbol, 2, 64), signature_of(function)
-    sides = zip(boundary.arguments, counts)
-    read, written = ([boundary.at(base, i, boundary.word) for i in accumulate([0, *n])] for base, n in sides)
-    for at, result in zip(written, boundary.call(name, [*map(boundary.read, read, inputs)], outputs)):
-        boundary.write(result, at)
+def _add_boundary(function: Operation, entry: Operation, signature: Signature, state: State) -> str:
+    """One that reads the arguments of an entry, or of its query, from an array of words, and writes the results."""
+    symbol, (inputs, outputs) = f"__bufplan_call_{symbol_name(function)}", signature_of(function)
+    boundary, count = Boundary(function, symbol, 2, 64), len(signature.arguments)
+    given, wanted = boundary.arguments
+    variables = state.arguments(boundary, boundary.read(given, boundary.pointer), entry)
+    lengths = [*map(marshal.word_count, signature.arguments), *[len(descriptor_fields(1))] * len(signature.arenas)]
+    places = [boundary.at(given, start, boundary.word) for start in accumulate([1, *lengths])]
+    passed = [*map(boundary.read, places, inputs[:count] + inputs[count + len(variables) :])]
+    results = boundary.call(symbol_name(function), [*passed[:count], *variables, *passed[count:]], outputs)
+    for start, result in zip(accumulate([0, *map(marshal.word_count, signature.results)]), results):
+        boundary.write(result, boundary.at(wanted, start, boundary.word))
     return symbol
 
 
-def _prepare(root: Operation, entry: str) -> NativeEntry:
-    signature, function = read_signature(find_entry(root, entry)), Program(root)[entry]
+def _prepare(root: Operation, name: str, state: State) -> NativeEntry:
+    drop_new_values(entry := find_entry(root, name))
+    signature, function = read_signature(entry), Program(root)[name]
     modes = summary_of(function).modes
     allocate_results_first(function)
     if any(mode & FREE for mode in modes):
-        raise BufplanError(f"@{entry} frees an argument, which NumPy owns", signature.place)
-    inputs = [*map(marshal.word_count, signature.arguments), *[len(descriptor_fields(1))] * len(signature.arenas)]
-    symbols = {entry: _add_boundary(root, entry, (inputs, [*map(marshal.word_count, signature.results)]))}
-    queries = [arena.size for arena in signature.arenas if isinstance(arena.size, str)]
-    return NativeEntry(
-        signature, modes, symbols | {query: _add_boundary(root, query, (inputs, [1])) for query in queries}
-    )
+        raise BufplanError(f"@{name} frees an argument, which NumPy owns", signature.place)
+    called = [name, *(arena.size for arena in signature.arenas if isinstance(arena.size, str))]
+    symbols = {own: _add_boundary(find_entry(root, own), entry, signature, state) for own in called}
+    return NativeEntry(signature, modes, symbols)
 
 
 def plan_entries(root: Operation, pipeline: Steps, given: Defaults, threads: int, page_weights: bool) -> None:
@@ -112,9 +117,13 @@ def lower_planned(
     run_pipeline(root, LowerPlan(arena="arg"), defaults)
     with root.context, root.location:
         refuse_leftover_tensors(root)
-        prepared = [_prepare(root, entry) for entry in entries]
-    symbols = [symbol for entry in prepared for symbol in entry.symbols.values()]
+        state = State([find_entry(root, entry) for entry in entries], 64)
+        prepared = [_prepare(root, entry, state) for entry in entries]
+        symbols = [symbol for entry in prepared for symbol in entry.symbols.values()]
+        if state.block:
+            state.add_reset(is_zeroed=True)
+            symbols.append(RESET)
     lowered = lower(root, symbols, target, strict_fp, team, Linking(images))
     symbols += [heap.CLOSE] * lowered.has_ledger + [READ_FILE] * bool(images.paged.placed)
-    description = Description(prepared, lowered.externals, lowered.reasons, lowered.is_threaded)
+    description = Description(prepared, lowered.externals, lowered.reasons, lowered.is_threaded, state.block)
     return HostProgram(lowered.text, symbols, description, images)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...base.errors import BufplanError
@@ -27,6 +28,8 @@ def _to_a_terminal(stage: str) -> None:
 
 
 def _as_file(source: object) -> object:
+    if isinstance(source, Mapping):
+        return {name: _as_file(program) for name, program in source.items()}
     if isinstance(source, os.PathLike):
         return InputFile.at(source)
     if isinstance(source, str | bytes):
@@ -52,9 +55,10 @@ def jit(
     """Compiles the function `entry` of `source`: MLIR text, the Path of a model, or an object, which is left
     unchanged: an `ir.Module`, PyTorch's `ExportedProgram`, or JAX's `Lowered`.
 
-    Several entries give a dict of functions, which share their constants and one arena. `pipeline` runs first; whatever
-    tensors it leaves are bufferized. `progress` is told of each stage; by default a terminal shows them. Each call runs
-    on `threads` threads. With `page_weights`, it reads each weight into the arena where that is used.
+    Several entries, or a dict of programs, give a dict of functions, which share their constants, their state and one
+    arena. `pipeline` runs first; whatever tensors it leaves are bufferized. `progress` is told of each stage; by
+    default a terminal shows them. Each call runs on `threads` threads. With `page_weights`, it reads each weight into
+    the arena where that is used.
     """
     if not isinstance(donate, bool | Collection) or isinstance(donate, str):
         raise BufplanError(f"donate takes True, False or a list of positions or names, not {donate!r}")
@@ -64,6 +68,10 @@ def jit(
     for option, flag in (("page_weights", page_weights), ("cache", cache)):
         if not isinstance(flag, bool):
             raise BufplanError(f"{option} takes True or False, not {flag!r}")
+    if isinstance(source, Mapping):
+        if not source or not all(isinstance(name, str) for name in source) or entry != "main":
+            raise BufplanError("a dict of programs takes the names of the entries as its keys, and no `entry`")
+        entry = [*source]
     options = JitOptions(entry, pipeline, strict_fp, shapes or {}, max_shapes or {}, donate, threads, page_weights)
     program = _as_file(source)
     name = program.name if isinstance(program, InputFile) else "<string>"
@@ -80,5 +88,5 @@ def jit(
 
             return compile_model(program, options, show, isinstance(source, os.PathLike), stack)
 
-        functions = functions_of(wanted if cache else None, make, name, flattener_of(source))
+        functions = functions_of(wanted if cache else None, make, name, partial(flattener_of, source))
     return next(iter(functions.values())) if isinstance(entry, str) else functions

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
-from ...base.calls import Flattener
+from ...base.calls import Flatteners
 from ...base.errors import BufplanError
 from ..cache.entries import Made, Wanted, cached, renamed
 from ..host.container import Container
@@ -31,7 +31,7 @@ def _in_a_temporary_file(made: Made) -> BinaryIO:
 
 
 def functions_of(
-    wanted: Callable[[], Wanted] | None, make: Callable[[], Made], name: str, flatten: Flattener | None = None
+    wanted: Callable[[], Wanted] | None, make: Callable[[], Made], name: str, flatteners: Flatteners | None = None
 ) -> dict[str, JitFunction]:
     """`name` is that of the program."""
     found = cached(wanted, make)
@@ -39,6 +39,6 @@ def functions_of(
         model = CompiledModel.of(found.facts)
         description = model.description.with_places(partial(renamed, old=found.facts["cache"]["name"], new=name))
         with found.file as file:
-            return instantiate(replace(model, description=description), file, file, flatten)
+            return instantiate(replace(model, description=description), file, file, flatteners)
     with _in_a_temporary_file(found) if found.size else contextlib.nullcontext() as own:
-        return instantiate(CompiledModel.of(found.facts()), own, own, flatten)
+        return instantiate(CompiledModel.of(found.facts()), own, own, flatteners)

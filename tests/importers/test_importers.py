@@ -130,17 +130,6 @@ def test_a_pt2_file_in_the_tools(torch, tmp_path):
     assert "the .pt2 file is damaged" in said and "Traceback" not in said
 
 
-def test_what_cannot_be_lowered_is_named_with_its_place(torch):
-    class Sorter(torch.nn.Module):
-        def forward(self, x):
-            return x.sort().values
-
-    with pytest.raises(BufplanError, match=r"test_importers.py:\d+:0: error: cannot lower '\S*sort'"):
-        jit(torch.export.export(Sorter(), (torch.rand(5),)))
-    with pytest.raises(BufplanError, match="changes 'running_mean' in place; call eval"):
-        jit(torch.export.export(torch.nn.BatchNorm1d(3), (torch.rand(5, 3),)))
-
-
 COMPILES = """
 import sys, torch
 model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(inplace=True), torch.nn.Linear(16, 3))

@@ -16,6 +16,7 @@ from ....dialect.bindings import mark_arguments
 from ....dialect.builder import Builder, uses_of
 from ....dialect.handles import Attribute
 from ....dialect.plan import ARENA, DONATED, IN_ARENA, KEEP, MOVE, SLOT, Slot, donations
+from ....dialect.state import updated_positions
 from ....dialect.types import is_identity
 from .moves import flat_view
 
@@ -25,8 +26,15 @@ def _error(function: Function, what: str, reason: str) -> BufplanError:
 
 
 def _memref_arguments(function: Function) -> dict[int, ValueId]:
-    snapshot = function.snapshot
-    return {position: value for position, value in enumerate(snapshot.arguments) if snapshot.is_memref[value]}
+    """State, and an in-out argument, must outlast the arena's next use."""
+    snapshot, outside = function.snapshot, updated_positions(function.handle)
+    return {i: value for i, value in enumerate(snapshot.arguments) if snapshot.is_memref[value] and i not in outside}
+
+
+def _memref_results(function: Function) -> dict[int, ValueId]:
+    snapshot, (end,) = function.snapshot, function.snapshot.named("func.return")
+    seen = end.operands[: len(end.operands) - len(updated_positions(function.handle))]
+    return {position: value for position, value in enumerate(seen) if snapshot.is_memref[value]}
 
 
 def _starts_its_buffer(function: Function, value: ValueId) -> bool:
@@ -47,10 +55,10 @@ def take_into_arena(function: Function) -> None:
         if not is_identity(snapshot.types[value]) or modes[position] & (FREE | CAPTURE):
             raise _error(function, f"argument {position}", "it is not dense, or something frees or keeps it")
     last, first = Builder.before(end.handle), Builder.at_start(function.handle)
-    for position, value in enumerate(end.operands):
-        if snapshot.is_memref[value] and not is_identity(snapshot.types[value]):
+    for position, value in _memref_results(function).items():
+        if not is_identity(snapshot.types[value]):
             raise _error(function, f"result {position}", "it is not dense")
-        if snapshot.is_memref[value] and not _starts_its_buffer(function, value):
+        if not _starts_its_buffer(function, value):
             end.handle.operands[position] = last.copy_of(snapshot.values[value], aligned=False)
     outside, inside = {}, {}
     for position, value in arguments.items():
@@ -90,8 +98,5 @@ def publish_offsets(function: Function) -> None:
         raise _error(function, "the arguments", f"its plan does not start with a '{MOVE}' and a '{KEEP}' of each")
     offsets = {i: _offset(function, op.operands[1], f"argument {i}") for i, op in zip(arguments, first)}
     mark_arguments(function.handle, IN_ARENA, offsets)
-    results = {
-        i: v for end in snapshot.named("func.return") for i, v in enumerate(end.operands) if snapshot.is_memref[v]
-    }
-    offsets = {i: _offset(function, value, f"result {i}") for i, value in results.items()}
+    offsets = {i: _offset(function, value, f"result {i}") for i, value in _memref_results(function).items()}
     mark_arguments(function.handle, IN_ARENA, offsets, "res_attrs")

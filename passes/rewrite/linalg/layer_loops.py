@@ -8,6 +8,7 @@ becomes
     %b = scf.for %i = 0 to 2 iter_args(%state = %x) { linalg.matmul ins(%state, tensor.extract_slice %stack[%i]) }
 
 Constants are stacked. An `scf.index_switch` picks any other tensor that differs, such as weights that are arguments.
+It also picks the buffer of a layer's cache, into which the layer then writes its rows.
 """
 
 from collections.abc import Container, Sequence
@@ -17,9 +18,9 @@ from ....analysis.flow.program import Function
 from ....analysis.tensors.layers import Across, Layers, are_equal_constants, better_made_again
 from ....base.weights import Weight, stacked
 from ....dialect.bindings import attribute, collect, types_of
-from ....dialect.builder import SLICE_LISTS, Builder
+from ....dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ....dialect.constants import has_bytes, is_weight, weight_constant, weight_in
-from ....dialect.handles import Value
+from ....dialect.handles import Operation, Value
 from ....dialect.plan import LAYERS
 
 
@@ -70,6 +71,23 @@ def _picked(b: Builder, index: Value, cases: Sequence[Sequence[Value]]) -> list[
     return list(switch.results)
 
 
+def _buffer_of(b: Builder, cache: Value) -> Value:
+    return b.value("bufferization.to_buffer", [cache], b.ir.MemRefType.get(cache.type.shape, cache.type.element_type))
+
+
+def _contents(b: Builder, buffer: Value) -> Value:
+    type_ = b.ir.RankedTensorType.get(buffer.type.shape, buffer.type.element_type)
+    return b.value("bufferization.to_tensor", [buffer], type_, restrict=b.ir.UnitAttr.get())
+
+
+def _write_rows(insertion: Operation, buffer: Value) -> None:
+    """In the place of a `tensor.insert_slice`."""
+    b, rows = Builder.before(insertion), insertion.operands[0]
+    writable = {"writable": b.ir.UnitAttr.get()}
+    b.op("bufferization.materialize_in_destination", [rows, b.subview(buffer, *slice_lists(insertion))], [], writable)
+    replace_op(insertion, [_contents(b, buffer)])
+
+
 def roll(function: Function, layers: Layers, replaced: dict[Value, Value]) -> list[Op]:
     """Returns the ops that are left without a use. `replaced` has, and gets, the results of other loops."""
     values, ops = function.snapshot.values, {op for layer in layers.ops for op in layer}
@@ -84,10 +102,13 @@ def roll(function: Function, layers: Layers, replaced: dict[Value, Value]) -> li
         mapping = dict(zip([own[0] for own in others], _picked(b, index, [*zip(*others)]) if others else ()))
         mapping |= {first: _layer_of(b, stack, index) for first, stack in stacks.items()}
         mapping |= zip(firsts, states)
-        for op in (*sunk, *layers.ops[0]):
-            b.clone(op.handle, mapping)
+        picked = _picked(b, index, [*zip(*buffers)]) if buffers else []
+        copies = {op: b.clone(op.handle, mapping) for op in (*sunk, *layers.ops[0])}
+        for cache, buffer in zip(layers.caches, picked):
+            _write_rows(copies[cache.updates[0]], buffer)
         return [mapping[values[own.results[0]]] for own in layers.carried]
 
+    buffers = [[_buffer_of(outside, values[argument]) for argument in cache.arguments] for cache in layers.caches]
     firsts = [replaced.get(values[own.first], values[own.first]) for own in layers.carried]
     results = outside.loop(0, len(layers.ops), 1, body, firsts)
     loop = results[0].owner
@@ -98,6 +119,9 @@ def roll(function: Function, layers: Layers, replaced: dict[Value, Value]) -> li
     for own, result in zip(layers.carried, results):
         values[own.results[-1]].replace_all_uses_with(result)
         replaced[values[own.results[-1]]] = result
+    for cache, own_buffers in zip(layers.caches, buffers):
+        for update, buffer in zip(cache.updates, own_buffers):
+            update.handle.result.replace_all_uses_with(_contents(outside, buffer))
     constants = (function.snapshot.defining_op(value) for own in layers.outer for value in own)
     return [*ops, *sunk, *(op for op in constants if op and op.name == "arith.constant")]
 

@@ -116,26 +116,11 @@ class PolynomialEmitter:
         )
 
     def subview(self, memref: Value, *lists: Sequence[Size]) -> Value:
-        """Of offsets, sizes and steps. It drops no dimension."""
-        b, (strides, start) = self.builder, memref.type.get_strides_and_offset()
-        static, dynamic = zip(*(b.static_and_dynamic([*map(self, numbers)]) for numbers in lists))
-        unknown = b.ir.ShapedType.get_dynamic_size()
 
-        def product(x: int, y: int) -> int:
-            return 0 if 0 in (x, y) else unknown if unknown in (x, y) else x * y
-
-        parts = [start, *map(product, static[0], strides)]
-        layout = b.ir.StridedLayoutAttr.get(
-            unknown if unknown in parts else sum(parts), [*map(product, static[2], strides)]
-        )
-        type_ = b.ir.MemRefType.get(
-            static[1], memref.type.element_type, layout, memref.type.memory_space, loc=b.location
-        )
-        operands, lists_by_name = [memref, *chain(*dynamic)], dict(zip(SLICE_LISTS, static))
-        return b.op("memref.subview", operands, [type_], lists_by_name, [1, *map(len, dynamic)]).result
+        return self.builder.subview(memref, *([*map(self, numbers)] for numbers in lists))
 
     def slice(self, tensor: Value, *lists: Sequence[Size], into: Value | None = None) -> Value:
-        """Likewise of a tensor; or with `into`, that with the tensor in the place of its slice."""
+        """Of offsets, sizes and steps. With `into`, it is that with the tensor in the place of its slice."""
         b = self.builder
         static, dynamic = zip(*(b.static_and_dynamic([*map(self, numbers)]) for numbers in lists))
         type_, lists_by_name = (

@@ -1,18 +1,24 @@
 """Rewrites a decomposed graph in place, where the new ops include the one that is replaced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import Graph, Node
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.node import Argument, map_arg
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
 CASTS = (aten._to_copy.default, prims.convert_element_type.default)
-_KEPT_META = ("stack_trace", "nn_module_stack")
+SOURCE = "bufplan_source"
+"""In the `meta` of a node: the name of the one that it stands for, in the graph as it was given."""
+_KEPT_META = ("stack_trace", "nn_module_stack", "original_aten", "from_node", SOURCE)
+"""What tells the user's op, and its place."""
+Decompositions = Mapping[torch._ops.OpOverload, Callable[..., object]]
 
 
 def dtype_of(value: object) -> torch.dtype | None:
@@ -24,20 +30,46 @@ def dtype_of(value: object) -> torch.dtype | None:
 class Rewriter:
     """Adds ops ahead of a node, with its place in the model."""
 
-    def __init__(self, node: Node, mode: FakeTensorMode) -> None:
+    def __init__(self, node: Node, mode: FakeTensorMode, table: Decompositions) -> None:
         self.node: Any = node
         """What its arguments are follows from its op, which no type tells."""
-        self._mode = mode
+        self._mode, self._table = mode, table
 
     def __call__(self, target: Callable[..., object], *arguments: Argument, **named: Argument) -> Node:
         graph = self.node.graph
         with graph.inserting_before(self.node):
             new = graph.call_function(target, arguments, named)
-        new.meta = {key: self.node.meta[key] for key in _KEPT_META if key in self.node.meta}
+        new.meta = self._origin()
         examples, named_examples = map_arg((arguments, named), lambda operand: operand.meta["val"])
         with self._mode:
             new.meta["val"] = target(*examples, **named_examples)
         return new
+
+    def traced(self, function: Callable[..., object]) -> Node | list[Node] | None:
+        """Adds the decomposed ops of a function of the node's arguments. None if that returns `NotImplemented`."""
+        node, operands = self.node, self.node.all_input_nodes
+
+        def on_examples(*examples: object) -> object:
+            arguments, named = map_arg((node.args, node.kwargs), dict(zip(operands, examples)).__getitem__)
+            results = function(*arguments, **named)
+            return None if results is NotImplemented else results
+
+        with self._mode, enable_python_dispatcher():
+            # Tracing tells tensors apart by their identity, and operands may share an example.
+            examples = [v.detach() if isinstance(v := one.meta["val"], torch.Tensor) else v for one in operands]
+            inner = make_fx(torch.func.functionalize(on_examples), self._table)(*examples).graph
+        inner.eliminate_dead_code()
+        copies = dict(zip(inner.find_nodes(op="placeholder"), operands))
+        with node.graph.inserting_before(node):
+            results = node.graph.graph_copy(inner, copies)
+        for new in (new for old, new in copies.items() if old.op != "placeholder"):
+            if new.op != "call_function":
+                raise ValueError("its decomposition holds a constant tensor")
+            new.meta = {"val": new.meta.get("val")} | self._origin()
+        return [*results] if isinstance(results, tuple | list) else results
+
+    def _origin(self) -> dict[str, object]:
+        return {key: self.node.meta[key] for key in _KEPT_META if key in self.node.meta}
 
     def convert(self, tensor: Node, dtype: torch.dtype) -> Node:
         return tensor if dtype_of(tensor) == dtype else self(prims.convert_element_type.default, tensor, dtype)
@@ -61,9 +93,9 @@ def _replace(node: Node, new: Node | list[Node]) -> None:
     node.graph.erase_node(node)
 
 
-def rewrite(graph: Graph, rule: Rule) -> None:
+def rewrite(graph: Graph, rule: Rule, table: Decompositions) -> None:
     """A rule is not asked about the ops that it adds."""
     mode = detect_fake_mode([node.meta.get("val") for node in graph.nodes])
     for node in [node for node in graph.nodes if isinstance(node.target, torch._ops.OpOverload)]:
-        if mode is not None and (new := rule(Rewriter(node, mode))) is not None:
+        if mode is not None and (new := rule(Rewriter(node, mode, table))) is not None:
             _replace(node, new)

@@ -14,13 +14,19 @@ from torch._ops import OpOverload
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from .algorithms import ALGORITHMS
+from .caches import attend_to_a_cache
 from .grid_sample import sample_grid
+from .primitives import ours
+from .random import RANDOM
+from .selection import SORTS
 
 _Decomposition = TypeVar("_Decomposition", bound=Callable[..., object])
 
 aten = torch.ops.aten
+_ATTENTION = aten.scaled_dot_product_attention.default
 
-_OURS: dict[OpOverload, Callable[..., object]] = {**ALGORITHMS, aten.grid_sampler_2d.default: sample_grid}
+_OURS: dict[OpOverload, Callable[..., object]] = ALGORITHMS | RANDOM | SORTS
+_OURS[aten.grid_sampler_2d.default] = sample_grid
 
 
 def _decomposes(*ops: OpOverload) -> Callable[[_Decomposition], _Decomposition]:
@@ -34,13 +40,18 @@ def _decomposes(*ops: OpOverload) -> Callable[[_Decomposition], _Decomposition]:
 _theirs = cache(get_decomposition_table)
 
 
-def decompositions() -> dict[OpOverload, Callable[..., object]]:
-    return {**_theirs(), **_OURS}
+def decompositions(has_caches: bool = False) -> dict[OpOverload, Callable[..., object]]:
+    return {**_theirs(), **_OURS, **({_ATTENTION: _attention_to_a_cache} if has_caches else {})}
 
 
 def _as_usual(op: OpOverload, *arguments: object, **named: object) -> Any:
     usual = _theirs().get(op)
     return NotImplemented if usual is None else usual(*arguments, **named)
+
+
+def _attention_to_a_cache(*arguments: Any, **named: Any) -> Tensor:
+    found = attend_to_a_cache(*arguments, **named)
+    return _as_usual(_ATTENTION, *arguments, **named) if found is NotImplemented else found
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu.default)
@@ -49,6 +60,15 @@ def _attention(query: Tensor, *others: object, **named: object) -> tuple[Tensor,
     plain = _theirs()[aten._scaled_dot_product_flash_attention_for_cpu.default]
     (output, *rest), order = plain(query, *others, **named), query.dim_order()
     return output.permute(order).contiguous().permute([order.index(d) for d in range(len(order))]), *rest
+
+
+@_decomposes(aten.linear.default)
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The same ops as PyTorch's. With run-time sizes, that takes a third of a model's time to choose them."""
+    if x.ndim < 3 or weight.ndim != 2 or (bias is not None and bias.ndim != 1) or not x.is_contiguous():
+        return _as_usual(aten.linear.default, x, weight, bias)
+    factors = x.view(math.prod(x.shape[:-1]), x.shape[-1]), weight.permute(1, 0)
+    return (aten.mm(*factors) if bias is None else aten.addmm(bias, *factors)).view(*x.shape[:-1], weight.shape[0])
 
 
 def _promoted(a: Tensor, b: Tensor) -> Sequence[Tensor]:
@@ -168,6 +188,13 @@ def _with_natural_indices(
     return _as_usual(op, x, dim, torch.where(index < 0, x.shape[dim] if x.ndim else 1, index), *others, **named)
 
 
+@_decomposes(aten.index_copy.default)
+def _copy_rows(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    if not x.ndim or not source.ndim:
+        return _with_natural_indices(aten.index_copy.default, x, dim, index, source)
+    return ours.put_rows(x, source, index.reshape(-1) if index.ndim != 1 else index, dim % x.ndim)
+
+
 @_decomposes(aten.scatter_reduce.two)
 def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
     """A mean of integers is rounded down."""
@@ -186,7 +213,7 @@ def _resize(op: OpOverload, x: Tensor, *others: object) -> Tensor:
 
 for _function, _ops in (
     (_spread, (aten.var.correction, aten.std.correction, aten.var_mean.correction)),
-    (_with_natural_indices, (aten.index_add.default, aten.index_copy.default)),
+    (_with_natural_indices, (aten.index_add.default,)),
     (_resize, (aten.upsample_bilinear2d.vec, aten.upsample_bicubic2d.vec)),
 ):
     _OURS.update({op: partial(_function, op) for op in _ops})

@@ -13,7 +13,6 @@ from torch.fx import Node
 from torch.fx.node import Argument, map_aggregate
 from torch.utils import _pytree as pytree
 
-from ...base.errors import BufplanError
 from .rewriting import Rewriter, aten, dtype_of
 
 _FLOATS = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
@@ -21,13 +20,13 @@ _INTEGERS = {torch.uint8: torch.int32, torch.int8: torch.int32, torch.uint16: to
 _MOVERS = """
 _assert_tensor_metadata _unsafe_index _unsafe_view alias as_strided cat channel_shuffle clone detach diagonal_scatter
 embedding empty empty_like empty_strided flip gather index index_select lift_fresh_copy new_empty pixel_shuffle
-pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d
-replication_pad3d roll select_scatter slice_scatter stack sym_numel sym_size sym_stride
+pixel_unshuffle put_rows put_run reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d
+replication_pad2d replication_pad3d roll select_scatter slice_scatter stack sym_numel sym_size sym_stride
 """.split()
 """Beside views, the ops that give the very bits of their operands, or look at none."""
 _RIGHT_ON_FLOATS = """
-bmm constant_pad_nd convert_element_type convolution copy full full_like index_put masked_fill mm new_ones new_zeros
-ones ones_like scalar_tensor scatter where zeros zeros_like
+attend bmm constant_pad_nd convert_element_type convolution copy full full_like index_put masked_fill mm new_ones
+new_zeros ones ones_like scalar_tensor scatter where zeros zeros_like
 """.split()
 """Those that round once at most. The sums of products are widened later, so that their weights stay narrow."""
 _ACCUMULATORS = "index_add index_put _unsafe_index_put index_reduce scatter scatter_add scatter_reduce".split()
@@ -57,7 +56,7 @@ def compute_in_wide_types(emit: Rewriter) -> Node | list[Node] | None:
     if dtypes.isdisjoint(wider):
         return None
     if torch.uint64 in dtypes:
-        raise BufplanError(f"cannot lower '{node.target}' on uint64")
+        raise ValueError("its operands are uint64")
 
     def widen(item: Argument) -> Argument:
         if isinstance(item, torch.dtype):
