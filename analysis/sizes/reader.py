@@ -266,6 +266,14 @@ class SizeExpressions:
                 self._numbers[value] = found
         return self._numbers[value]
 
+    def whole_number(self, value: ValueId) -> Expr:
+        """As `number`, at any depth. It reads the ops ahead of the value in order, so each finds its operands read."""
+        if maker := self._snapshot.defining_op(value):
+            for op in maker.block.ops[: maker.position]:
+                if len(op.results) == 1 and self._snapshot.types[op.results[0]] in (self._index, self._flag):
+                    self.number(op.results[0])
+        return self.number(value)
+
     def _read_number(self, op: Op, depth: int) -> Expr | None:
         snapshot = self._snapshot
         type_ = snapshot.types[op.results[0]]

@@ -23,10 +23,14 @@ _STARTS_A_PART = "Pass Manager with"
 _FOREIGN_OP = re.compile(rb'"([\w.]+)"\(')
 
 
+def _is_list(value: Value) -> bool:
+    return str(value.type).startswith("!torch.list")
+
+
 def _is_given(op: Operation) -> bool:
-    """Whether it is a constant, or computes a size."""
+    """Whether it is a constant, or computes a size or a list."""
     wrapped = getattr(attribute(op, "name"), "value", None)
-    is_scalar = len(op.results) > 0 and not any("tensor" in str(result.type) for result in op.results)
+    is_scalar = len(op.results) > 0 and not any(str(one.type).startswith("!torch.vtensor") for one in op.results)
     return is_setting(op.name) or wrapped == "onnx.Constant" or (is_scalar and not len(op.regions))
 
 
@@ -46,7 +50,7 @@ def _alone(op: Operation, function: Operation) -> bytes:
     _add_with_its_settings(op, ops, inputs)
     module = ir.Module.create(op.location)
     outside = Builder(ir.InsertionPoint(module.body), op.location)
-    results = [result for result in op.results if not re.match(r"!torch\.(none|list)", str(result.type))]
+    results = [result for result in op.results if str(result.type) != "!torch.none"]
     own, inside, arguments = outside.define("main", types_of(inputs), types_of(results), private=False)
     for name, value in attributes_of(function).items():
         if name.startswith("torch."):
@@ -64,7 +68,7 @@ def _candidates(holder: Operation) -> Iterator[Operation]:
         for op in ops_in(block)[:-1]:
             if len(op.regions):
                 yield from _candidates(op)
-            elif not is_setting(op.name) and op.name != "func.call":
+            elif not is_setting(op.name) and op.name != "func.call" and not any(map(_is_list, op.results)):
                 yield op
 
 

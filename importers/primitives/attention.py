@@ -12,19 +12,15 @@ import math
 from ...dialect.bindings import constant_of
 from ...dialect.builder import Builder
 from ...dialect.handles import Type, Value
-from .tensors import compute, element, filled, generate, rows_of, sizes_of
+from .tensors import add_product, as_float, compute, element, filled, generate, rows_of, sizes_of, sum_type
 
 BLOCK = 32
 """Rows. The work of a call is rounded up to it, and each block also rescales a row of results."""
 
 
-def _as(b: Builder, x: Value, type_: Type) -> Value:
-    return x if x.type == type_ else b.value("arith.extf" if x.type.width < type_.width else "arith.truncf", [x], type_)
-
-
 def _bias(b: Builder, mask: Value, real: Type) -> Value:
     if isinstance(mask.type, b.ir.FloatType):
-        return _as(b, mask, real)
+        return as_float(b, mask, real)
     return b.select(mask, b.constant(0, real), b.constant(-math.inf, real))
 
 
@@ -48,10 +44,6 @@ def _seen_range(b: Builder, mask: Value, real: Type) -> tuple[Value, Value]:
     return b.binary("maxsi", extreme("minsi", count), 0), b.binary("addi", extreme("maxsi", -1), 1)
 
 
-def _add_product(b: Builder, x: Value, y: Value, total: Value) -> Value:
-    return b.binary("addf", total, b.binary("mulf", _as(b, x, total.type), _as(b, y, total.type)))
-
-
 def _larger(b: Builder, x: Value, y: Value) -> Value:
     return b.binary("maximumf", x, y)
 
@@ -65,7 +57,7 @@ def _weight(b: Builder, most: Value, score: Value) -> Value:
 def attend(b: Builder, query: Value, keys: Value, values: Value, mask: Value, scale: Value) -> list[Value]:
     """A query that sees nothing gets zeros. The mask is added, unless it is of flags; it may be broadcast."""
     narrow, count = query.type.element_type, keys.type.shape[2]
-    real = narrow if narrow.width > 32 else b.ir.F32Type.get()
+    real = sum_type(b, narrow)
     factor, zero, hidden = (b.constant(number or 0, real) for number in (constant_of(scale), 0, -math.inf))
     of_mask = "".join("0" if size == 1 else letter for letter, size in zip("bhgq", mask.type.shape)) + "k"
     lines, (first, end) = sizes_of(b, query)[:-1], _seen_range(b, mask, real)
@@ -82,7 +74,7 @@ def attend(b: Builder, query: Value, keys: Value, values: Value, mask: Value, sc
             return b.binary("addf", b.binary("mulf", product, factor), b.binary("addf", _bias(b, flag, real), once))
 
         block, flags = rows_of(b, keys, 2, start, BLOCK), rows_of(b, mask, 4, start, BLOCK)
-        products = compute(b, "bhgqe,bhke->bhgqk", [query, block], filled(b, [*lines, BLOCK], zero), _add_product)
+        products = compute(b, "bhgqe,bhke->bhgqk", [query, block], filled(b, [*lines, BLOCK], zero), add_product)
         terms = [products, flags, generate(b, [BLOCK], real, repeats)]
         scores = compute(b, f"bhgqk,{of_mask},k->bhgqk", terms, real, score)
         here = compute(b, "bhgqk->bhgq", [scores], filled(b, lines, hidden), _larger)
@@ -93,10 +85,11 @@ def attend(b: Builder, query: Value, keys: Value, values: Value, mask: Value, sc
         sums = compute(b, "bhgq->bhgqe", [decay], sums, lambda b, x, y: b.binary("mulf", x, y))
         total = compute(b, "bhgqk->bhgq", [weights], total, lambda b, x, y: b.binary("addf", x, y))
         block = rows_of(b, values, 2, start, BLOCK)
-        return [most, total, compute(b, "bhgqk,bhke->bhgqe", [weights, block], sums, _add_product)]
+        return [most, total, compute(b, "bhgqk,bhke->bhgqe", [weights, block], sums, add_product)]
 
     def average(b: Builder, weighted: Value, total: Value) -> Value:
-        return _as(b, b.select(b.compare_floats("oeq", total, zero), zero, b.binary("divf", weighted, total)), narrow)
+        mean = b.select(b.compare_floats("oeq", total, zero), zero, b.binary("divf", weighted, total))
+        return as_float(b, mean, narrow)
 
     starts = [filled(b, lines, hidden), filled(b, lines, zero), filled(b, [*lines, b.dim(values, 3)], zero)]
     _, total, sums = b.loop(first, end, BLOCK, visit, starts)

@@ -11,13 +11,14 @@ from ...dialect.bindings import attribute, attributes_of, children, collect, def
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Type, Value
 from .attention import attend
+from .experts import by_experts
 from .random import draw_key, uniform
 from .selection import chosen
 from .sorting import top
 from .updates import put_rows, put_run
 
 _PRIMITIVES: dict[str, Callable[..., list[Value]]] = {
-    lowering.__name__: lowering for lowering in (attend, chosen, draw_key, put_rows, put_run, top, uniform)
+    lowering.__name__: lowering for lowering in (attend, by_experts, chosen, draw_key, put_rows, put_run, top, uniform)
 }
 """Each takes a builder and its operands: tensors, and scalars for its settings."""
 _PREFIX = "bufplan."

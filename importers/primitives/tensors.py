@@ -96,6 +96,18 @@ def compute(b: Builder, notation: str, inputs: Sequence[Value], start: Value | T
     return op.result
 
 
+def sum_type(b: Builder, type_: Type) -> Type:
+    return type_ if type_.width > 32 else b.ir.F32Type.get()
+
+
+def as_float(b: Builder, x: Value, type_: Type) -> Value:
+    return x if x.type == type_ else b.value("arith.extf" if x.type.width < type_.width else "arith.truncf", [x], type_)
+
+
+def add_product(b: Builder, x: Value, y: Value, total: Value) -> Value:
+    return b.binary("addf", total, b.binary("mulf", as_float(b, x, total.type), as_float(b, y, total.type)))
+
+
 def nest(b: Builder, sizes: Sequence[Index], carried: Sequence[Value], body: Trip, *outer: Value) -> list[Value]:
     if not sizes:
         return [*body(b, [*outer], [*carried])]

@@ -1,8 +1,10 @@
 """Updates of whole rows, such as those of a cache. The converters would make an index for each element."""
 
+import string
+
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
-from .tensors import element, rows_of, setting, with_rows
+from .tensors import compute, element, insert, rows_of, setting, with_rows
 
 _OUT_OF_RANGE = "the index of a row that is written is out of range"
 
@@ -18,12 +20,28 @@ def put_run(b: Builder, target: Value, rows: Value, first: Value, axis: Value) -
     return [with_rows(b, target, d, b.cast_index(start, b.index), rows)]
 
 
-def put_rows(b: Builder, target: Value, rows: Value, indices: Value, axis: Value) -> list[Value]:
-    d = setting(axis)
+def _sum(b: Builder, x: Value, y: Value) -> Value:
+    if isinstance(x.type, b.ir.ComplexType):
+        return b.value("complex.add", [x, y])
+    return b.binary("addf" if isinstance(x.type, b.ir.FloatType) else "ori" if x.type.width == 1 else "addi", x, y)
+
+
+def put_rows(b: Builder, target: Value, rows: Value, indices: Value, axis: Value, adds: Value) -> list[Value]:
+    """In order, so of two for one index the later stays, unless they are added."""
+    d, rank = setting(axis), target.type.rank
+    letters = string.ascii_lowercase[:rank]
 
     def put(b: Builder, number: Value, targets: list[Value]) -> list[Value]:
-        index = element(b, indices, [number])
-        b.check(b.compare("ult", index, b.cast_index(b.materialize(b.dim(target, d)), index.type)), _OUT_OF_RANGE)
-        return [with_rows(b, targets[0], d, b.cast_index(index, b.index), rows_of(b, rows, d, number, 1))]
+        given = element(b, indices, [number])
+        b.check(b.compare("ult", given, b.cast_index(b.materialize(b.dim(target, d)), given.type)), _OUT_OF_RANGE)
+        index = b.cast_index(given, b.index)
+        if rank == 1:
+            new = element(b, rows, [number])
+            new = _sum(b, new, element(b, targets[0], [index])) if setting(adds) else new
+            return [insert(b, new, targets[0], [index])]
+        row = rows_of(b, rows, d, number, 1)
+        if setting(adds):
+            row = compute(b, f"{letters}->{letters}", [row], rows_of(b, targets[0], d, index, 1), _sum)
+        return [with_rows(b, targets[0], d, index, row)]
 
     return b.loop(0, b.dim(indices, 0), 1, put, [target])

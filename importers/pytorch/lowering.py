@@ -1,6 +1,7 @@
 """Takes a decomposed graph through torch-mlir, and finds all the nodes for which that fails."""
 
 from functools import partial
+from typing import Any
 
 from torch._decomp import decomposition_table
 from torch.fx import Graph, Node
@@ -14,8 +15,10 @@ from ..job import Job
 from ..refusals import Refused, cannot_lower
 from .graphs import copy_of
 from .ops.decompositions import decompositions
-from .ops.repairs import repair, resolve_masks
-from .ops.rewriting import SOURCE, Rewriter, Rule, rewrite
+from .ops.repairs import repair
+from .ops.rewriting import SOURCE, Rewriter, Rule, aten, rewrite
+from .ops.scalars import tidy_scalars
+from .ops.selection import resolve_indices
 from .ops.splats import fold_splats
 from .ops.wide_types import compute_in_wide_types
 from .origins import frame_of, layer_of, op_of
@@ -73,11 +76,12 @@ class _Attempt:
         self.graph, self.reasons = copy_of(graph), Reasons()
         for node, source in zip(self.graph.nodes, graph.nodes):
             node.meta[SOURCE] = source.name
-        self.refused_targets = set[object]()
+        self.refused_targets = set[Any]()
         table = decompositions() | {op: decomposition_table[op] for op in decomposition_table.keys() & to_decompose}
         rules: list[Rule] = [partial(_decomposed, to_decompose, table)] if to_decompose else []
-        for rule in (*rules, resolve_masks, fold_splats, repair, compute_in_wide_types):
+        for rule in (*rules, resolve_indices, fold_splats, repair, compute_in_wide_types):
             rewrite(self.graph, partial(self._guarded, rule), table)
+        tidy_scalars(self.graph)
 
     def _refuse(self, node: Node, reason: str) -> None:
         self.reasons.setdefault(node.meta[SOURCE], reason)
@@ -100,12 +104,15 @@ class _Attempt:
                 importer.import_stateless_graph(self.graph)
                 return importer.module
             except Exception as error:
-                if (node := getattr(locations, "node", None)) is None or node.op != "call_function":
+                last = getattr(locations, "node", None)  # It rewrites each `as_strided` before all else.
+                culprits = [last] if last else self.graph.find_nodes(op="call_function", target=aten.as_strided.default)
+                if not culprits or culprits[0].op != "call_function":
                     if self.reasons:
                         return None
                     raise BufplanError(f"cannot import an argument or a result: {reason_of(error)}") from None
-                self._refuse(node, "")
-                _cut_out(node)
+                for node in culprits:
+                    self._refuse(node, "")
+                    _cut_out(node)
 
     def find_the_rest(self) -> None:
         if imported := self.imported(by_name_of_node=True):
@@ -138,7 +145,7 @@ def import_graph(graph: Graph, job: Job) -> Module:
         attempt.find_the_rest()
         if not attempt.reasons:
             raise _at_the_users_op(failure, graph, job)
-        more = {op for op in attempt.refused_targets - to_decompose if op in decomposition_table}
+        more = {op for op in attempt.refused_targets - to_decompose if op in decomposition_table and not op.is_view}
         if not more:
             break
         to_decompose |= more

@@ -116,7 +116,7 @@ def _lower_share(op: Operation) -> None:
 
 def _size_query(function: Function, arena: Arena) -> str:
     """A public function of the same arguments that returns the size of a dynamic arena."""
-    size = SizeExpressions(function).extent(function.snapshot.ids[arena.op.result], 0)
+    size = SizeExpressions(function).whole_number(function.snapshot.ids[arena.op.operands[0]])
     if not size.known_at_entry:
         raise BufplanError("the size of this arena cannot be computed from the arguments", arena.op.location)
     outside, inputs = Builder.before(function.handle), signature_of(function.handle)[0]

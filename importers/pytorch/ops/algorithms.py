@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from .primitives import ours
+
 aten = torch.ops.aten
 
 _MOST_ROWS = 64  # Of a matrix whose elimination is unrolled.
@@ -72,7 +74,32 @@ def _bags(
     return sums.to(table.dtype), bags, torch.zeros_like(offsets), torch.zeros_like(offsets)
 
 
+def _histogram(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    if min == max:
+        return NotImplemented
+    values = x.reshape(-1, 1)
+    places = ((values - min) * bins / (max - min)).long().clamp(max=bins - 1)
+    return ((places == torch.arange(bins)) & (values >= min) & (values <= max)).sum(0).to(x.dtype)
+
+
+def _grouped_product(
+    rows: Tensor, matrices: Tensor, offs: Tensor | None = None, bias: Tensor | None = None, out_dtype: object = None
+) -> Tensor:
+    """`offs` has the end of each matrix's run of rows. Rows past the last are zeros."""
+    if (rows.ndim, matrices.ndim) != (2, 3) or offs is None or bias is not None or out_dtype not in (None, rows.dtype):
+        return NotImplemented
+    choices = (torch.arange(rows.shape[0])[:, None] >= offs).sum(1)
+    return torch.where(choices[:, None] < matrices.shape[0], ours.by_experts(rows, matrices.mT, choices), 0)
+
+
+def grouped_products() -> dict[OpOverload, Callable[..., object]]:
+    """`transformers` has that op again, for the types that PyTorch's lacks."""
+    ops = aten._grouped_mm, getattr(torch.ops.transformers, "grouped_mm_fallback", None)
+    return {op.default: _grouped_product for op in ops if op is not None}
+
+
 ALGORITHMS: dict[OpOverload, Callable[..., object]] = {
+    aten.histc.default: _histogram,
     aten.logcumsumexp.default: _cumulative_log_sum_exp,
     aten.linalg_det.default: lambda matrices: _pivots(matrices).prod(-1),
     aten.linalg_slogdet.default: _sign_and_log_of_determinant,

@@ -84,6 +84,6 @@ def _start_of_run(indices: Node) -> Node | None:
 
 
 def put_as_run(emit: Rewriter) -> Node | None:
-    target, rows, indices, axis = emit.node.args
-    start = _start_of_run(indices)
+    target, rows, indices, axis, adds = emit.node.args
+    start = None if adds else _start_of_run(indices)
     return start and emit(ours.put_run.default, target, rows, start, axis)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from .algorithms import ALGORITHMS
+from .algorithms import ALGORITHMS, grouped_products
 from .caches import attend_to_a_cache
 from .grid_sample import sample_grid
 from .primitives import ours
@@ -41,7 +41,7 @@ _theirs = cache(get_decomposition_table)
 
 
 def decompositions(has_caches: bool = False) -> dict[OpOverload, Callable[..., object]]:
-    return {**_theirs(), **_OURS, **({_ATTENTION: _attention_to_a_cache} if has_caches else {})}
+    return {**_theirs(), **_OURS, **grouped_products(), **({_ATTENTION: _attention_to_a_cache} if has_caches else {})}
 
 
 def _as_usual(op: OpOverload, *arguments: object, **named: object) -> Any:
@@ -192,7 +192,7 @@ def _with_natural_indices(
 def _copy_rows(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     if not x.ndim or not source.ndim:
         return _with_natural_indices(aten.index_copy.default, x, dim, index, source)
-    return ours.put_rows(x, source, index.reshape(-1) if index.ndim != 1 else index, dim % x.ndim)
+    return ours.put_rows(x, source, index.reshape(-1) if index.ndim != 1 else index, dim % x.ndim, False)
 
 
 @_decomposes(aten.scatter_reduce.two)

@@ -8,9 +8,7 @@ from .caches import put_as_run, share_heads
 from .pool_indices import POOLS, with_exact_indices
 from .primitives import ours
 from .rewriting import CASTS, Rewriter, Rule, aten, dtype_of
-from .selection import MASKS, is_mask, put_by_coordinates
-
-_PUTS = aten.index_put.default, aten._unsafe_index_put.default
+from .selection import PUTS
 
 
 def _places_of(emit: Rewriter, mask: Node, count: Node | int) -> Node:
@@ -37,33 +35,6 @@ def _put_by_mask(emit: Rewriter) -> Node:
         mask = emit(aten.unsqueeze.default, mask, -1)
     accumulates = rest[0] if rest else emit.node.kwargs.get("accumulate")
     return emit(aten.where.self, mask, emit(aten.add.Tensor, target, values) if accumulates else values, target)
-
-
-def _put_rows(emit: Rewriter, indices: list[Node | None]) -> Node | None:
-    """If one vector of indices says where whole rows go."""
-    target, _, values, *rest = emit.node.args
-    (axis, index), *others = [(axis, index) for axis, index in enumerate(indices) if index is not None]
-    shape, vector = [*target.meta["val"].shape], index.meta["val"]
-    if others or any(rest) or emit.node.kwargs.get("accumulate") or vector.ndim != 1 or len(shape) < 2:
-        return None
-    shape[axis] = vector.shape[0]
-    if not statically_known_true(sym_eq(shape, [*values.meta["val"].shape])) or dtype_of(values) != dtype_of(target):
-        return None
-    return emit(ours.put_rows.default, target, values, emit.convert(index, torch.int64), axis)
-
-
-def _put(emit: Rewriter) -> Node:
-    """A negative index counts from the end."""
-    target, indices, *rest = emit.node.args
-    if any(map(is_mask, indices)):
-        return _put_by_mask(emit)
-
-    def counted(index: Node, dimension: int) -> Node:
-        from_the_end = emit(aten.add.Scalar, index, emit.size(target, dimension))
-        return emit(aten.where.self, emit(aten.lt.Scalar, index, 0), from_the_end, index)
-
-    indices = [index and counted(index, dimension) for dimension, index in enumerate(indices)]
-    return _put_rows(emit, indices) or emit(emit.node.target, target, indices, *rest, **emit.node.kwargs)
 
 
 def _flags_to_complex(emit: Rewriter) -> Node | None:
@@ -122,30 +93,20 @@ def _copy(emit: Rewriter) -> Node | None:
 
 _RULES: dict[object, Rule] = {
     aten.copy.default: _copy,
+    aten.empty_strided.default: lambda emit: emit(aten.empty.memory_format, emit.node.args[0], **emit.node.kwargs),
     ours.attend.default: share_heads,
     ours.put_rows.default: put_as_run,
     **dict.fromkeys((aten.arange.default, aten.arange.start, aten.arange.start_step), _range),
     **dict.fromkeys(POOLS, with_exact_indices),
     **dict.fromkeys(CASTS, _flags_to_complex),
     **{getattr(aten, name).Scalar: _compare for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **dict.fromkeys(_PUTS, _put),
+    **dict.fromkeys(PUTS, _put_by_mask),
     **dict.fromkeys((aten.bitwise_left_shift.Tensor, aten.bitwise_left_shift.Tensor_Scalar), _shift),
     **dict.fromkeys((aten.bitwise_right_shift.Tensor, aten.bitwise_right_shift.Tensor_Scalar), _shift),
     **dict.fromkeys(
         (aten.__lshift__.Tensor, aten.__lshift__.Scalar, aten.__rshift__.Tensor, aten.__rshift__.Scalar), _shift
     ),
 }
-
-
-def _put_by_several(emit: Rewriter) -> Node | list[Node] | None:
-    given = [index for index in emit.node.args[1] if index is not None]
-    return emit.traced(put_by_coordinates) if len(given) > 1 and any(map(is_mask, given)) else None
-
-
-def resolve_masks(emit: Rewriter) -> Node | list[Node] | None:
-    """Ahead of `repair`, which the new ops need too."""
-    rule = _put_by_several if emit.node.target in _PUTS else MASKS.get(emit.node.target)
-    return None if rule is None else rule(emit)
 
 
 def repair(emit: Rewriter) -> Node | list[Node] | None:

@@ -1,7 +1,9 @@
-"""Sorts and masks, in terms of the primitives `top` and `chosen`."""
+"""Sorts, masks and indices, in terms of the primitives `top`, `chosen` and `put_rows`."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch.fx import Node
 from .primitives import ours
 from .rewriting import Rewriter, Rule, aten, dtype_of
 
+PUTS = aten.index_put.default, aten._unsafe_index_put.default
 _Ranked = tuple[Tensor, Tensor]
 """Values, and their indices."""
 
@@ -86,18 +89,38 @@ def _masked(x: Tensor, mask: Tensor) -> Tensor:
     return x.reshape(-1).index_select(0, ours.chosen(mask.reshape(-1)))
 
 
-def _by_one_index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    """The dimensions that are indexed become one. An index that is out of range stays so."""
-    dims, given = zip(*((d, index) for d, index in enumerate(indices) if index is not None))
-    if len(dims) == 1:
-        return aten.index.Tensor(x, indices)
-    position, is_inside = given[0].new_zeros((), dtype=torch.int64), given[0].new_ones((), dtype=torch.bool)
-    for size, index in zip((x.shape[d] for d in dims), given):
-        position = position * size + torch.where(index < 0, index.long() + size, index)
-        is_inside = is_inside & (index >= -size) & (index < size)
-    first = dims[0] if dims[-1] - dims[0] < len(dims) else 0
-    joined = x.movedim(dims, tuple(range(first, first + len(dims)))).flatten(first, first + len(dims) - 1)
-    return aten.index.Tensor(joined, [*[None] * first, torch.where(is_inside, position, joined.shape[first])])
+class _Joined(NamedTuple):
+    """A tensor whose indexed dimensions have become one. An index that was out of range still is."""
+
+    tensor: Tensor
+    axis: int
+    index: Tensor
+    dims: tuple[int, ...]
+
+    @classmethod
+    def of(cls, x: Tensor, indices: Sequence[Tensor | None]) -> "_Joined":
+        dims, given = zip(*((d, index) for d, index in enumerate(_without_masks(indices)) if index is not None))
+        counted = [torch.where(index < 0, index.long() + x.shape[d], index) for d, index in zip(dims, given)]
+        position, are_inside = counted[0], [(index >= 0) & (index < x.shape[d]) for d, index in zip(dims, counted)]
+        for d, index in zip(dims[1:], counted[1:]):
+            position = position * x.shape[d] + index
+        axis = dims[0] if dims[-1] - dims[0] < len(dims) else 0
+        joined = x.movedim(dims, tuple(range(axis, axis + len(dims)))).flatten(axis, axis + len(dims) - 1)
+        return cls(joined, axis, torch.where(reduce(torch.logical_and, are_inside), position, joined.shape[axis]), dims)
+
+
+def _get(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    joined, axis, index, _ = _Joined.of(x, indices)
+    return aten.index.Tensor(joined, [*[None] * axis, index])
+
+
+def _put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    joined, axis, index, dims = _Joined.of(x, indices)
+    before, after = joined.shape[:axis], joined.shape[axis + 1 :]
+    shape = *before, *index.shape, *after
+    rows = values.reshape(values.shape[-len(shape) :] if shape else ()).to(x.dtype).expand(shape)
+    new = ours.put_rows(joined, rows.reshape(*before, index.numel(), *after), index.reshape(-1), axis, accumulate)
+    return new.unflatten(axis, [x.shape[d] for d in dims]).movedim(tuple(range(axis, axis + len(dims))), dims)
 
 
 def _index(emit: Rewriter) -> Node | list[Node] | None:
@@ -106,16 +129,24 @@ def _index(emit: Rewriter) -> Node | list[Node] | None:
     is_dynamic = not all(isinstance(size, int) for index in given for size in index.meta["val"].shape)
     if not any(map(is_mask, given)) and not (is_dynamic and len(given) > 1):
         return None
-    return emit.traced(lambda x, indices: _by_one_index(x, _without_masks(indices)))
+    return emit.traced(_get)
 
 
-def put_by_coordinates(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
-    return aten.index_put.default(x, _without_masks(indices), values, accumulate)
+def _index_put(emit: Rewriter) -> Node | list[Node] | None:
+    """The converter makes an index for each element, and at least one. A mask alone needs none."""
+    given = [index for index in emit.node.args[1] if index is not None]
+    return None if len(given) == 1 and is_mask(given[0]) else emit.traced(_put)
 
 
-MASKS: dict[object, Rule] = {
+_RULES: dict[object, Rule] = {
     aten.index.Tensor: _index,
+    **dict.fromkeys(PUTS, _index_put),
     aten.masked_select.default: lambda emit: emit.traced(_masked),
     aten.nonzero.default: lambda emit: emit.traced(_nonzero),
 }
-"""These run after PyTorch's own tracing, which wants the sizes that data decides to stay the ones that it has named."""
+
+
+def resolve_indices(emit: Rewriter) -> Node | list[Node] | None:
+    """After PyTorch's own tracing, which wants the sizes that data decides to stay the ones that it has named."""
+    rule = _RULES.get(emit.node.target)
+    return None if rule is None else rule(emit)

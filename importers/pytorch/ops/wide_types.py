@@ -25,8 +25,8 @@ replication_pad2d replication_pad3d roll select_scatter slice_scatter stack sym_
 """.split()
 """Beside views, the ops that give the very bits of their operands, or look at none."""
 _RIGHT_ON_FLOATS = """
-attend bmm constant_pad_nd convert_element_type convolution copy full full_like index_put masked_fill mm new_ones
-new_zeros ones ones_like scalar_tensor scatter where zeros zeros_like
+attend bmm by_experts constant_pad_nd convert_element_type convolution copy full full_like index_put masked_fill mm
+new_ones new_zeros ones ones_like scalar_tensor scatter where zeros zeros_like
 """.split()
 """Those that round once at most. The sums of products are widened later, so that their weights stay narrow."""
 _ACCUMULATORS = "index_add index_put _unsafe_index_put index_reduce scatter scatter_add scatter_reduce".split()
