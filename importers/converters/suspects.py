@@ -27,11 +27,14 @@ def _is_list(value: Value) -> bool:
     return str(value.type).startswith("!torch.list")
 
 
+def _is_constant(op: Operation) -> bool:
+    return is_setting(op.name) or getattr(attribute(op, "name"), "value", None) == "onnx.Constant"
+
+
 def _is_given(op: Operation) -> bool:
     """Whether it is a constant, or computes a size or a list."""
-    wrapped = getattr(attribute(op, "name"), "value", None)
     is_scalar = len(op.results) > 0 and not any(str(one.type).startswith("!torch.vtensor") for one in op.results)
-    return is_setting(op.name) or wrapped == "onnx.Constant" or (is_scalar and not len(op.regions))
+    return _is_constant(op) or (is_scalar and not len(op.regions))
 
 
 def _add_with_its_settings(op: Operation, ops: dict[Operation, None], inputs: dict[Value, None]) -> None:
@@ -68,7 +71,7 @@ def _candidates(holder: Operation) -> Iterator[Operation]:
         for op in ops_in(block)[:-1]:
             if len(op.regions):
                 yield from _candidates(op)
-            elif not is_setting(op.name) and op.name != "func.call" and not any(map(_is_list, op.results)):
+            elif not _is_constant(op) and op.name != "func.call" and not any(map(_is_list, op.results)):
                 yield op
 
 

@@ -4,24 +4,19 @@ So where data gives an op's sizes, each call checks those that are declared for 
 that are declared for later values are forgotten, and inferred again.
 """
 
-from functools import partial
-
-import numpy as np
 import onnx
-from torch_mlir import ir
-from torch_mlir.dialects import torch
 
-from ...dialect.bindings import collect
-from .rewriting import Site, rewrite
+from .rewriting import Site, graphs_in
 
 _SIZE_OPERANDS = {
     "ConstantOfShape": slice(0, 1),
     "Range": slice(0, 3),
     **dict.fromkeys(("Expand", "OneHot", "Pad", "Reshape", "Split", "Tile"), slice(1, 2)),
     **dict.fromkeys(("Resize", "Slice"), slice(1, None)),
+    "TopK": slice(1, 2),
+    **dict.fromkeys(("Compress", "Loop", "NonMaxSuppression", "NonZero", "Unique"), slice(0, 2)),
 }
 """The operands whose values give the sizes of an op's results."""
-_DOMAIN, _ASSERT = "bufplan", "BufplanAssert"
 
 
 def _is_static(value: onnx.ValueInfoProto | None) -> bool:
@@ -58,34 +53,25 @@ class _Walk:
                     size.ClearField("dim_value")
 
 
-def _check(to_check: set[str], site: Site) -> None:
-    """A twin of the node has only the declared rank. Only its shape is used."""
+def check_declared_sizes(to_check: set[str], site: Site) -> None:
+    """A twin of the node has no declared sizes. Only its shape is used."""
     if to_check.isdisjoint(site.node.output):
         return
-    for twin, result in zip(site.again(*site.node.input), site.node.output):
+    attributes = {given.name: onnx.helper.get_attribute_value(given) for given in site.node.attribute}
+    twins = site.several(site.node.op_type, len(site.node.output), *site.node.input, **attributes)
+    for twin, result in zip(twins, site.node.output):
         sizes = site.type(result).tensor_type.shape.dim
-        if sizes:
-            site.declared.append(onnx.helper.make_tensor_value_info(twin, site.element(result), [None] * len(sizes)))
-        for axis, size in enumerate(sizes):
+        if sizes and site.scope.facts.shape(twin) is None:
+            site.scope.facts.declare(twin, site.element(result), [None] * len(sizes))
+        for axis, size in enumerate(sizes if sizes and site.rank(twin) == len(sizes) else ()):
             if size.HasField("dim_value"):
-                agrees = site("Equal", site("Gather", site("Shape", twin), np.int64(axis)), np.int64(size.dim_value))
                 message = f"'{result}' is declared with a size of {size.dim_value} in dimension {axis}"
-                site.several(_ASSERT, 0, agrees, domain=_DOMAIN, message=message)
+                site.check(site("Equal", site.value(site.dim(twin, axis)), size.dim_value), message)
 
 
-def distrust_declared_sizes(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Also infers the types."""
-    to_check = _Walk(model.graph).to_check
-    if not to_check:
-        return onnx.shape_inference.infer_shapes(model, data_prop=True)
-    model.opset_import.append(onnx.helper.make_opsetid(_DOMAIN, 1))
-    return onnx.shape_inference.infer_shapes(rewrite(model, partial(_check, to_check)), data_prop=True)
-
-
-def lower_assertions(module: ir.Module) -> None:
-    """ONNX has none, so they come to the torch dialect as ops of our own."""
-    for op in collect(module.operation, "torch.operator"):
-        if op.attributes["name"].value == f"onnx.{_ASSERT}":
-            with op.location, ir.InsertionPoint(op):
-                torch.runtime_assert(torch.aten_Bool_Tensor(op.operands[0]), op.attributes["torch.onnx.message"])
-            op.erase()
+def distrust_declared_sizes(graph: onnx.GraphProto) -> set[str]:
+    """Also forgets the names of dimensions. It gives the values whose sizes are to be checked."""
+    for value in (value for own in graphs_in(graph) for value in (*own.input, *own.value_info, *own.output)):
+        for size in (size for size in value.type.tensor_type.shape.dim if size.dim_param or size.dim_value < 0):
+            size.Clear()
+    return _Walk(graph).to_check

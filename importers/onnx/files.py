@@ -1,40 +1,51 @@
 """Reads an ONNX file, and hands it to torch-mlir."""
 
+import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import onnx
+import onnx.inliner
 from google.protobuf.message import DecodeError
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
+from ...base.calls import GENERATOR
 from ...base.errors import BufplanError, reason_of
 from ...base.sources import InputFile
+from ...base.weights import Weight
 from ...dialect.bindings import collect
 from ...dialect.handles import Module
 from ...dialect.locations import layer_location, layer_place
-from ..converters.torch_dialect import lower_torch, new_context
-from ..entry import NamedWeight, Port, bind_weights, describe, entry_of
+from ..converters.torch_dialect import lower_torch, new_context, refused_ops
+from ..entry import NamedWeight, Port, Update, bind_weights, describe, entry_of, mark_updates
 from ..job import Job
-from .declared_sizes import distrust_declared_sizes, lower_assertions
-from .functions import inline_definition
+from ..refusals import Refused, cannot_lower
+from .declared_sizes import check_declared_sizes, distrust_declared_sizes
+from .facts import STANDARD
 from .initializers import take_weights
-from .repairs import repair
-from .rewriting import Refusal, graphs_in, rewrite
-from .unsigned import as_signed
-from .wide_types import UNSIGNED, compute_in_wide_types
+from .ops.random import add_generator
+from .ops.repairs import repair
+from .ops.rules import expand
+from .ops.unsigned import as_signed
+from .ops.wide_types import UNSIGNED, compute_in_wide_types
+from .own_ops import lower_own_ops
+from .rewriting import OURS, Site, bodies_of, graphs_in, rewrite
 from .wire import read_slim
 
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
 _OLDEST_OPSET = 17  # The converter's patterns start from recent versions of each op.
-_CANNOT_LOWER = re.compile(r"^cannot lower '[^']*'(: )?")
+
+_ITS_OWN_OP = re.compile(r"^cannot lower '[^']*'(: )?")
 
 
 class _UsersNode(NamedTuple):
     """One of the user's."""
 
     op: str
+    """With its domain."""
     layer: str
     number: int
     file: str
@@ -43,8 +54,8 @@ class _UsersNode(NamedTuple):
     def place(self) -> str:
         return layer_place(self.layer, self.file, self.number)
 
-    def refusal(self, reason: str) -> BufplanError:
-        return BufplanError(f"cannot lower 'onnx.{self.op}'{reason and ': '}{reason}", self.place)
+    def refusal(self, reason: str) -> Refused:
+        return Refused(self.op, self.place, reason)
 
 
 def _fix_shapes(graph: onnx.GraphProto, job: Job) -> None:
@@ -76,6 +87,7 @@ def _read(file: InputFile, job: Job) -> tuple[onnx.ModelProto, list[NamedWeight]
     if not model.graph.output or not model.opset_import:
         raise BufplanError("the .onnx file is damaged or cut short", job.name)
     try:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
         return model, take_weights(model.graph, file, job.beside)
     except (OSError, ValueError, KeyError, TypeError, onnx.checker.ValidationError) as error:
         raise BufplanError(f"cannot read the weights: {error}", job.name) from None
@@ -87,67 +99,99 @@ def _named(model: onnx.ModelProto, file: str) -> dict[str, _UsersNode]:
     for node in (node for graph in graphs_in(model.graph) for node in graph.node):
         layer = node.name or next(filter(None, node.output), node.op_type)
         node.name = layer if layer not in nodes else f"{layer} #{len(nodes) + 1}"
-        nodes[node.name] = _UsersNode(node.op_type, layer, len(nodes) + 1, file)
+        nodes[node.name] = _UsersNode(f"{node.domain or 'onnx'}.{node.op_type}", layer, len(nodes) + 1, file)
     return nodes
 
 
-def _legalized(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A definition may hold an op that has one too."""
-    opsets = [opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")]
-    if not opsets:
-        model.opset_import.append(onnx.helper.make_opsetid("", _OLDEST_OPSET))
-    elif min(opsets) < _OLDEST_OPSET:
-        if min(opsets) < 9 and (scans := [node for node in model.graph.node if node.op_type == "Scan"]):
-            refusal = Refusal("before version 9 it has a batch dimension, which the version converter drops")
-            refusal.node = scans[0]
-            raise refusal
-        model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
-    model = distrust_declared_sizes(model)
-    for rule in (inline_definition, inline_definition, repair, compute_in_wide_types):
-        model = rewrite(model, rule)
-    return as_signed(model)
+def _up_to_date(model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> onnx.ModelProto:
+    """A copy. A node that the version converter makes gets the name of the one whose results it leads to."""
+    version = min((opset.version for opset in model.opset_import if opset.domain in STANDARD), default=None)
+    if version is None or version >= _OLDEST_OPSET:
+        new = copy.deepcopy(model)
+    elif version < 9 and (scans := [node for node in model.graph.node if node.op_type == "Scan"]):
+        reason = "before version 9 it has a batch dimension, which the version converter drops"
+        raise cannot_lower(nodes[node.name].refusal(reason) for node in scans)
+    else:
+        new = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+        names = {name: node.name for graph in graphs_in(model.graph) for node in graph.node for name in node.output}
+        for node in (node for graph in graphs_in(new.graph) for node in reversed(graph.node)):
+            node.name = node.name or next((names[name] for name in node.output if name in names), "")
+            names |= {name: node.name for name in node.input if name not in names}
+    new.opset_import.append(onnx.helper.make_opsetid(OURS, 1))
+    if version is None:
+        new.opset_import.append(onnx.helper.make_opsetid("", _OLDEST_OPSET))
+    return new
 
 
-def _as_torch_dialect(model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> ir.Module:
+def _legalize(model: onnx.ModelProto) -> dict[str, str]:
+    """It gives the name of each node that is refused, with the reason."""
+    to_check = distrust_declared_sizes(model.graph)
+
+    def first_rule(site: Site) -> str | Sequence[str] | None:
+        check_declared_sizes(to_check, site)
+        return expand(site)
+
+    refused = rewrite(model, first_rule, expands=True)
+    add_generator(model.graph)
+    refused += [*rewrite(model, repair), *rewrite(model, compute_in_wide_types)]
+    as_signed(model)
+    return {node.name: reason for node, reason in reversed(refused)}
+
+
+def _keep_what_can_be_tried(graph: onnx.GraphProto) -> None:
+    """After some nodes have been refused, their results become inputs. A node without a type to go by is dropped."""
+    typed = {
+        v.name: v for v in (*graph.value_info, *graph.input, *graph.output) if v.type.tensor_type.HasField("shape")
+    }
+    given = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+    kept = [n for n in graph.node if not bodies_of(n) and all(v in typed or v in given for v in (*n.input, *n.output))]
+    given.update(name for node in kept for name in node.output)
+    graph.input.extend(typed[name] for name in sorted({name for node in kept for name in node.input} - given))
+    for field, items in (("node", kept), ("value_info", [*typed.values()]), ("output", [])):
+        graph.ClearField(field)
+        getattr(graph, field).extend(items)
+
+
+def _as_torch_dialect(model: onnx.ModelProto) -> ir.Module:
+    """The location of each op is the name of its node."""
     model.graph.name = "main"
-    context = new_context()
     info = onnx_importer.ModelInfo(model)
-    module = info.create_module(context)
+    module = info.create_module(new_context())
     onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
-    for op in collect(module.operation, bool):
-        if isinstance(op.location, ir.NameLoc) and (node := nodes.get(op.location.name_str)):
-            op.location = layer_location(context, node.layer, node.file, node.number)
-    with context:
-        lower_assertions(module)
+    lower_own_ops(module)
     return module
 
 
-def _origin(node: onnx.NodeProto, model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> _UsersNode:
-    """One that the version converter has made has no name, but it keeps the results of the one that it replaces."""
-    own = (old for graph in graphs_in(model.graph) for old in graph.node)
-    name = node.name or next((old.name for old in own if {*old.output} & {*node.output}), "")
-    return nodes.get(name) or _UsersNode(node.op_type, node.output[0], 0, next(iter(nodes.values())).file)
+def _located(module: ir.Module, nodes: Mapping[str, _UsersNode]) -> ir.Module:
+    for op in collect(module.operation, bool):
+        if isinstance(op.location, ir.NameLoc) and (node := nodes.get(op.location.name_str)):
+            op.location = layer_location(module.context, node.layer, node.file, node.number)
+    return module
 
 
-def _converted(model: onnx.ModelProto, job: Job) -> Module:
-    """An error names the model's own op, whatever that has become."""
-    nodes = _named(model, job.name)
+def _converted(given: onnx.ModelProto, job: Job) -> tuple[Module, bool]:
+    """And whether it has a generator. An error names the model's own ops, whatever those have become."""
+    nodes, reasons = _named(given, job.name), dict[str, str]()
     try:
-        imported = _as_torch_dialect(_legalized(model), nodes)
-    except Refusal as refusal:
-        raise _origin(refusal.node, model, nodes).refusal(str(refusal)) from None
+        model = _up_to_date(given, nodes)
+        if reasons := _legalize(model):
+            _keep_what_can_be_tried(model.graph)
+        else:
+            try:
+                module = lower_torch(_located(_as_torch_dialect(model), nodes), _TO_BACKEND, job)
+                return module, len(model.graph.input) > len(given.graph.input)
+            except BufplanError as error:
+                failure = error
+        reasons = refused_ops(_as_torch_dialect(model), _TO_BACKEND) | reasons
+    except BufplanError:
+        raise
     except Exception as error:
-        reason = reason_of(error)
-        if len(nodes) == 1:
-            raise next(iter(nodes.values())).refusal(reason) from None
-        raise BufplanError(f"cannot import the model: {reason}", job.name) from None
-    try:
-        return lower_torch(imported, _TO_BACKEND, job)
-    except BufplanError as error:
-        place = error._diagnostics[0].place
-        if (node := next((node for node in nodes.values() if node.place == place or len(nodes) == 1), None)) is None:
-            raise
-        raise node.refusal(_CANNOT_LOWER.sub("", error.message)) from None
+        failure = BufplanError(f"cannot import the model: {reason_of(error)}", job.name)
+    if refused := [node.refusal(reasons[name]) for name, node in nodes.items() if name in reasons]:
+        raise cannot_lower(refused)
+    place, reason = failure._diagnostics[0].place, _ITS_OWN_OP.sub("", failure.message)
+    there = [node.refusal(reason) for node in nodes.values() if node.place == place or len(nodes) == 1]
+    raise cannot_lower(there) if there else failure
 
 
 def import_onnx(file: InputFile, job: Job) -> Module:
@@ -155,8 +199,13 @@ def import_onnx(file: InputFile, job: Job) -> Module:
     model, weights = _read(file, job)
     _fix_shapes(model.graph, job)
     job.progress("converting the model")
-    module, count = _converted(model, job), len(model.graph.input) - len(weights)
+    (module, draws), count = _converted(model, job), len(model.graph.input) - len(weights)
+    arguments, state = (
+        [*map(_port, model.graph.input[:count])],
+        [Update(count, Weight.of(np.zeros(2, np.int64)))] * draws,
+    )
     with job.context, module.operation.location:
         bind_weights(entry_of(module), dict(enumerate(weights, count)))
-        describe(entry_of(module), [*map(_port, model.graph.input[:count])], [*map(_port, model.graph.output)])
+        describe(entry_of(module), arguments + [Port(GENERATOR)] * draws, [*map(_port, model.graph.output)])
+        mark_updates(entry_of(module), state)
     return module

@@ -5,20 +5,30 @@
 becomes `func.call @bufplan.chosen.0(%flags)`, and after the converter the ops that `selection.chosen` writes.
 """
 
+import string
 from collections.abc import Callable, Iterator
 
-from ...dialect.bindings import attribute, attributes_of, children, collect, defining_op, listed, symbol_name, types_of
+from ...dialect.bindings import attributes_of, children, collect, defining_op, listed, symbol_name, types_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Type, Value
 from .attention import attend
+from .detection import suppress
 from .experts import by_experts
 from .random import draw_key, uniform
 from .selection import chosen
 from .sorting import top
+from .tensors import compute
 from .updates import put_rows, put_run
 
+
+def same_bits(b: Builder, x: Value, like: Value) -> list[Value]:
+    letters, type_ = string.ascii_lowercase[: x.type.rank], like.type.element_type
+    return [compute(b, f"{letters}->{letters}", [x], type_, lambda b, old: b.value("arith.bitcast", [old], type_))]
+
+
 _PRIMITIVES: dict[str, Callable[..., list[Value]]] = {
-    lowering.__name__: lowering for lowering in (attend, by_experts, chosen, draw_key, put_rows, put_run, top, uniform)
+    lowering.__name__: lowering
+    for lowering in (attend, by_experts, chosen, draw_key, put_rows, put_run, same_bits, suppress, top, uniform)
 }
 """Each takes a builder and its operands: tensors, and scalars for its settings."""
 _PREFIX = "bufplan."
@@ -31,13 +41,10 @@ def _kind(op: Operation) -> str | None:
 
 
 def _operands(op: Operation) -> Iterator[Value]:
-    """With the items of a list in its place. ONNX has its integers in an attribute."""
+    """With the items of a list in its place."""
     for operand in op.operands:
         maker = defining_op(operand)
         yield from maker.operands if maker and maker.name == "torch.prim.ListConstruct" else [operand]
-    b = Builder.before(op)
-    for number in attribute(op, "torch.onnx.settings") or ():
-        yield b.value("torch.constant.int", [], b.ir.Type.parse("!torch.int"), value=number.value)
 
 
 def as_calls(root: Operation) -> None:

@@ -26,7 +26,7 @@ def _drawn(b: Builder, key: Value, position: Value) -> Value:
 def draw_key(b: Builder, generator: Value, stream: Value) -> list[Value]:
     """The key of one op in one call. `generator` holds the seed, and the count of calls."""
     key = _word(b, 0)
-    for position in (element(b, generator, [0]), element(b, generator, [1]), stream):
+    for position in (element(b, generator, [0]), element(b, generator, [1]), _word(b, setting(stream))):
         key = _drawn(b, key, position)
     return [b.value("tensor.from_elements", [key], b.ir.RankedTensorType.get([], key.type))]
 

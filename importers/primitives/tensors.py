@@ -5,7 +5,9 @@ from typing import cast
 
 from ...dialect.bindings import constant_of, defining_op, listed, types_of
 from ...dialect.builder import SLICE_LISTS, Builder, Index
+from ...dialect.constants import array_of
 from ...dialect.handles import Type, Value
+from ...dialect.types import is_tensor
 
 Scalars = Callable[..., Value]
 """From a builder and an element of each operand to an element of the result."""
@@ -14,11 +16,18 @@ Trip = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]
 Step = Callable[[Builder, list[Value]], Sequence[Value]]
 
 
+def _known(value: Value) -> int | None:
+    """ONNX has no scalars, so its settings are tensors."""
+    if not is_tensor(value.type):
+        return cast("int | None", constant_of(value))
+    return None if (array := array_of(value)) is None else array.item()
+
+
 def setting(value: Value) -> int:
     """An operand that is a constant."""
-    number = constant_of(value)
+    number = _known(value)
     assert number is not None
-    return cast(int, number)
+    return number
 
 
 def sizes_of(b: Builder, tensor: Value) -> list[Index]:
@@ -26,7 +35,9 @@ def sizes_of(b: Builder, tensor: Value) -> list[Index]:
 
 
 def as_index(b: Builder, number: Value) -> Index:
-    return b.cast_index(number, b.index) if constant_of(number) is None else setting(number)
+    if (known := _known(number)) is not None:
+        return known
+    return b.cast_index(element(b, number) if is_tensor(number.type) else number, b.index)
 
 
 def element(b: Builder, tensor: Value, indices: Sequence[Index] = ()) -> Value:

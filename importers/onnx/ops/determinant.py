@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from .rewriting import Refusal, Site, integers
+from ..rewriting import Refusal, Site, integers
 
 _MOST_ROWS = 64  # The elimination is unrolled.
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from .rewriting import Refusal, Site, integers
+from ..rewriting import Refusal, Site, integers
 from .wide_types import UNSIGNED, widened
 
 FLOAT = TensorProto.FLOAT

@@ -8,7 +8,7 @@ neighbours.
 import numpy as np
 from onnx import TensorProto, helper
 
-from .rewriting import Refusal, Site
+from ..rewriting import Refusal, Site
 from .unsigned import SIGNED, is_float, of_uint64, to_uint64
 
 _FLOATS: dict[int, int] = dict.fromkeys((TensorProto.FLOAT16, TensorProto.BFLOAT16), TensorProto.FLOAT)

@@ -10,18 +10,18 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from .rewriting import Refusal, Site, graphs_in, rewrite
+from ..rewriting import Refusal, Site, graphs_in, rewrite
 
 INT64, UINT64 = TensorProto.INT64, TensorProto.UINT64
 SIGNED: dict[int, int] = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, UINT64: INT64}
 _BLIND_TO_THE_SIGN = "Add Sub Mul Equal BitwiseAnd BitwiseOr BitwiseXor BitwiseNot".split()
 _COMPARISONS, _ORDERING = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"), ("Max", "Min", "Clip")
-_SIGN_BIT, _ZERO, _ONE = np.int64(-(1 << 63)), np.int64(0), np.int64(1)
+SIGN_BIT, _ZERO, _ONE = np.int64(-(1 << 63)), np.int64(0), np.int64(1)
 
 
 def _in_order(site: Site, bits: str) -> str:
     """With the sign bit flipped, signed numbers compare as unsigned ones do."""
-    return bits and site("Add", bits, _SIGN_BIT)
+    return bits and site("Add", bits, SIGN_BIT)
 
 
 def _split(site: Site, bits: str, low_bits: int) -> tuple[str, str]:
@@ -100,7 +100,7 @@ def _cast_to_int16(site: Site) -> str | None:
     return site("CastLike", site.node.input[0], np.int16(0)) if is_such else None
 
 
-def as_signed(model: onnx.ModelProto) -> onnx.ModelProto:
+def as_signed(model: onnx.ModelProto) -> None:
     for graph in graphs_in(model.graph):
         for type_ in (value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)):
             if type_.elem_type in SIGNED:
@@ -112,4 +112,4 @@ def as_signed(model: onnx.ModelProto) -> onnx.ModelProto:
                 _retype(attribute.t)
             elif attribute.name in ("to", "dtype") and attribute.i in SIGNED:
                 attribute.i = SIGNED[attribute.i]
-    return rewrite(model, _cast_to_int16)
+    rewrite(model, _cast_to_int16)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
+from ..rewriting import OnnxRule, Operand, Refusal, Site, integers
 from . import quantized
 from .determinant import determinant
-from .grid_sample import grid_sample
-from .rewriting import NameOrConstant, OnnxRule, Refusal, Site, integers
 from .unsigned import is_float
 
 _PAST_THE_END = 1 << 62
@@ -53,7 +52,7 @@ def _wrapped(site: Site, x: str, axis: int, before: int, after: int) -> str:
     return site("Gather", x, site("Mod", places, size), axis=axis)
 
 
-def _pad_and_crop(site: Site, pads: NameOrConstant, crop: Callable[[str], str]) -> str:
+def _pad_and_crop(site: Site, pads: Operand, crop: Callable[[str], str]) -> str:
     """A constant is padded first, since one end may crop what the other adds. The other modes see only what is left."""
     x, _, value, chosen = site.inputs(4)
     settings = [value, chosen][: 2 if chosen else bool(value)]
@@ -170,15 +169,6 @@ def _shift(site: Site) -> str:
     return site("Where", fits, site.again(x, site("Where", fits, amount, zero))[0], zero)
 
 
-def _recurrent(site: Site) -> None:
-    """The converter passes over these in silence."""
-    inputs = site.inputs(8)
-    given = {"sequence_lens": inputs[4], "P": inputs[7]}
-    given |= {name: site.attribute(name) for name in ("clip", "input_forget", "activation_alpha", "activation_beta")}
-    if ignored := [name for name, value in given.items() if value]:
-        raise Refusal(f"its {' and '.join(map(repr, ignored))} would be ignored")
-
-
 def _scatter(site: Site) -> None:
     if site.attribute("reduction") == "mean":
         raise Refusal("its reduction is 'mean'")
@@ -190,7 +180,6 @@ _RULES: dict[str, OnnxRule] = {
     "Det": determinant,
     "DynamicQuantizeLinear": quantized.quantize_dynamically,
     "Gelu": _gelu,
-    "GridSample": grid_sample,
     "LpNormalization": _normalize,
     "MatMulInteger": quantized.integer_product,
     "Pad": _pad,
@@ -202,7 +191,6 @@ _RULES: dict[str, OnnxRule] = {
     "SpaceToDepth": _space_to_depth,
     **dict.fromkeys(_COMPARING, _hide_constant),
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
 }
 
 

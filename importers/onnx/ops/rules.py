@@ -1,0 +1,98 @@
+"""The first rewrite: each op that the converter lacks becomes ones that it has. `repairs.py` then sees to those."""
+
+from collections.abc import Sequence
+
+from onnx import TensorProto, helper
+
+from ..facts import STANDARD, schema_of
+from ..rewriting import OnnxRule, Refusal, Site
+from . import control, random, selection, windows
+from .functions import inline_definition
+from .grid_sample import deformable_convolution, grid_sample
+from .recurrent import recurrent
+from .resize import resize
+
+
+def _cast_like(site: Site) -> str:
+    x, like = site.inputs(2)
+    if not site.element(like):
+        raise Refusal("the type of an operand is not known")
+    return site.cast(x, site.element(like))
+
+
+def _bit_cast(site: Site) -> str:
+    (x,), element = site.inputs(1), site.attribute("to")
+    widths = {helper.tensor_dtype_to_np_dtype(own).itemsize for own in (element, site.element(x))}
+    if len(widths) > 1 or {element, site.element(x)} & {TensorProto.BOOL, TensorProto.COMPLEX64}:
+        raise Refusal("its types are not numbers of one width")
+    return site.primitive("same_bits", [(element, site.sizes(x))], x, site.zeros(element))[0]
+
+
+def _product(site: Site) -> str | None:
+    """The converter takes no vector beside a batch of matrices."""
+    a, b = site.inputs(2)
+    ranks = [len(site.scope.facts.shape(x) or ()) for x in (a, b)]
+    if min(ranks) != 1 or max(ranks) < 3:
+        return None
+    if ranks[0] == 1:
+        return site.squeeze(site("MatMul", site.unsqueeze(a, 0), b), -2)
+    return site.squeeze(site("MatMul", a, site.unsqueeze(b, 1)), -1)
+
+
+def _range(site: Site) -> str | None:
+    """The standard's own functions give it vectors of one element."""
+    operands = site.inputs(3)
+    return site("Range", *map(site.reshape, operands)) if any(map(site.scope.facts.shape, operands)) else None
+
+
+def _binarize(site: Site) -> str:
+    (x,) = site.inputs(1)
+    return site.cast(site.cast(x, TensorProto.DOUBLE) > site.attribute("threshold", 0.0), site.element(x))
+
+
+def _features(site: Site) -> str:
+    x, indices = site.inputs(2)
+    return site("Gather", site.unsqueeze(x, 0) if site.rank(x) == 1 else x, site.reshape(indices, -1), axis=-1)
+
+
+_STANDARD: dict[str, OnnxRule] = {
+    "Bernoulli": random.bernoulli,
+    "BitCast": _bit_cast,
+    "CastLike": _cast_like,
+    "Col2Im": windows.columns_to_image,
+    "Compress": selection.compress,
+    "ConvTranspose": windows.transposed_convolution,
+    "CumProd": control.cumulative_product,
+    "DeformConv": deformable_convolution,
+    "Dropout": random.dropout,
+    "GridSample": grid_sample,
+    "If": control.branch,
+    "Loop": control.repeat,
+    "LpPool": windows.norm_pool,
+    "MatMul": _product,
+    "MaxUnpool": windows.unpool,
+    "Multinomial": random.multinomial,
+    "NonMaxSuppression": selection.non_maximum_suppression,
+    "NonZero": selection.non_zero,
+    "Range": _range,
+    "Resize": resize,
+    "Scan": control.scan,
+    "TensorScatter": windows.scatter_to_cache,
+    "TopK": selection.top_k,
+    "Unique": selection.unique,
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), recurrent),
+    **dict.fromkeys(("RandomNormal", "RandomNormalLike"), random.normal),
+    **dict.fromkeys(("RandomUniform", "RandomUniformLike"), random.uniform),
+}
+_DOMAINS: dict[str, dict[str, OnnxRule]] = {
+    **dict.fromkeys(STANDARD, _STANDARD),
+    "ai.onnx.ml": {"ArrayFeatureExtractor": _features, "Binarizer": _binarize},
+}
+
+
+def expand(site: Site) -> str | Sequence[str] | None:
+    if rule := _DOMAINS.get(site.node.domain, {}).get(site.node.op_type):
+        return rule(site)
+    if site.node.domain not in STANDARD or schema_of(site.node.op_type, site.opset) is None:
+        raise Refusal("")
+    return inline_definition(site)
