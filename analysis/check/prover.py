@@ -4,12 +4,17 @@ The proof replaces atoms by their bounds, until the term's form shows it. The sa
 that is false on one of them is not tried.
 """
 
+import contextlib
+
 import numpy as np
 
 from .terms import ONE, ZERO, Atom, Term
 
 _STEPS = 2000
 """For each goal. A plan of ours needs a few for each side of a maximum."""
+_MOST_WASTED = 20 * _STEPS
+"""On goals that are not proven. From then on, each gets only a few steps, so time stays linear in the goals."""
+_FEW_STEPS = 20
 
 
 def _rises_with(goal: Term, atom: Atom, sign: int = 1) -> bool:
@@ -27,7 +32,7 @@ class TermProver:
         """`feasible` marks the samples that the program's assertions let pass."""
         self.feasible = feasible
         self._proven: dict[Term, bool] = {}
-        self._steps = 0
+        self._steps = self._wasted = 0
 
     def counterexample(self, goal: Term) -> int | None:
         """A sample on which the goal is negative."""
@@ -35,11 +40,12 @@ class TermProver:
         return int(failing[0]) if failing.size else None
 
     def proves(self, goal: Term) -> bool:
-        self._steps = _STEPS
-        try:
-            return self._holds(goal)
-        except RecursionError:
-            return False
+        self._steps = allowed = _STEPS if self._wasted < _MOST_WASTED else _FEW_STEPS
+        with contextlib.suppress(RecursionError):
+            if self._holds(goal):
+                return True
+        self._wasted += allowed - max(self._steps, 0)
+        return False
 
     def _holds(self, goal: Term) -> bool:
         if goal.is_natural:

@@ -149,6 +149,8 @@ class Facts:
         inferred, first = self._by_the_standard(node), self._symbolic_shape(node) if node.domain in STANDARD else None
         for position, name in enumerate(node.output):
             declared, found = self.types.get(name), inferred.get(name)
+            if not position and first is not None and not found and not declared and node.op_type in SHAPES:
+                found = helper.make_tensor_type_proto(self.element(node.input[0]), None)
             if not name or not (type_ := found if found and found.WhichOneof("value") else declared):
                 continue
             if not type_.HasField("tensor_type"):

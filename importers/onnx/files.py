@@ -38,6 +38,7 @@ from .wire import read_slim
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
 _OLDEST_OPSET = 17  # The converter's patterns start from recent versions of each op.
 
+_OLDEST_IR = 4  # Before it, each initializer had to be an input too.
 _ITS_OWN_OP = re.compile(r"^cannot lower '[^']*'(: )?")
 
 
@@ -106,6 +107,7 @@ def _named(model: onnx.ModelProto, file: str) -> dict[str, _UsersNode]:
 def _up_to_date(model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> onnx.ModelProto:
     """A copy. A node that the version converter makes gets the name of the one whose results it leads to."""
     version = min((opset.version for opset in model.opset_import if opset.domain in STANDARD), default=None)
+    model.ir_version = max(model.ir_version, _OLDEST_IR)
     if version is None or version >= _OLDEST_OPSET:
         new = copy.deepcopy(model)
     elif version < 9 and (scans := [node for node in model.graph.node if node.op_type == "Scan"]):
@@ -134,7 +136,6 @@ def _legalize(model: onnx.ModelProto) -> dict[str, str]:
     refused = rewrite(model, first_rule, expands=True)
     add_generator(model.graph)
     refused += [*rewrite(model, repair), *rewrite(model, compute_in_wide_types)]
-    as_signed(model)
     return {node.name: reason for node, reason in reversed(refused)}
 
 
@@ -174,7 +175,11 @@ def _converted(given: onnx.ModelProto, job: Job) -> tuple[Module, bool]:
     nodes, reasons = _named(given, job.name), dict[str, str]()
     try:
         model = _up_to_date(given, nodes)
-        if reasons := _legalize(model):
+        reasons = _legalize(model)
+        for declared, inferred in zip(given.graph.output, model.graph.output):
+            declared.type.tensor_type.elem_type = inferred.type.tensor_type.elem_type
+        as_signed(model)
+        if reasons:
             _keep_what_can_be_tried(model.graph)
         else:
             try:

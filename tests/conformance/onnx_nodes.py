@@ -90,7 +90,7 @@ def by_onnxruntime(model, inputs):
 def refusal(error, model):
     """It must have the place of one of the model's ops, and name that op unless it is an assertion."""
     nodes = (node for graph in graphs_in(model.graph) for node in graph.node)
-    is_named = any(f"'onnx.{node.op_type}'" in error.message for node in nodes)
+    is_named = any(f"'{node.domain or 'onnx'}.{node.op_type}'" in error.message for node in nodes)
     is_placed = re.match(r".*\):[1-9]\d*:0: error", str(error))
     is_clear = is_placed and (is_named or "assertion failed" in error.message)
     return "refused" if is_clear else "wrong", first_line(error)

@@ -1,6 +1,7 @@
 """Branches and loops, with the types of their bodies inferred. A loop carries the results that it stacks."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -134,12 +135,22 @@ def loop(site: Site, count: Count | None, firsts: Sequence[str], body: Body, ent
     return _open_ended(site, _ENDLESS if count is None else count, enters, [*firsts, *stacks], types, stacking)
 
 
+def _as_declared(site: Site, row: str, declared: onnx.ValueInfoProto) -> str:
+    """If inference cannot tell its shape, and the file does. The call fails if it has another number of elements."""
+    facts, sizes = site.scope.facts, [size.dim_value for size in declared.type.tensor_type.shape.dim]
+    is_open = (found := facts.shape(row)) is None or any(size in facts.origins.maps[0] for size in found)
+    return site.reshape(row, *sizes) if is_open and sizes and all(sizes) else row
+
+
 def repeat(site: Site) -> Sequence[str]:
     count, enters, *firsts = site.inputs(max(len(site.node.input), 2))
 
     def body(inner: Site, number: Value, carried: list[Value]) -> Trip:
         goes_on, *results = inline_graph(inner, site.attribute("body"), [number, inner.value(np.True_), *carried])
-        return Trip(results[: len(firsts)], results[len(firsts) :], goes_on if enters else None)
+        rows = map(
+            partial(_as_declared, inner), results[len(firsts) :], site.attribute("body").output[1 + len(firsts) :]
+        )
+        return Trip(results[: len(firsts)], [*rows], goes_on if enters else None)
 
     return loop(site, site("Max", site.reshape(count), 0) if count else None, firsts, body, enters or None)
 

@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper
 
+from ..facts import attributes_of
 from ..rewriting import Refusal, Site, integers
 from .wide_types import UNSIGNED, widened
 
@@ -39,6 +40,27 @@ def dequantize(site: Site) -> str | None:
     return site.cast(
         site("Mul", real, _along(site, _as_float(site, scale), rank, axis)), site.element(site.node.output[0])
     )
+
+
+def quantize(site: Site) -> str | None:
+    """With a scale for each index of an axis."""
+    (x, scale, zero_point), element = site.inputs(3), site.element(site.node.output[0])
+    if site.attribute("block_size") or _is_scalar(site, scale) or element not in (TensorProto.INT8, TensorProto.UINT8):
+        return None
+    rank, axis = site.rank(x), site.attribute("axis", 1)
+    real = site("Div", _as_float(site, x), _along(site, _as_float(site, scale), rank, axis))
+    return _saturated(site, real, zero_point and _along(site, _as_float(site, zero_point), rank, axis), element)
+
+
+def integer_convolution(site: Site) -> str | None:
+    """With a zero point for each output channel."""
+    x, weights, x_zero, zero = site.inputs(4)
+    if _is_scalar(site, zero):
+        return None
+    image = site("Sub", widened(site, x), widened(site, x_zero)) if x_zero else widened(site, x)
+    kernel = site("Sub", widened(site, weights), _along(site, widened(site, zero), site.rank(weights), 0))
+    wide = (site.cast(operand, TensorProto.DOUBLE) for operand in (image, kernel))
+    return site.cast(site("Conv", *wide, **attributes_of(site.node)), TensorProto.INT32)
 
 
 def quantize_dynamically(site: Site) -> list[str]:

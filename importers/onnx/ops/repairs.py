@@ -176,6 +176,7 @@ def _scatter(site: Site) -> None:
 
 _RULES: dict[str, OnnxRule] = {
     "BitShift": _shift,
+    "ConvInteger": quantized.integer_convolution,
     "DequantizeLinear": quantized.dequantize,
     "Det": determinant,
     "DynamicQuantizeLinear": quantized.quantize_dynamically,
@@ -185,6 +186,7 @@ _RULES: dict[str, OnnxRule] = {
     "Pad": _pad,
     "Pow": _power,
     "QLinearMatMul": quantized.quantized_product,
+    "QuantizeLinear": quantized.quantize,
     "Range": _range,
     "Sign": _sign,
     "Slice": _slice,

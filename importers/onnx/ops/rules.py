@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from onnx import TensorProto, helper
 
 from ..facts import STANDARD, schema_of
+from ..microsoft.rules import MICROSOFT, OF_ONNXRUNTIME
 from ..rewriting import OnnxRule, Refusal, Site
 from . import control, random, selection, windows
 from .functions import inline_definition
 from .grid_sample import deformable_convolution, grid_sample
 from .recurrent import recurrent
 from .resize import resize
+from .unsigned import is_float
 
 
 def _cast_like(site: Site) -> str:
@@ -25,6 +28,8 @@ def _bit_cast(site: Site) -> str:
     widths = {helper.tensor_dtype_to_np_dtype(own).itemsize for own in (element, site.element(x))}
     if len(widths) > 1 or {element, site.element(x)} & {TensorProto.BOOL, TensorProto.COMPLEX64}:
         raise Refusal("its types are not numbers of one width")
+    if not is_float(element) and not is_float(site.element(x)):
+        return site.cast(x, element)
     return site.primitive("same_bits", [(element, site.sizes(x))], x, site.zeros(element))[0]
 
 
@@ -43,6 +48,19 @@ def _range(site: Site) -> str | None:
     """The standard's own functions give it vectors of one element."""
     operands = site.inputs(3)
     return site("Range", *map(site.reshape, operands)) if any(map(site.scope.facts.shape, operands)) else None
+
+
+def _squeeze(site: Site) -> str | None:
+    """The converter cannot drop a dimension that is dynamic."""
+    x, given = site.inputs(2)
+    if (axes := site.constant(given)) is None or site.scope.facts.shape(x) is None:
+        return None
+    if all(site.shape(x)[axis] is not None for axis in axes.flat):
+        return None
+    for axis in sorted((axes.reshape(-1) % site.rank(x)).tolist(), reverse=True):
+        site.check(site("Equal", site.value(site.dim(x, axis)), 1), "it drops a dimension whose size is not 1")
+        x = site("Gather", x, np.int64(0), axis=axis)
+    return x
 
 
 def _binarize(site: Site) -> str:
@@ -77,16 +95,19 @@ _STANDARD: dict[str, OnnxRule] = {
     "Range": _range,
     "Resize": resize,
     "Scan": control.scan,
+    "Squeeze": _squeeze,
     "TensorScatter": windows.scatter_to_cache,
     "TopK": selection.top_k,
     "Unique": selection.unique,
     **dict.fromkeys(("LSTM", "GRU", "RNN"), recurrent),
     **dict.fromkeys(("RandomNormal", "RandomNormalLike"), random.normal),
     **dict.fromkeys(("RandomUniform", "RandomUniformLike"), random.uniform),
+    **OF_ONNXRUNTIME,
 }
 _DOMAINS: dict[str, dict[str, OnnxRule]] = {
     **dict.fromkeys(STANDARD, _STANDARD),
     "ai.onnx.ml": {"ArrayFeatureExtractor": _features, "Binarizer": _binarize},
+    "com.microsoft": MICROSOFT,
 }
 
 

@@ -61,5 +61,8 @@ def compute_in_wide_types(site: Site) -> str | list[str] | None:
         return None
     operands = [widened(site, value) if element in wider else value for value, element in zip(node.input, elements)]
     changes = {"to": wider.get(to, to)} if (to := site.attribute("to")) else {}
-    results = zip(site.again(*operands, **changes), map(site.element, node.output))
+    results = [*zip(site.again(*operands, **changes), map(site.element, node.output))]
+    for (result, element), old in zip(results, node.output):
+        if not site.element(result):  # The standard does not have the op for the wider type.
+            site.scope.facts.declare(result, wider.get(element, element), site.scope.facts.shape(old))
     return [site.cast(result, element) if element in wider else result for result, element in results]

@@ -53,9 +53,9 @@ def transposed_convolution(site: Site) -> str | None:
 
 
 def norm_pool(site: Site) -> str | None:
-    """As a convolution of each channel with ones."""
+    """Of images, as a convolution of each channel with ones."""
     (x,), settings = site.inputs(1), attributes_of(site.node)
-    if settings.pop("ceil_mode", 0):
+    if settings.pop("ceil_mode", 0) or site.rank(x) != 4:
         return None
     power, channels = settings.pop("p", 2), site.static(x, 1)
     ones = site.zeros(site.element(x), channels, 1, *settings["kernel_shape"]) + 1
