@@ -33,10 +33,34 @@ def _bit_cast(site: Site) -> str:
     return site.primitive("same_bits", [(element, site.sizes(x))], x, site.zeros(element))[0]
 
 
+def _with_static_batches(site: Site, a: str, b: str) -> str | None:
+    """The converter fails if a dimension of the batch is static in one factor, and dynamic in the other."""
+
+    def refined(own: str, other: str) -> str:
+        pairs = zip(site.shape(own)[-3::-1], site.shape(other)[-3::-1])
+        sizes = [theirs if mine is None and theirs is not None else 1 for mine, theirs in pairs]
+        return site("Expand", own, site.vector(*sizes[::-1], 1, 1)) if max(sizes) > 1 else own
+
+    factors = refined(a, b), refined(b, a)
+    return None if factors == (a, b) else site.again(*factors)[0]
+
+
+def _split(site: Site) -> list[str] | None:
+    """A vector whose contents are known, such as a shape, is cut by ops that can be folded."""
+    x, given = site.inputs(2)
+    if x not in site.scope.facts.contents or site.rank(x) != 1 or (given and site.constant(given) is None):
+        return None
+    count = len(site.node.output)
+    ends = np.cumsum([0, *(site.constant(given) if given else [-(-site.static(x, 0) // count)] * count)]).tolist()  # type: ignore[misc]
+    return [site.part(x, 0, start, stop) for start, stop in zip(ends, ends[1:])]
+
+
 def _product(site: Site) -> str | None:
     """The converter takes no vector beside a batch of matrices."""
     a, b = site.inputs(2)
     ranks = [len(site.scope.facts.shape(x) or ()) for x in (a, b)]
+    if min(ranks) >= 3:
+        return _with_static_batches(site, a, b)
     if min(ranks) != 1 or max(ranks) < 3:
         return None
     if ranks[0] == 1:
@@ -95,6 +119,7 @@ _STANDARD: dict[str, OnnxRule] = {
     "Range": _range,
     "Resize": resize,
     "Scan": control.scan,
+    "Split": _split,
     "Squeeze": _squeeze,
     "TensorScatter": windows.scatter_to_cache,
     "TopK": selection.top_k,
