@@ -1,53 +1,50 @@
-"""A step of decoding, with caches of 1,024 rows: `examples/generate_text.py` on distilgpt2's shape, beside PyTorch."""
+"""SmolLM2 as `examples/generate_text.py` exports it, beside `transformers`: a prompt, and then token by token."""
 
 import sys
+import time
 
 import models
 import numpy as np
 import torch
-import transformers as hf
+import transformers
 
 from bufplan.runtime import jit
 
 sys.path.append(str(models.ROOT / "examples"))
-from generate_text import export  # noqa: E402
+from generate_text import MODEL, export, read  # noqa: E402
 
-KNOWN = 1000
+RUNS = [("float32", 256), ("bfloat16", 256), ("float32", 8192)]
+"""The type, and the rows of the cache."""
+PROMPT, STEPS = 100, 20
 
 
-def new_bytes(results, arguments):
-    return sum(result.nbytes for result in results if not any(np.shares_memory(result, a) for a in arguments))
+def timed(call, *arguments, **named):
+    start = time.perf_counter()
+    return call(*arguments, **named), time.perf_counter() - start
 
 
 @torch.no_grad()
-def main():
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    model = hf.GPT2LMHeadModel(config := hf.GPT2Config(n_layer=6)).eval()
-    weights = {name: tensor.detach() for name, tensor in model.transformer.named_parameters()}
-    tokens = torch.randint(config.vocab_size, (1, KNOWN + 1))
-    past = model(tokens[:, :KNOWN], logits_to_keep=1).past_key_values
-    rows = [part[0].transpose(0, 1).numpy() for layer in past.layers for part in (layer.keys, layer.values)]
-    caches = [np.ascontiguousarray(np.pad(part, [(0, config.n_positions - KNOWN), (0, 0), (0, 0)])) for part in rows]
-
-    def in_pytorch(*_):
-        logits = model(tokens[:, KNOWN:], past_key_values=past).logits[0].numpy()
-        past.crop(-1)
-        return logits
-
-    source, expected = export(config, weights, caches), in_pytorch()
-    arguments = tokens[0].numpy(), *caches, *(tensor.numpy() for tensor in weights.values())
-    steps = {"donated": jit(source, "decode", donate=range(1, 1 + len(caches))), "not donated": jit(source, "decode")}
-    *times, theirs = models.race([*steps.values(), in_pytorch], arguments, 2)
-    models.header("Caches", "Temporaries", "New results", "ms", "PyTorch, ms")
-    for (kind, step), seconds in zip(steps.items(), times):
-        results = step(*arguments)
-        assert np.abs(results[0] - expected).max() <= 1e-4 * np.abs(expected).max()
-        sizes = f"{step.last_call.peak_bytes:,}", f"{new_bytes(results, arguments):,}"
-        models.row(kind, *sizes, f"{1000 * seconds:.1f}", f"{1000 * theirs:.1f}")
-    totals = (sum(array.nbytes for array in arrays) for arrays in (caches, arguments[1 + len(caches) :]))
-    print("\nThe caches take {:,} bytes, and the weights {:,}.".format(*totals))
+def measure(dtype, rows):
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype)
+    tokens = torch.randint(model.config.vocab_size, (1, PROMPT + STEPS))
+    step, compiling = timed(jit, export(model, rows), cache=False)
+    errors, times = [], []
+    for _ in range(2):
+        step.reset()
+        past = transformers.DynamicCache()
+        for start, stop in ((0, PROMPT), *((i, i + 1) for i in range(PROMPT, PROMPT + STEPS))):
+            logits, ours = timed(read, step, tokens[0, :stop].tolist(), start)
+            output, theirs = timed(model, tokens[:, start:stop], past_key_values=past)
+            expected = output.logits[0, -1].float().numpy()
+            errors.append(np.abs(logits.astype(np.float32) - expected).max() / np.abs(expected).max())
+            times.append((ours, theirs))
+    steps = (f"{1000 * seconds:.1f}" for seconds in np.min(times, axis=0))
+    models.row(dtype, f"{rows:,}", f"{compiling:.0f}", f"{step.last_call.peak_bytes:,}", *steps, f"{max(errors):.0e}")
 
 
 if __name__ == "__main__":
-    main()
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    models.header("Type", "Cache", "Compile, s", "Temporaries", "Step, ms", "PyTorch, ms", "Error")
+    for run in RUNS:
+        measure(*run)

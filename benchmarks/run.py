@@ -16,6 +16,7 @@ SECTIONS = {
     "tiny": ["tiny.py"],
     "memory": [f"memory.py --models {group}" for group in GROUPS],
     "decoding": ["decoding.py"],
+    "training": ["training.py"],
     "lengths": ["lengths.py"],
     "passes": ["memory.py --passes"],
     "tradeoff": ["tradeoff.py"],

@@ -28,6 +28,8 @@ def compile_graph(graph_module: GraphModule, example: Sequence[object], options:
     from torch._dynamo.backends.common import aot_autograd
 
     from ..importers.pytorch.ops.decompositions import decompositions
+    from ..importers.pytorch.training import partition
 
     compiler = partial(_compile_aten, options=options or {})
-    return aot_autograd(fw_compiler=compiler, decompositions=decompositions())(graph_module, example)
+    backend = aot_autograd(fw_compiler=compiler, decompositions=decompositions(), partition_fn=partition)
+    return backend(graph_module, example)

@@ -268,7 +268,8 @@ class Scope:
         try:
             self._replace(node)
         except Refusal as refusal:
-            if all(self.facts.shape(name) is not None for name in node.input if name) or not self.refused:
+            has_types = all(self.facts.shape(name) is not None for name in node.input if name)
+            if has_types or not self.refused or not str(refusal):  # Or else it may only follow from an earlier one.
                 self.refused.append((node, str(refusal)))
             for name in (name for name in node.output if name in self.facts.types):
                 self.facts.declare(name, self.facts.element(name), self.facts.shape(name))

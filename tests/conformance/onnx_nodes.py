@@ -1,6 +1,7 @@
 """The node tests of the ONNX standard, which the `onnx` package holds, with their expected results.
 
-They give shapes and axes as inputs, where real models have constants. So each runs with those as initializers too.
+They give shapes and axes as inputs, where real models have constants. So each runs with those as initializers too;
+and then with sizes that only the call tells, since the converter takes some of those for numbers.
 """
 
 import contextlib
@@ -48,6 +49,15 @@ class Case:
             del model.graph.input[position]
         rest = [array for position, array in enumerate(self.inputs) if position not in fixed]
         return replace(self, model=model, inputs=rest) if fixed else None
+
+    def with_open_sizes(self):
+        """No dimension of an input or of a result is declared, but for those of size one."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for value in (*model.graph.input, *model.graph.output):
+            for size in (size for size in value.type.tensor_type.shape.dim if size.dim_value > 1):
+                size.Clear()
+        return replace(self, model=model)
 
 
 def _is_claimed(test):
@@ -123,3 +133,4 @@ def run(name):
     yield Row("as it is", *check(case))
     if (fixed := case.with_initializers()) is not None:
         yield Row("with initializers", *check(fixed))
+    yield Row("with open sizes", *check((fixed or case).with_open_sizes()))

@@ -52,7 +52,8 @@ def test_the_ops_that_are_repaired(suite):
     run = suite_named(suite).run
     for name, *dtype in (entry.split(":") for entry in REPAIRED[suite].split()):
         rows = [*(run(name, dtype) if dtype else run(name))]
-        assert {row.verdict for row in rows} == {"right"}, (name, rows)
+        may_be_refused = ("with open sizes", "refused")
+        assert {row.verdict for row in rows if row[:2] != may_be_refused} == {"right"}, (name, rows)
 
 
 @pytest.mark.parametrize(

@@ -195,7 +195,7 @@ def test_an_onnx_reshape_that_joins_two_dynamic_dimensions(onnx):
 def test_bad_onnx_files(onnx):
     with pytest.raises(BufplanError, match="damaged or cut short"):
         jit(onnx_model(onnx).SerializeToString()[:-99])
-    with pytest.raises(BufplanError, match=r"\(last\):2:0: error: cannot lower 'onnx.Mine'"):
+    with pytest.raises(BufplanError, match=r"\(last\):2:0: error: cannot lower 'mine.Mine'"):
         jit(onnx_model(onnx, "Mine", "mine").SerializeToString())
 
 
@@ -370,6 +370,33 @@ def test_jax_scatters_and_switches(jax):
 def test_stablehlo_text_in_the_tools(jax):
     text = jax.jit(lambda x: (x * 2).sum()).lower(numbers(3)).as_text()
     assert "result 0: float32[] 6." in tool("run", "--input=1", stdin=text).stdout
-    sorts = jax.jit(lambda x: x.sort()).lower(numbers(3))
-    with pytest.raises(BufplanError, match=r"test_importers.py:\d+:\d+: error: cannot lower 'stablehlo.sort'"):
-        jit(sorts)
+    spectra = jax.jit(lambda x: jax.numpy.fft.rfft(x)).lower(numbers(4))
+    with pytest.raises(BufplanError, match=r"test_importers.py:\d+:\d+: error: cannot lower 'stablehlo.fft'"):
+        jit(spectra)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "uint8"])
+def test_jax_sorts(jax, dtype):
+    def sorts(x):
+        both = jax.lax.sort((x, x[::-1]), 0, num_keys=2)
+        return x.sort(), x.argsort(0, descending=True), jax.lax.top_k(x, 3), both, jax.numpy.nonzero(x[0] > 99, size=4)
+
+    x = (np.abs(numbers(5, 9)) * 5).astype(int).astype(dtype) * np.array(50, dtype)
+    for got, expected in zip(jit(jax.jit(sorts).lower(x))(x), jax.tree.leaves(sorts(x)), strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_random_numbers_are_jaxs(jax):
+    def draw(key):
+        first, second = jax.random.split(key)
+        exact = jax.random.bits(first, (9,)), jax.random.randint(second, (9,), -5, 99), jax.random.permutation(key, 20)
+        return (
+            *exact,
+            jax.random.uniform(first, (3, 4)),
+            jax.random.normal(second, (9,)),
+            jax.random.categorical(key, numbers(4, 6)),
+        )
+
+    check_jax(jax, draw, np.asarray(jax.random.PRNGKey(7)))
+    main = jit(jax.jit(draw).lower(key := jax.random.key(3)))
+    np.testing.assert_array_equal(main(key)[0], draw(key)[0])

@@ -1,15 +1,13 @@
 """Sizes that only the run tells: bands over them, shapes and bounds from outside, and entries that share an arena."""
 
-import importlib.util
 import re
-import runpy
 import subprocess
 
 import ml_dtypes
 import numpy as np
 import pytest
 from native import PLATFORMS, Native, build
-from support import ROOT, assert_close, tool, transform
+from support import assert_close, tool, transform
 
 from bufplan.runtime import BufplanError, jit
 
@@ -185,16 +183,3 @@ def test_bf16(platform, tmp_path):
 
 def test_bf16_kernels_are_vectors():
     assert re.search(r"arith.extf %\w+ : vector<8xbf16>", transform(BF16, "bufplan-optimize,emit-kernels"))
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("transformers"), reason="needs the extra `text`, and the model hub")
-def test_the_example_generates_what_transformers_does(capfd):
-    import transformers
-
-    example, prompt = runpy.run_path(str(ROOT / "examples" / "generate_text.py")), "Once the compiler had finished,"
-    tokens = example["generate"](prompt, 32)
-    printed = capfd.readouterr()
-    assert "tokens/s" in printed.out and "remark" not in printed.err
-    given = transformers.AutoTokenizer.from_pretrained(example["MODEL"])(prompt, return_tensors="pt")
-    model = transformers.AutoModelForCausalLM.from_pretrained(example["MODEL"])
-    assert tokens == model.generate(**given, max_new_tokens=32, do_sample=False)[0, -32:].tolist()

@@ -59,7 +59,40 @@ def _attention(query: Tensor, *others: object, **named: object) -> tuple[Tensor,
     """PyTorch's decomposition gives other strides than the real op, on which a later `view` may count."""
     plain = _theirs()[aten._scaled_dot_product_flash_attention_for_cpu.default]
     (output, *rest), order = plain(query, *others, **named), query.dim_order()
-    return output.permute(order).contiguous().permute([order.index(d) for d in range(len(order))]), *rest
+    return _laid_out(output, order), *rest
+
+
+def _laid_out(x: Tensor, order: Sequence[int]) -> Tensor:
+    return x.permute(order).contiguous().permute([order.index(d) for d in range(len(order))])
+
+
+@_decomposes(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
+def _attention_backward(
+    gradient: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    output: Tensor,
+    logsumexp: Tensor,
+    dropout_p: float,
+    is_causal: bool,
+    *,
+    attn_mask: Tensor | None = None,
+    scale: float | None = None,
+) -> tuple[Tensor, ...]:
+    """It computes the weights again. That op has no dropout, and its forward decomposition no true `logsumexp`."""
+    groups, factor = query.shape[1] // key.shape[1], 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    g, q, k, v, y = map(_in_f32, (gradient, query, key, value, output))
+    k, v = (x if groups == 1 else x.repeat_interleave(groups, 1) for x in (k, v))
+    scores = q @ k.mT * factor if attn_mask is None else q @ k.mT * factor + attn_mask
+    if is_causal:
+        scores = torch.where(torch.arange(k.shape[2]) <= torch.arange(q.shape[2])[:, None], scores, -math.inf)
+    most = scores.amax(-1, keepdim=True)
+    powers = (scores - torch.where(most == -math.inf, 0, most)).exp()
+    weights = powers / powers.sum(-1, keepdim=True).clamp(min=1)  # A query that sees nothing has no weights.
+    of_scores = weights * (g @ v.mT - (g * y).sum(-1, keepdim=True)) * factor
+    shared = (x if groups == 1 else x.unflatten(1, (-1, groups)).sum(2) for x in (of_scores.mT @ q, weights.mT @ g))
+    return tuple(_laid_out(x.to(query.dtype), (0, 2, 1, 3)) for x in (of_scores @ k, *shared))
 
 
 @_decomposes(aten.linear.default)

@@ -1,0 +1,120 @@
+"""The standard ops that we write ourselves, against onnxruntime, in the forms that its node tests leave out."""
+
+import numpy as np
+import pytest
+from onnx_graphs import Fixed, check, one_node, onnx, reals, whole
+
+from bufplan.runtime import BufplanError, jit
+
+IMAGE, PIXELS = reals(2, 3, 9, 14), [0, 2, 3]
+
+
+def scales(*factors):
+    return [None, Fixed([1, 1, *factors], np.float32)]
+
+
+def recurrent(gates, ways):
+    weights = [Fixed(reals(ways, gates * 4, *shape)) for shape in ([3], [4])]
+    return [reals(6, 2, 3), *weights, Fixed(reals(ways, gates * 8)), np.array([6, 4], np.int32), reals(ways, 2, 4)]
+
+
+CASES = [
+    ("Resize", [IMAGE, *scales(2, 3)], {"open_axes": PIXELS}),
+    ("Resize", [IMAGE, *scales(1.7, 0.6)], {"open_axes": PIXELS, "nearest_mode": "floor"}),
+    (
+        "Resize",
+        [IMAGE, *scales(2, 2)],
+        {"open_axes": PIXELS, "mode": "linear", "coordinate_transformation_mode": "align_corners"},
+    ),
+    ("Resize", [IMAGE, None, None, np.array([2, 3, 20, 5])], {"mode": "cubic", "exclude_outside": 1}),
+    ("Resize", [IMAGE, *scales(0.4, 0.3)], {"mode": "linear", "antialias": 1}),
+    ("GridSample", [IMAGE, reals(2, 4, 5, 2) * 1.5], {"open_axes": [0], "mode": "cubic", "padding_mode": "reflection"}),
+    (
+        "ConvTranspose",
+        [reals(1, 4, 7), Fixed(reals(4, 3, 5)), Fixed(reals(6))],
+        {"open_axes": [2], "group": 2, "strides": [3], "pads": [1, 2], "output_padding": [1]},
+    ),
+    (
+        "ConvTranspose",
+        [IMAGE, Fixed(reals(3, 2, 3, 4))],
+        {"strides": [2, 2], "auto_pad": "SAME_LOWER", "dilations": [1, 2]},
+    ),
+    ("InstanceNormalization", [IMAGE, Fixed(reals(3)), Fixed(reals(3))], {"open_axes": PIXELS}),
+    ("ArgMax", [whole(np.int32, 4, 9, below=3)], {"open_axes": [1], "axis": 1, "select_last_index": 1}),
+    ("TopK", [whole(np.int32, 3, 40, below=9), np.array([7])], {"open_axes": [0, 1], "results": 2}),
+    ("TopK", [reals(30, 2).astype(np.float16), Fixed([4])], {"axis": 0, "largest": 0, "results": 2}),
+    ("NonZero", [reals(3, 4, 2) > 0], {"open_axes": [0, 1]}),
+    ("NonZero", [np.zeros((3, 2), np.float32)], {}),
+    ("Unique", [whole(np.int64, 50, below=12)], {"open_axes": [0], "sorted": 0, "results": 4}),
+    (
+        "NonMaxSuppression",
+        [reals(2, 60, 4), reals(2, 3, 60), Fixed([9]), Fixed([0.3], np.float32), Fixed([0.2], np.float32)],
+        {"open_axes": [0]},
+    ),
+    ("NonMaxSuppression", [reals(1, 6, 4), reals(1, 1, 6), Fixed([9]), None, Fixed([2], np.float32)], {}),
+    (
+        "LSTM",
+        [*recurrent(4, 2), reals(2, 2, 4), Fixed(reals(2, 12))],
+        {"open_axes": [1], "direction": "bidirectional", "hidden_size": 4, "results": 3},
+    ),
+    (
+        "LSTM",
+        recurrent(4, 1)[:4],
+        {"open_axes": [0, 1], "hidden_size": 4, "clip": 0.5, "input_forget": 1, "results": 2},
+    ),
+    ("GRU", recurrent(3, 1), {"direction": "reverse", "hidden_size": 4, "linear_before_reset": 1, "results": 2}),
+    ("RNN", recurrent(1, 1), {"hidden_size": 4, "activations": ["LeakyRelu"], "activation_alpha": [0.3], "results": 2}),
+]
+
+
+@pytest.mark.parametrize(("op", "operands", "settings"), CASES, ids=[case[0] for case in CASES])
+def test_an_op(op, operands, settings):
+    check(*one_node(op, operands, **settings))
+
+
+def parsed(graph):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21, "mine" : 1]> {graph}')
+
+
+def test_a_loop_that_ends_by_its_data_and_grows():
+    model = parsed("""net (float[2] x, float limit) => (float[2] y, float[N] all, float[M, 2] rows) <bool yes = {1}> {
+      y, all, rows = Loop("", yes, x, x) <body = trip (int64 i, bool c, float[2] a, float[K] b) => (bool more, float[2] twice, float[L] longer, float[2] row) {
+        twice = Add(a, a) longer = Concat<axis = 0>(b, twice) row = Neg(a)
+        most = ReduceMax<keepdims = 0>(twice) more = Less(most, limit) }> }""")
+    check(model, *({"x": np.array([1, 2], np.float32), "limit": np.array(limit, np.float32)} for limit in (0, 100)))
+
+
+def test_a_branch_whose_arms_differ_in_size_and_a_local_function():
+    model = parsed("""net (float[N] x, bool flag) => (float[M] y) {
+      y = If(flag) <then_branch = a () => (float[M] p) { p = mine.Twice(x) }, else_branch = b () => (float[2] q) { q = Constant<value = float[2] {1, 2}>() }> }
+      <domain: "mine", opset_import: ["" : 21]> Twice (x) => (y) { y = Concat<axis = 0>(x, x) }""")
+    check(model, *({"x": reals(3), "flag": np.array(flag)} for flag in (False, True)))
+
+
+def test_random_numbers_differ_from_call_to_call_and_can_be_seeded():
+    model = parsed("""net (float[N] x, float[1, 2] logits) => (float[N] u, float[N] n, float[N] b, int32[1, 20000] m) {
+      u = RandomUniformLike<low = 1.0, high = 3.0>(x) n = RandomNormalLike<mean = 5.0, scale = 2.0>(x)
+      b = Bernoulli(x) m = Multinomial<sample_size = 20000>(logits) }""")
+    main, inputs = (
+        jit(model.SerializeToString()),
+        (np.full(20_000, 0.3, np.float32), np.log([[0.8, 0.2]], dtype=np.float32)),
+    )
+    first, second = main(*inputs), main(*inputs)
+    moments = [(2, 3**-0.5), (5, 2), (0.3, 0.21**0.5), (0.2, 0.4)]
+    np.testing.assert_allclose([(drawn.mean(), drawn.std()) for drawn in first], moments, rtol=0.04)
+    assert all((a != b).mean() > 0.25 for a, b in zip(first, second))
+    main.seed(0)
+    np.testing.assert_equal(main(*inputs), first)
+
+
+def test_one_error_names_all_that_is_not_lowered():
+    model = parsed("""net (float[2, 8, 1] x, uint64[2] n) => (float[2, 8, 1] y, float[2, 8, 2] z, uint64[2] m) {
+      a = mine.First(x) b = Relu(a) c = mine.First(b) y = mine.Second(c) z = DFT(x) m = Abs(n) }""")
+    with pytest.raises(BufplanError) as raised:
+        jit(model.SerializeToString())
+    assert str(raised.value).splitlines() == [
+        "<string> (a):1:0: error: cannot lower 'mine.First', here and in 1 more place",
+        "<string> (y):4:0: error: cannot lower 'mine.Second'",
+        "<string> (z):5:0: error: cannot lower 'onnx.DFT'",
+        "<string> (m):6:0: error: cannot lower 'onnx.Abs': its operands are uint64",
+    ]
