@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ..base.errors import BufplanError
 from ..dialect.bindings import (
     attribute,
@@ -74,7 +72,7 @@ def _start_alike(first: _Variable, second: _Variable) -> bool:
     if not has_bytes(first.initial) or not has_bytes(second.initial):
         return first.initial == second.initial
     one, other = (weight_in(value, first.function.location) for value in (first.initial, second.initial))
-    return one == other or np.array_equal(*(weight.array(f"V{weight.width}") for weight in (one, other)))
+    return one == other or one.array(f"V{one.width}").tobytes() == other.array(f"V{other.width}").tobytes()
 
 
 class State:

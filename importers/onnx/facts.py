@@ -138,10 +138,9 @@ class Facts:
             axes = self.contents.get([*node.input, ""][3])
             cut = range(len(shape)) if axes is None or is_symbolic(axes) else axes % len(shape)
             return [None if d in cut else size for d, size in enumerate(shape)]
-        if node.op_type in ("Reshape", "Expand", "ConstantOfShape"):
-            count, *_ = self.shape(node.input[-1]) or [None]
-            if isinstance(count, int):
-                return [None] * max(count, len(shape or ()) if node.op_type == "Expand" else 0)
+        vector = self.shape(node.input[-1]) if node.op_type in ("Reshape", "Expand", "ConstantOfShape") else None
+        if vector and isinstance(count := vector[0], int):
+            return [None] * max(count, len(shape or ()) if node.op_type == "Expand" else 0)
         return None
 
     def infer(self, node: onnx.NodeProto) -> None:

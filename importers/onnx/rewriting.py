@@ -40,13 +40,13 @@ class Value(str):
 
     site: Site
 
-    __add__, __radd__ = _operator("Add"), _operator("Add", True)  # type: ignore[assignment]
+    __add__, __radd__ = _operator("Add"), _operator("Add", True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", True)
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", True)  # type: ignore[assignment]
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", True)
     __floordiv__, __rfloordiv__ = __truediv__, __rtruediv__
     """For integers that are not negative."""
-    __mod__ = _operator("Mod")  # type: ignore[assignment]
+    __mod__ = _operator("Mod")
     __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")  # type: ignore[assignment]
     __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")  # type: ignore[assignment]
     __and__, __or__ = _operator("And"), _operator("Or")

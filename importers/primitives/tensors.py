@@ -59,7 +59,8 @@ def _slice_op(b: Builder, tensors: list[Value], axis: int, start: Index, length:
     whole, rank = tensors[-1], tensors[-1].type.rank
     offsets = [start if d == axis else 0 for d in range(rank)]
     sizes = [length if d == axis else b.dim(whole, d) for d in range(rank)]
-    static, dynamic = zip(*map(b.static_and_dynamic, (offsets, sizes, [1] * rank)))
+    lists: list[Sequence[Index]] = [offsets, sizes, [1] * rank]
+    static, dynamic = zip(*map(b.static_and_dynamic, lists))
     part = b.ir.RankedTensorType.get(static[1], whole.type.element_type)
     name, type_ = ("extract", part) if len(tensors) == 1 else ("insert", whole.type)
     operands = [*(b.cast_tensor(new, part) for new in tensors[:-1]), whole, *dynamic[0], *dynamic[1]]

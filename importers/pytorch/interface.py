@@ -102,7 +102,7 @@ def _refuse_shared_memory(tensors: dict[str, torch.Tensor], updated: set[str], p
 def interface_of(program: ExportedProgram, job: Job) -> Interface:
     """Of a decomposed program, whose graph it rearranges to match."""
     signature, graph, interface = program.graph_signature, program.graph, Interface()
-    outputs = [*zip(signature.output_specs, graph.output_node().args[0])]  # type: ignore[arg-type]
+    outputs = [*zip(signature.output_specs, graph.output_node().args[0])]
     for spec in (spec for spec, _ in outputs if spec.kind not in (OutputKind.USER_OUTPUT, *_UPDATES)):
         raise BufplanError(f"the program has an output of the kind {spec.kind.name}, which is not imported", job.name)
     new_values = {(s.kind == OutputKind.USER_INPUT_MUTATION, s.target): n for s, n in outputs if s.kind in _UPDATES}

@@ -4,6 +4,7 @@ import operator
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
@@ -43,7 +44,7 @@ def _piece(nodes: Sequence[Node]) -> tuple[Graph, list[Node], list[Node]]:
     return graph, takes, gives
 
 
-def _on_tensors(function: Callable[..., object], results: Sequence[Node]) -> Callable[..., list[object]]:
+def _on_tensors(function: Callable[..., Any], results: Sequence[Node]) -> Callable[..., list[object]]:
     def compiled(*arguments: object) -> list[object]:
         returned = function(*(as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments))
         return [*map(as_result, returned if isinstance(returned, tuple) else [returned], results)]

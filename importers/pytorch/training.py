@@ -24,10 +24,19 @@ def _is_widening(node: Node) -> bool:
     return optimization_hint(terms) < optimization_hint(columns)
 
 
+def _may_differ(node: Node) -> bool:
+    """If it ran again. So may a random op, and one of a user's own."""
+    if not isinstance(op := node.target, torch._ops.OpOverload):
+        return False
+    return torch.Tag.nondeterministic_seeded in op.tags or op.namespace not in ("aten", "prims", "bufplan")
+
+
 def partition(joint: GraphModule, inputs: Sequence[object], **settings: Any) -> tuple[GraphModule, GraphModule]:
-    """What the user has marked for a checkpoint stays as it is."""
+    """A product that the user has marked for a checkpoint stays as it is."""
     for node in joint.graph.nodes:
-        if _is_widening(node) and node.meta.get("partitioner_tag") != "is_backward" and "recompute" not in node.meta:
+        if _may_differ(node):
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        elif _is_widening(node) and node.meta.get("partitioner_tag") != "is_backward" and "recompute" not in node.meta:
             node.meta |= {"recompute": CheckpointPolicy.PREFER_RECOMPUTE, "ac_graph_id": 0}
     with config.patch(aggressive_recomputation=True):
         return partitioners.min_cut_rematerialization_partition(joint, inputs, **settings)

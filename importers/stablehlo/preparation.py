@@ -4,13 +4,13 @@ import re
 from typing import cast
 
 from ...base.errors import BufplanError
-from ...dialect.bindings import collect
-from ...dialect.builder import Builder
-from ...dialect.handles import Operation
+from ...dialect.bindings import collect, ir_of
+from ...dialect.builder import Builder, replace_op
+from ...dialect.handles import Attribute, Operation
 from ..extras import require
 from ..job import Job
 
-_NEEDS_IT = re.compile(rb"chlo\.|stablehlo\.(?:dot|convolution).*ui\d|^ *\}\).*complex<", re.MULTILINE)
+_NEEDS_IT = re.compile(rb"chlo\.|sdy\.|stablehlo\.(?:dot|convolution).*ui\d|^ *\}\).*complex<", re.MULTILINE)
 _PRODUCTS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
 
 
@@ -33,6 +33,21 @@ def _refuse_infinite_complex_padding(window: Operation, job: Job) -> None:
         raise BufplanError("cannot lower 'stablehlo.reduce_window': it pads with a complex infinity", job.name)
 
 
+def _drop_sharding(root: Operation) -> None:
+    """There is one device. JAX tells how it would spread each array of random keys all the same."""
+
+    ir = ir_of(root)
+
+    def others(table: Attribute) -> Attribute:
+        return ir.DictAttr.get({entry.name: entry.attr for entry in table if not entry.name.startswith("sdy.")})
+
+    for op in collect(root, "sdy.sharding_constraint", "sdy.mesh"):
+        replace_op(op, op.operands)
+    for function in collect(root, "func.func"):
+        for name in (name for name in ("arg_attrs", "res_attrs") if name in function.attributes):
+            function.attributes[name] = ir.ArrayAttr.get([*map(others, function.attributes[name])])
+
+
 def prepared(text: bytes, job: Job) -> bytes:
     """JAX has functions such as `erfc` and `square` in CHLO, a dialect that only its own MLIR can expand."""
     if not _NEEDS_IT.search(text):
@@ -50,6 +65,7 @@ def prepared(text: bytes, job: Job) -> bytes:
         except ir.MLIRError:
             return text  # The converter names the cause and the place.
         root = cast(Operation, module.operation)
+        _drop_sharding(root)
         for product in collect(root, *_PRODUCTS):
             _widen_unsigned_factors(product)
         for window in collect(root, "stablehlo.reduce_window"):

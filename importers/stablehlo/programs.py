@@ -73,6 +73,10 @@ def _restore_arguments(function: Operation, kept: list[int], shapes: list[ArgInf
 
 
 def _type_of(ir: ModuleType, array: ArgInfo) -> Type:
+    import jax
+
+    if array.dtype.name.startswith("key<"):
+        array = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(array.shape, array.dtype))
     name, bits = array.dtype.name, 8 * array.dtype.itemsize
     special = {"bool": "i1", "bfloat16": "bf16", "complex64": "complex<f32>", "complex128": "complex<f64>"}
     element = special.get(name, f"{'f' if array.dtype.kind == 'f' else 'i'}{bits}")

@@ -57,7 +57,8 @@ def instantiate(
     addresses = {name: region.address + offset for name, offset in model.code.exports.items()}
     source = _PagedWeights(addresses[READ_FILE], paged) if paged and READ_FILE in addresses else None
     prints = not printers().keys().isdisjoint(symbols) if description.externals else False
-    regions, state = [region, *parts.values()], description.state and LoadedState(description.state, addresses[RESET])
+    regions = [region, *parts.values()]
+    state = LoadedState(description.state, addresses[RESET]) if description.state else None
     code = NativeCode(addresses, description.reasons, prints, regions, source, threading.local(), state)
     entries = {entry.signature.name: entry for entry in description.entries}
     return {name: JitFunction(entry, code, flatteners(name) if flatteners else None) for name, entry in entries.items()}

@@ -379,7 +379,13 @@ def test_stablehlo_text_in_the_tools(jax):
 def test_jax_sorts(jax, dtype):
     def sorts(x):
         both = jax.lax.sort((x, x[::-1]), 0, num_keys=2)
-        return x.sort(), x.argsort(0, descending=True), jax.lax.top_k(x, 3), both, jax.numpy.nonzero(x[0] > 99, size=4)
+        return (
+            jax.numpy.sort(x),
+            jax.numpy.argsort(x, 0, descending=True),
+            jax.lax.top_k(x, 3),
+            both,
+            jax.numpy.nonzero(x[0] > 99, size=4),
+        )
 
     x = (np.abs(numbers(5, 9)) * 5).astype(int).astype(dtype) * np.array(50, dtype)
     for got, expected in zip(jit(jax.jit(sorts).lower(x))(x), jax.tree.leaves(sorts(x)), strict=True):

@@ -39,6 +39,11 @@ CASES = [
         [IMAGE, Fixed(reals(3, 2, 3, 4))],
         {"strides": [2, 2], "auto_pad": "SAME_LOWER", "dilations": [1, 2]},
     ),
+    (
+        "ConvTranspose",
+        [IMAGE, Fixed(reals(3, 2, 2, 2))],
+        {"open_axes": PIXELS, "strides": [2, 2], "pads": [1, 0, 0, 1]},
+    ),
     ("InstanceNormalization", [IMAGE, Fixed(reals(3)), Fixed(reals(3))], {"open_axes": PIXELS}),
     ("ArgMax", [whole(np.int32, 4, 9, below=3)], {"open_axes": [1], "axis": 1, "select_last_index": 1}),
     ("TopK", [whole(np.int32, 3, 40, below=9), np.array([7])], {"open_axes": [0, 1], "results": 2}),

@@ -21,7 +21,7 @@ KINDS = ["loops", "tensor", "memref", "heap", "plan", "lower", "debug"]
 ORDERS = {
     "": LAYERS,
     "analysis": "program explain check arena tensors nests bounds lifetimes aliases sizes flow".split(),
-    "runtime": "torch_backend aot jit entries cache llvm link host".split(),
+    "runtime": "torch_backend aot jit entries state signatures cache llvm link host".split(),
 }
 """In these folders, imports point only down the list. In any other, there must be some such order."""
 SOURCES = {

@@ -40,7 +40,8 @@ def _by_mean_square(site: Site, x: Value, scale: Value, axis: int, epsilon: floa
 
 
 def simplified_normalization(site: Site) -> str:
-    return _by_mean_square(site, *site.inputs(2), site.attribute("axis", -1), site.attribute("epsilon", 1e-5))
+    x, scale = site.inputs(2)
+    return _by_mean_square(site, x, scale, site.attribute("axis", -1), site.attribute("epsilon", 1e-5))
 
 
 def _skipped(site: Site, bias: Value) -> Value:

@@ -31,7 +31,7 @@ def _on_reals(site: Site, count: int, compute: Callable[..., Value], first: int 
     """From `first` on, each of so many operands has a scale and a zero point behind it. The result's are last."""
     operands = site.inputs(first + 3 * count + 2)[first:]
     reals = (_real(site, *operands[start : start + 3]) for start in range(0, 3 * count, 3))
-    return _rounded(site, compute(*reals), *operands[-2:], operands[0])
+    return _rounded(site, compute(*reals), operands[-2], operands[-1], operands[0])
 
 
 def like(op: str, count: int = 1) -> OnnxRule:

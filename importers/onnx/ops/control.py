@@ -33,13 +33,13 @@ def _as_graph(inner: Site, arguments: Sequence[str], results: Sequence[str]) -> 
     ends = [inner.new_node("Identity", 1, [result], {}) for result in results]
     for end in ends:
         inner.scope.keep(end)
-    sides = arguments, [end.output[0] for end in ends]
-    graph = helper.make_graph([], "body", *([onnx.ValueInfoProto(name=str(name)) for name in side] for side in sides))
+    inputs = [onnx.ValueInfoProto(name=str(name)) for name in arguments]
+    graph = helper.make_graph([], "body", inputs, [onnx.ValueInfoProto(name=end.output[0]) for end in ends])
     inner.scope.finish(graph)
     return graph
 
 
-def _common(first: Shape, second: Shape) -> list[Size | None]:
+def _common(first: Shape, second: Shape) -> Shape:
     if len(first) != len(second):
         raise Refusal("the rank of a value depends on the way that a call takes")
     return [a if a == b else None for a, b in zip(first, second)]
@@ -97,9 +97,9 @@ def _open_ended(
     inner, arguments = _enter(site, types)
     trip, following, zero = body(inner, arguments[1], arguments[2:]), arguments[1] + 1, site.value(0)
     graph = _as_graph(inner, arguments, [goes_on(inner, following, trip.goes_on), following, *trip.carried])
-    node = site.new_node(
-        WHILE, len(types), [goes_on(site, zero, enters), zero, *firsts], {"body": graph, "domain": OURS}
-    )
+    # The converter takes a loop for a counted one if it sees that it is entered.
+    (unseen,) = site.primitive("same_bits", [(TensorProto.BOOL, [])], *[goes_on(site, zero, enters)] * 2)
+    node = site.new_node(WHILE, len(types), [unseen, zero, *firsts], {"body": graph, "domain": OURS})
     return _with_results(site, node, types)[1:]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from ..rewriting import Refusal, Site, integers
+from ..rewriting import Refusal, Site, Value, integers
 
 _MOST_ROWS = 64  # The elimination is unrolled.
 
@@ -16,7 +16,7 @@ def determinant(site: Site) -> str:
     is_double = site.element(matrices) == TensorProto.DOUBLE
     zero, one = np.array([0, 1], np.float64 if is_double else np.float32)
 
-    def part(x: str, axis: int, start: int, end: int) -> str:
+    def part(x: str, axis: int, start: int, end: int) -> Value:
         return site("Slice", x, integers(start), integers(end), integers(axis))
 
     rest = site.cast(matrices, TensorProto.DOUBLE if is_double else TensorProto.FLOAT)

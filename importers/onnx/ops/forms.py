@@ -66,6 +66,13 @@ def scalar_range(site: Site) -> str | None:
     return site("Range", *map(site.reshape, operands)) if any(map(site.scope.facts.shape, operands)) else None
 
 
+def reshape(site: Site) -> str | None:
+    """To a scalar, it is a `Squeeze`."""
+    x, shape = site.inputs(2)
+    is_such = site.scope.facts.shape(shape) == [0] and site.scope.facts.shape(x) and None in site.shape(x)
+    return site.squeeze(x, *range(site.rank(x))) if is_such else None
+
+
 def squeeze(site: Site) -> str | None:
     """The converter cannot drop a dimension that is dynamic."""
     x, given = site.inputs(2)

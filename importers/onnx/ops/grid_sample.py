@@ -73,7 +73,7 @@ def _real(site: Site, x: Value) -> Value:
 def grid_sample(site: Site) -> str:
     image, grid = site.inputs(2)
     (batch, channels, *sizes), (_, *places, _) = site.dims(image), site.dims(grid)
-    points, positions = site.reshape(_real(site, grid), 0, math.prod(places), len(sizes)), []  # type: ignore[type-var]
+    points, positions = site.reshape(_real(site, grid), 0, math.prod(places), len(sizes)), []
     for part, count in zip(reversed(range(len(sizes))), sizes):
         share, size = (site.item(points, part, 2) + 1) * 0.5, site.cast(count, site.element(points))
         positions.append(share * (size - 1) if site.attribute("align_corners") else share * size - 0.5)
@@ -87,7 +87,7 @@ def deformable_convolution(site: Site) -> str:
     (batch, channels, *sizes), (_, _, *places), rank = site.dims(x), site.dims(offsets), site.rank(x) - 2
     kernel, groups = [site.static(weights, 2 + d) for d in range(rank)], site.attribute("offset_group", 1)
     steps, gaps = (site.attribute(name, [1] * rank) for name in ("strides", "dilations"))
-    images, terms, count = batch * groups, math.prod(kernel), math.prod(places)  # type: ignore[type-var]
+    images, terms, count = batch * groups, math.prod(kernel), math.prod(places)
     shifts, positions = site.reshape(_real(site, offsets), images, terms, rank, *places), []
     for d, within in enumerate(np.indices(kernel).reshape(rank, terms)):
         starts = site.along(site.numbers(places[d]) * steps[d] - site.attribute("pads", [0] * rank)[d], rank, d)

@@ -11,7 +11,7 @@ from ....base.calls import GENERATOR
 from ..rewriting import Count, Refusal, Site, Value, graphs_in
 
 INT64 = TensorProto.INT64
-_DIGITS = {TensorProto.DOUBLE: 52, TensorProto.FLOAT: 23}
+_DIGITS: dict[int, int] = {TensorProto.DOUBLE: 52, TensorProto.FLOAT: 23}
 
 
 def _uniform(site: Site, shape: list[Count], element: int) -> Value:

@@ -150,7 +150,7 @@ def _sign(site: Site) -> str:
     return site("Where", site("Greater", x, zero), site.like(x, 1), below)
 
 
-def _hide_constant(site: Site) -> list[str] | None:
+def _hide_constant(site: Site) -> Sequence[str] | None:
     """The converter's folders read a float constant that is compared with an integer as integers. None folds `Neg`."""
     x, *others = site.node.input
     if not is_float(site.element(x)) or _depends_on_data(site, [x]):

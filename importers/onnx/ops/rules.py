@@ -32,6 +32,7 @@ _STANDARD: dict[str, OnnxRule] = {
     "NonMaxSuppression": selection.non_maximum_suppression,
     "NonZero": selection.non_zero,
     "Range": forms.scalar_range,
+    "Reshape": forms.reshape,
     "Resize": resize,
     "Scan": control.scan,
     "Split": forms.split,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
+from ....base.polynomial import Size
 from ..rewriting import Count, Refusal, Site, Value, integers
 from .unsigned import SIGN_BIT
 from .wide_types import UNSIGNED, widened
@@ -19,9 +20,9 @@ def _order(site: Site, x: Value, count: Count, axis: int, descends: bool = False
         x = site.cast(x, INT64) + SIGN_BIT
     elif site.element(x) in (*UNSIGNED, BOOL):
         x = site.cast(widened(site, x), INT64)
-    shape = [*site.sizes(x)]
+    shape: list[Size | None] = [*site.sizes(x)]
     known = site.scope.facts.contents.get(count) if isinstance(count, str) else np.array(count)
-    shape[axis] = None if known is None else known.item()  # type: ignore[call-overload]
+    shape[axis] = None if known is None else known.item()
     return site.primitive("top", [(site.element(x), shape), (INT64, shape)], x, count, axis, int(descends))[1]
 
 

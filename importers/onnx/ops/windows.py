@@ -28,13 +28,13 @@ def _spread(site: Site, x: Value, axis: int, step: int) -> Value:
 
 
 def transposed_convolution(site: Site) -> str | None:
-    """With groups, or a padding that follows from the result's shape, it is a convolution of the spread input."""
+    """With groups, or a padding that is uneven or implied, it is a convolution of the spread input."""
     x, weights, bias = site.inputs(3)
-    rank, groups, mode = site.rank(x) - 2, site.attribute("group", 1), site.attribute("auto_pad", "NOTSET")
+    rank, groups, mode = site.rank(weights) - 2, site.attribute("group", 1), site.attribute("auto_pad", "NOTSET")
     wanted = site.attribute("output_shape")
-    if groups == 1 and mode == "NOTSET" and wanted is None:
-        return None
     (steps, gaps, pads), extras = _settings(site, rank), site.attribute("output_padding", [0] * rank)
+    if groups == 1 and mode == "NOTSET" and wanted is None and pads[:rank] == pads[rank:]:
+        return None
     kernel, lows, highs = [site.static(weights, 2 + d) for d in range(rank)], [0, 0], [0, 0]
     for d, (step, gap, extra, size) in enumerate(zip(steps, gaps, extras, kernel)):
         reach, low, high = (size - 1) * gap, pads[d], pads[rank + d]
@@ -79,7 +79,7 @@ def columns_to_image(site: Site) -> str:
     for d, (size, step, gap, length) in enumerate(zip(sizes, steps, gaps, block.tolist())):
         starts = site.numbers((size - gap * (length - 1) - 1) // step + 1) * step
         places = places * size + site.along(site.numbers(length) * gap, 2 * rank, d) + site.along(starts, rank, d)
-    image = site.zeros(site.element(columns), batch, channels, math.prod(sizes))  # type: ignore[type-var]
+    image = site.zeros(site.element(columns), batch, channels, math.prod(sizes))
     image = _put_rows(site, image, site.reshape(columns, batch, channels, -1), places, 2, adds=True)
     ends = site.vector(*(size - pad for size, pad in zip(sizes, pads[rank:])))
     return site(
@@ -93,7 +93,7 @@ def unpool(site: Site) -> str:
     steps, _, pads = _settings(site, rank := len(kernel))
     shape: list[Count] = [(n - 1) * steps[d] + kernel[d] - pads[d] - pads[rank + d] for d, n in enumerate(sizes)]
     shape = [site.item(wanted, d) for d in range(2 + rank)] if wanted else [batch, channels, *shape]
-    zeros = site.zeros(site.element(x), math.prod(shape))  # type: ignore[type-var]
+    zeros = site.zeros(site.element(x), math.prod(shape))
     return site.reshape(_put_rows(site, zeros, site.reshape(x, -1), indices, 0), *shape)
 
 
@@ -110,5 +110,5 @@ def scatter_to_cache(site: Site) -> str:
     joined = site(
         "Where", (places >= 0) & (places < length), site.unsqueeze(site.numbers(batch), 1) * length + places, -1
     )
-    new = _put_rows(site, *(site.reshape(x, -1, *rest) for x in (cache, update)), joined, 0)
+    new = _put_rows(site, site.reshape(cache, -1, *rest), site.reshape(update, -1, *rest), joined, 0)
     return site("Transpose", site.reshape(new, batch, length, *rest), perm=np.argsort(order).tolist())

@@ -63,7 +63,7 @@ def _attention(query: Tensor, *others: object, **named: object) -> tuple[Tensor,
 
 
 def _laid_out(x: Tensor, order: Sequence[int]) -> Tensor:
-    return x.permute(order).contiguous().permute([order.index(d) for d in range(len(order))])
+    return x.permute([*order]).contiguous().permute([order.index(d) for d in range(len(order))])
 
 
 @_decomposes(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)

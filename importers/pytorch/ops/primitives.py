@@ -1,6 +1,6 @@
 """The ops of `importers/primitives`, as PyTorch sees them while it traces. They have shapes, and no kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -33,7 +33,7 @@ def _like_the_target(target: Tensor, *_: object) -> Tensor:
     return torch.empty_like(target)
 
 
-_OPS = {
+_OPS: dict[str, Callable[..., object]] = {
     "attend(Tensor query, Tensor keys, Tensor values, Tensor mask, float scale) -> Tensor": _attend,
     "by_experts(Tensor rows, Tensor matrices, Tensor choices) -> Tensor": _by_experts,
     "chosen(Tensor flags) -> Tensor": _chosen,

@@ -18,7 +18,7 @@ SOURCE = "bufplan_source"
 """In the `meta` of a node: the name of the one that it stands for, in the graph as it was given."""
 _KEPT_META = ("stack_trace", "nn_module_stack", "original_aten", "from_node", SOURCE)
 """What tells the user's op, and its place."""
-Decompositions = Mapping[torch._ops.OpOverload, Callable[..., object]]
+Decompositions = Mapping[Any, Callable[..., object]]
 
 
 def dtype_of(value: object) -> torch.dtype | None:
@@ -49,7 +49,7 @@ class Rewriter:
         """Adds the decomposed ops of a function of the node's arguments. None if that returns `NotImplemented`."""
         node, operands = self.node, self.node.all_input_nodes
 
-        def on_examples(*examples: object) -> object:
+        def on_examples(*examples: Any) -> object:
             arguments, named = map_arg((node.args, node.kwargs), dict(zip(operands, examples)).__getitem__)
             results = function(*arguments, **named)
             return None if results is NotImplemented else results

@@ -94,7 +94,7 @@ class _Joined(NamedTuple):
 
     tensor: Tensor
     axis: int
-    index: Tensor
+    positions: Tensor
     dims: tuple[int, ...]
 
     @classmethod

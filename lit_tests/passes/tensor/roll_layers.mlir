@@ -137,3 +137,59 @@ func.func @the_last_layer_is_needed_in_part(%x0: !t, %w: !t) -> tensor<1x2xi32> 
   %row = tensor.extract_slice %x5[1, 0] [1, 2] [1, 1] : !t to tensor<1x2xi32>
   return %row : tensor<1x2xi32>
 }
+
+!cache = tensor<8x2xi32>
+
+// CHECK-LABEL: @caches_are_written_in_their_buffers
+// CHECK: scf.for
+// CHECK: %[[CACHE:.*]] = scf.index_switch {{.*}} -> memref<8x2xi32>
+// CHECK: memref.subview %[[CACHE]]
+// CHECK: bufferization.materialize_in_destination
+// CHECK: bufferization.to_tensor %[[CACHE]]
+// CHECK: bufplan.layers = 3
+func.func @caches_are_written_in_their_buffers(%x0: !t, %ok: i1, %c1: !cache {bufplan.donated = 1}, %c2: !cache {bufplan.donated = 2}, %c3: !cache {bufplan.donated = 3})
+    -> (!t, !cache, !cache, !cache) {
+  %n1 = tensor.insert_slice %x0 into %c1[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r1 = tensor.extract_slice %n1[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x1 = linalg.matmul ins(%r1, %r1 : !t, !t) outs(%x0 : !t) -> !t
+  %n2 = tensor.insert_slice %x1 into %c2[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r2 = tensor.extract_slice %n2[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x2 = linalg.matmul ins(%r2, %r2 : !t, !t) outs(%x1 : !t) -> !t
+  %n3 = tensor.insert_slice %x2 into %c3[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r3 = tensor.extract_slice %n3[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x3 = linalg.matmul ins(%r3, %r3 : !t, !t) outs(%x2 : !t) -> !t
+  return %x3, %n1, %n2, %n3 : !t, !cache, !cache, !cache
+}
+
+// CHECK-LABEL: @the_old_cache_is_read
+// CHECK-NOT: scf.for
+func.func @the_old_cache_is_read(%x0: !t, %ok: i1, %c1: !cache {bufplan.donated = 1}, %c2: !cache {bufplan.donated = 2}, %c3: !cache {bufplan.donated = 3})
+    -> (!t, !cache, !cache, !cache) {
+  %n1 = tensor.insert_slice %x0 into %c1[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r1 = tensor.extract_slice %c1[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x1 = linalg.matmul ins(%r1, %r1 : !t, !t) outs(%x0 : !t) -> !t
+  %n2 = tensor.insert_slice %x1 into %c2[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r2 = tensor.extract_slice %c2[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x2 = linalg.matmul ins(%r2, %r2 : !t, !t) outs(%x1 : !t) -> !t
+  %n3 = tensor.insert_slice %x2 into %c3[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r3 = tensor.extract_slice %c3[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x3 = linalg.matmul ins(%r3, %r3 : !t, !t) outs(%x2 : !t) -> !t
+  return %x3, %n1, %n2, %n3 : !t, !cache, !cache, !cache
+}
+
+// CHECK-LABEL: @the_call_may_still_fail
+// CHECK-NOT: scf.for
+func.func @the_call_may_still_fail(%x0: !t, %ok: i1, %c1: !cache {bufplan.donated = 1}, %c2: !cache {bufplan.donated = 2}, %c3: !cache {bufplan.donated = 3})
+    -> (!t, !cache, !cache, !cache) {
+  %n1 = tensor.insert_slice %x0 into %c1[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r1 = tensor.extract_slice %n1[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x1 = linalg.matmul ins(%r1, %r1 : !t, !t) outs(%x0 : !t) -> !t
+  %n2 = tensor.insert_slice %x1 into %c2[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r2 = tensor.extract_slice %n2[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x2 = linalg.matmul ins(%r2, %r2 : !t, !t) outs(%x1 : !t) -> !t
+  %n3 = tensor.insert_slice %x2 into %c3[4, 0] [2, 2] [1, 1] : !t into !cache
+  %r3 = tensor.extract_slice %n3[3, 0] [2, 2] [1, 1] : !cache to !t
+  %x3 = linalg.matmul ins(%r3, %r3 : !t, !t) outs(%x2 : !t) -> !t
+  cf.assert %ok, "late"
+  return %x3, %n1, %n2, %n3 : !t, !cache, !cache, !cache
+}
