@@ -38,6 +38,7 @@ def measure(dtype, rows):
             expected = output.logits[0, -1].float().numpy()
             errors.append(np.abs(logits.astype(np.float32) - expected).max() / np.abs(expected).max())
             times.append((ours, theirs))
+    assert np.max(errors) <= (1e-4 if dtype == "float32" else 0.03), np.max(errors)
     steps = (f"{1000 * seconds:.1f}" for seconds in np.min(times, axis=0))
     models.row(dtype, f"{rows:,}", f"{compiling:.0f}", f"{step.last_call.peak_bytes:,}", *steps, f"{max(errors):.0e}")
 
