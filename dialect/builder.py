@@ -312,12 +312,20 @@ class Builder:
         shape, dynamic = self.static_and_dynamic(sizes)
         return self.value("tensor.empty", dynamic, self.ir.RankedTensorType.get(shape, element))
 
+    def slice(self, tensor: Value, *lists: Sequence[Index], into: Value | None = None) -> Value:
+        """Of offsets, sizes and steps. With `into`, it is that with the tensor in the place of its slice."""
+        static, dynamic = zip(*map(self.static_and_dynamic, lists))
+        type_ = self.ir.RankedTensorType.get(static[1], tensor.type.element_type)
+        if into is None:
+            name, tensors = "tensor.extract_slice", [tensor]
+        else:
+            name, tensors, type_ = "tensor.insert_slice", [self.cast_tensor(tensor, type_), into], into.type
+        operands, segments = [*tensors, *chain(*dynamic)], [*[1] * len(tensors), *map(len, dynamic)]
+        return self.op(name, operands, [type_], dict(zip(SLICE_LISTS, static)), segments).result
+
     def leading_part(self, tensor: Value, sizes: Sequence[Index], steps: Sequence[int] = ()) -> Value:
         """The slice of these sizes that starts at the first element."""
-        shape, dynamic = self.static_and_dynamic(sizes)
-        type_ = self.ir.RankedTensorType.get(shape, tensor.type.element_type)
-        lists = dict(zip(SLICE_LISTS, ([0] * len(shape), shape, [*steps] or [1] * len(shape))))
-        return self.op("tensor.extract_slice", [tensor, *dynamic], [type_], lists, [1, 0, len(dynamic), 0]).result
+        return self.slice(tensor, [0] * len(sizes), sizes, steps or [1] * len(sizes))
 
     def pad(self, tensor: Value, low: list[int], high: Sequence[Index], filler: Value, type_: Type) -> Value:
         static, dynamic = self.static_and_dynamic(high)

@@ -29,10 +29,12 @@ from .signatures import parameter_of
 def check_updates(function: Operation) -> None:
     """On tensors. From here on, a new value is known to have the shape of its argument."""
     verify_updates(function)
+    if not (updated := updated_positions(function)):
+        return
     results = donations(function)
-    for end in collect(function, "func.return") if updated_positions(function) else []:
+    for end in collect(function, "func.return"):
         b = Builder.before(end)
-        for position in updated_positions(function):
+        for position in updated:
             old, new = body_of(function).arguments[position], end.operands[results[position] or 0]
             for d in (d for d, sizes in enumerate(zip(old.type.shape, new.type.shape)) if min(sizes) < 0):
                 message = f"the update of argument {position} changes its shape"

@@ -74,7 +74,8 @@ class Cost:
         arenas = passed | {op.results[0] for op in declared if not Arena.read(op.handle).is_result}
         state = {snapshot.arguments[i] for i in state_positions(entry.handle)}
         outside = [snapshot.arguments[i] for i in updated_positions(entry.handle)] if is_inside else snapshot.arguments
-        arguments = [value for value in outside if snapshot.is_memref[value] and value not in passed | state]
+        counted_apart = passed | state
+        arguments = [value for value in outside if snapshot.is_memref[value] and value not in counted_apart]
         in_globals = _globals(entry, frames.values(), pointer_width)
         return cls(
             arena=total(frames[entry.name], arenas),

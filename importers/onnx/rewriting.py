@@ -177,6 +177,10 @@ class Site:
         given = self.value(value)
         return given if self.element(given) == element else self("Cast", given, to=element)
 
+    def real(self, value: str) -> Value:
+        """In a type to compute in: a double stays one, and all else becomes a float."""
+        return self.cast(value, TensorProto.DOUBLE if self.element(value) == TensorProto.DOUBLE else TensorProto.FLOAT)
+
     def reduce(self, op: str, value: str, axes: Sequence[int]) -> Value:
         """It keeps the dimensions."""
         return self(op, value, integers(*axes)) if self.opset >= 18 or op == "ReduceSum" else self(op, value, axes=axes)

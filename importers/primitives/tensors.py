@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from ...dialect.bindings import constant_of, defining_op, listed, types_of
-from ...dialect.builder import SLICE_LISTS, Builder, Index
+from ...dialect.builder import Builder, Index
 from ...dialect.constants import array_of
 from ...dialect.handles import Type, Value
 from ...dialect.types import is_tensor
@@ -55,25 +55,20 @@ def clamped(b: Builder, index: Index, size: Index) -> Value:
     return b.binary("minsi", b.binary("maxsi", index, 0), b.add(size, -1))
 
 
-def _slice_op(b: Builder, tensors: list[Value], axis: int, start: Index, length: Index) -> Value:
-    whole, rank = tensors[-1], tensors[-1].type.rank
+def _rows(b: Builder, whole: Value, axis: int, start: Index, length: Index) -> list[Sequence[Index]]:
+    """Their offsets, sizes and steps."""
+    rank = whole.type.rank
     offsets = [start if d == axis else 0 for d in range(rank)]
     sizes = [length if d == axis else b.dim(whole, d) for d in range(rank)]
-    lists: list[Sequence[Index]] = [offsets, sizes, [1] * rank]
-    static, dynamic = zip(*map(b.static_and_dynamic, lists))
-    part = b.ir.RankedTensorType.get(static[1], whole.type.element_type)
-    name, type_ = ("extract", part) if len(tensors) == 1 else ("insert", whole.type)
-    operands = [*(b.cast_tensor(new, part) for new in tensors[:-1]), whole, *dynamic[0], *dynamic[1]]
-    segments = [*[1] * len(tensors), *map(len, dynamic)]
-    return b.op(f"tensor.{name}_slice", operands, [type_], dict(zip(SLICE_LISTS, static)), segments).result
+    return [offsets, sizes, [1] * rank]
 
 
 def rows_of(b: Builder, tensor: Value, axis: int, start: Index, length: Index) -> Value:
-    return _slice_op(b, [tensor], axis, start, length)
+    return b.slice(tensor, *_rows(b, tensor, axis, start, length))
 
 
 def with_rows(b: Builder, tensor: Value, axis: int, start: Index, rows: Value) -> Value:
-    return _slice_op(b, [rows, tensor], axis, start, b.dim(rows, axis))
+    return b.slice(rows, *_rows(b, tensor, axis, start, b.dim(rows, axis)), into=tensor)
 
 
 def filled(b: Builder, sizes: Sequence[Index], value: Value) -> Value:

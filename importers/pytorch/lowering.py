@@ -21,7 +21,7 @@ from .ops.scalars import tidy_scalars
 from .ops.selection import resolve_indices
 from .ops.splats import fold_splats
 from .ops.wide_types import compute_in_wide_types
-from .origins import frame_of, layer_of, op_of
+from .origins import frame_of, layer_of, op_of, place_of_node
 
 _TO_BACKEND = "func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline"
 _MOST_ROUNDS = 3  # Of decomposing what is refused. Each runs the converter on the whole graph.
@@ -35,8 +35,7 @@ class UnsupportedOps(BufplanError):
     def __init__(self, reasons: Reasons, graph: Graph, program: str) -> None:
         refused = []
         for node in (node for node in graph.nodes if node.name in reasons):
-            frame = frame_of(node)
-            refused.append(Refused(op_of(node), f"{frame[0]}:{frame[1]}:0" if frame else program, reasons[node.name]))
+            refused.append(Refused(op_of(node), place_of_node(node) or program, reasons[node.name]))
         first, *others = cannot_lower(refused)._diagnostics
         super().__init__(first.message, first.place, others)
         self.nodes = {*reasons}
@@ -122,7 +121,6 @@ class _Attempt:
 
 
 def _decomposed(wanted: set[object], table: dict, emit: Rewriter) -> Node | list[Node] | None:
-
     if emit.node.target not in wanted or emit.node.target not in table:
         return None
     try:
@@ -155,6 +153,6 @@ def import_graph(graph: Graph, job: Job) -> Module:
 def _at_the_users_op(error: BufplanError, graph: Graph, job: Job) -> BufplanError:
     """For a failure that no op has alone. Only the line is known, and that may have several."""
     place = error._diagnostics[0].place
-    there = (n for n in graph.nodes if n.op == "call_function" and (f := frame_of(n)) and f"{f[0]}:{f[1]}:0" == place)
+    there = (n for n in graph.nodes if n.op == "call_function" and (own := place_of_node(n)) and own == place)
     reasons = dict.fromkeys((node.name for node in there), "the converter fails on an op of this line")
     return UnsupportedOps(reasons, graph, job.name) if reasons else error

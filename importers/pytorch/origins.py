@@ -16,6 +16,11 @@ def frame_of(node: Node) -> tuple[str, int] | None:
     return (outside or frames)[-1] if frames else None
 
 
+def place_of_node(node: Node) -> str | None:
+    """As an error gives it."""
+    return f"{frame[0]}:{frame[1]}:0" if (frame := frame_of(node)) else None
+
+
 def layer_of(node: Node) -> str:
     layer, *_ = [("",), *(node.meta.get("nn_module_stack") or {}).values()][-1]
     return str(layer or node.name)

@@ -14,7 +14,7 @@ _SWAP = [0, 2, 1, 3]
 _MASK_OF_LENGTHS = "a mask of lengths has one or two numbers for each text"
 
 
-def refuse_settings(site: Site, operands: Sequence[Value], *attributes: str) -> None:
+def _refuse_settings(site: Site, operands: Sequence[Value], *attributes: str) -> None:
     if given := [
         *(f"'{name}'" for name in attributes if site.attribute(name)),
         *("an optional operand" for x in operands if x),
@@ -80,7 +80,7 @@ def _causal(site: Site, query: Value, keys: Value) -> Value | None:
 
 def self_attention(site: Site, projected: Value, mask: Value, past: Value, bias: Value) -> list[str]:
     """Of the three projections, side by side."""
-    refuse_settings(site, [], "do_rotary", "past_present_share_buffer")
+    _refuse_settings(site, [], "do_rotary", "past_present_share_buffer")
     ends = np.cumsum([0, *site.attribute("qkv_hidden_sizes", [site.static(projected, 2) // 3] * 3)]).tolist()
     parts = (site.part(projected, 2, start, stop) for start, stop in zip(ends, ends[1:]))
     query, *cached = (_as_heads(site, part, site.attribute("num_heads")) for part in parts)
@@ -98,7 +98,7 @@ def attention(site: Site) -> list[str]:
 
 def multi_head_attention(site: Site) -> list[str]:
     *parts, bias, mask, scores_bias, past_keys, past_values, length, beams = site.inputs(10)
-    refuse_settings(site, [length, beams])
+    _refuse_settings(site, [length, beams])
     if not all(parts) or max(map(site.rank, parts)) > 4:
         raise Refusal("its operands are packed into one")
     heads, start, count = [], 0, site.attribute("num_heads")
@@ -132,7 +132,7 @@ def _rotated(site: Site, heads: Value, positions: Value, tables: Sequence[Value]
 
 
 def rotary_embedding(site: Site) -> str:
-    refuse_settings(site, [], "is_packed_batching")
+    _refuse_settings(site, [], "is_packed_batching")
     x, positions, *tables = site.inputs(4)
     if turned := site.attribute("rotary_embedding_dim"):
         tables = [site.part(table, 1, 0, turned // 2) for table in tables]
@@ -162,7 +162,7 @@ def _appended(site: Site, past: Value, new: Value, starts: Value, length: Value)
 
 def group_query_attention(site: Site) -> list[str]:
     query, keys, values, past_keys, past_values, lasts, total, cos, sin, given, bias, *others = site.inputs(17)
-    refuse_settings(site, others, "sliding_window_cache", "kv_cache_bit_width", "qk_output")
+    _refuse_settings(site, others, "sliding_window_cache", "kv_cache_bit_width", "qk_output")
     if site.attribute("smooth_softmax") == 1 or site.attribute("causal") == 0:
         raise Refusal("its softmax is smooth, or it is not causal")
     count, shared = site.attribute("num_heads"), site.attribute("kv_num_heads")

@@ -19,7 +19,7 @@ def _plus(x: Value, bias: Value) -> Value:
 
 def gelu(site: Site, is_exact: bool) -> str:
     x = _plus(*site.inputs(2))
-    real = x if site.element(x) == TensorProto.DOUBLE else site.cast(x, TensorProto.FLOAT)
+    real = site.real(x)
     curve = (
         site("Erf", real * 0.5**0.5)
         if is_exact
@@ -34,7 +34,7 @@ def quick_gelu(site: Site) -> str:
 
 
 def _by_mean_square(site: Site, x: Value, scale: Value, axis: int, epsilon: float) -> Value:
-    real = x if site.element(x) == TensorProto.DOUBLE else site.cast(x, TensorProto.FLOAT)
+    real = site.real(x)
     mean = site.reduce("ReduceMean", real * real, range(axis % site.rank(x), site.rank(x)))
     return site.cast(real / site("Sqrt", mean + epsilon), site.element(scale)) * scale
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from ..rewriting import Refusal, Site, Value, integers
+from ..rewriting import Refusal, Site, integers
 
 _MOST_ROWS = 64  # The elimination is unrolled.
 
@@ -16,19 +16,16 @@ def determinant(site: Site) -> str:
     is_double = site.element(matrices) == TensorProto.DOUBLE
     zero, one = np.array([0, 1], np.float64 if is_double else np.float32)
 
-    def part(x: str, axis: int, start: int, end: int) -> Value:
-        return site("Slice", x, integers(start), integers(end), integers(axis))
-
-    rest = site.cast(matrices, TensorProto.DOUBLE if is_double else TensorProto.FLOAT)
+    rest = site.real(matrices)
     product = site("Identity", one)
     for left in range(rows, 0, -1):
-        best = site("ArgMax", site("Abs", part(rest, -1, 0, 1)), axis=-2)
+        best = site("ArgMax", site("Abs", site.part(rest, -1, 0, 1)), axis=-2)
         is_best = site("Equal", np.arange(left)[:, None], best)
         chosen = site.reduce("ReduceSum", site("Where", is_best, rest, zero), [-2])
-        pivot = part(chosen, -1, 0, 1)
+        pivot = site.part(chosen, -1, 0, 1)
         product = site("Mul", product, site("Where", site("Equal", best, np.int64(0)), pivot, site("Neg", pivot)))
         if left > 1:
-            others = part(site("Where", is_best, part(rest, -2, 0, 1), rest), -2, 1, left)
-            factors = site("Where", site("Equal", pivot, zero), zero, site("Div", part(others, -1, 0, 1), pivot))
-            rest = part(site("Sub", others, site("Mul", factors, chosen)), -1, 1, left)
+            others = site.part(site("Where", is_best, site.part(rest, -2, 0, 1), rest), -2, 1, left)
+            factors = site("Where", site("Equal", pivot, zero), zero, site("Div", site.part(others, -1, 0, 1), pivot))
+            rest = site.part(site("Sub", others, site("Mul", factors, chosen)), -1, 1, left)
     return site.cast(site("ReduceSum", product, integers(-2, -1), keepdims=0), site.element(matrices))

@@ -91,10 +91,7 @@ def instance_normalization(site: Site) -> str | None:
     x, scale, shift = site.inputs(3)
     if None not in site.shape(x):
         return None
-    real, pixels = (
-        site.cast(x, TensorProto.DOUBLE if site.element(x) == TensorProto.DOUBLE else TensorProto.FLOAT),
-        range(2, site.rank(x)),
-    )
+    real, pixels = site.real(x), range(2, site.rank(x))
     centred = real - site.reduce("ReduceMean", real, pixels)
     spread = site("Sqrt", site.reduce("ReduceMean", centred * centred, pixels) + site.attribute("epsilon", 1e-5))
     scale, shift = (site.along(site.cast(vector, site.element(real)), site.rank(x), 1) for vector in (scale, shift))

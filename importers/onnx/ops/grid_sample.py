@@ -66,14 +66,10 @@ def _sample(site: Site, image: Value, positions: Sequence[Value], mode: str) -> 
     return reduce(operator.add, terms)
 
 
-def _real(site: Site, x: Value) -> Value:
-    return x if site.element(x) == TensorProto.DOUBLE else site.cast(x, TensorProto.FLOAT)
-
-
 def grid_sample(site: Site) -> str:
     image, grid = site.inputs(2)
     (batch, channels, *sizes), (_, *places, _) = site.dims(image), site.dims(grid)
-    points, positions = site.reshape(_real(site, grid), 0, math.prod(places), len(sizes)), []
+    points, positions = site.reshape(site.real(grid), 0, math.prod(places), len(sizes)), []
     for part, count in zip(reversed(range(len(sizes))), sizes):
         share, size = (site.item(points, part, 2) + 1) * 0.5, site.cast(count, site.element(points))
         positions.append(share * (size - 1) if site.attribute("align_corners") else share * size - 0.5)
@@ -88,7 +84,7 @@ def deformable_convolution(site: Site) -> str:
     kernel, groups = [site.static(weights, 2 + d) for d in range(rank)], site.attribute("offset_group", 1)
     steps, gaps = (site.attribute(name, [1] * rank) for name in ("strides", "dilations"))
     images, terms, count = batch * groups, math.prod(kernel), math.prod(places)
-    shifts, positions = site.reshape(_real(site, offsets), images, terms, rank, *places), []
+    shifts, positions = site.reshape(site.real(offsets), images, terms, rank, *places), []
     for d, within in enumerate(np.indices(kernel).reshape(rank, terms)):
         starts = site.along(site.numbers(places[d]) * steps[d] - site.attribute("pads", [0] * rank)[d], rank, d)
         plain = starts + site.along(site.value(within * gaps[d]), rank + 1, 0)

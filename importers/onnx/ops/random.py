@@ -69,13 +69,12 @@ def dropout(site: Site) -> list[str] | None:
     return [x * site.cast(site.cast(is_kept, TensorProto.FLOAT) / (1 - chance), site.element(x)), is_kept]
 
 
-def add_generator(graph: onnx.GraphProto) -> bool:
+def add_generator(graph: onnx.GraphProto) -> None:
     """If the graph draws from one: as its last input, and with one more call counted, as its last result."""
     if not any(GENERATOR in node.input for own in graphs_in(graph) for node in own.node):
-        return False
+        return
     step, counted = f"{GENERATOR} step", f"{GENERATOR} counted"
     graph.initializer.append(helper.make_tensor(step, INT64, [2], [0, 1]))
     graph.node.append(helper.make_node("Add", [GENERATOR, step], [counted]))
     graph.input.append(helper.make_tensor_value_info(GENERATOR, INT64, [2]))
     graph.output.append(helper.make_tensor_value_info(counted, INT64, [2]))
-    return True

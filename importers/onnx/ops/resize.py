@@ -156,8 +156,8 @@ def _interpolated(site: Site, x: Value, axis: _Axis) -> Value:
 def resize(site: Site) -> str:
     (x,), axes, is_nearest = site.inputs(1), _axes(site), site.attribute("mode", "nearest") == "nearest"
     element = site.element(x)
-    if not is_nearest and element != TensorProto.DOUBLE:
-        x = site.cast(x, FLOAT)
+    if not is_nearest:
+        x = site.real(x)
     for axis in reversed(axes):
         x = (_nearest if is_nearest else _interpolated)(site, x, axis)
     for axis in (axis for axis in axes if axis.region):

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from ....base.polynomial import Size
-from ..rewriting import Count, Refusal, Site, Value, integers
+from ..rewriting import Count, Refusal, Site, Value
 from .unsigned import SIGN_BIT
 from .wide_types import UNSIGNED, widened
 
@@ -104,4 +104,4 @@ def non_maximum_suppression(site: Site) -> str:
     positions = _chosen(site, kept >= 0)
     image, kind, _ = _coordinates(site, positions, site.dims(scores))
     columns = image, kind, site("Gather", _flat(site, kept), positions)
-    return site("Concat", *(site("Unsqueeze", column, integers(1)) for column in columns), axis=1)
+    return site("Concat", *(site.unsqueeze(column, 1) for column in columns), axis=1)

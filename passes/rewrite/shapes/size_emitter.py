@@ -10,7 +10,6 @@ becomes
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 
 from ....analysis.flow.program import Function
 from ....analysis.flow.snapshot import Snapshot
@@ -18,7 +17,7 @@ from ....analysis.sizes.expressions import DIVISIONS, Expr, describe, in_order
 from ....analysis.sizes.symbolic import sizes_of
 from ....base.layout import Layout
 from ....base.polynomial import Size
-from ....dialect.builder import SLICE_LISTS, Builder, Index
+from ....dialect.builder import Builder, Index
 from ....dialect.handles import Type, Value
 
 
@@ -116,22 +115,10 @@ class PolynomialEmitter:
         )
 
     def subview(self, memref: Value, *lists: Sequence[Size]) -> Value:
-
         return self.builder.subview(memref, *([*map(self, numbers)] for numbers in lists))
 
     def slice(self, tensor: Value, *lists: Sequence[Size], into: Value | None = None) -> Value:
-        """Of offsets, sizes and steps. With `into`, it is that with the tensor in the place of its slice."""
-        b = self.builder
-        static, dynamic = zip(*(b.static_and_dynamic([*map(self, numbers)]) for numbers in lists))
-        type_, lists_by_name = (
-            b.ir.RankedTensorType.get(static[1], tensor.type.element_type),
-            dict(zip(SLICE_LISTS, static)),
-        )
-        name, tensors = ("extract", [tensor]) if into is None else ("insert", [b.cast_tensor(tensor, type_), into])
-        operands, segments = [*tensors, *chain(*dynamic)], [*[1] * len(tensors), *map(len, dynamic)]
-        return b.op(
-            f"tensor.{name}_slice", operands, [type_ if into is None else into.type], lists_by_name, segments
-        ).result
+        return self.builder.slice(tensor, *([*map(self, numbers)] for numbers in lists), into=into)
 
     def tensor_type(self, shape: Sequence[Size], element: Type) -> Type:
         unknown = self.builder.ir.ShapedType.get_dynamic_size()
