@@ -7,9 +7,15 @@ from ..rewrite.cloning import unshare_fills
 from ..rewrite.linalg.decompose import decompose
 from ..rewrite.linalg.group_writer import write_groups
 from ..rewrite.linalg.inits import detach_inits
+from ..rewrite.linalg.selections import reduce_selections
 from ..rewrite.shapes.folds import simplify
 
 _TO_BUFFER, _DISTINCT = "bufferization.to_buffer", "bufplan.distinct"
+
+
+def _prepare(function: Function) -> None:
+    reduce_selections(function)
+    detach_inits(function)
 
 
 def _fuse(function: Function) -> None:
@@ -34,7 +40,7 @@ class FuseElementwise(Pass):
         if not program.uses_tensors:
             return
         decompose(program)
-        for step in (detach_inits, _fuse):
+        for step in (_prepare, _fuse):
             for function in program.functions:
                 step(function)
             simplify(program)

@@ -114,3 +114,34 @@ def test_the_gradients_of_fused_attention(is_causal):
         torch.autograd.grad(f(*parts).sin().sum(), parts) for f in (torch.compile(attend, backend="bufplan"), attend)
     )
     torch.testing.assert_close(got, expected)
+
+
+@pytest.mark.filterwarnings("error:bufplan cannot")
+@pytest.mark.parametrize(
+    ("shape", "reduction", "has_weights"), [((6, 5), "mean", True), ((2, 5, 3, 4), "none", True), ((5,), "sum", False)]
+)
+def test_the_gradients_of_a_cross_entropy(shape, reduction, has_weights):
+    def loss(x):
+        return torch.nn.functional.cross_entropy(x * 2, labels, weights, ignore_index=1, reduction=reduction)
+
+    x, weights = torch.randn(shape, requires_grad=True), torch.rand(5) if has_weights else None
+    labels = torch.randint(5, shape[:1] + shape[2:]) if x.ndim > 1 else torch.tensor(3)
+    got, expected = (
+        (y := f(x), torch.autograd.grad(y.sin().sum(), x)) for f in (torch.compile(loss, backend="bufplan"), loss)
+    )
+    torch.testing.assert_close(got, expected)
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_loss_never_has_its_logits_whole(is_dynamic):
+    class Head(torch.nn.Linear):
+        def forward(self, x, labels):
+            return torch.nn.functional.cross_entropy(super().forward(x), labels)
+
+    head, x, labels = Head(16, 1000), torch.randn(512, 16), torch.randint(1000, (512,))
+    sizes = [{0: torch.export.Dim("rows")}] * 2 if is_dynamic else None
+    main = jit(torch.export.export(head, (x, labels), dynamic_shapes=sizes))
+    np.testing.assert_allclose(main(x.numpy(), labels.numpy()), head(x, labels).item(), rtol=1e-5)
+    assert main.last_call.peak_bytes < 512 * 1000 * 4 / 8
+    with pytest.raises(BufplanError, match="index must be smaller"):
+        main(x.numpy(), np.full(512, 1000))

@@ -95,6 +95,19 @@ def _attention_backward(
     return tuple(_laid_out(x.to(query.dtype), (0, 2, 1, 3)) for x in (of_scores @ k, *shared))
 
 
+@_decomposes(aten.nll_loss_backward.default, aten.nll_loss2d_backward.default)
+def _loss_backward(
+    gradient: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, total: Tensor
+) -> Tensor:
+    """PyTorch scatters into zeros, which are then whole. The forward pass has checked the labels."""
+    scores, mean = x if x.ndim > 1 else x[None], reduction == 1
+    labels, pixels = target.long().reshape(scores.shape[0], 1, *scores.shape[2:]), [1] * (scores.ndim - 2)
+    each = gradient / total if mean else gradient.reshape(labels.shape) if gradient.ndim else gradient
+    weighted = each if weight is None else each * weight.view(-1, *pixels)
+    is_label = (labels == torch.arange(scores.shape[1]).view(-1, *pixels)) & (labels != ignored)
+    return torch.where(is_label, -weighted, 0).reshape(x.shape)
+
+
 @_decomposes(aten.linear.default)
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same ops as PyTorch's. With run-time sizes, that takes a third of a model's time to choose them."""

@@ -7,6 +7,8 @@ becomes
     linalg.generic ins(%x : (d0, d1) -> (d1)) outs(%init)
 """
 
+from collections.abc import Callable
+
 from ....analysis.flow.ops import Op
 from ....analysis.flow.program import Function
 from ....analysis.sizes.symbolic import sizes_of
@@ -14,7 +16,7 @@ from ....base.polynomial import Size
 from ....dialect.bindings import constant_of, defining_op
 from ....dialect.builder import PREDICATES, Builder, replace_op
 from ....dialect.handles import Operation, Value
-from ....dialect.structured import Linear, Map
+from ....dialect.structured import Linear
 
 
 def _loop_of(function: Function, index: Value, trips: tuple[Size, ...]) -> int | None:
@@ -30,44 +32,54 @@ def _loop_of(function: Function, index: Value, trips: tuple[Size, ...]) -> int |
     return loop if asks_for_one and size is not None and sizes_of(function).number(size) == trips[loop] else None
 
 
-def _map_of(function: Function, extract: Operation, trips: tuple[Size, ...]) -> Map | None:
+def subscripts_of(function: Function, extract: Operation, trips: tuple[Size, ...]) -> list[Linear | None]:
+    """None for an index that is neither a constant, nor a loop that runs through the whole dimension."""
     source, *indices = extract.operands
-    if source not in function.snapshot.ids:
-        return None
-    subscripts = []
-    for index, size, declared in zip(
-        indices, sizes_of(function).shape(function.snapshot.ids[source]), source.type.shape
-    ):
+    shape = sizes_of(function).shape(function.snapshot.ids[source])
+    subscripts: list[Linear | None] = []
+    for index, size, declared in zip(indices, shape, source.type.shape):
         if isinstance(number := constant_of(index), int) and 0 <= number < declared:
             subscripts.append(Linear(number, ()))
         elif (loop := _loop_of(function, index, trips)) is not None and size == trips[loop]:
             subscripts.append(Linear(0, ((loop, 1),)))
         else:
-            return None
-    return tuple(subscripts)
+            subscripts.append(None)
+    return subscripts
+
+
+def extracts_in(function: Function, op: Op) -> list[Operation]:
+    """Those from outer tensors, in the body of a linalg op that could take more inputs."""
+    structured, snapshot = function.structured[op], function.snapshot
+    count = len(structured.maps)
+    if not any(snapshot.is_tensor[value] for value in op.operands[count:]):
+        return []
+    is_on_tensors = all(snapshot.is_tensor[value] for value in op.operands[:count])
+    if not is_on_tensors or not all(map(structured.covers, range(structured.inputs, count))):
+        return []
+    return [own for own in structured.body if own.name == "tensor.extract" and own.operands[0] in snapshot.ids]
 
 
 def _with_inputs(function: Function, op: Op) -> Operation | None:
-    structured = function.structured[op]
-    operands, count = list(op.handle.operands), structured.inputs
-    is_on_tensors = all(function.snapshot.is_tensor[value] for value in op.operands[: len(operands)])
-    if not is_on_tensors or not all(map(structured.covers, range(count, len(operands)))):
-        return None
-    trips = sizes_of(function).trips(op.operands, structured)
-    extracts = (o for o in structured.body if o.name == "tensor.extract")
-    maps = {extract: map_ for extract in extracts if (map_ := _map_of(function, extract, trips)) is not None}
+    structured, maps = function.structured[op], {}
+    for extract in extracts_in(function, op):
+        if None not in (row := subscripts_of(function, extract, sizes_of(function).trips(op.operands, structured))):
+            maps[extract] = row
     if not maps:
         return None
-    sources, rows = [extract.operands[0] for extract in maps], [*maps.values(), *structured.maps]
-    return structured.rebuilt(Builder.before(op.handle), [*sources, *operands], rows, structured.loops, [*maps])
+    operands, rows = (
+        [*(extract.operands[0] for extract in maps), *op.handle.operands],
+        [*maps.values(), *structured.maps],
+    )
+    return structured.rebuilt(Builder.before(op.handle), operands, rows, structured.loops, [*maps])
 
 
-def resolve_gathers(function: Function) -> None:
-    snapshot = function.snapshot
-    outer = {op: op.operands[len(found.maps) :] for op, found in function.structured.items()}
-    gathers = [op for op, values in outer.items() if any(snapshot.is_tensor[value] for value in values)]
-    found = [(op, new) for op in gathers if (new := _with_inputs(function, op)) is not None]
+def rewrite_gathers(function: Function, rebuild: Callable[[Function, Op], Operation | None]) -> None:
+    found = [(op, new) for op in function.structured if (new := rebuild(function, op)) is not None]
     for op, new in reversed(found):
         replace_op(op.handle, new.results)
     if found:
         function.changed()
+
+
+def resolve_gathers(function: Function) -> None:
+    rewrite_gathers(function, _with_inputs)
