@@ -25,7 +25,7 @@ SECTIONS = {
     "speed": ["speed.py", "speed.py --peers", "ort.py"],
     "threads": ["speed.py --threads 2", "speed.py --threads 2 --models large gpt2_prefill minilm_batch whisper_30s"],
     "process": [f"process.py {table}" for table in ("first", "later", "compile", "paging", "large")],
-    "published": ["published.py"],
+    "published": ["published.py", "onnx_files.py"],
     "releases": [f"releases.py --models {group}" for group in GROUPS],
     "scale": ["scale.py", "weights.py"],
     "packing": ["packing.py"],

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..base.weights import Weight
 from ..dialect.bindings import (
     attribute,
@@ -20,6 +22,9 @@ from ..dialect.constants import weight_constant, weight_contents
 from ..dialect.handles import Attribute, Module, Operation, Type, Value
 from ..dialect.plan import DIMENSIONS, DONATED, NAME, UNSIGNED
 from ..dialect.state import IN_OUT, STATE
+
+NEW_GENERATOR = Weight.of(np.zeros(2, np.int64))
+"""The initial value of the state that random numbers come from: a seed, and a count of calls."""
 
 
 class NamedWeight(NamedTuple):

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
@@ -15,24 +14,24 @@ from torch_mlir.extras import onnx_importer
 from ...base.calls import GENERATOR
 from ...base.errors import BufplanError, reason_of
 from ...base.sources import InputFile
-from ...base.weights import Weight
 from ...dialect.bindings import collect
 from ...dialect.handles import Module
 from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context, refused_ops
-from ..entry import NamedWeight, Port, Update, bind_weights, describe, entry_of, mark_updates
+from ..entry import NEW_GENERATOR, NamedWeight, Port, Update, bind_weights, describe, entry_of, mark_updates
 from ..job import Job
 from ..refusals import Refused, cannot_lower
 from .declared_sizes import check_declared_sizes, distrust_declared_sizes
 from .facts import STANDARD
 from .initializers import take_weights
+from .microsoft.rules import claim_own_ops
 from .ops.random import add_generator
 from .ops.repairs import repair
-from .ops.rules import expand
 from .ops.unsigned import as_signed
 from .ops.wide_types import UNSIGNED, compute_in_wide_types
 from .own_ops import lower_own_ops
 from .rewriting import OURS, Site, bodies_of, graphs_in, rewrite
+from .rules import expand
 from .wire import read_slim
 
 _TO_BACKEND = "torch-onnx-to-torch-backend-pipeline"
@@ -108,6 +107,7 @@ def _up_to_date(model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> onnx
     """A copy. A node that the version converter makes gets the name of the one whose results it leads to."""
     version = min((opset.version for opset in model.opset_import if opset.domain in STANDARD), default=None)
     model.ir_version = max(model.ir_version, _OLDEST_IR)
+    claim_own_ops(model, version or _OLDEST_OPSET)
     if version is None or version >= _OLDEST_OPSET:
         new = copy.deepcopy(model)
     elif version < 9 and (scans := [node for node in model.graph.node if node.op_type == "Scan"]):
@@ -170,6 +170,27 @@ def _located(module: ir.Module, nodes: Mapping[str, _UsersNode]) -> ir.Module:
     return module
 
 
+def _at_the_users_op(failure: BufplanError, nodes: Mapping[str, _UsersNode]) -> BufplanError:
+    """For a failure that no op has alone."""
+    place, reason = failure._diagnostics[0].place, _ITS_OWN_OP.sub("", failure.message)
+    there = [node.refusal(reason) for node in nodes.values() if node.place == place or len(nodes) == 1]
+    return cannot_lower(there) if there else failure
+
+
+def _lowered(model: onnx.ModelProto, reasons: dict[str, str], nodes: Mapping[str, _UsersNode], job: Job) -> Module:
+    """`reasons` are those of the nodes that have been refused so far. It adds the rest."""
+    if reasons:
+        _keep_what_can_be_tried(model.graph)
+        failure = BufplanError(f"cannot import the model: {next(iter(reasons.values()))}", job.name)
+    else:
+        try:
+            return lower_torch(_located(_as_torch_dialect(model), nodes), _TO_BACKEND, job)
+        except BufplanError as error:
+            failure = error
+    reasons |= refused_ops(_as_torch_dialect(model), _TO_BACKEND) | reasons
+    raise failure
+
+
 def _converted(given: onnx.ModelProto, job: Job) -> tuple[Module, bool]:
     """And whether it has a generator. An error names the model's own ops, whatever those have become."""
     nodes, reasons = _named(given, job.name), dict[str, str]()
@@ -179,24 +200,13 @@ def _converted(given: onnx.ModelProto, job: Job) -> tuple[Module, bool]:
         for declared, inferred in zip(given.graph.output, model.graph.output):
             declared.type.tensor_type.elem_type = inferred.type.tensor_type.elem_type
         as_signed(model)
-        if reasons:
-            _keep_what_can_be_tried(model.graph)
-        else:
-            try:
-                module = lower_torch(_located(_as_torch_dialect(model), nodes), _TO_BACKEND, job)
-                return module, len(model.graph.input) > len(given.graph.input)
-            except BufplanError as error:
-                failure = error
-        reasons = refused_ops(_as_torch_dialect(model), _TO_BACKEND) | reasons
-    except BufplanError:
-        raise
+        return _lowered(model, reasons, nodes, job), len(model.graph.input) > len(given.graph.input)
+    except BufplanError as error:
+        failure = error
     except Exception as error:
         failure = BufplanError(f"cannot import the model: {reason_of(error)}", job.name)
-    if refused := [node.refusal(reasons[name]) for name, node in nodes.items() if name in reasons]:
-        raise cannot_lower(refused)
-    place, reason = failure._diagnostics[0].place, _ITS_OWN_OP.sub("", failure.message)
-    there = [node.refusal(reason) for node in nodes.values() if node.place == place or len(nodes) == 1]
-    raise cannot_lower(there) if there else failure
+    refused = [node.refusal(reasons[name]) for name, node in nodes.items() if name in reasons]
+    raise cannot_lower(refused) if refused else _at_the_users_op(failure, nodes)
 
 
 def import_onnx(file: InputFile, job: Job) -> Module:
@@ -207,7 +217,7 @@ def import_onnx(file: InputFile, job: Job) -> Module:
     (module, draws), count = _converted(model, job), len(model.graph.input) - len(weights)
     arguments, state = (
         [*map(_port, model.graph.input[:count])],
-        [Update(count, Weight.of(np.zeros(2, np.int64)))] * draws,
+        [Update(count, NEW_GENERATOR)] * draws,
     )
     with job.context, module.operation.location:
         bind_weights(entry_of(module), dict(enumerate(weights, count)))

@@ -9,9 +9,7 @@ from torch_mlir.dialects import torch
 from ...dialect.bindings import body_of, collect, listed, ops_in, types_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Value
-from .rewriting import ASSERT, FOR, WHILE
-
-_ENDLESS = (1 << 63) - 1
+from .rewriting import ASSERT, ENDLESS, FOR, WHILE
 
 
 def _cast(b: Builder, tensor: Value, type_: ir.Type) -> Value:
@@ -29,7 +27,7 @@ def _lower_loop(op: Operation, is_counted: bool) -> None:
         ]
     else:
         start = [
-            b.value("torch.constant.int", [], integer, value=_ENDLESS),
+            b.value("torch.constant.int", [], integer, value=ENDLESS),
             b.value("torch.aten.Bool.Tensor", [first], flag),
         ]
     loop = b.op("torch.prim.Loop", [*start, *(_cast(b, *pair) for pair in zip(firsts, types))], types, regions=1)

@@ -23,6 +23,8 @@ OURS = "bufplan"
 """The domain of the nodes that the converter does not see as such."""
 ASSERT, FOR, WHILE = "BufplanAssert", "BufplanFor", "BufplanWhile"
 """Those of them that are no primitives. `own_ops.py` lowers them."""
+ENDLESS = (1 << 63) - 1
+"""The count of a loop that only its condition ends."""
 Operand = str | np.ndarray | np.generic | float
 """The name of a value, or a constant. A Python number gets the type of the last value beside it."""
 

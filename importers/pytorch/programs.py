@@ -2,14 +2,12 @@
 
 import warnings
 
-import numpy as np
 import torch
 
 from ...base.calls import GENERATOR
 from ...base.errors import BufplanError, reason_of
-from ...base.weights import Weight
 from ...dialect.handles import Module
-from ..entry import bind_weights, describe, entry_of, mark_updates
+from ..entry import NEW_GENERATOR, bind_weights, describe, entry_of, mark_updates
 from ..job import Job
 from .guards import assert_guards
 from .interface import Interface, Variable, interface_of, updates_its_inputs
@@ -34,7 +32,7 @@ def _draw_keys(graph: torch.fx.Graph, interface: Interface) -> None:
         draw.target, draw.args, draw.kwargs = ours.draw_key.default, (generator, stream), {}
     emit = Rewriter(graph.output_node(), example.fake_mode, {})
     counted = emit(aten.add.Tensor, generator, emit(aten.arange.default, 2))
-    interface.add_state(Variable(GENERATOR, Weight.of(np.zeros(2, np.int64)), generator, counted))
+    interface.add_state(Variable(GENERATOR, NEW_GENERATOR, generator, counted))
 
 
 def import_program(program: torch.export.ExportedProgram, job: Job) -> Module:

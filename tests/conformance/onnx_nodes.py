@@ -20,6 +20,7 @@ from bufplan.runtime import BufplanError, jit
 from .verdicts import Row, as_tuple, difference, first_line
 
 MOST_FIXED = 16  # Elements of an integer input that becomes an initializer.
+NOISE_OF_A_TRANSFORM = 1e-6  # Its expected values were computed in `f32`, and hold 2e-7 for an exact zero.
 UNDEFINED = re.compile(r"Random|Bernoulli|Multinomial")
 LEFT_OUT = re.compile(r"_expanded|training|_(adam|adagrad|momentum|gradient)")
 UNCLAIMED = re.compile(r"STRING|FLOAT[468]|INT[24]$")
@@ -74,7 +75,8 @@ def _case_of(test):
         [onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in side]
         for side in test.data_sets[0]
     )
-    return Case(test.model, inputs, outputs, test.rtol, test.atol)
+    atol = NOISE_OF_A_TRANSFORM if test.name.startswith("test_dft") else test.atol
+    return Case(test.model, inputs, outputs, test.rtol, atol)
 
 
 @cache

@@ -25,7 +25,8 @@ SPLAT_DTYPES = (torch.float32, torch.int64)
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
 SAMPLES, MORE_SAMPLES = 3, 10  # For each dtype, and for an op's first.
 MOST_SAMPLES, MOST_ELEMENTS = 200, 20_000
-UNDEFINED = re.compile(r"(^|_)empty|^resize|^jiterator|rand|dropout|^(normal|uniform|bernoulli|multinomial)|rrelu")
+DISTRIBUTIONS = "normal|uniform|bernoulli|multinomial|cauchy|exponential|geometric|log_normal"
+UNDEFINED = re.compile(rf"(^|_)empty|^resize|^jiterator|rand|dropout|rrelu|^({DISTRIBUTIONS})")
 """The ops whose results are random, or are memory that nothing has written."""
 SORTED = {"bucketize": 1, "searchsorted": 0}
 """The position of a tensor that must be in order, and so gets no edge values."""

@@ -114,12 +114,55 @@ def test_random_numbers_differ_from_call_to_call_and_can_be_seeded():
 
 def test_one_error_names_all_that_is_not_lowered():
     model = parsed("""net (float[2, 8, 1] x, uint64[2] n) => (float[2, 8, 1] y, float[2, 8, 2] z, uint64[2] m) {
-      a = mine.First(x) b = Relu(a) c = mine.First(b) y = mine.Second(c) z = DFT(x) m = Abs(n) }""")
+      a = mine.First(x) b = Relu(a) c = mine.First(b) y = mine.Second(c) z = MaxRoiPool<pooled_shape = [1, 1]>(x, x) m = Abs(n) }""")
     with pytest.raises(BufplanError) as raised:
         jit(model.SerializeToString())
     assert str(raised.value).splitlines() == [
         "<string> (a):1:0: error: cannot lower 'mine.First', here and in 1 more place",
         "<string> (y):4:0: error: cannot lower 'mine.Second'",
-        "<string> (z):5:0: error: cannot lower 'onnx.DFT'",
+        "<string> (z):5:0: error: cannot lower 'onnx.MaxRoiPool'",
         "<string> (m):6:0: error: cannot lower 'onnx.Abs': its operands are uint64",
     ]
+
+
+@pytest.mark.parametrize(
+    ("parts", "length", "settings"),
+    [(1, 8, {"onesided": 1}), (2, 4, {"inverse": 1}), (2, 11, {"inverse": 1, "onesided": 1})],
+)
+def test_a_fourier_transform(parts, length, settings):
+    model, feeds = one_node("DFT", [reals(2, 6, 3, parts), Fixed(length), Fixed(1)], open_axes=[0, 1], **settings)
+    check(model, feeds, {"x0": reals(1, 5, 3, parts)})
+
+
+def test_a_short_time_fourier_transform():
+    model, feeds = one_node("STFT", [reals(2, 50, 1), Fixed(5), Fixed(reals(20)), Fixed(20)], open_axes=[1])
+    main = check(model, feeds, {"x0": reals(2, 20, 1)})
+    with pytest.raises(BufplanError, match="its signal is shorter than a frame"):
+        main(reals(2, 19, 1))
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"mode": "max", "sampling_ratio": 2, "coordinate_transformation_mode": "output_half_pixel"}]
+)
+def test_regions_of_interest(settings):
+    regions = np.float32([[1, 2, 17, 13], [-9, -9, 4, 30], [5, 5, 5, 9], [40, 40, 50, 50]])
+    operands, sizes = [reals(2, 3, 7, 9), regions, np.int64([1, 0, 0, 1])], {"output_height": 2, "output_width": 3}
+    model, feeds = one_node("RoiAlign", operands, open_axes=[0, 2], spatial_scale=0.5, **sizes, **settings)
+    main = check(model, feeds, feeds | {"x1": regions[:0], "x2": np.int64([])})
+    with pytest.raises(BufplanError, match="outside the batch"):
+        main(**feeds | {"x2": np.int64([0, -1, 0, 0])})
+
+
+def test_a_mask_may_choose_nothing():
+    """As in a detector that has found no boxes."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 20]>
+        net (float[5, 4] boxes, bool[5] keep) => (float[n, 2, 2] corners, bool[1] none)
+            <int64[1] zero = {0}, int64[2] pairs = {2, 2}> {
+            kept = Compress<axis = 0>(boxes, keep)
+            count = Shape<end = 1>(kept)
+            shape = Concat<axis = 0>(count, pairs)
+            corners = Reshape(kept, shape)
+            none = Equal(count, zero)
+        }""")
+    check(model, *({"boxes": reals(5, 4), "keep": np.arange(5) < count} for count in (2, 0)))

@@ -201,3 +201,7 @@ def test_an_option_that_is_not_lowered_is_refused():
     model, _ = model_of("Attention", PROJECTED, {"num_heads": 2, "do_rotary": 1})
     with pytest.raises(BufplanError, match="cannot lower 'com.microsoft.Attention': it has 'do_rotary'"):
         jit(model.SerializeToString())
+
+
+def test_its_normalization_in_a_file_of_an_older_standard():
+    check(*one_node("LayerNormalization", [reals(2, 3, 8), Fixed(reals(8)), Fixed(reals(8))], opset=11, axis=-1))

@@ -1,6 +1,5 @@
 """Normalizations, activations and products that the optimizer has fused. Our own fusion joins them again."""
 
-import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
@@ -8,6 +7,7 @@ from functools import reduce
 from onnx import TensorProto
 
 from ..facts import attributes_of
+from ..ops import forms
 from ..rewriting import Site, Value
 
 _ACTIVATION_SETTINGS = ("alpha", "beta", "gamma")
@@ -18,14 +18,7 @@ def _plus(x: Value, bias: Value) -> Value:
 
 
 def gelu(site: Site, is_exact: bool) -> str:
-    x = _plus(*site.inputs(2))
-    real = site.real(x)
-    curve = (
-        site("Erf", real * 0.5**0.5)
-        if is_exact
-        else site("Tanh", real * (real * real * 0.044715 + 1) * (2 / math.pi) ** 0.5)
-    )
-    return site.cast(real * 0.5 * (curve + 1), site.element(x))
+    return forms.gelu(site, _plus(*site.inputs(2)), is_exact)
 
 
 def quick_gelu(site: Site) -> str:

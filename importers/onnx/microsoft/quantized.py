@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from ..facts import attributes_of
+from ..ops.quantized import saturated
 from ..rewriting import OnnxRule, Site, Value
 from .attention import self_attention
 from .layers import embedding
@@ -18,9 +18,7 @@ def _real(site: Site, x: Value, scale: Value, zero: Value) -> Value:
 
 
 def _rounded(site: Site, real: Value, scale: Value, zero: Value, like: Value) -> Value:
-    element = site.element(zero or like)
-    limits, steps = np.iinfo(helper.tensor_dtype_to_np_dtype(element)), site("Round", real / scale)
-    return site.cast(site("Clip", steps + site.cast(zero, FLOAT) if zero else steps, limits.min, limits.max), element)
+    return saturated(site, real / scale, zero and site.cast(zero, FLOAT), site.element(zero or like))
 
 
 def _settings(site: Site) -> dict[str, object]:

@@ -2,18 +2,25 @@
 
 from functools import partial
 
-from ..facts import attributes_of
-from ..rewriting import OnnxRule, Site
+import onnx
+
+from ..facts import STANDARD, attributes_of, schema_of
+from ..rewriting import OnnxRule, Site, graphs_in
 from . import attention, blocks, layers, quantized
+
+DOMAIN = "com.microsoft"
 
 
 def _as_standard(site: Site) -> list[str]:
-    """They differ only in the types that they take."""
+    """They differ at most in the types that they take."""
     return [*site.several(site.node.op_type, len(site.node.output), *site.node.input, **attributes_of(site.node))]
 
 
-OF_ONNXRUNTIME: dict[str, OnnxRule] = {"SimplifiedLayerNormalization": layers.simplified_normalization}
-"""Those that it puts into the standard's domain."""
+OF_ONNXRUNTIME: dict[str, OnnxRule] = {
+    "LayerNormalization": _as_standard,
+    "SimplifiedLayerNormalization": layers.simplified_normalization,
+}
+"""Those that it puts into the standard's domain, whether the file's version of that has them or not."""
 MICROSOFT: dict[str, OnnxRule] = {
     "Attention": attention.attention,
     "DynamicQuantizeMatMul": quantized.dynamic_product,
@@ -37,8 +44,19 @@ MICROSOFT: dict[str, OnnxRule] = {
     "RotaryEmbedding": attention.rotary_embedding,
     "SkipLayerNormalization": layers.skip_normalization,
     "SkipSimplifiedLayerNormalization": layers.simplified_skip_normalization,
+    **OF_ONNXRUNTIME,
     **dict.fromkeys(("BiasGelu", "Gelu"), partial(layers.gelu, is_exact=True)),
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _as_standard),
     **{f"QLinear{op}": quantized.like(op, 2) for op in ("Add", "Mul")},
     **{f"QLinear{op}": quantized.like(op) for op in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid")},
 }
+
+
+def claim_own_ops(model: onnx.ModelProto, version: int) -> None:
+    """Moves them to onnxruntime's domain, where the version converter lets them pass."""
+    nodes = (node for graph in graphs_in(model.graph) for node in graph.node if node.domain in STANDARD)
+    own = [node for node in nodes if node.op_type in OF_ONNXRUNTIME and schema_of(node.op_type, version) is None]
+    for node in own:
+        node.domain = DOMAIN
+    if own and all(opset.domain != DOMAIN for opset in model.opset_import):
+        model.opset_import.append(onnx.helper.make_opsetid(DOMAIN, 1))

@@ -10,10 +10,9 @@ from onnx import TensorProto, helper
 
 from ....base.polynomial import Size
 from ..folding import Shape
-from ..rewriting import FOR, OURS, WHILE, Count, Refusal, Site, Value
-from .functions import inline_graph
+from ..functions import inline_graph
+from ..rewriting import ENDLESS, FOR, OURS, WHILE, Count, Refusal, Site, Value
 
-_ENDLESS = (1 << 63) - 1
 _Types = Sequence[tuple[int, Shape]]
 
 
@@ -132,7 +131,7 @@ def loop(site: Site, count: Count | None, firsts: Sequence[str], body: Body, ent
 
     if is_counted:
         return _counted(site, length, [*firsts, *stacks], types, stacking)
-    return _open_ended(site, _ENDLESS if count is None else count, enters, [*firsts, *stacks], types, stacking)
+    return _open_ended(site, ENDLESS if count is None else count, enters, [*firsts, *stacks], types, stacking)
 
 
 def _as_declared(site: Site, row: str, declared: onnx.ValueInfoProto) -> str:

@@ -1,9 +1,13 @@
 """Simple ops, in the forms that the converter takes and is right about."""
 
+import math
+
 import numpy as np
 from onnx import TensorProto, helper
 
-from ..rewriting import Refusal, Site
+from ....base.polynomial import is_natural
+from ..folding import is_symbolic
+from ..rewriting import Refusal, Site, Value
 from .control import reversed_along
 from .unsigned import is_float
 
@@ -66,11 +70,33 @@ def scalar_range(site: Site) -> str | None:
     return site("Range", *map(site.reshape, operands)) if any(map(site.scope.facts.shape, operands)) else None
 
 
+def _zeros_mean_themselves(site: Site, x: str, shape: str) -> bool:
+    """Whether it changes no valid call if a size that is zero in it does not stand for that of the operand.
+
+    If it is the only one that varies, the operand's must be zero too, or the counts of elements would differ.
+    """
+    wanted, sizes = site.scope.facts.contents.get(shape), site.scope.facts.shape(x)
+    if wanted is None or sizes is None or 0 in wanted.tolist():
+        return False
+    varying = [(d, size) for d, size in enumerate(wanted.tolist()) if not isinstance(size, int)]
+    return len(varying) == 1 or (bool(varying) and all([size] == sizes[d : d + 1] for d, size in varying))
+
+
 def reshape(site: Site) -> str | None:
-    """To a scalar, it is a `Squeeze`."""
+    """To a scalar, it is a `Squeeze`. Where a zero would stand for another size, the converter asserts that none is."""
     x, shape = site.inputs(2)
-    is_such = site.scope.facts.shape(shape) == [0] and site.scope.facts.shape(x) and None in site.shape(x)
-    return site.squeeze(x, *range(site.rank(x))) if is_such else None
+    if site.scope.facts.shape(shape) == [0] and site.scope.facts.shape(x) and None in site.shape(x):
+        return site.squeeze(x, *range(site.rank(x)))
+    return site.again(x, shape, allowzero=1)[0] if _zeros_mean_themselves(site, x, shape) else None
+
+
+def equal(site: Site) -> str | None:
+    """Where a size is compared with zero, the converter asserts that it is more."""
+    for size, zero in (operands := site.inputs(2), operands[::-1]):
+        found, other = site.scope.facts.contents.get(size), site.constant(zero)
+        if found is not None and is_symbolic(found) and all(map(is_natural, found.flat)):
+            return size <= zero if other is not None and not other.any() else None
+    return None
 
 
 def squeeze(site: Site) -> str | None:
@@ -114,3 +140,12 @@ def binarize(site: Site) -> str:
 def features(site: Site) -> str:
     x, indices = site.inputs(2)
     return site("Gather", site.unsqueeze(x, 0) if site.rank(x) == 1 else x, site.reshape(indices, -1), axis=-1)
+
+
+def gelu(site: Site, x: Value, is_exact: bool) -> Value:
+    real = site.real(x)
+    if is_exact:
+        curve = site("Erf", real * 0.5**0.5)
+    else:
+        curve = site("Tanh", real * (real * real * 0.044715 + 1) * (2 / math.pi) ** 0.5)
+    return site.cast(real * 0.5 * (curve + 1), site.element(x))

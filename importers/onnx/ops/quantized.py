@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from ..facts import attributes_of
-from ..rewriting import Refusal, Site, integers
+from ..rewriting import Refusal, Site, Value, integers
 from .wide_types import UNSIGNED, widened
 
 FLOAT = TensorProto.FLOAT
@@ -19,7 +19,7 @@ def _along(site: Site, value: str, rank: int, axis: int) -> str:
     return site("Reshape", value, integers(-1, *[1] * (rank - 1 - axis % rank))) if rank else value
 
 
-def _saturated(site: Site, real: str, zero_point: str, element: int) -> str:
+def saturated(site: Site, real: str, zero_point: str, element: int) -> Value:
     limits = np.iinfo(helper.tensor_dtype_to_np_dtype(element))
     shifted = site("Add", site("Round", real), zero_point) if zero_point else site("Round", real)
     return site.cast(site("Clip", shifted, np.float32(limits.min), np.float32(limits.max)), element)
@@ -49,7 +49,7 @@ def quantize(site: Site) -> str | None:
         return None
     rank, axis = site.rank(x), site.attribute("axis", 1)
     real = site("Div", _as_float(site, x), _along(site, _as_float(site, scale), rank, axis))
-    return _saturated(site, real, zero_point and _along(site, _as_float(site, zero_point), rank, axis), element)
+    return saturated(site, real, zero_point and _along(site, _as_float(site, zero_point), rank, axis), element)
 
 
 def integer_convolution(site: Site) -> str | None:
@@ -69,7 +69,7 @@ def quantize_dynamically(site: Site) -> list[str]:
     low, high = (site(name, site(f"Reduce{name}", x, keepdims=0), zero) for name in ("Min", "Max"))
     scale = site("Where", site("Equal", low, high), np.float32(1), site("Div", site("Sub", high, low), np.float32(255)))
     zero_point = site("Round", site("Clip", site("Div", site("Neg", low), scale), zero, np.float32(255)))
-    y = _saturated(site, site("Div", x, scale), zero_point, TensorProto.UINT8)
+    y = saturated(site, site("Div", x, scale), zero_point, TensorProto.UINT8)
     return [y, scale, site.cast(zero_point, TensorProto.UINT8)]
 
 
@@ -98,4 +98,4 @@ def quantized_product(site: Site) -> str:
     scales = site("Mul", _of_rows(site, _as_float(site, a_scale), a_scale), _as_float(site, b_scale))
     sums = site.cast(_integer_product(site, a, b, a_zero, b_zero), FLOAT)
     real = site("Mul", sums, site("Div", scales, _as_float(site, scale)))
-    return _saturated(site, real, _as_float(site, zero_point), site.element(zero_point))
+    return saturated(site, real, _as_float(site, zero_point), site.element(zero_point))

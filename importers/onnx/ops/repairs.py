@@ -1,6 +1,5 @@
 """The ops that torch-mlir gets wrong. Each is rewritten into ones that it is right about, or is refused."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ import onnx
 from ..rewriting import OnnxRule, Operand, Refusal, Site, integers
 from . import quantized
 from .determinant import determinant
+from .forms import gelu
 from .unsigned import is_float
 
 _PAST_THE_END = 1 << 62
@@ -18,12 +18,7 @@ _COMPARING = "Celu Elu HardSigmoid HardSwish LeakyRelu Mish PRelu Selu Shrink So
 
 def _gelu(site: Site) -> str | None:
     """The converter's `tanh` form takes 22/7 for pi."""
-    (x,) = site.inputs(1)
-    if site.attribute("approximate") != "tanh":
-        return None
-    inner = site("Add", x, site("Mul", site("Mul", site("Mul", x, x), x), site.like(x, 0.044715)))
-    gate = site("Add", site("Tanh", site("Mul", inner, site.like(x, math.sqrt(2 / math.pi)))), site.like(x, 1))
-    return site("Mul", site("Mul", x, site.like(x, 0.5)), gate)
+    return gelu(site, site.inputs(1)[0], is_exact=False) if site.attribute("approximate") == "tanh" else None
 
 
 def _normalize(site: Site) -> str:

@@ -1,15 +1,17 @@
-"""The first rewrite: each op that the converter lacks becomes ones that it has. `repairs.py` then sees to those."""
+"""The first rewrite: each op that the converter lacks becomes ones that it has. `ops/repairs.py` then sees to those."""
 
 from collections.abc import Sequence
 
-from ..facts import STANDARD, schema_of
-from ..microsoft.rules import MICROSOFT, OF_ONNXRUNTIME
-from ..rewriting import OnnxRule, Refusal, Site
-from . import control, forms, random, selection, windows
+from .facts import STANDARD, schema_of
 from .functions import inline_definition
-from .grid_sample import deformable_convolution, grid_sample
-from .recurrent import recurrent
-from .resize import resize
+from .microsoft.rules import DOMAIN, MICROSOFT
+from .ops import control, forms, random, selection, windows
+from .ops.fourier import fourier, short_time_fourier
+from .ops.grid_sample import deformable_convolution, grid_sample
+from .ops.recurrent import recurrent
+from .ops.regions import align_regions
+from .ops.resize import resize
+from .rewriting import OnnxRule, Refusal, Site
 
 _STANDARD: dict[str, OnnxRule] = {
     "Bernoulli": random.bernoulli,
@@ -19,8 +21,10 @@ _STANDARD: dict[str, OnnxRule] = {
     "Compress": selection.compress,
     "ConvTranspose": windows.transposed_convolution,
     "CumProd": control.cumulative_product,
+    "DFT": fourier,
     "DeformConv": deformable_convolution,
     "Dropout": random.dropout,
+    "Equal": forms.equal,
     "GridSample": grid_sample,
     "If": control.branch,
     "InstanceNormalization": forms.instance_normalization,
@@ -34,6 +38,8 @@ _STANDARD: dict[str, OnnxRule] = {
     "Range": forms.scalar_range,
     "Reshape": forms.reshape,
     "Resize": resize,
+    "RoiAlign": align_regions,
+    "STFT": short_time_fourier,
     "Scan": control.scan,
     "Split": forms.split,
     "Squeeze": forms.squeeze,
@@ -44,12 +50,11 @@ _STANDARD: dict[str, OnnxRule] = {
     **dict.fromkeys(("LSTM", "GRU", "RNN"), recurrent),
     **dict.fromkeys(("RandomNormal", "RandomNormalLike"), random.normal),
     **dict.fromkeys(("RandomUniform", "RandomUniformLike"), random.uniform),
-    **OF_ONNXRUNTIME,
 }
 _DOMAINS: dict[str, dict[str, OnnxRule]] = {
     **dict.fromkeys(STANDARD, _STANDARD),
     "ai.onnx.ml": {"ArrayFeatureExtractor": forms.features, "Binarizer": forms.binarize},
-    "com.microsoft": MICROSOFT,
+    DOMAIN: MICROSOFT,
 }
 
 
