@@ -5,6 +5,8 @@ that is false on one of them is not tried.
 """
 
 import contextlib
+from collections.abc import Iterable
+from itertools import takewhile
 
 import numpy as np
 
@@ -38,6 +40,11 @@ class TermProver:
         """A sample on which the goal is negative."""
         failing = np.flatnonzero((goal.values < 0) & self.feasible)
         return int(failing[0]) if failing.size else None
+
+    def proves_by_one_of(self, goal: Term, facts: Iterable[Term]) -> bool:
+        """Or with none of those terms, which are not negative. They are tried only while steps are left to waste."""
+        tried = takewhile(lambda _: self._wasted < _MOST_WASTED, facts)
+        return self.proves(goal) or any(self.proves(goal - fact) for fact in tried)
 
     def proves(self, goal: Term) -> bool:
         self._steps = allowed = _STEPS if self._wasted < _MOST_WASTED else _FEW_STEPS

@@ -110,7 +110,7 @@ class Geometry:
             return
         if margin.constant is None:
             facts = (asserted_margin(condition) for at, condition in self._assertions if at.point < op.point)
-            if any(self.prover.proves(margin - fact) for fact in (ZERO, *facts) if fact is not None):
+            if self.prover.proves_by_one_of(margin, filter(None, facts)):
                 return
         sample = 0 if margin.constant is not None else self.prover.counterexample(margin * self.reader.runs(op))
         if sample is not None and margin.is_known:

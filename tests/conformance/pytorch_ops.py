@@ -1,6 +1,7 @@
 """PyTorch's ops, from the list that its own tests use, with that list's sample arguments, in each dtype."""
 
 import contextlib
+import copy
 import gc
 import io
 import itertools
@@ -30,6 +31,8 @@ UNDEFINED = re.compile(rf"(^|_)empty|^resize|^jiterator|rand|dropout|rrelu|^({DI
 """The ops whose results are random, or are memory that nothing has written."""
 SORTED = {"bucketize": 1, "searchsorted": 0}
 """The position of a tensor that must be in order, and so gets no edge values."""
+OPEN_TIES = {"kthvalue": 1, "topk": 1, "median": 0}
+"""Of equal elements, these may give the index of any. It is the position of `dim`, behind the tensor."""
 CASTS = {"byte", "char", "short", "int", "long", "to"}
 """C++ leaves open what becomes of a float that an integer cannot hold."""
 
@@ -104,6 +107,15 @@ class Calls(torch.nn.Module):
         return [sample(tensors) for sample, tensors in zip(self.samples, groups)]
 
 
+def _with_what_it_points_at(op, x, *others, **named):
+    """In the place of its indices."""
+    found = op.op(x, *others, **named)
+    if isinstance(found, torch.Tensor) or not x.ndim:
+        return found
+    dim = named.get("dim", (*others, -1, -1)[OPEN_TIES[op.name]])
+    return found.values, x.gather(dim, found.indices if found.indices.ndim == x.ndim else found.indices.unsqueeze(dim))
+
+
 def _on_splats(sample, dtype):
     """Its variants on a positive and on a negative number, if it makes a result like its first operand."""
     if sample.tensors[0].numel() < 2 or sample.expected(sample.tensors)[0].shape != sample.tensors[0].shape:
@@ -119,9 +131,9 @@ def _on_splats(sample, dtype):
 
 def _samples(op, dtype, count, left_out):
     torch.manual_seed(0)
-    found = []
+    found, function = [], partial(_with_what_it_points_at, op) if op.name in OPEN_TIES else op.op
     for number, given in enumerate(itertools.islice(op.sample_inputs("cpu", dtype), MOST_SAMPLES)):
-        sample = Sample(op.op, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)), number)
+        sample = Sample(function, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)), number)
         if number not in left_out and all(
             x.layout == torch.strided and x.numel() <= MOST_ELEMENTS for x in sample.tensors
         ):
@@ -181,8 +193,17 @@ def _difference(sample, tensors, got, expected, scales):
     return None
 
 
+def _fails_in_pytorch(program, groups):
+    """Some exports assert what is false, such as that `masked_select` broadcasts nothing."""
+    try:
+        program.module()(copy.deepcopy(groups))
+    except RuntimeError as error:
+        return "Runtime assertion failed" in str(error)
+    return False
+
+
 def _check(op, dtype, samples):
-    """The verdict on some samples that are compiled together, and a message. None if PyTorch cannot export them."""
+    """The verdict on some samples that are compiled together, and a message. None if PyTorch cannot export them rightly."""
     try:
         with contextlib.redirect_stderr(io.StringIO()):
             program = torch.export.export(Calls(samples), ([sample.tensors for sample in samples],))
@@ -199,6 +220,8 @@ def _check(op, dtype, samples):
         try:
             results = list(as_tuple(main(groups)))
         except BufplanError as error:
+            if _fails_in_pytorch(program, groups):
+                return None, ""
             return "wrong", f"{kind}: {first_line(error.message)}, in {samples[0]}"
         for sample, tensors, wanted, count in zip(samples, groups, expected, counts):
             got, results = results[:count], results[count:]

@@ -16,7 +16,6 @@ NEEDS = {
     "tflite_ops": ["tflite_micro"],
     "bad_calls": [],
 }
-NEED_STATIC_SIZES = ()
 SAMPLES = {"onnx_nodes": 20, "onnx_types": 2, "pytorch_ops": 3, "jax_ops": 4, "tflite_ops": 2, "bad_calls": 25}
 REPAIRED = {
     "onnx_nodes": """add_uint16 bitshift_right_int8_negative_shift bitshift_right_uint64 constant_pad_negative_pads
@@ -53,8 +52,7 @@ def test_the_ops_that_are_repaired(suite):
     run = suite_named(suite).run
     for name, *dtype in (entry.split(":") for entry in REPAIRED[suite].split()):
         rows = [*(run(name, dtype) if dtype else run(name))]
-        may_be_refused = ("with open sizes", "refused") if name in NEED_STATIC_SIZES else None
-        assert {row.verdict for row in rows if row[:2] != may_be_refused} == {"right"}, (name, rows)
+        assert {row.verdict for row in rows} == {"right"}, (name, rows)
 
 
 @pytest.mark.parametrize(
