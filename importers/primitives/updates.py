@@ -1,5 +1,6 @@
 """Updates of whole rows, such as those of a cache. The converters would make an index for each element."""
 
+import math
 import string
 
 from ...dialect.builder import Builder
@@ -45,3 +46,19 @@ def put_rows(b: Builder, target: Value, rows: Value, indices: Value, axis: Value
         return [with_rows(b, targets[0], d, index, row)]
 
     return b.loop(0, b.dim(indices, 0), 1, put, [target])
+
+
+def shift_in(b: Builder, history: Value, rows: Value, axis: int) -> Value:
+    """The history loses as many rows at its start as it gains at its end. Both have static shapes.
+
+    All its elements move as one run, each to a lower place, which needs no second buffer. What comes to lie in the
+    last rows that way is then overwritten.
+    """
+    shape, count = history.type.shape, rows.type.shape[axis]
+    distance = count * math.prod(shape[axis + 1 :])
+
+    def move(b: Builder, place: Value, runs: list[Value]) -> list[Value]:
+        return [insert(b, element(b, runs[0], [b.add(place, distance)]), runs[0], [place])]
+
+    (moved,) = b.loop(0, math.prod(shape) - distance, 1, move, [b.collapse_shape(history, [len(shape)])])
+    return with_rows(b, b.expand_shape(moved, [len(shape)], history.type, []), axis, shape[axis] - count, rows)

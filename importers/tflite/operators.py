@@ -15,27 +15,22 @@ from ...dialect.bindings import defining_op
 from ...dialect.builder import Builder
 from ...dialect.constants import array_of
 from ...dialect.handles import Operation, Type, Value
-from . import activations
-from .flatbuffer import Operator
-from .scalars import Scalar, elementwise, fixed_point, reduction, rounded, table_of
+from . import activations, recurrent
+from .flatbuffer import Code, Operator
+from .scalars import Scalar, activation_range, elementwise, fixed_point, like, reduction, rounded, table_of
 
-Finish = Callable[..., Value]
-"""It takes a builder, the operator, and the type of its result; then its operands, or the converter's result."""
+Finish = Callable[..., Value | list[Value]]
+"""It takes a builder, the operator, and the type of its first result; then its operands, or the converter's result."""
 
-AVERAGE_POOL_2D, CONV_2D, FULLY_CONNECTED, LOGISTIC, MAX_POOL_2D, MUL, RESIZE_BILINEAR = 1, 3, 9, 14, 17, 18, 23
-SOFTMAX, TANH, CAST, TRANSPOSE_CONV, SUM, FLOOR_MOD, QUANTIZE, ROUND = 25, 28, 53, 67, 74, 95, 114, 116
-_ACTIVATION_FIELDS = {AVERAGE_POOL_2D: 5, MAX_POOL_2D: 5, TRANSPOSE_CONV: 3, MUL: 0}
-_ACTIVATION_RANGES = {0: (-math.inf, math.inf), 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+_ACTIVATION_FIELDS = {Code.AVERAGE_POOL_2D: 5, Code.MAX_POOL_2D: 5, Code.TRANSPOSE_CONV: 3, Code.MUL: 0}
 
 
 def _limits(op: Operator) -> tuple[float, float]:
     """Of its result, within its fused activation. The converter keeps `uint8` as `int8`, 128 lower."""
     result, kind = op.results[0], op.option(_ACTIVATION_FIELDS[op.code]) if op.code in _ACTIVATION_FIELDS else 0
-    if kind not in _ACTIVATION_RANGES:
-        raise BufplanError(f"the fused activation {kind} is not lowered")
     if result.dtype == "float32":
-        return _ACTIVATION_RANGES[kind]
-    steps, limits = np.array(_ACTIVATION_RANGES[kind], np.float32) / np.float32(result.scale), np.iinfo(result.dtype)
+        return activation_range(kind)
+    steps, limits = np.array(activation_range(kind), np.float32) / np.float32(result.scale), np.iinfo(result.dtype)
     ends = result.zero_point + rounded(steps.astype(np.float64))
     low, high = (np.clip(ends, limits.min, limits.max) - 128 * (result.dtype == "uint8")).astype(int).tolist()
     return low, high
@@ -67,12 +62,11 @@ def _rescale_in_32_bits(b: Builder, op: Operator, type_: Type, result: Value) ->
     rescale, (first, second, _) = _rescale_behind(result), op.operands
     ahead, sums = Builder.before(rescale), rescale.operands[0]
     products = first.scale * second.scales
-    if op.code == FULLY_CONNECTED and len(products) == 1:
+    if op.code == Code.FULLY_CONNECTED and len(products) == 1:
         products = products.astype(np.float32).astype(np.float64)
     multipliers, shifts = zip(*map(fixed_point, products / op.results[0].scale))
-    narrow = ahead.ir.RankedTensorType.get(sums.type.shape, ahead.integer(32))
     operands = (
-        elementwise(ahead, [sums], narrow, lambda x: x),
+        elementwise(ahead, [sums], like(sums, ahead.integer(32)), lambda x: x),
         table_of(ahead, multipliers, "i4"),
         table_of(ahead, shifts, "i1"),
     )
@@ -119,6 +113,12 @@ def _quantize(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
         return _to_result(op, rest.below(0.5, rest.apply("arith.negf").below(0.5, whole, whole - 1), whole + 1))
 
     return elementwise(b, [x], type_, body)
+
+
+def _requantize(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
+    """TOSA allows `int16` no zero point, and a softmax gives it one."""
+    source, factor = op.operands[0], op.operands[0].scale / op.results[0].scale
+    return elementwise(b, [x], type_, lambda q: _to_result(op, (q.to(32) - source.zero_point).scaled(factor)))
 
 
 def _truncate(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
@@ -177,30 +177,43 @@ def _resize(b: Builder, op: Operator, type_: Type, image: Value, _: Value) -> Va
 
 
 def _of_floats(op: Operator) -> Finish | None:
-    if op.code == CAST and op.results[0].dtype.startswith("int"):
+    if op.code == Code.CAST and op.results[0].dtype.startswith("int"):
         return _truncate
-    if op.code == QUANTIZE and op.results[0].dtype in ("int8", "uint8", "int16"):
+    if op.code == Code.QUANTIZE and op.results[0].dtype in ("int8", "uint8", "int16"):
         return _quantize
-    return _floor_mod if op.code == FLOOR_MOD else _round if op.code == ROUND else None
+    return _floor_mod if op.code == Code.FLOOR_MOD else _round if op.code == Code.ROUND else None
 
 
 def _of_int16(op: Operator) -> Finish | None:
-    if op.code in (CONV_2D, FULLY_CONNECTED) and [operand.dtype for operand in op.operands[2:]] == ["int32"]:
+    if op.code in (Code.CONV_2D, Code.FULLY_CONNECTED) and [operand.dtype for operand in op.operands[2:]] == ["int32"]:
         return _rescale_in_32_bits
-    if op.code in (LOGISTIC, TANH):
-        return partial(activations.sigmoid, is_tanh=op.code == TANH)
-    return activations.softmax if op.code == SOFTMAX else None
+    if op.code in (Code.LOGISTIC, Code.TANH):
+        return partial(activations.sigmoid, is_tanh=op.code == Code.TANH)
+    return activations.softmax if op.code == Code.SOFTMAX else None
+
+
+_OF_STATE: dict[int, Finish] = {
+    Code.READ_VARIABLE: lambda b, op, type_, value: value,
+    Code.SVDF: recurrent.svdf,
+    Code.UNIDIRECTIONAL_SEQUENCE_LSTM: recurrent.lstm,
+}
 
 
 def finish_of(op: Operator) -> Finish | None:
     """None if the converter is right about it."""
+    if op.code in _OF_STATE:
+        return _OF_STATE[op.code]
     if len(op.results) != 1 or not op.operands:
         return None
-    dtype, result = op.operands[2 if op.code == TRANSPOSE_CONV else 0].dtype, op.results[0]
+    dtype, result = op.operands[2 if op.code == Code.TRANSPOSE_CONV else 0].dtype, op.results[0]
     found = _of_floats(op) if dtype == "float32" else _of_int16(op) if dtype == result.dtype == "int16" else None
+    if (op.code, dtype, result.dtype) == (Code.SOFTMAX, "int8", "int16"):
+        return activations.widening_softmax
+    if op.code == Code.QUANTIZE and dtype == "int16" and result.dtype.startswith("int"):
+        return _requantize
     if found is None and dtype == result.dtype and dtype in ("int8", "int16") and result.quantization:
-        found = {MUL: _multiply, SUM: _sum, RESIZE_BILINEAR: _resize}.get(op.code)
-    loses_activation = op.code in _ACTIVATION_FIELDS and op.code != MUL and op.option(_ACTIVATION_FIELDS[op.code])
+        found = {Code.MUL: _multiply, Code.SUM: _sum, Code.RESIZE_BILINEAR: _resize}.get(op.code)
+    loses_activation = op.code in _ACTIVATION_FIELDS and op.code != Code.MUL and op.option(_ACTIVATION_FIELDS[op.code])
     return found or (_activate if loses_activation else None)
 
 

@@ -7,19 +7,19 @@ from ...dialect.builder import Builder
 from ...dialect.handles import Operation, Value
 
 
-def _maker(value: Value, name: str) -> Operation | None:
+def maker_of(value: Value, name: str) -> Operation | None:
     op = defining_op(value)
     return op if op is not None and op.name == name else None
 
 
-def _numbers(shape: Value) -> list[int]:
-    maker = _maker(shape, "tosa.const_shape")
+def shape_numbers(shape: Value) -> list[int]:
+    maker = maker_of(shape, "tosa.const_shape")
     return [] if maker is None else np.array(maker.attributes["values"]).astype(np.int64).tolist()
 
 
 def _round_down(resize: Operation) -> None:
     """RESIZE_NEAREST_NEIGHBOR with neither of its flags takes the pixel before, and TOSA's the nearest."""
-    source, (scale, offset, border) = resize.operands[0], map(_numbers, list(resize.operands)[1:])
+    source, (scale, offset, border) = resize.operands[0], map(shape_numbers, list(resize.operands)[1:])
     if "NEAREST" not in str(resize.attributes["mode"]) or offset != [0, 0] or not scale or not border:
         return
     ratios = zip(scale[::2], scale[1::2], source.type.shape[1:3], resize.result.type.shape[1:3])

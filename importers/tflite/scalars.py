@@ -1,4 +1,4 @@
-"""Writes the integer arithmetic of a kernel as Python expressions, in the body of a linalg op."""
+"""Writes the arithmetic of a kernel as Python expressions, in the body of a linalg op."""
 
 from __future__ import annotations
 
@@ -9,9 +9,20 @@ from functools import partialmethod
 
 import numpy as np
 
+from ...base.errors import BufplanError
+from ...dialect.bindings import ir_of
 from ...dialect.builder import Builder
 from ...dialect.constants import constant_tensor
 from ...dialect.handles import Type, Value
+
+_ACTIVATION_RANGES = {0: (-math.inf, math.inf), 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+
+
+def activation_range(kind: int) -> tuple[float, float]:
+    """Of an `ActivationFunctionType`."""
+    if kind not in _ACTIVATION_RANGES:
+        raise BufplanError(f"the fused activation {kind} is not lowered")
+    return _ACTIVATION_RANGES[kind]
 
 
 def rounded(x: np.ndarray) -> np.ndarray:
@@ -32,14 +43,21 @@ class Scalar:
     b: Builder
     value: Value
 
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.value.type, self.b.ir.FloatType)
+
     def of(self, other: Scalar | float) -> Value:
         return other.value if isinstance(other, Scalar) else self.b.constant(other, self.value.type)
 
     def apply(self, name: str, *others: Scalar | float) -> Scalar:
         return Scalar(self.b, self.b.value(name, [self.value, *map(self.of, others)]))
 
-    __add__, __sub__ = partialmethod(apply, "arith.addi"), partialmethod(apply, "arith.subi")
-    __mul__, __and__ = partialmethod(apply, "arith.muli"), partialmethod(apply, "arith.andi")
+    def _arithmetic(self, name: str, other: Scalar | float) -> Scalar:
+        return self.apply(f"arith.{name}{'f' if self.is_float else 'i'}", other)
+
+    __add__, __sub__ = partialmethod(_arithmetic, "add"), partialmethod(_arithmetic, "sub")
+    __mul__, __and__ = partialmethod(_arithmetic, "mul"), partialmethod(apply, "arith.andi")
     __lshift__, __rshift__ = partialmethod(apply, "arith.shli"), partialmethod(apply, "arith.shrsi")
 
     def __neg__(self) -> Scalar:
@@ -48,14 +66,14 @@ class Scalar:
     def below(self, other: Scalar | float, then: Scalar | float, otherwise: Scalar) -> Scalar:
         """One of two values, by whether this one is less than another."""
         b = self.b
-        if isinstance(self.value.type, b.ir.FloatType):
+        if self.is_float:
             test = b.compare_floats("olt", self.value, self.of(other))
         else:
             test = b.compare("slt", self.value, self.of(other))
         return Scalar(b, b.select(test, otherwise.of(then), otherwise.value))
 
     def clamp(self, low: float, high: float) -> Scalar:
-        if isinstance(self.value.type, self.b.ir.FloatType):
+        if self.is_float:
             return self.below(low, low, self.below(high, self, Scalar(self.b, self.of(high))))
         return self.apply("arith.maxsi", low).apply("arith.minsi", high)
 
@@ -66,8 +84,11 @@ class Scalar:
         return Scalar(self.b, self.b.cast_index(self.value, self.b.integer(bits)))
 
     def scaled(self, factor: float) -> Scalar:
-        """Of 32 bits, rounded twice."""
+        """Of 32 bits, it is rounded twice. Of 64, the multiplier is cut to 15 bits, and the result has 32."""
         (multiplier, shift), b = fixed_point(factor), self.b
+        if self.value.type.width == 64:
+            short = min((multiplier + (1 << 15)) >> 16, 0x7FFF)
+            return ((self * short + (1 << shift - 17)) >> shift - 16).to(32)
         mode = b.ir.Attribute.parse("#tosa.rounding_mode<DOUBLE_ROUND>")
         operands = [self.value, self.of(multiplier), b.constant(shift, b.integer(8))]
         return Scalar(b, b.value("tosa.apply_scale", operands, self.value.type, rounding_mode=mode))
@@ -76,6 +97,11 @@ class Scalar:
         """The element at this index and those that follow."""
         at = [self.b.cast_index(index.value, self.b.index) for index in (self, *indices)]
         return Scalar(self.b, self.b.value("tensor.extract", [tensor, *at], tensor.type.element_type))
+
+
+def like(tensor: Value, element: Type) -> Type:
+    """The type of its shape."""
+    return ir_of(element).RankedTensorType.get(tensor.type.shape, element)
 
 
 def table_of(b: Builder, numbers: Sequence[float] | np.ndarray, dtype: str) -> Value:
