@@ -23,7 +23,7 @@ SUM = "bufplan.sum"
 MOVE = "bufplan.move"
 """Copies one run of elements to another, which may lie on top of it."""
 WEIGHTS_READ = "bufplan.read"
-"""Copies a view of a paged global to a buffer. It may fail, and no pass takes it for a copy that could be saved."""
+"""Copies a view of a paged global or a streamed argument. It may fail, and no pass takes it for a copy to save."""
 IO_IN_ARENA = "bufplan.io_in_arena"
 """On a function whose arguments and results lie in its arena."""
 IN_ARENA = "bufplan.arena_offset"
@@ -76,6 +76,8 @@ LAYERS = "bufplan.layers"
 """On an `scf.for` that runs layers: how many. The scheduler reads its body as part of the block around it."""
 PAGE_WEIGHTS = "bufplan.page_weights"
 """On a module whose weights are to be read into the arena, and not kept in memory."""
+STREAMED = "bufplan.streamed"
+"""On an argument that is read into the arena: in the order of its bytes, and each at most once."""
 PAGED = "bufplan.paged"
 """On a constant global that only reads use. Once they are lowered, those are copies."""
 
@@ -307,6 +309,12 @@ def donations(function: Operation) -> dict[int, int | None]:
     """The positions of the donated arguments, each with that of the result that it becomes."""
     entries = enumerate(attribute(function, "arg_attrs") or ())
     return {position: getattr(entry[DONATED], "value", None) for position, entry in entries if DONATED in entry}
+
+
+def marked_positions(function: Operation, *names: str) -> list[int]:
+    """Of the arguments that have one of these attributes."""
+    entries = enumerate(attribute(function, "arg_attrs") or ())
+    return [position for position, entry in entries if any(name in entry for name in names)]
 
 
 def arena_argument(function: Operation, position: int) -> tuple[int, int] | None:

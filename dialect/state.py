@@ -6,9 +6,9 @@ To passes they are donated arguments like any other. A caller passes one that is
 """
 
 from ..base.errors import BufplanError
-from .bindings import argument_attribute, argument_name, attribute, signature_of, symbol_name
+from .bindings import argument_attribute, argument_name, signature_of, symbol_name
 from .handles import Attribute, Operation
-from .plan import DONATED, NAME, donations
+from .plan import DONATED, NAME, STREAMED, donations, marked_positions
 from .types import is_tensor
 
 STATE = "bufplan.state"
@@ -17,18 +17,18 @@ IN_OUT = "bufplan.in_out"
 """On an argument that its caller finds updated."""
 
 
-def _marked(function: Operation, *names: str) -> list[int]:
-    entries = enumerate(attribute(function, "arg_attrs") or ())
-    return [position for position, entry in entries if any(name in entry for name in names)]
-
-
 def state_positions(function: Operation) -> list[int]:
-    return _marked(function, STATE)
+    return marked_positions(function, STATE)
 
 
 def updated_positions(function: Operation) -> list[int]:
     """Those of the state, and of the in-out arguments."""
-    return _marked(function, STATE, IN_OUT)
+    return marked_positions(function, STATE, IN_OUT)
+
+
+def positions_outside_the_arena(function: Operation) -> list[int]:
+    """Even with `io-in-arena`. What is updated must outlast the arena's next use, and a stream is never whole."""
+    return marked_positions(function, STATE, IN_OUT, STREAMED)
 
 
 def initial_value(function: Operation, position: int) -> Attribute | None:

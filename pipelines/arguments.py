@@ -1,4 +1,4 @@
-"""What a user says of the arguments of entry functions, without editing the IR: shapes, bounds and donations."""
+"""What a user says of the arguments of entry functions, without editing the IR: shapes, bounds, donations, streams."""
 
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from ..dialect.bindings import (
 )
 from ..dialect.builder import Builder
 from ..dialect.handles import Operation, Type, Value
-from ..dialect.plan import MAX_SHAPE
+from ..dialect.plan import MAX_SHAPE, STREAMED
 from ..dialect.types import is_tensor, shape_of
 from ..passes.rewrite.bufferize.donation import donate
 from .manager import run_pipeline
@@ -39,10 +39,11 @@ class Arguments:
     shapes: Shapes = field(default_factory=dict)
     max_shapes: Shapes = field(default_factory=dict)
     donate: bool | Collection[Key] = False
+    stream: Collection[Key] = ()
 
     def apply(self, root: Operation) -> None:
         """To the public functions."""
-        if not (self.shapes or self.max_shapes or self.donate):
+        if not (self.shapes or self.max_shapes or self.donate or self.stream):
             return
         run_pipeline(root, "lower-tosa,inline-calls")  # So that shapes reach the results, and updates can be followed.
         with root.context, root.location:
@@ -54,6 +55,8 @@ class Arguments:
             for key, shape in self.max_shapes.items():
                 for function, position in _find(root, entries, key):
                     _bound(function, position, shape)
+            for function, position in (found for key in self.stream for found in _find(root, entries, key)):
+                mark_arguments(function.handle, STREAMED, {position: ir_of(root).UnitAttr.get()})
             keys = () if isinstance(self.donate, bool) else self.donate
             chosen = [found for key in keys for found in _find(root, entries, key)]
             for function in entries:

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Core = Literal["application", "baseline", "scalar", "dsp", "helium"]
-"""All but the first are microcontrollers, like the Cortex-M0, M3, M4 and M55."""
+Core = Literal["application", "baseline", "scalar", "dsp", "helium", "riscv"]
+"""All but the first are microcontrollers, like the Cortex-M0, M3, M4 and M55, and a RISC-V that multiplies."""
 
 _WORD, _WIDEST = 4, 64
 
@@ -115,6 +115,7 @@ _CORES: dict[Core, Machine] = {
     "baseline": replace(_MICROCONTROLLER, integer_accumulators=2),
     "scalar": _MICROCONTROLLER,
     "dsp": replace(_MICROCONTROLLER, dot=Dot(lanes=4, load=3, product=2)),
+    "riscv": replace(_MICROCONTROLLER, integer_accumulators=9, integer_product=1),
     "helium": replace(_MICROCONTROLLER, accumulators=6, dot=Dot(lanes=16, load=1, product=1)),
 }
 

@@ -18,7 +18,17 @@ from ..dialect.bindings import (
     symbol_name,
 )
 from ..dialect.handles import Operation, Type
-from ..dialect.plan import ARENA_BYTES, IN_ARENA, SCALE, UNSIGNED, WAS_TENSOR, ZERO_POINT, arena_argument, donations
+from ..dialect.plan import (
+    ARENA_BYTES,
+    IN_ARENA,
+    SCALE,
+    STREAMED,
+    UNSIGNED,
+    WAS_TENSOR,
+    ZERO_POINT,
+    arena_argument,
+    donations,
+)
 from ..dialect.state import state_positions, updated_positions
 from ..dialect.types import is_memref, is_tensor, layout_of
 from .host.buffer_info import ALIGNMENT
@@ -63,7 +73,10 @@ def parameter_of(function: Operation, position: int, table: str, pointer_width: 
     name, dtype = argument_name(function, position, table), parameter.dtype
     if dtype.kind == "i" and argument_attribute(function, position, UNSIGNED, table) is not None:
         dtype = np.dtype(f"u{dtype.itemsize}")
-    parameter = replace(parameter, is_value=argument_attribute(function, position, WAS_TENSOR, table) is not None)
+    is_value, is_streamed = (
+        argument_attribute(function, position, m, table) is not None for m in (WAS_TENSOR, STREAMED)
+    )
+    parameter = replace(parameter, is_value=is_value, is_streamed=is_streamed)
     return replace(parameter, dtype=dtype, name=name, arena_offset=offset, scale=scale, zero_point=zero_point)
 
 

@@ -23,6 +23,8 @@ def cost_notes(cost: Cost) -> Iterator[str]:
         yield f"{cost.looked_up:,} bytes of the mapped weights are tables: {loaded}"
     if cost.paged:
         yield f"{cost.paged:,} bytes of paged weights pass through the arena, and take no memory of their own"
+    if cost.streamed:
+        yield f"{cost.streamed:,} bytes of streamed arguments pass through the arena, and take no memory of their own"
     if cost.doubt:
         yield f"the heap is an estimate: {cost.doubt}"
 

@@ -66,11 +66,12 @@ def add_argument_options(parser: Parser) -> None:
     parser.option("--shape", "ARG=SHAPE", "fix an argument's dimensions, as in 0=1x128; ? leaves one open", **settings)
     parser.option("--max-shape", "ARG=SHAPE", "bound an argument's dimensions, as in 0=1x512", **settings)
     parser.attached("--donate", "ARGS", "let the program overwrite the marked arguments, or these, as in --donate=2,3")
+    parser.set_defaults(stream=[])
 
 
 def arguments_of(options: argparse.Namespace) -> Arguments:
     donate = options.donate is not None and ([*map(_key, options.donate.split(","))] if options.donate else True)
-    return Arguments(dict(options.shape), dict(options.max_shape), donate)
+    return Arguments(dict(options.shape), dict(options.max_shape), donate, [*map(_key, options.stream)])
 
 
 def job_of(options: argparse.Namespace, file: InputFile, show: Progress) -> Job:
@@ -84,6 +85,9 @@ def add_planning_options(parser: Parser, io_in_arena: bool = False) -> None:
     parser.set_defaults(io_in_arena=False)
     if io_in_arena:
         parser.switch("--io-in-arena", "arguments and results lie in the arena, and their bytes are reused")
+        parser.repeated(
+            "--stream", "ARG", "ask for that input in order, a few rows at a time, from a function of yours"
+        )
     parser.option("--memory-limit", "SIZE", "fit the arena in this size, such as 2MiB, or fail", type=size)
     parser.switch("--page-weights", "read the weights into the arena where they are used, and keep none in memory")
     parser.switch("--no-split", "do not split or recompute at the peak")

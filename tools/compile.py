@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from functools import partial
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 _SUFFIXES = {"obj": ".o", "asm": ".s", "llvm": ".ll", "shared": ".so"}
 
 
+class _CMakeFolder(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(resources.files("bufplan.runtime.aot") / "cmake")
+        parser.exit()
+
+
 def _parser() -> Parser:
     parser = Parser("bufplan-compile", __doc__)
     parser.add_argument("source", help="MLIR text or bytecode, a model, or - for standard input")
@@ -40,6 +47,9 @@ def _parser() -> Parser:
     parser.switch("--strict-fp", "no reassociation, FMA or approximations")
     parser.option("--threads", "N", "run on N threads; the object then needs OpenMP's runtime", type=int, default=1)
     parser.option("--parallel-for", "NAME", "with --threads, call this function of yours in the place of OpenMP")
+    parser.option(
+        "--cmake-dir", None, "print the folder for CMake's Bufplan_DIR, and exit", action=_CMakeFolder, nargs=0
+    )
     add_planning_options(parser, io_in_arena=True)
     return parser
 
@@ -73,6 +83,10 @@ def _summary(compiled: Compiled, options: argparse.Namespace) -> Iterator[str]:
         yield f"paged weights: {paged.size:,} bytes; the stack is without that of your function that reads them"
     elif options.page_weights:
         yield f"nothing is paged: that takes a constant of {LEAST_ELEMENTS:,} elements or more"
+    if options.stream:
+        yield "the stack is without that of your function that reads a streamed argument"
+    if note := compiled.target.note:
+        yield note
     if compiled.threads.need_openmp:
         yield f"it runs on {options.threads} threads: link with -fopenmp"
     elif compiled.threads.count < options.threads:

@@ -1,13 +1,16 @@
-"""Which ops use each weight of a program on memrefs. Such a weight is a large constant global."""
+"""Which ops use each weight of a program on memrefs. Such a weight is a large constant global.
+
+A streamed argument is read in the same way.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ...dialect.bindings import attribute, children, symbol_name
 from ...dialect.constants import is_weight
 from ...dialect.handles import Operation
-from ...dialect.plan import PAGED, WEIGHTS_READ
+from ...dialect.plan import PAGED, STREAMED, WEIGHTS_READ, marked_positions
 from ...dialect.types import is_identity, layout_of
 from ..flow.ops import Op, ValueId
 from ..flow.program import Function, Program
@@ -20,8 +23,8 @@ class ViewUse(NamedTuple):
     op: Op
     value: ValueId
     """The constant, or the view of it."""
-    maker: Op
-    """The constant's own op."""
+    maker: Op | None
+    """The constant's own op. An argument has none."""
 
     @property
     def is_plain_copy(self) -> bool:
@@ -40,7 +43,7 @@ class ViewUse(NamedTuple):
         return bool(is_in_a_body) or self.op.name in ("memref.load", "tensor.extract")
 
 
-def uses_through_views(function: Function, maker: Op, value: ValueId) -> Iterator[ViewUse]:
+def uses_through_views(function: Function, maker: Op | None, value: ValueId) -> Iterator[ViewUse]:
     for user in dict.fromkeys(function.snapshot.users[value]):
         if user.traits.view and user.operands[0] == value:
             yield from uses_through_views(function, maker, user.results[0])
@@ -74,6 +77,12 @@ def global_weights(program: Program) -> dict[str, GlobalWeight]:
         names = {op: op.handle.attributes["name"].value for op in function.snapshot.named("memref.get_global")}
         uses = (use for op in names if names[op] in known for use in uses_through_views(function, op, op.results[0]))
         for use in sorted(uses, key=lambda use: use.op.point):
-            name = names[use.maker]
+            name = names[cast(Op, use.maker)]
             found.setdefault(name, GlobalWeight(known[name])).uses.append(use)
     return found
+
+
+def streamed_arguments(function: Function) -> dict[int, list[ViewUse]]:
+    """Their uses, by position."""
+    positions = marked_positions(function.handle, STREAMED)
+    return {i: [*uses_through_views(function, None, function.snapshot.arguments[i])] for i in positions}

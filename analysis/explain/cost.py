@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...dialect.bindings import collect, symbol_name
-from ...dialect.plan import ARENA, SLOT, Arena, arena_argument, has_io_in_arena
-from ...dialect.state import state_positions, updated_positions
+from ...dialect.plan import ARENA, SLOT, STREAMED, Arena, arena_argument, has_io_in_arena, marked_positions
+from ...dialect.state import positions_outside_the_arena, state_positions
 from ...dialect.types import static_bytes
 from ..aliases.weight_uses import global_weights
 from ..flow.ops import ValueId
@@ -48,6 +48,8 @@ class Cost:
     paged: int = 0
     """The weights that pass through the arena, and take no memory of their own."""
     state: int = 0
+    streamed: int = 0
+    """The arguments that pass through the arena."""
 
     @property
     def peak(self) -> int:
@@ -73,8 +75,13 @@ class Cost:
         declared = [op for op in snapshot.named(ARENA) if entry.program.is_entry(entry)]
         arenas = passed | {op.results[0] for op in declared if not Arena.read(op.handle).is_result}
         state = {snapshot.arguments[i] for i in state_positions(entry.handle)}
-        outside = [snapshot.arguments[i] for i in updated_positions(entry.handle)] if is_inside else snapshot.arguments
-        counted_apart = passed | state
+        outside = (
+            [snapshot.arguments[i] for i in positions_outside_the_arena(entry.handle)]
+            if is_inside
+            else snapshot.arguments
+        )
+        streamed = {snapshot.arguments[i] for i in marked_positions(entry.handle, STREAMED)}
+        counted_apart = passed | state | streamed
         arguments = [value for value in outside if snapshot.is_memref[value] and value not in counted_apart]
         in_globals = _globals(entry, frames.values(), pointer_width)
         return cls(
@@ -89,6 +96,7 @@ class Cost:
             io_in_arena=is_inside,
             doubt=heap.doubt,
             state=total(frames[entry.name], state),
+            streamed=total(frames[entry.name], streamed),
         )
 
 

@@ -198,6 +198,19 @@ def _bytes_under(function: Function, result: ValueId, maker: Op) -> Bytes:
     return Bytes(sum(sizes.values()) - sum(inner) + max(inner, default=0))
 
 
+def _is_handed_to(function: Function, buffer: ValueId, loop: Op | None) -> bool:
+    """Whether it is a donated argument that starts one state of a loop, and is next overwritten whole, if at all."""
+    points_to, blocks = points_to_of(function), function.snapshot.blocks
+    if loop is None or blocks != [loop.block] or buffer not in points_to.donated:
+        return False
+    uses = [(op, position) for op, position, _ in points_to.uses[buffer] if op.point >= loop.point]
+    if [op for op, _ in uses[:1]] != [loop]:
+        return False
+    op, position = uses[min(1, len(uses) - 1)]
+    is_renewed = op.name == "memref.copy" and op.block is loop.block and (position, op.operands[1]) == (1, buffer)
+    return len(uses) == 1 or is_renewed
+
+
 def _is_alone(function: Function, argument: ValueId, block: Block) -> bool:
     points_to, buffers = points_to_of(function), points_to_of(function).buffers(argument)
     if not all(_is_followed(function, buffer) for buffer in buffers):
@@ -205,7 +218,7 @@ def _is_alone(function: Function, argument: ValueId, block: Block) -> bool:
     carriers = {carrier for buffer in buffers for carrier in points_to.carriers[buffer]} - {argument}
     if any(op.ancestor_in(block) for carrier in carriers for op, _, _ in points_to.uses[carrier]):
         return False
-    others = (carriers | buffers) - {argument}
+    others = (carriers | {b for b in buffers if not _is_handed_to(function, b, block.parent)}) - {argument}
     return not any(useranges_of(function).holds(root, block.ops[0].point) for root in others)
 
 

@@ -8,8 +8,8 @@ from ...base.layout import Layout
 from ...base.polynomial import Size, is_natural, terms_of
 from ...dialect.bindings import attribute, body_of, has_uses, int_attribute
 from ...dialect.constants import is_weight
-from ...dialect.plan import LAYERS, SUM, has_io_in_arena, pages_weights
-from ...dialect.state import updated_positions
+from ...dialect.plan import LAYERS, STREAMED, SUM, has_io_in_arena, marked_positions, pages_weights
+from ...dialect.state import positions_outside_the_arena
 from ...dialect.structured import Structured
 from ...dialect.types import element_bytes
 from ...planning.graph.nodes import LONGER, Graph, Node, Operand, Task, Tensor
@@ -55,6 +55,7 @@ class TensorGraph:
         """The empty tensors, and the fills that are part of the one node whose output they start."""
         self._fills: dict[ValueId, Op] = {}
         self._pages_weights = pages_weights(function.program.root)
+        self._streamed = {self._snapshot.arguments[i] for i in marked_positions(function.handle, STREAMED)}
         self._has_buffers = has_writable_buffers(function)
         self.bodies = {op: op.regions[0][0] for op in block.ops if runs_layers(op)}
         """Those of the loops over layers."""
@@ -66,7 +67,7 @@ class TensorGraph:
         self._contested = {value for own in blocks for value in in_contested_buffers(function, own)}
         is_loop = block.parent is not None and block.parent.name == "scf.for"
         in_arena = block.parent is None and has_io_in_arena(function.handle)
-        outside = updated_positions(function.handle) if in_arena else []
+        outside = positions_outside_the_arena(function.handle) if in_arena else []
         arguments = tuple(
             self._define(argument, is_temporary=is_loop or (in_arena and position not in outside))
             for position, argument in enumerate(block.arguments)
@@ -161,7 +162,8 @@ class TensorGraph:
         size = self._sizes.typical_bytes(value) if takes_room else 0
         element = type_ if shape is None else type_.element_type
         tensor = self.tensors[value] = Tensor(shape or (), element, element_bytes(element) or 1, size)
-        tensor.is_contested, tensor.is_paged = value in self._contested, self._is_paged(value)
+        tensor.is_contested, tensor.is_streamed = value in self._contested, value in self._streamed
+        tensor.is_paged = tensor.is_streamed or self._is_paged(value)
         self.roots[tensor] = value
         if shape is not None:
             self.views[value] = TensorView(tensor, Layout(0, shape, tensor.strides))

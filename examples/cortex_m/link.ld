@@ -1,4 +1,4 @@
-/* The memory that qemu's mps2 and mps3 boards have in common. The Makefile gives FLASH_BYTES. */
+/* The memory that qemu's mps2 and mps3 boards have in common. cores.cmake gives FLASH_BYTES. */
 MEMORY {
   FLASH : ORIGIN = 0, LENGTH = FLASH_BYTES
   RAM : ORIGIN = 0x20000000, LENGTH = 512K

@@ -4,18 +4,34 @@
 
 /* All the RAM that the model needs, its input and output included. */
 static _Alignas(NET_ARENA_ALIGNMENT) int8_t arena[NET_ARENA_BYTES];
+#ifdef NET_STATE_BYTES
+static _Alignas(NET_STATE_ALIGNMENT) int8_t state[NET_STATE_BYTES];
+#endif
 
 /* Your sensor goes here. A real number x is the byte x / NET_ARG0_SCALE + NET_ARG0_ZERO_POINT. */
-static void read_sensor(int8_t *input, size_t count) {
-  for (size_t i = 0; i < count; ++i) input[i] = (int8_t)(i * i / 7 % 101 - 50);
+static int read_sensor(void *context, size_t offset, size_t bytes, void *into) {
+  (void)context;
+  for (size_t i = offset; i < offset + bytes; ++i) ((int8_t *)into)[i - offset] = (int8_t)(i * i / 7 % 101 - 50);
+  return 0;
 }
 
 int main(void) {
-  int8_t *input = arena + NET_ARG0_OFFSET, *output = arena + NET_RESULT0_OFFSET;
-  void *args[] = {input}, *results[] = {output};
+#ifdef NET_ARG0_STREAMED /* The model asks for its input as it goes. */
+  net_source sensor = {read_sensor, NULL};
+  void *args[] = {&sensor};
+#else
+  void *args[] = {arena + NET_ARG0_OFFSET};
+  read_sensor(NULL, 0, net_arg_size(0), args[0]);
+#endif
+  int8_t *output = arena + NET_RESULT0_OFFSET;
+  void *results[] = {output};
 
-  read_sensor(input, net_arg_size(0));
+#ifdef NET_STATE_BYTES
+  net_reset(state); /* Once, and then call after call. */
+  int status = net_run(args, results, arena, state);
+#else
   int status = net_run(args, results, arena);
+#endif
   if (status) {
     print(net_error(status));
     return 1;

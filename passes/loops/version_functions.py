@@ -29,7 +29,16 @@ from ...base.polynomial import Size, is_natural, symbols_of
 from ...dialect.bindings import body_of, children, ir_of, listed, mark_arguments, signature_of, types_of
 from ...dialect.builder import Builder, Index, replace_op, uses_of
 from ...dialect.handles import Operation, Type, Value
-from ...dialect.plan import FALLBACK, MAX_SHAPE, NOALIAS, donations, has_io_in_arena, is_fallback
+from ...dialect.plan import (
+    DONATED,
+    FALLBACK,
+    MAX_SHAPE,
+    NOALIAS,
+    STREAMED,
+    has_io_in_arena,
+    is_fallback,
+    marked_positions,
+)
 from ...dialect.types import element_bytes, is_identity
 from .._base import Pass, register_pass
 from ..rewrite.shapes.size_emitter import SizeEmitter
@@ -171,7 +180,9 @@ def _may_have_twins(function: Function) -> bool:
     if not function.holds("memref.alloc") or function.program.is_recursive(function) or is_fallback(handle):
         return False
     is_plain = len(function.snapshot.blocks) == 1 and not function.snapshot.has_tensors
-    return is_plain and not (points_to_of(function).pinned or donations(handle) or has_io_in_arena(handle))
+    return is_plain and not (
+        points_to_of(function).pinned or marked_positions(handle, DONATED, STREAMED) or has_io_in_arena(handle)
+    )
 
 
 @register_pass("version-functions")

@@ -1,7 +1,7 @@
 from ...analysis.flow.program import Function
 from ...base.errors import BufplanError
 from ...dialect.bindings import ir_of, is_private, mark_arguments
-from ...dialect.plan import DONATED, IO_IN_ARENA, donations
+from ...dialect.plan import DONATED, IO_IN_ARENA, STREAMED, donations, marked_positions
 from .._base import Pass, register_pass
 
 
@@ -17,6 +17,7 @@ class IoInArena(Pass):
             raise BufplanError(message, function.handle.location)
         snapshot, unit = function.snapshot, ir_of(function.handle).UnitAttr.get()
         tensors = (position for position, value in enumerate(snapshot.arguments) if snapshot.is_tensor[value])
-        mark_arguments(function.handle, DONATED, {i: unit for i in tensors if i not in donations(function.handle)})
+        kept = {*donations(function.handle), *marked_positions(function.handle, STREAMED)}
+        mark_arguments(function.handle, DONATED, {i: unit for i in tensors if i not in kept})
         function.handle.attributes[IO_IN_ARENA] = unit
         function.changed()

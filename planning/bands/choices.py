@@ -46,6 +46,8 @@ def _repeats(problem: Problem, state: Frontier, after: Frontier, size: int) -> I
         number = graph.producer[tensor]
         if recent >> number & 1 or not problem.may_be_late(number, after.ahead):
             continue
+        if graph.nodes[number].reads_a_stream and graph.users[tensor] & state.ahead:
+            continue
         nodes.insert(0, graph.nodes[number])
         wanted.update(t for t in nodes[0].inputs if t not in state.later)
         state, own_size = problem.run_whole(state, number)

@@ -145,7 +145,8 @@ class _Growth:
             stage = problem.may_be_late(number, ahead) and band.stage_for(number, problem.cuts[number])
             if not stage or (stage.is_repeated and stage.tensor in band.later):  # That is there in any case.
                 continue
-            if self._shared is _Shared.REPEAT or not self._is_dear(band, stage):
+            may_repeat = self._shared is _Shared.REPEAT and not stage.cut.node.reads_a_stream
+            if may_repeat or not self._is_dear(band, stage):
                 yield stage
             elif (siblings := siblings_for(problem, band, stage)) is None:
                 self._could.add(_Shared.REPEAT)
@@ -165,8 +166,8 @@ class _Growth:
 
     def _is_dear(self, band: Band, stage: Stage) -> bool:
         """Whether it repeats a node at a real cost: of time, or of inputs that are no smaller than its tensor."""
-        if not stage.is_repeated:
-            return False
+        if not stage.is_repeated or stage.cut.node.reads_a_stream:
+            return stage.is_repeated
         problem = self._problem
         new = (tensor for tensor in stage.cut.node.inputs if tensor not in band.inputs and tensor not in band.later)
         is_slow = problem.cycles[stage.number].cached > CHEAP * problem.touched[stage.number]

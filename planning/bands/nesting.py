@@ -18,7 +18,7 @@ class _Halo(NamedTuple):
 
 
 def _halos(band: Band) -> dict[Stage, _Halo] | None:
-    """What each stage must make if none keeps a row. None if a row of a result, or an assertion, would run twice."""
+    """What each stage must make if none keeps a row. None if that repeats a result, an assertion or a stream."""
     halos = dict[Stage, _Halo]()
     for stage in band.stages.values():
         needs, row = band.needs[stage.tensor], stage.cut.row
@@ -28,7 +28,7 @@ def _halos(band: Band) -> dict[Stage, _Halo] | None:
             return None
         low, high = (min((end or 0 for end in ends), default=0) for ends in (lows, highs))
         halos[stage] = _Halo(low, -high)
-        if stage.is_result or stage.cut.node.asserts:
+        if stage.is_result or stage.cut.node.asserts or stage.cut.node.reads_a_stream:
             halos[stage] = _Halo(min(halos[stage].low, 0), max(halos[stage].high, 0))
             if any(halos[stage]) or not stage.is_level:
                 return None

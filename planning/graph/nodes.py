@@ -34,7 +34,9 @@ class Tensor:
     is_contested: bool = False
     """Whether a later op may take its buffer over, so that no result of a band can lie there."""
     is_paged: bool = False
-    """Whether it is a weight that lies outside memory, so that to copy it is to read it."""
+    """Whether it lies outside memory, so that to copy it is to read it."""
+    is_streamed: bool = False
+    """Whether those reads must go through it in order, and once."""
     is_lent: bool = True
     """Whether, if it is a result, its buffer serves as scratch."""
     weight: int = 1
@@ -182,6 +184,10 @@ class Node:
     @cached_property
     def inputs(self) -> list[Tensor]:
         return [*dict.fromkeys([*(operand.tensor for task in self.tasks for operand in task.inputs), *self.wholes])]
+
+    @cached_property
+    def reads_a_stream(self) -> bool:
+        return any(tensor.is_streamed for tensor in self.inputs)
 
     @cached_property
     def hosts(self) -> dict[Tensor, tuple[Task, Operand]]:

@@ -109,6 +109,8 @@ def cuts_of(node: Node) -> dict[int | None, Cut]:
         tasks = [own for task in node.tasks if rows != 1 and (own := _cut_task(task, axis))]
         if len(tasks) == len(node.tasks):
             cuts[axis] = Cut(node, axis, tasks, rows)
+        if node.reads_a_stream and rows != 1:  # Along any later axis, the trips would go back and forth in it.
+            break
     if node.tasks and (last := node.tasks[-1]).reductions != last.whole_loops:
         cuts[None] = Cut(node, None, [CutTask(last, last.reductions[0], 0)], last.sizes[last.reductions[0]])
     return cuts

@@ -213,7 +213,9 @@ class _InterfaceWriter:
 
         arguments = [boundary.address(boundary.entry(given, position)) for position in range(count)]
         for position, size in enumerate(self._checked_bytes(emit, snapshot.arguments[:count], "an argument")):
-            if is_memref(type_ := self.inputs[position]):
+            if signature.arguments[position].is_streamed:
+                checks.add(Role.VALUE, arguments[position], 2 * self.width // 8, self.width // 8)  # Its source.
+            elif is_memref(type_ := self.inputs[position]):
                 add(self._role(position), arguments[position], size, type_, in_arena(signature.arguments[position]))
         for position, (size, parameter) in enumerate(zip(results, signature.results)):
             spared = in_arena(parameter) + [arguments[i] for r, i in signature.aliases.items() if r == position]

@@ -93,6 +93,9 @@ def _accessors(kind: str, parameters: Sequence[Parameter], taken: Collection[str
         is_usable = re.fullmatch(r"[A-Za-z]\w*(?<!data)", name, re.ASCII) and names.count(name) == 1
         named = [stem] if is_usable and not {stem, f"{stem}_data", f"set_{stem}_data"}.intersection(taken) else []
         for stem in (f"{kind}{i}", *named):
+            if parameter.is_streamed:
+                lines.append(f"void set_{stem}_source(const bufplan_source *source) {{ set_arg_data({i}, source); }}")
+                continue
             lines.append(f"{type_} *{stem}_data() {{ return static_cast<{type_} *>({kind}s_[{i}]); }}")
             if kind == "arg":
                 lines.append(f"void set_{stem}_data(const {type_} *data) {{ set_arg_data({i}, data); }}")
@@ -118,6 +121,11 @@ def _state_in_class(compiled: Compiled) -> dict[str, str]:
     return parts if compiled.state else dict.fromkeys(parts, "")
 
 
+def _place_in_class(parameter: Parameter) -> int:
+    """As `class.h.in` reads it."""
+    return -2 if parameter.is_streamed else -1 if parameter.arena_offset is None else parameter.arena_offset
+
+
 def _class(compiled: Compiled, entry: Entry, qualified: str) -> str:
     name, interface, _ = entry
     if None in (interface.arena_bytes, *interface.argument_bytes, *interface.result_bytes):
@@ -127,9 +135,7 @@ def _class(compiled: Compiled, entry: Entry, qualified: str) -> str:
     counts = [sum((p.shape or ()).count(None) for p in side) for side in (arguments, results)]
     values = {"name": name, "NAME": name.upper(), "cls": cls, "arg_dims": counts[0] + 1, "result_dims": counts[1] + 1}
     for kind, side in (("arg", arguments), ("result", results)):
-        values[f"{kind}_offsets"] = (
-            "".join(f"{-1 if p.arena_offset is None else p.arena_offset}, " for p in side) + "-1"
-        )
+        values[f"{kind}_offsets"] = "".join(f"{_place_in_class(p)}, " for p in side) + "-1"
     values |= _state_in_class(compiled)
     taken = set(re.findall(r"\w+", _template("class.h.in", accessors="", **values)))
     accessors = _accessors("arg", arguments, taken) + _accessors("result", results, taken)
@@ -184,15 +190,15 @@ def _threads(threads: Threads, upper: str) -> str:
     return _template("parallel_for.h.in", NAME=upper, count=threads.count, function=threads.parallel_for)
 
 
-def _weights(compiled: Compiled, entry: Entry) -> str:
-    if not compiled.images.paged.placed:
-        return ""
-    facts = {
-        "file": compiled.weights_file,
-        "size": compiled.images.paged.size,
-        "position": entry.interface.source_position,
-    }
-    return _template("weights.h.in", name=entry.name, NAME=entry.name.upper(), **facts)
+def _sources(compiled: Compiled, entry: Entry) -> str:
+    """Of the paged weights, and of the streamed arguments."""
+    names, text = {"name": entry.name, "NAME": entry.name.upper()}, ""
+    if (paged := compiled.images.paged).placed:
+        position = entry.interface.source_position
+        text = _template("weights.h.in", file=compiled.weights_file, size=paged.size, position=position, **names)
+    if macros := _macros(entry, lambda p: {"STREAMED": 1 if p.is_streamed else None}):
+        text += _template("streams.h.in", macros=macros, **names)
+    return text and _template("source.h.in", **names) + text
 
 
 def _state(compiled: Compiled) -> str:
@@ -260,7 +266,7 @@ def _entry_text(compiled: Compiled, entry: Entry, class_name: str) -> str:
         result_indices=_rows(table.result_indices, "-1"),
         errors=_rows(reasons, "NULL"),
         queries=_template("queries.h.in", name=name, NAME=upper) if interface.is_dynamic else "",
-        macros=macros + _threads(compiled.threads, upper) + _weights(compiled, entry),
+        macros=macros + _threads(compiled.threads, upper) + _sources(compiled, entry),
         cls=_class(compiled, entry, class_name),
         state_parameter=", void *state" if compiled.state else "",
         **_describe(name, "arg", signature.arguments),
@@ -273,4 +279,7 @@ def test_program_text(compiled: Compiled, name: str) -> str:
     if interface.is_dynamic or len(compiled.entries) > 1:
         raise BufplanError("a test program needs static shapes, and one entry", interface.signature.place)
     state = ", state" if compiled.state else ""
-    return _template("test.c.in", name=name, file=compiled.weights_file, state=state, NAME=name.upper())
+    streamed = (i for i, parameter in enumerate(interface.signature.arguments) if parameter.is_streamed)
+    streams = "".join(f"  free(args[{i}]);\n  args[{i}] = zero_source();\n" for i in streamed)
+    values = {"file": compiled.weights_file, "state": state, "streams": streams, "has_streams": int(bool(streams))}
+    return _template("test.c.in", name=name, NAME=name.upper(), **values)

@@ -27,6 +27,8 @@ class Parameter:
     zero_point: int | None = None
     is_value: bool = False
     """Whether it was a tensor, beside memrefs that may be written."""
+    is_streamed: bool = False
+    """Whether a caller in C passes its source."""
 
 
 @dataclass(frozen=True)

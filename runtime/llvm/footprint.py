@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from .reads import READ
+from .reads import READ_SOURCE
 from .target import Target
 
 _WARNING = re.compile(r".*stack frame size \((\d+)\) exceeds limit \(0\) in function '(.*)'\n")
@@ -72,7 +72,7 @@ def _stack(module: llvm.ModuleRef, frames: dict[str, int], entries: Collection[s
             return 0 if name else None  # A call through a pointer has no name.
         if name not in depths:
             depths[name] = None  # So it stays for a function that calls itself.
-            calls = [] if name == READ else _CALL.findall(bodies[name])  # The caller's reader is an external function.
+            calls = [] if name == READ_SOURCE else _CALL.findall(bodies[name])  # The caller's reader is external.
             below = [depth(plain or quoted) for plain, quoted in calls]
             if None not in below and not _GROWS.search(bodies[name]):
                 return_address = is_x86 * target.pointer_width // 8

@@ -20,7 +20,7 @@ from .facts import TELLS_ITS_FRAME, TargetFacts
 from .failures import Failures
 from .images import Images
 from .library import library_text
-from .reads import lower_reads
+from .reads import lower_reads, lower_streams
 from .threads import Parts, Threads
 from .x87 import round_each_result
 
@@ -95,6 +95,7 @@ def lower(
         run_pipeline(root, "symbol-dce")
         weights = global_weights(program := Program(root))
         paged = lower_reads(program, weights, images.paged, linking.given_weights, width)
+        has_streams = not in_process and lower_streams(program, width)  # Python passes an array, which is copied.
         run_pipeline(root, options.to_parallel_loops(threads.count))
         parts = Parts(root, threads.count)
         run_pipeline(root, options.to_loops())
@@ -123,7 +124,7 @@ def lower(
         text = _with_threads(text, threads) if parts.names else text
         uses_heap = in_process and not externals.keys().isdisjoint((ALLOCATE, FREE))
         text = _joined(text, library_text("heap.ll")) if uses_heap else text
-        text = _with_reader(text, width, in_process) if paged else text
+        text = _with_reader(text, width, in_process) if paged or has_streams else text
         return Lowered(text, failures.reasons, externals, bool(parts.names), uses_heap)
     except (ir_of(root).MLIRError, ValueError, RuntimeError) as error:
         raise BufplanError(f"cannot translate to LLVM IR: {error}", root.location) from None

@@ -1,4 +1,4 @@
-"""Turns the copies of paged weights into calls of the caller's reader, one for each run of bytes.
+"""Turns the copies of paged weights and of streamed arguments into calls of a reader, one for each run of bytes.
 
     memref.copy %panel, %window
 
@@ -8,11 +8,12 @@ becomes
 """
 
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from ...analysis.aliases.weight_uses import GlobalWeight
+from ...analysis.aliases.weight_uses import GlobalWeight, streamed_arguments
 from ...analysis.flow.program import Program
 from ...base.errors import BufplanError
 from ...base.weights import Image, Weight
@@ -23,12 +24,28 @@ from .constants import stored_weight
 
 READ = "bufplan.read_weights"
 """`reads.ll` defines it. Like a function that may fail, it gets the pointer to the call's status."""
+READ_SOURCE = "bufplan.read_source"
+"""It takes the address of a source first."""
 _ALIGNMENT = 64  # Of a weight in the file. A reader that copies by words may count on it.
 
 
-def _read(b: Builder, offset: Index, size: Index, address: Index) -> None:
-    status = b.call(READ, [*map(b.materialize, (offset, size, address))], [b.integer(32)]).result
-    b.check(b.compare("eq", status, b.constant(0, status.type)), "the paged weights cannot be read")
+_Read = Callable[[Builder, Index, Index, Index, Index], None]
+"""It takes the pointer of what is read, an offset from that, a size, and the address to read to."""
+
+
+def _call(b: Builder, reader: str, numbers: Sequence[Index], problem: str) -> None:
+    status = b.call(reader, [*map(b.materialize, numbers)], [b.integer(32)]).result
+    b.check(b.compare("eq", status, b.constant(0, status.type)), problem)
+
+
+def _read_weights(b: Builder, pointer: Index, offset: Index, size: Index, address: Index) -> None:
+    """A paged weight's pointer is its offset in the file."""
+    _call(b, READ, [b.add(pointer, offset), size, address], "the paged weights cannot be read")
+
+
+def _read_stream(position: int, b: Builder, *numbers: Index) -> None:
+    """The pointer of a streamed argument is that to its source."""
+    _call(b, READ_SOURCE, numbers, f"the streamed argument {position} cannot be read")
 
 
 def _joined(source: Value, target: Value) -> int:
@@ -45,7 +62,7 @@ def _joined(source: Value, target: Value) -> int:
     return rank
 
 
-def _lower_copy(op: Operation, pointer_width: int) -> None:
+def _lower_copy(op: Operation, pointer_width: int, read: _Read) -> None:
     outside, (source, target) = Builder.before(op), op.operands
     width = element_bytes(source.type.element_type, pointer_width) or 1
     sizes = [outside.dim(source, d) for d in range(source.type.rank)]
@@ -53,17 +70,19 @@ def _lower_copy(op: Operation, pointer_width: int) -> None:
     length: Index = width
     for size in sizes[loops:]:
         length = outside.mul(length, size)
-    sides = [(outside.address(view), *outside.metadata(view)[1:]) for view in (source, target)]
+    pointer, base = outside.address(source), outside.address(target)
+    sides = [outside.metadata(view)[1:] for view in (source, target)]
 
     def nest(b: Builder, indices: Sequence[Value]) -> None:
         if len(indices) < loops:
             b.loop(0, sizes[len(indices)], 1, lambda inner, index, _: nest(inner, [*indices, index]))
             return
-        offset, address = (b.add(base, b.mul(b.dot(indices, strides, start), width)) for base, start, *strides in sides)
+        offset, shift = (b.mul(b.dot(indices, strides, start), width) for start, *strides in sides)
+        numbers = pointer, offset, length, b.add(base, shift)
         if isinstance(length, int) and length:
-            _read(b, offset, length, address)
+            read(b, *numbers)
         else:
-            b.when(b.compare("sgt", length, 0), lambda inner: _read(inner, offset, length, address))
+            b.when(b.compare("sgt", length, 0), lambda inner: read(inner, *numbers))
 
     nest(outside, [])
     op.erase()
@@ -78,7 +97,7 @@ def _check_the_file(program: Program, entries: Collection[str], image: Image) ->
     offset = image.add(Weight.of(stamp), stamp.itemsize)
     for b in (Builder.at_start(program[entry].handle) for entry in entries):
         found = b.stack_array(1, word := b.integer(32))
-        _read(b, offset, stamp.nbytes, b.address(found))
+        _read_weights(b, 0, offset, stamp.nbytes, b.address(found))
         is_ours = b.compare("eq", b.load(found, [b.constant(0)]), b.constant(stamp.view("<i4").item(), word))
         b.check(is_ours, "the paged weights are not those that were compiled with this code")
 
@@ -99,8 +118,21 @@ def lower_reads(
     if checking:
         _check_the_file(program, checking, image)
     for use in (use for weight in paged.values() for use in weight.uses):
-        _lower_copy(use.op.handle, pointer_width)
+        _lower_copy(use.op.handle, pointer_width, _read_weights)
     start = Builder.at_start(program.root)
     start.function(READ, [start.index] * 3, [start.integer(32)])
     program.changed()
     return offsets
+
+
+def lower_streams(program: Program, pointer_width: int) -> bool:
+    """Whether there are any. Their only uses are copies."""
+    streams = (pair for function in program.functions for pair in streamed_arguments(function).items())
+    copies = [(position, use.op.handle) for position, uses in streams for use in uses]
+    for position, copy in copies:
+        _lower_copy(copy, pointer_width, partial(_read_stream, position))
+    if copies:
+        start = Builder.at_start(program.root)
+        start.function(READ_SOURCE, [start.index] * 4, [start.integer(32)])
+        program.changed()
+    return bool(copies)

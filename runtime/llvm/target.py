@@ -62,7 +62,9 @@ _LEAST_ARM_FPU = {
     "v8.1m.main": "+fp-armv8d16sp",
     "v7r": "+vfp3d16sp",
 }
-_LINUX_RISCV = "+m,+a,+f,+d,+c"
+_LINUX_RISCV, _BARE_RISCV = "+m,+a,+f,+d,+c", "+m,+c"
+"""Those of a triple that names no CPU. Nearly all microcontrollers have the second."""
+_RISCV_WITH_LETTERS = re.compile(r"(riscv(?:32|64))([ig][mafdc]*)(?=-|$)")
 _PROBE = f"""
 import sys
 import llvmlite.binding as llvm
@@ -115,6 +117,10 @@ class Target:
             if not features:
                 return host
             cpu, features = host.cpu, f"{host.features},{features}"
+        if triple and (named := _RISCV_WITH_LETTERS.match(triple)):  # As in Rust's riscv32imc-unknown-none-elf.
+            letters = named[2].replace("g", "imafd")
+            own = (f"{'+' if letter in letters else '-'}{letter}" for letter in "mafdc")
+            triple, features = named[1] + triple[named.end() :], ",".join([*own, *filter(None, [features])])
         target = cls(_spelled_out(triple or host.triple), cpu or "", features or "")
         target.machine()
         target._check_names()
@@ -131,10 +137,13 @@ class Target:
             raise BufplanError(f"cannot generate code for {self.triple}: {reason}")
 
     def _with_float_abi(self) -> Target:
-        """Adds the least FPU that the triple's calling convention needs. Without one, LLVM uses another in silence."""
+        """Adds the least FPU that the triple's calling convention needs. Without one, LLVM uses another in silence.
+
+        RISC-V gets its usual extensions.
+        """
         parts, has_no_cpu = llvm.get_triple_parts(self.triple), not self.cpu or self.cpu.startswith("generic")
-        if parts.Arch.startswith("riscv") and parts.OS == "linux" and has_no_cpu:
-            return self._with_features(_LINUX_RISCV, self.features)
+        if parts.Arch.startswith("riscv") and has_no_cpu:
+            return self._with_features(_LINUX_RISCV if parts.OS == "linux" else _BARE_RISCV, self.features)
         if not (self._is_arm32 and parts.Env.endswith("hf")) or self._passes_floats_in_registers:
             return self
         target = self._with_features(_LEAST_ARM_FPU.get(parts.SubArch, "+vfp2"), self.features) if has_no_cpu else self
@@ -195,11 +204,20 @@ class Target:
         """A microcontroller is an Arm of the M profile, or a 32-bit RISC-V without a system."""
         parts, assembly = llvm.get_triple_parts(self.triple), self._assembly(_BYTE_PRODUCTS)
         if parts.Arch == "riscv32" and parts.OS == "unknown":
-            return "scalar"
+            return "riscv" if re.search(r"\bmul\s", assembly) else "baseline"
         if not re.search(r"\.eabi_attribute\s+7, 77\b", assembly):  # Tag_CPU_arch_profile is 'M'.
             return "application"
         signs: dict[Core, str] = {"helium": "vmul.i32", "dsp": "smlabb", "scalar": "mla"}
         return next((core for core, instruction in signs.items() if instruction in assembly), "baseline")
+
+    @property
+    def note(self) -> str | None:
+        """What its user should know of a RISC-V microcontroller, whose triple tells little."""
+        if self.core == "application" or not self.triple.startswith("riscv"):
+            return None
+        letters = re.findall(r"(?:rv32|_)([iemafdc])\dp", self._assembly(_BYTE_PRODUCTS))
+        slow = "" if self.core == "riscv" else ", and many times slower than with a multiplier: --features=+m"
+        return f"the code is for rv32{''.join(letters)}{slow}"
 
     @property
     def alignment(self) -> int:

@@ -16,7 +16,7 @@ from ....dialect.bindings import mark_arguments
 from ....dialect.builder import Builder, uses_of
 from ....dialect.handles import Attribute
 from ....dialect.plan import ARENA, DONATED, IN_ARENA, KEEP, MOVE, SLOT, Slot, donations
-from ....dialect.state import updated_positions
+from ....dialect.state import positions_outside_the_arena, updated_positions
 from ....dialect.types import is_identity
 from .moves import flat_view
 
@@ -26,8 +26,7 @@ def _error(function: Function, what: str, reason: str) -> BufplanError:
 
 
 def _memref_arguments(function: Function) -> dict[int, ValueId]:
-    """State, and an in-out argument, must outlast the arena's next use."""
-    snapshot, outside = function.snapshot, updated_positions(function.handle)
+    snapshot, outside = function.snapshot, positions_outside_the_arena(function.handle)
     return {i: value for i, value in enumerate(snapshot.arguments) if snapshot.is_memref[value] and i not in outside}
 
 

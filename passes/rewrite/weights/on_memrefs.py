@@ -135,6 +135,7 @@ def _read_ahead(weight: GlobalWeight, uses: list[ViewUse]) -> None:
         if use.op.structured and not use.is_lookup and layout_of(view.type):
             own = _buffer_with(Builder.before(use.op.handle), view, alignment)
         else:
+            assert use.maker is not None
             if (top := _outermost(use.op)) not in wholes:
                 b = Builder.before(top.handle)
                 wholes[top] = _buffer_with(b, b.clone(use.maker.handle, {}).result, alignment)

@@ -27,7 +27,7 @@ from ....planning.machine import Machine
 _DEARER = 4  # Rows may take so many times as long to read as their whole table, since they take less memory.
 
 
-def _copy(b: Builder, tensor: Value) -> Value:
+def tileable_copy(b: Builder, tensor: Value) -> Value:
     rank = tensor.type.rank
     blank = b.empty([b.dim(tensor, d) for d in range(rank)], tensor.type.element_type)
     op, body, (element, _) = b.generic([tensor], [blank], [range(rank)] * 2, rank)
@@ -86,7 +86,7 @@ def _copy_for(op: Operation, weights: list[Value], machine: Machine) -> None:
     for user, position in places:
         if (weight := user.operands[position]) in weights:
             if weight not in copies:
-                copies[weight] = _copy(b, weight)
+                copies[weight] = tileable_copy(b, weight)
             user.operands[position] = copies[weight]
 
 

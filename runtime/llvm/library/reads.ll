@@ -1,11 +1,18 @@
-; Reads paged weights. `reads.py` writes the calls. WORD stands for an integer as wide as a pointer.
+; Reads paged weights and streamed arguments. `reads.py` writes the calls. WORD stands for an integer as wide as a pointer.
 
 %call = type { i32, ptr, ptr }  ; The status, the limit of the stack, and the source of the weights.
 %source = type { ptr, ptr }  ; Its function and its context, as in a header's `net_source`.
 
-define i32 @bufplan.read_weights(WORD %offset, WORD %bytes, WORD %address, ptr %call) noinline {
+define i32 @bufplan.read_weights(WORD %offset, WORD %bytes, WORD %address, ptr %call) noinline nounwind {
   %field = getelementptr %call, ptr %call, i32 0, i32 2
   %source = load ptr, ptr %field
+  %at = ptrtoint ptr %source to WORD
+  %status = call i32 @bufplan.read_source(WORD %at, WORD %offset, WORD %bytes, WORD %address)
+  ret i32 %status
+}
+
+define i32 @bufplan.read_source(WORD %at, WORD %offset, WORD %bytes, WORD %address) noinline nounwind {
+  %source = inttoptr WORD %at to ptr
   %is_missing = icmp eq ptr %source, null
   br i1 %is_missing, label %failed, label %given
 given:
