@@ -159,6 +159,10 @@ class Builder:
             return a * b if isinstance(b, int) else self.mul(b, a)
         return (a if b else 0) if isinstance(b, int) and b in (0, 1) else self.binary("muli", a, b)
 
+    def sum(self, a: Value, b: Value) -> Value:
+        """Of two floats or two integers."""
+        return self.binary("addf" if isinstance(a.type, self.ir.FloatType) else "addi", a, b)
+
     def dot(self, left: Iterable[Index], right: Iterable[Index], start: Index = 0) -> Index:
         for a, b in zip(left, right):
             start = self.add(start, self.mul(a, b))
@@ -311,6 +315,13 @@ class Builder:
     def empty(self, sizes: Sequence[Index], element: Type) -> Value:
         shape, dynamic = self.static_and_dynamic(sizes)
         return self.value("tensor.empty", dynamic, self.ir.RankedTensorType.get(shape, element))
+
+    def filled(self, sizes: Sequence[Index], value: Value) -> Value:
+        op, body, (scalar, _) = self.generic(
+            [value], [self.empty(sizes, value.type)], [[], range(len(sizes))], len(sizes)
+        )
+        body.op("linalg.yield", [scalar])
+        return op.result
 
     def slice(self, tensor: Value, *lists: Sequence[Index], into: Value | None = None) -> Value:
         """Of offsets, sizes and steps. With `into`, it is that with the tensor in the place of its slice."""

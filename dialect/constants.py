@@ -135,6 +135,18 @@ def array_of(value: Value) -> np.ndarray | None:
     return None if found is None else found.weight.array(found.dtype)
 
 
+def numbers_of(value: Value) -> np.ndarray | None:
+    """All of a constant whose elements NumPy has, be they floats or integers."""
+    op, element = defining_op(value), str(value.type.element_type)
+    if element not in ("f16", "f32", "f64"):
+        return array_of(value)
+    contents = attribute(op, _CONTENTS[op.name]) if op is not None and op.name in _CONTENTS else None
+    weight = (
+        weight_in(contents, op.location) if op and contents is not None and has_bytes(contents) else weight_of(value)
+    )
+    return None if weight is None else weight.array(f"f{weight.width}")
+
+
 def _only_element(weight: Weight) -> np.ndarray | None:
     """If all are equal, as in a buffer of zeros. It seldom reads more than one piece."""
     first = None

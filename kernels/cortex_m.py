@@ -1,4 +1,4 @@
-"""Instructions of Cortex-M cores for quantized layers. A *dot* adds the products of two runs of bytes to one sum."""
+"""Instructions of Cortex-M cores for quantized layers. A *dot* adds the products of two runs to one sum."""
 
 from ..dialect.builder import Builder
 from ..dialect.handles import Value
@@ -12,11 +12,16 @@ class PairedDot:
     """With Arm's DSP extension: a word holds four bytes, and `smlad` takes two of them at a time, as halves."""
 
     def load(self, b: Builder, memory: VectorMemory, pointer: Value, count: int) -> list[Value]:
-        """The even bytes and the odd ones; or for less than a word, each by itself."""
+        """The even elements of four, and the odd ones; or for fewer, each by itself."""
         word = b.integer(32)
         if count < _WORD:
             places = (advance(b, pointer, i, memory.stored) for i in range(count))
             return [b.cast_index(b.value("llvm.load", [place], memory.stored), word) for place in places]
+        if memory.stored.width == 16:
+            first, second = (b.value("llvm.load", [advance(b, pointer, i, word)], word, alignment=2) for i in range(2))
+            half, low, high = (b.constant(number, word) for number in (16, 0xFFFF, -0x10000))
+            evens = b.binary("ori", b.binary("andi", first, low), b.binary("shli", second, half))
+            return [evens, b.binary("ori", b.binary("andi", second, high), b.binary("shrui", first, half))]
         bytes_ = b.value("llvm.load", [pointer], word, alignment=1)
         turned = b.value("llvm.intr.fshr", [bytes_, bytes_, b.constant(8, word)])
         return [_intrinsic(b, "sxtb16", [value]) for value in (bytes_, turned)]

@@ -18,7 +18,7 @@ from ..dialect.plan import IN_ORDER, SUM
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes
-from ..planning.kernel_cost import COMBINERS, DOT_STEPS, Loop, coalesced
+from ..planning.kernel_cost import COMBINERS, DOT_STEPS, Loop, coalesced, factor_width
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"}
 _COMPUTABLE = _STORABLE | {"index"}
@@ -119,15 +119,16 @@ class Kernel:
         return name if name in COMBINERS and output in steps[last].operands else None
 
     @cached_property
-    def is_dot(self) -> bool:
-        """Whether the body adds the product of two signed bytes to a sum of 32 bits, and does nothing else."""
+    def factor_width(self) -> int:
+        """As for a `Nest`: if the body adds the product of two signed factors to a sum, and does nothing else."""
         steps, output = self.body.steps, self.body.outputs[0]
         if [step.name for step in steps] != DOT_STEPS or self.combiner() != "addi" or len(self.inputs) != 2:
-            return False
+            return 0
         left, right, product, total = (set(step.operands) for step in steps)
         first, types = self.first_step, [str(self.elements[memref]) for memref in (*self.inputs, output)]
         is_wired = (left | right, product, total) == ({*self.inputs}, {first, first + 1}, {output, first + 2})
-        return is_wired and types == ["i8", "i8", "i32"]
+        is_plain = is_wired and "i1" not in types and types[-1] in ("i32", "i64")
+        return factor_width(map(self.element_size, self.inputs)) if is_plain else 0
 
 
 class KernelArgument(NamedTuple):

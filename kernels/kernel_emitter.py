@@ -262,8 +262,12 @@ class KernelEmitter:
                 pointer, _ = self._access(at, memref, point)
                 loaded[self._place(memref, point)] = dot.load(b, self.memory[memref], pointer, count)
             left, right = (loaded[self._place(memref, point)] for memref in self.kernel.inputs)
-            total = b.value("vector.extract", [sums[number]], b.integer(32), static_position=[0])
-            sums[number] = b.value("vector.broadcast", [dot.add(b, total, left, right, count)], sums[number].type)
+            total = b.value("vector.extract", [sums[number]], self.kernel.elements[-1], static_position=[0])
+            if total.type.width == 32:
+                total = dot.add(b, total, left, right, count)
+            else:  # One run's products fit a word.
+                total = b.sum(total, b.cast_index(dot.add(b, b.zero(b.integer(32)), left, right, count), total.type))
+            sums[number] = b.value("vector.broadcast", [total], sums[number].type)
         return sums
 
     def _points_in_turn(self, at: _Cursor) -> list[tuple[int, dict[int, int]]]:

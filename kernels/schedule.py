@@ -73,7 +73,7 @@ def _nest(kernel: Kernel, reassociate: bool) -> Nest:
     keeps_order = (combiner := kernel.combiner()) is None or (combiner == "addf" and not reassociate)
     body = _work(kernel, kernel.body, bool(kernel.reductions))
     edges = tuple(_work(kernel, edge) for edge in (kernel.start, kernel.finish) if edge)
-    return Nest(kernel.loops, width, str(kernel.elements[-1]), body, edges, kernel.is_dot, keeps_order)
+    return Nest(kernel.loops, width, str(kernel.elements[-1]), body, edges, kernel.factor_width, keeps_order)
 
 
 def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:

@@ -6,6 +6,9 @@ from typing import Literal
 from ..base.units import Bytes
 from ..passes._base import ForMachine, Pass, option, register_pass
 from ..passes.debug.explain_donations import ExplainDonations
+from ..passes.entry.donate_arguments import DonateArguments
+from ..passes.entry.io_in_arena import IoInArena
+from ..passes.entry.lower_tosa import LowerTosa
 from ..passes.heap.hoist_allocs import HoistAllocs
 from ..passes.heap.normalize_frees import NormalizeFrees
 from ..passes.heap.place_frees import PlaceFrees
@@ -40,17 +43,15 @@ from ..passes.plan.read_weights import ReadWeights
 from ..passes.plan.verify_plan import VerifyPlan
 from ..passes.tensor.bufferize import Bufferize
 from ..passes.tensor.check_before_updates import CheckBeforeUpdates
-from ..passes.tensor.donate_arguments import DonateArguments
 from ..passes.tensor.fuse_elementwise import FuseElementwise
 from ..passes.tensor.fuse_sums import FuseSums
 from ..passes.tensor.inline_calls import InlineCalls
-from ..passes.tensor.io_in_arena import IoInArena
 from ..passes.tensor.lay_out_weights import LayOutWeights
-from ..passes.tensor.lower_tosa import LowerTosa
 from ..passes.tensor.pack_weights import PackWeights
 from ..passes.tensor.resolve_sizes import ResolveSizes
 from ..passes.tensor.roll_layers import RollLayers
 from ..passes.tensor.simplify import Simplify
+from ..passes.tensor.split_phases import SplitPhases
 from ..planning.machine import VectorBits
 from .budget import LEAST, FitMemory, split_peak
 from .manager import Pipeline, Steps
@@ -61,6 +62,7 @@ ON_TENSORS = (
     RemoveUnreachable(),
     InlineCalls(),
     ResolveSizes(),
+    SplitPhases(),
     FuseSums(),
     FuseElementwise(),
     SinkUpdates(),

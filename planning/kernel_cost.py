@@ -94,8 +94,8 @@ class Nest:
     body: Work
     edges: tuple[Work, ...] = ()
     """What runs once for each element of the output, before or after the reductions."""
-    is_dot: bool = False
-    """Whether the body adds the product of two bytes to a sum."""
+    factor_width: int = 0
+    """If the body adds the product of a byte and an integer to a sum: the bytes of that integer, one or two."""
 
     keeps_order: bool = False
     """Whether the terms of a reduction must be joined one after the other, whatever the body."""
@@ -121,6 +121,11 @@ class Tiling(NamedTuple):
     tile: dict[int, int]
     """For some parallel loops, how many iterations (or vectors) are computed side by side."""
     is_dot: bool = False
+
+
+def factor_width(widths: Iterable[int]) -> int:
+    """For a `Nest` whose body is `DOT_STEPS`, on factors of so many bytes."""
+    return max(ordered) if (ordered := sorted(widths)) in ([1, 1], [1, 2]) else 0
 
 
 def coalesced(loops: Sequence[Loop]) -> tuple[Loop, ...]:
@@ -156,7 +161,7 @@ def unrolled(machine: Machine, nest: Nest, tiling: Tiling) -> int:
 def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count]) -> float | np.ndarray:
     """With all operands in the first cache."""
     (vector, lanes, tile, is_dot), loops, body = tiling, nest.loops, nest.body
-    dot = machine.dot if is_dot else None
+    dot = machine.dots[nest.factor_width - 1] if is_dot else None
     trips = _trips(sizes, vector, lanes)
     depth = math.prod(trips[d] for d in nest.reductions)
     untiled = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
@@ -206,12 +211,12 @@ def _code(machine: Machine, nest: Nest, tiling: Tiling) -> float:
 
 
 def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
-    """Along each reduction of known size in which both inputs are runs of bytes."""
-    if nest.is_dot:
+    """Along each reduction of known size in which both inputs are runs."""
+    if nest.factor_width and machine.dots:
         for d in nest.reductions:
             size, strides, _, _ = nest.loops[d]
-            if machine.dot and isinstance(size, int) and all(strides[m] == 1 for m in nest.body.inputs):
-                yield Tiling(d, machine.dot.lanes, {}, is_dot=True)
+            if isinstance(size, int) and all(strides[m] == 1 for m in nest.body.inputs):
+                yield Tiling(d, machine.dots[nest.factor_width - 1].lanes, {}, is_dot=True)
 
 
 @lru_cache(_REMEMBERED)

@@ -14,7 +14,7 @@ _WORD, _WIDEST = 4, 64
 
 
 class Dot(NamedTuple):
-    """Instructions that add the products of two runs of bytes to one sum."""
+    """Instructions that add the products of two runs to one sum: one of bytes, and one of bytes or of halfwords."""
 
     lanes: int
     load: int
@@ -41,7 +41,8 @@ class Machine:
     """Operations that a product of integers takes beyond one of floats, which shares its own with a sum."""
     unrolled: int = 3
     """The innermost reduction has no loop up to this many trips: the usual width of a filter."""
-    dot: Dot | None = None
+    dots: tuple[Dot, ...] = ()
+    """For elements of one byte, and of two."""
     stream_bytes: int = 8
     """Read in a cycle from beyond the core's own caches, where weights and whole tensors lie."""
     cached_bytes: int = 32
@@ -114,9 +115,9 @@ _CORES: dict[Core, Machine] = {
     "application": Machine(),
     "baseline": replace(_MICROCONTROLLER, integer_accumulators=2),
     "scalar": _MICROCONTROLLER,
-    "dsp": replace(_MICROCONTROLLER, dot=Dot(lanes=4, load=3, product=2)),
+    "dsp": replace(_MICROCONTROLLER, dots=(Dot(lanes=4, load=3, product=2),) * 2),
     "riscv": replace(_MICROCONTROLLER, integer_accumulators=9, integer_product=1),
-    "helium": replace(_MICROCONTROLLER, accumulators=6, dot=Dot(lanes=16, load=1, product=1)),
+    "helium": replace(_MICROCONTROLLER, accumulators=6, dots=(Dot(16, load=1, product=1), Dot(8, load=1, product=1))),
 }
 
 VectorBits = Literal[32, 64, 128, 256, 512]

@@ -12,7 +12,7 @@ import math
 from ...dialect.bindings import constant_of
 from ...dialect.builder import Builder
 from ...dialect.handles import Type, Value
-from .tensors import add_product, as_float, compute, element, filled, generate, rows_of, sizes_of, sum_type
+from .tensors import add_product, as_float, compute, element, generate, rows_of, sizes_of, sum_type
 
 BLOCK = 32
 """Rows. The work of a call is rounded up to it, and each block also rescales a row of results."""
@@ -31,14 +31,14 @@ def _seen_range(b: Builder, mask: Value, real: Type) -> tuple[Value, Value]:
     def is_seen(b: Builder, flag: Value, so_far: Value) -> Value:
         return b.binary("ori", so_far, b.compare_floats("une", _bias(b, flag, real), b.constant(-math.inf, real)))
 
-    seen = compute(b, "bhgqk->k", [mask], filled(b, [count], b.constant(0, b.integer(1))), is_seen)
+    seen = compute(b, "bhgqk->k", [mask], b.filled([count], b.constant(0, b.integer(1))), is_seen)
     numbers = generate(b, [count], word, lambda b, at: b.cast_index(at[0], word))
 
     def extreme(name: str, start: int) -> Value:
         def step(b: Builder, flag: Value, number: Value, so_far: Value) -> Value:
             return b.binary(name, so_far, b.select(flag, number, b.constant(start, word)))
 
-        found = compute(b, "k,k->", [seen, numbers], filled(b, [], b.constant(start, word)), step)
+        found = compute(b, "k,k->", [seen, numbers], b.filled([], b.constant(start, word)), step)
         return b.cast_index(element(b, found), b.index)
 
     return b.binary("maxsi", extreme("minsi", count), 0), b.binary("addi", extreme("maxsi", -1), 1)
@@ -74,10 +74,10 @@ def attend(b: Builder, query: Value, keys: Value, values: Value, mask: Value, sc
             return b.binary("addf", b.binary("mulf", product, factor), b.binary("addf", _bias(b, flag, real), once))
 
         block, flags = rows_of(b, keys, 2, start, BLOCK), rows_of(b, mask, 4, start, BLOCK)
-        products = compute(b, "bhgqe,bhke->bhgqk", [query, block], filled(b, [*lines, BLOCK], zero), add_product)
+        products = compute(b, "bhgqe,bhke->bhgqk", [query, block], b.filled([*lines, BLOCK], zero), add_product)
         terms = [products, flags, generate(b, [BLOCK], real, repeats)]
         scores = compute(b, f"bhgqk,{of_mask},k->bhgqk", terms, real, score)
-        here = compute(b, "bhgqk->bhgq", [scores], filled(b, lines, hidden), _larger)
+        here = compute(b, "bhgqk->bhgq", [scores], b.filled(lines, hidden), _larger)
         most = compute(b, "bhgq,bhgq->bhgq", [here, old_most], real, _larger)
         decay = compute(b, "bhgq,bhgq->bhgq", [most, old_most], real, _weight)
         weights = compute(b, "bhgq,bhgqk->bhgqk", [most, scores], real, _weight)
@@ -91,6 +91,6 @@ def attend(b: Builder, query: Value, keys: Value, values: Value, mask: Value, sc
         mean = b.select(b.compare_floats("oeq", total, zero), zero, b.binary("divf", weighted, total))
         return as_float(b, mean, narrow)
 
-    starts = [filled(b, lines, hidden), filled(b, lines, zero), filled(b, [*lines, b.dim(values, 3)], zero)]
+    starts = [b.filled(lines, hidden), b.filled(lines, zero), b.filled([*lines, b.dim(values, 3)], zero)]
     _, total, sums = b.loop(first, end, BLOCK, visit, starts)
     return [compute(b, "bhgqe,bhgq->bhgqe", [sums, total], narrow, average)]

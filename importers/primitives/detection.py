@@ -2,7 +2,7 @@
 
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
-from .tensors import changed_if, clamped, element, filled, insert, nest, sizes_of
+from .tensors import changed_if, clamped, element, insert, nest, sizes_of
 
 _Box = list[tuple[Value, Value]]
 """For each axis, where it starts and where it ends."""
@@ -50,4 +50,4 @@ def suppress(b: Builder, lows: Value, highs: Value, order: Value, most: Value, t
 
         return b.loop(0, count, 1, consider, [results[0], b.constant(0)])[:1]
 
-    return nest(b, lines, [filled(b, [*lines, count], none)], line)
+    return nest(b, lines, [b.filled([*lines, count], none)], line)

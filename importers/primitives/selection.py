@@ -2,7 +2,7 @@
 
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
-from .tensors import changed_if, compute, element, filled, insert
+from .tensors import changed_if, compute, element, insert
 
 
 def chosen(b: Builder, flags: Value) -> list[Value]:
@@ -12,7 +12,7 @@ def chosen(b: Builder, flags: Value) -> list[Value]:
     def add(b: Builder, flag: Value, total: Value) -> Value:
         return b.binary("addi", total, b.value("arith.extui", [flag], wide))
 
-    count = b.cast_index(element(b, compute(b, "i->", [flags], filled(b, [], b.constant(0, wide)), add)), b.index)
+    count = b.cast_index(element(b, compute(b, "i->", [flags], b.filled([], b.constant(0, wide)), add)), b.index)
 
     def visit(b: Builder, position: Value, carried: list[Value]) -> list[Value]:
         def append(b: Builder, carried: list[Value]) -> list[Value]:

@@ -71,13 +71,6 @@ def with_rows(b: Builder, tensor: Value, axis: int, start: Index, rows: Value) -
     return b.slice(rows, *_rows(b, tensor, axis, start, b.dim(rows, axis)), into=tensor)
 
 
-def filled(b: Builder, sizes: Sequence[Index], value: Value) -> Value:
-    loops = range(len(sizes))
-    op, body, (scalar, _) = b.generic([value], [b.empty(sizes, value.type)], [[], loops], len(sizes))
-    body.op("linalg.yield", [scalar])
-    return op.result
-
-
 def generate(b: Builder, sizes: Sequence[Index], type_: Type, make: Callable[[Builder, list[Value]], Value]) -> Value:
     """`make` gets the indices of an element."""
     loops = range(len(sizes))

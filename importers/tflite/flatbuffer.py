@@ -10,7 +10,7 @@ import numpy as np
 
 
 def _numbered(name: str, fields: str) -> Any:
-    return IntEnum(name, fields, start=0)  # type: ignore[misc]
+    return IntEnum(name, fields, start=0)
 
 
 OfModel = _numbered("OfModel", "VERSION CODES SUBGRAPHS DESCRIPTION BUFFERS METADATA_BUFFER METADATA SIGNATURES")

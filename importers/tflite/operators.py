@@ -22,7 +22,7 @@ from .scalars import Scalar, activation_range, elementwise, fixed_point, like, r
 Finish = Callable[..., Value | list[Value]]
 """It takes a builder, the operator, and the type of its first result; then its operands, or the converter's result."""
 
-_ACTIVATION_FIELDS = {Code.AVERAGE_POOL_2D: 5, Code.MAX_POOL_2D: 5, Code.TRANSPOSE_CONV: 3, Code.MUL: 0}
+_ACTIVATION_FIELDS: dict[int, int] = {Code.AVERAGE_POOL_2D: 5, Code.MAX_POOL_2D: 5, Code.TRANSPOSE_CONV: 3, Code.MUL: 0}
 
 
 def _limits(op: Operator) -> tuple[float, float]:
@@ -212,7 +212,8 @@ def finish_of(op: Operator) -> Finish | None:
     if op.code == Code.QUANTIZE and dtype == "int16" and result.dtype.startswith("int"):
         return _requantize
     if found is None and dtype == result.dtype and dtype in ("int8", "int16") and result.quantization:
-        found = {Code.MUL: _multiply, Code.SUM: _sum, Code.RESIZE_BILINEAR: _resize}.get(op.code)
+        integers: dict[int, Finish] = {Code.MUL: _multiply, Code.SUM: _sum, Code.RESIZE_BILINEAR: _resize}
+        found = integers.get(op.code)
     loses_activation = op.code in _ACTIVATION_FIELDS and op.code != Code.MUL and op.option(_ACTIVATION_FIELDS[op.code])
     return found or (_activate if loses_activation else None)
 

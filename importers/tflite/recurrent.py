@@ -11,7 +11,7 @@ from ...base.errors import BufplanError
 from ...dialect.builder import Builder, Index
 from ...dialect.constants import array_of, constant_tensor
 from ...dialect.handles import Type, Value
-from ..primitives.tensors import add_product, compute, filled, rows_of, with_rows
+from ..primitives.tensors import add_product, compute, rows_of, with_rows
 from ..primitives.updates import shift_in
 from .activations import logistic_table, squashed
 from .flatbuffer import Code, FileTensor, Operator
@@ -70,7 +70,7 @@ def _sums(b: Builder, notation: str, x: _Operand, weights: Value, bias: Value | 
         return (total + (term - zero_point if zero_point else term) * weight).value
 
     type_ = b.ir.RankedTensorType.get(shape, element)
-    start = filled(b, shape, b.zero(element)) if bias is None else elementwise(b, [bias], type_, lambda own: own)
+    start = b.filled(shape, b.zero(element)) if bias is None else elementwise(b, [bias], type_, lambda own: own)
     return compute(b, notation, [x.value, weights], start, add)
 
 

@@ -16,6 +16,7 @@ from ..rewrite.bands.schedule_notes import note_front, note_reasons
 from ..rewrite.bands.schedule_writer import write_schedule
 from ..rewrite.bufferize.one_shot import forward_materializations
 from ..rewrite.linalg.assertions import hoist_assertions
+from ..rewrite.linalg.copies import copy_returned_slices
 
 
 def _price(core: Core, point: FrontPoint) -> float:
@@ -60,6 +61,7 @@ class SplitPeak(Pass, ForMachine):
     def _split(self, function: Function, effort: Effort) -> None:
         forward_materializations(function)  # That is known to be safe only before there are bands.
         hoist_assertions(function)
+        copy_returned_slices(function)
         snapshot, statistics = function.snapshot, function.program.statistics
         peaks: dict[Block, int] = {}
         chosen, fronts = [], []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.polynomial import usual
-from ..kernel_cost import DOT_STEPS, Count, Loop, Nest, Tiling, Work, coalesced, cycles, tilings
+from ..kernel_cost import DOT_STEPS, Count, Loop, Nest, Tiling, Work, coalesced, cycles, factor_width, tilings
 from ..machine import Machine
 from .nodes import Node, Operand, Task
 from .windows import Cut
@@ -58,8 +58,8 @@ def _nest(task: Task, cut: int | None = None) -> Nest:
     body = Work.of(task.steps, terms, is_reduction=bool(task.reductions))
     edges = (Work.of(task.finish, once),) if task.finish else ()
     width = max(operand.tensor.width for operand in operands)
-    is_dot = [task.inputs[m].tensor.width for m in terms] == [1, 1] and [*task.steps[:-1]] == DOT_STEPS[:-1]
-    return Nest(joined, width, str(task.output.tensor.element), body, edges, is_dot)
+    factors = (task.inputs[m].tensor.width for m in terms if [*task.steps[:-1]] == DOT_STEPS[:-1])
+    return Nest(joined, width, str(task.output.tensor.element), body, edges, factor_width(factors))
 
 
 def _joined_with_cut(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:

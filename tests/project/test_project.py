@@ -17,7 +17,7 @@ from support import ROOT, tool
 from bufplan.passes._base import registered_passes
 
 LAYERS = "tools runtime importers pipelines passes kernels analysis planning dialect base".split()
-KINDS = ["loops", "tensor", "memref", "heap", "plan", "lower", "debug"]
+KINDS = ["entry", "loops", "tensor", "memref", "heap", "plan", "lower", "debug"]
 ORDERS = {
     "": LAYERS,
     "analysis": "program explain check arena tensors nests bounds lifetimes aliases sizes flow".split(),

@@ -50,14 +50,11 @@ def _columns(b: Builder, op: Structured, lookup: Lookup, axis: int, blank: Value
     return new.result
 
 
-def _picked(b: Builder, table: Value, row: Row, columns: Value, blank: Value) -> Value:
+def _picked(b: Builder, table: Value, row: Row, columns: Value, start: Value) -> Value:
     """`row` has the table's subscripts, with one more loop than `columns` has dimensions."""
     loops = columns.type.rank
-    zero = b.zero(table.type.element_type)
-    fill, body, _ = b.generic([], [blank], [range(loops)], loops)
-    body.op("linalg.yield", [zero])
     new, body, (column, element, kept) = b.generic(
-        [columns, table], [fill.result], [range(loops), row, range(loops)], loops + 1
+        [columns, table], [start], [range(loops), row, range(loops)], loops + 1
     )
     is_wanted = body.compare("eq", body.value("linalg.index", [], b.index, dim=loops), column)
     body.op("linalg.yield", [body.select(is_wanted, element, kept)])
@@ -75,7 +72,7 @@ def _with_a_reduction(function: Function, op: Op) -> Operation | None:
             emit, loops = PolynomialEmitter(function, b := Builder.before(op.handle)), structured.loops
             sizes, row = [*map(emit, trips)], [loops if subscript is None else subscript for subscript in subscripts]
             columns = _columns(b, structured, lookup, subscripts.index(None), b.empty(sizes, b.index))
-            picked = _picked(b, table, row, columns, b.empty(sizes, table.type.element_type))
+            picked = _picked(b, table, row, columns, b.filled(sizes, b.zero(table.type.element_type)))
             operands, rows = [picked, *op.handle.operands], [range(loops), *structured.maps]
             return structured.rebuilt(b, operands, rows, loops, [extract])
     return None

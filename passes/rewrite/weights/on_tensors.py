@@ -23,16 +23,9 @@ from ....dialect.handles import Operation, Value
 from ....dialect.structured import Linear, Structured, input_count
 from ....dialect.types import element_bytes, typical_count
 from ....planning.machine import Machine
+from ..linalg.copies import tileable_copy
 
 _DEARER = 4  # Rows may take so many times as long to read as their whole table, since they take less memory.
-
-
-def tileable_copy(b: Builder, tensor: Value) -> Value:
-    rank = tensor.type.rank
-    blank = b.empty([b.dim(tensor, d) for d in range(rank)], tensor.type.element_type)
-    op, body, (element, _) = b.generic([tensor], [blank], [range(rank)] * 2, rank)
-    body.op("linalg.yield", [element])
-    return op.result
 
 
 def _is_worth_it(op: Structured, lookup: Lookup, machine: Machine) -> bool:

@@ -16,7 +16,7 @@ from ....base.errors import BufplanError, remark
 from ....dialect.builder import Builder, uses_of
 from ....dialect.plan import STREAMED, WEIGHTS_READ, donations, marked_positions
 from ....dialect.traits import traits_of
-from .on_tensors import tileable_copy
+from ..linalg.copies import tileable_copy
 
 
 def _obstacle(function: Function, position: int) -> str | None:

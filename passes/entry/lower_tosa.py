@@ -14,6 +14,8 @@ from ...dialect.handles import Operation
 from ...dialect.plan import ENTRY_NAMES, NAME
 from .._base import Pass, register_pass, run_upstream
 from ..rewrite.numerics.rescales import expand_rescale
+from ..rewrite.numerics.transposed import spread_input
+from ..rewrite.numerics.wide_sums import narrow_sums, round_up_to_64_bits
 from ..rewrite.numerics.zero_points import CONVOLUTIONS, fold_zero_point
 from ..rewrite.shapes.folds import fold_upstream
 
@@ -57,6 +59,8 @@ class LowerTosa(Pass):
             return
         for function in program.functions:
             _keep_names(function.handle)
+        for op in collect(root, "tosa.transpose_conv2d"):
+            spread_input(op)
         _on_functions(program, _DECOMPOSE)
         program.statistics["zero points folded"] += sum(map(fold_zero_point, collect(root, *CONVOLUTIONS)))
         for op in collect(root, "tosa.concat"):
@@ -70,4 +74,7 @@ class LowerTosa(Pass):
         for op in collect(root, "tosa.apply_scale"):
             expand_rescale(op)
         _on_functions(program, _THE_REST)
+        for function in program.functions:
+            round_up_to_64_bits(function.handle)
+            narrow_sums(function.handle)
         fold_upstream(program)
