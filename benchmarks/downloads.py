@@ -37,6 +37,16 @@ def _mlperf(task, file, sha256):
     return Published("mlcommons/tiny", "1afd2c9820f795965a6134facd0b4dfae41ef23f", path, sha256)
 
 
+def _wake_word(name, sha256):
+    commit = "05b65922cc433c9df13e98e32a7fe520758c837e"
+    return Published("esphome/micro-wake-word-models", commit, f"models/v2/{name}.tflite", sha256)
+
+
+def _of_tflite_micro(path, sha256):
+    commit = "90b983c2b3f1480642e040bbd2ddb37b998f3424"
+    return Published("tensorflow/tflite-micro", commit, f"tensorflow/lite/micro/{path}.tflite", sha256)
+
+
 def _idealloc(commit, path):
     return Published("cappadokes/idealloc", commit, f"{path}.csv")
 
@@ -59,6 +69,26 @@ TINY = {
         "47bb283ce9d7e33c6fea623b3792726046dc9cfa",
         "assets/vww.tflite",
         "dfd1a2bec6f170299cba46d797eb7392aca207faa8a26004fffedcdca76befcb",
+    ),
+}
+AUDIO_AND_SEQUENCES = {
+    "okay_nabu": _wake_word("okay_nabu", "0689abe1912a95a3318a0d8cb2e67bad0cbcfe3e24dd6e050c75debddfb6f891"),
+    "vad": _wake_word("vad", "7aa4db6d5fb7c5358609f6931e7847d303c16a43d178638bc14104f50d7eff5f"),
+    "trained_lstm": _of_tflite_micro(
+        "examples/mnist_lstm/trained_lstm", "479430996e6d6fce4d2fcd2e370af939918e743bc9a7c90907f09e8bafa59658"
+    ),
+    "trained_lstm_int8": _of_tflite_micro(
+        "examples/mnist_lstm/trained_lstm_int8", "a44e4d8a6c051db582414915ee28ee0462bd47e9f150e4a095fb5a126b88d885"
+    ),
+    "dtln_noise_suppression": _of_tflite_micro(
+        "examples/dtln/dtln_noise_suppression", "91e94316d1a4747dd3bddcf58423927e97213913a9b4210edca3f9402b2ff0fe"
+    ),
+    "keyword_scrambled": _of_tflite_micro(
+        "models/keyword_scrambled", "2335faf0a066193cfbd499ebabcce06629c223ec24afbd1f27aaaf0a4273b1a1"
+    ),
+    "transpose_conv0": _of_tflite_micro(
+        "integration_tests/seanet/transpose_conv/transpose_conv0",
+        "70a234e1eb8f1620abe10aeed9212d1d759f57f386c1a4f4465913a4d5800e23",
     ),
 }
 CHALLENGING = {

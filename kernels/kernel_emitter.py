@@ -5,15 +5,17 @@ What does not fill a tile gets a smaller one, so no element is computed twice, a
 is written: an update in place is right under any schedule.
 """
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
-from ..planning.kernel_cost import COMBINERS
+from ..planning.kernel_cost import COMBINERS, Tiling
 from ..planning.machine import Machine
 from .cortex_m import DOTS
 from .kernel import Body, Kernel
@@ -181,11 +183,32 @@ class KernelEmitter:
             memory.store(at.b, value, *place, self._shape(at, point)[0])
 
     def _tile(self, at: _Cursor) -> None:
+        values = [self._neutral(at.b) if self.across else self._first_value(at, *place) for place in self._places(at)]
+        values = self._reduce(at, 0, values)
+        if self.schedule.gathered:
+            self._finish_gathered(at, self.schedule.gathered, values)
+        else:
+            self._finish(at, values)
+
+    def _finish_gathered(self, at: _Cursor, vectors: Tiling, sums: list[Value]) -> None:
+        b, element, loop, finisher = at.b, self.kernel.elements[-1], cast(int, vectors.vector), copy.copy(self)
+        finisher.schedule = replace(self.schedule, vector=loop, lanes=vectors.lanes, is_dot=False)
+        points, values = self._points(at), list[Value]()
+        for first in finisher._points(at):
+            count, lanes = finisher._shape(at, first)
+            own = (sums[points.index({**first, loop: first[loop] + i})] for i in range(cast(int, count)))
+            parts = [b.value("vector.extract", [total], element, static_position=[0]) for total in own]
+            parts += parts[:1] * (lanes - len(parts))
+            values.append(b.value("vector.from_elements", parts, b.ir.VectorType.get([lanes], element)))
+        finisher._finish(at, values)
+
+    def _places(self, at: _Cursor) -> list[tuple[dict[int, int], int]]:
+        return [(point, output) for point in self._points(at) for output in self.kernel.body.outputs]
+
+    def _finish(self, at: _Cursor, values: list[Value]) -> None:
         b, kernel = at.b, self.kernel
-        places = [(point, output) for point in self._points(at) for output in kernel.body.outputs]
-        values = [self._neutral(b) if self.across else self._first_value(at, *place) for place in places]
         stores: list[tuple[dict[int, int], int, Value]] = []  # Last, so that finishes share their loads.
-        for (point, output), value in zip(places, self._reduce(at, 0, values)):
+        for (point, output), value in zip(self._places(at), values):
             if self.across:
                 first = self._first_value(at, point, output)
                 value = b.binary(kernel.combiner() or "", first, self._combine_lanes(b, value))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from ..base.polynomial import constant, typical, usual
-from ..planning.kernel_cost import Nest, Work, tilings, unrolled
+from ..planning.kernel_cost import Nest, Tiling, Work, gathered, tilings, unrolled
 from ..planning.machine import Machine
 from .kernel import Body, Kernel
 
@@ -30,6 +30,8 @@ class Schedule:
     """Loops whose size is passed, each with the iterations that are known to be left after its whole tiles."""
     is_dot: bool = False
     """Whether the vector loop is a reduction whose lanes are added at once, to sums that are scalars."""
+    gathered: Tiling | None = field(default=None, hash=False)
+    """If so, the vectors in which those sums are finished."""
     unrolled: int = 1
     """The innermost reduction has no loop up to this many trips."""
     ways: tuple[tuple[int, int], ...] = ()
@@ -82,6 +84,7 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     cycles, tiling = tilings(machine, nest)[0]
     vector, lanes, tile, is_dot = tiling
     plain = Schedule(vector, lanes, tile, is_dot=is_dot, unrolled=unrolled(machine, nest, tiling), cycles=cycles)
+    plain = replace(plain, gathered=gathered(machine, nest, tiling))
 
     def stride(memref: int, loop: int) -> int:
         return abs(typical(loops[loop].strides[memref]))

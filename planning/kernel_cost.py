@@ -27,6 +27,8 @@ _SHORT_LENGTHS = (2, 3)  # Where there is none to hide.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
 _CODE_WEIGHT = 1 / 4  # On a microcontroller, one percent of a kernel's time is worth four of its flash.
 _LOOPS = 40  # Instructions around the tiles.
+_LEAST_GATHERED = 4  # Lanes. Fewer do not repay moving the sums into a vector.
+_OUTER_TRIP = 6  # Instructions to move the pointers on, and to start the innermost reduction again.
 _UNROLLED_DOTS = 3  # Each is a whole tile of several loads and products, so more would mostly add code.
 
 _WORK = {"arith.constant": 0, "arith.extsi": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
@@ -158,6 +160,15 @@ def unrolled(machine: Machine, nest: Nest, tiling: Tiling) -> int:
     return _UNROLLED_DOTS if tiling.is_dot else 1 if tiling.vector in nest.reductions else machine.unrolled
 
 
+def gathered(machine: Machine, nest: Nest, tiling: Tiling) -> Tiling | None:
+    """How a tile of dots is finished, if its sums first fill vectors: along a loop in which the results are runs."""
+    lanes = machine.lanes(nest.width, computes=True)
+    if not tiling.is_dot or not nest.edges or lanes < _LEAST_GATHERED:
+        return None
+    runs = (d for d in tiling.tile if all(nest.loops[d].strides[m] == 1 for m in nest.edges[-1].outputs))
+    return next((Tiling(d, lanes, {}) for d in runs), None)
+
+
 def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count]) -> float | np.ndarray:
     """With all operands in the first cache."""
     (vector, lanes, tile, is_dot), loops, body = tiling, nest.loops, nest.body
@@ -175,16 +186,24 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
     finish += sum(max(edge.operations, sum(map(access, edge.inputs))) for edge in nest.edges) / machine.issue
     operations = body.operations + body.integer_products * machine.integer_product
     latency, setup = (machine.latency * (depth > 1), _TILE) if nest.reductions else (0, 0)
+    trip, gathering = _TRIP, gathered(machine, nest, tiling)
+    if machine.issue == 1 and nest.reductions:
+        innermost = np.maximum(trips[nest.reductions[-1]], 1)
+        is_rolled = innermost > unrolled(machine, nest, tiling)
+        trip = _TRIP * is_rolled + (len(nest.reductions) > 1) * np.where(is_rolled, _OUTER_TRIP, _TRIP) / innermost
     total: float | np.ndarray = 0
     for parts in itertools.product(*([(trips[d] // t, t), (trips[d] % t > 0, trips[d] % t)] for d, t in tile.items())):
         spans = {d: span for d, (_, span) in zip(tile, parts)}
         points = math.prod(spans.values())
         loads = sum(access(m) * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
         work, loads = (points * dot.product, loads * dot.load) if dot else (points * operations, loads)
-        step = work + loads + _TRIP
+        step = work + loads + trip
         if machine.issue > 1:
             step = _larger(_larger(work, loads) / machine.issue, latency) + (loads + _TRIP) / _HIDDEN
-        total = total + math.prod(count for count, _ in parts) * (depth * step + points * finish + setup)
+        finished = points
+        if gathering:
+            finished = math.prod(-(-n // gathering.lanes) if d == gathering.vector else n for d, n in spans.items())
+        total = total + math.prod(count for count, _ in parts) * (depth * step + finished * finish + setup)
     return total * untiled
 
 

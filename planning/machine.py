@@ -79,9 +79,14 @@ class Machine:
         """Whether they have registers of their own, as with AVX-512 and Helium. Scalar cores need none."""
         return self.core != "application" or self.vector_bytes >= _WIDEST
 
+    @property
+    def reads_unaligned(self) -> bool:
+        """Whether a word may start at any byte, at full speed."""
+        return self.core not in ("baseline", "riscv")
+
     def lanes(self, width: int, computes: bool) -> int:
         """A body that computes widens elements of under four bytes, and its vectors must still fit the registers."""
-        least = _WORD if computes or self.vector_bytes <= _WORD else 1
+        least = _WORD if computes or not self.reads_unaligned else 1
         return max(1, self.vector_bytes // max(least, width))
 
     def cycles_to_read(self, size: float, runs: float = 1) -> float:

@@ -34,8 +34,9 @@ def _table(name, /, **fields):
 class Net:
     """Its scales keep each layer's outputs spread over their range, so that a wrong result shows."""
 
-    def __init__(self, seed=0, dynamic_batch=False):
-        self.rng, self.dynamic_batch = np.random.default_rng(seed), dynamic_batch
+    def __init__(self, seed=0, dynamic_batch=False, activations="int8"):
+        self.rng, self.dynamic_batch, self.activations = np.random.default_rng(seed), dynamic_batch, activations
+        self.other_graphs = []
         self.tensors, self.buffers, self.ops, self.codes, self.inputs = [], [_table("Buffer")], [], [], []
 
     def _tensor(self, shape, dtype, scales, zeros, data=None, axis=0):
@@ -52,7 +53,10 @@ class Net:
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
-    def value(self, shape, scale=None, zero=None, dtype="int8"):
+    def value(self, shape, scale=None, zero=None, dtype=None):
+        if dtype is None and self.activations == "int16":
+            return self.value(shape, scale or SCALE * self.rng.uniform(0.7, 1.4) / 256, 0, "int16")
+        dtype = dtype or "int8"
         scale = float(np.float32(scale or SCALE * self.rng.uniform(0.7, 1.4)))
         zero = int(self.rng.integers(-20, 20)) if zero is None else zero
         quantization = ([], []) if dtype == "float32" else ([scale], [zero])
@@ -62,7 +66,8 @@ class Net:
         return self.value(shape, x.scale, x.zero)
 
     def activated(self, shape, activation):
-        return self.value(shape, SCALE * self.rng.uniform(0.4, 0.8), -128) if activation else self.value(shape)
+        is_shifted = activation and self.activations == "int8"
+        return self.value(shape, SCALE * self.rng.uniform(0.4, 0.8), -128) if is_shifted else self.value(shape)
 
     def numbers(self, values):
         return self._tensor(np.shape(values), "int32", [], [], np.array(values))
@@ -78,9 +83,8 @@ class Net:
             _table("OperatorCode", deprecatedBuiltinCode=min(code, 127), builtinCode=code, customCode=custom)
         )
         inputs = [getattr(operand, "index", operand) for operand in operands]
-        self.ops.append(
-            op := _table("Operator", opcodeIndex=len(self.codes) - 1, inputs=inputs, outputs=[result.index])
-        )
+        outputs = [result.index] if result else []
+        self.ops.append(op := _table("Operator", opcodeIndex=len(self.codes) - 1, inputs=inputs, outputs=outputs))
         if options:
             op.builtinOptionsType, op.builtinOptions = (
                 getattr(schema.BuiltinOptions, options),
@@ -96,7 +100,13 @@ class Net:
         bias = self.rng.normal(0, 0.3, channels) / (x.scale * scales)
         return [
             self._tensor(shape, "int8", scales, zeros, weights, axis),
-            self._tensor([channels], "int32", np.float32(x.scale) * scales, zeros, bias),
+            self._tensor(
+                [channels],
+                "int32" if self.activations == "int8" else "int64",
+                np.float32(x.scale) * scales,
+                zeros,
+                bias,
+            ),
         ]
 
     @staticmethod
@@ -120,6 +130,36 @@ class Net:
 
     def depthwise(self, x, size=3, stride=1, multiplier=1, **options):
         return self.conv(x, x.shape[3] * multiplier, size, stride, depthwise=True, **options)
+
+    def transposed(self, x, channels, size, stride):
+        result = self.value([1, *(n * stride for n in x.shape[1:3]), channels])
+        weights, bias = self._parameters(x, [channels, size, size, x.shape[3]], 0)
+        operands = [self.numbers(result.shape), weights, x, bias]
+        return self.op("TRANSPOSE_CONV", operands, result, "TransposeConvOptions", strideH=stride, strideW=stride)
+
+    def _handle(self, name):
+        handle = Value(self._tensor([], "resource", [], []), (), 1, 0)
+        return self.op("VAR_HANDLE", [], handle, "VarHandleOptions", container="", sharedName=name)
+
+    def _assign_once(self, name, like, initial):
+        own, self.tensors, self.ops = (self.tensors, self.ops), [], []
+        constant = self._tensor(initial.shape, like.dtype, [like.scale], [like.zero], initial)
+        self.op("ASSIGN_VARIABLE", [self._handle(name), constant], None)
+        self.other_graphs.append(_table("SubGraph", tensors=self.tensors, operators=self.ops, inputs=[], outputs=[]))
+        self.tensors, self.ops = own
+        self.op("CALL_ONCE", [], None, "CallOnceOptions", initSubgraphIndex=len(self.other_graphs))
+
+    def history(self, x, rows, first=None):
+        """`x` behind `rows` of earlier calls, in a variable. That then keeps as many from `first`: by default the last."""
+        name, shape = f"history{len(self.ops)}", [1, rows, *x.shape[2:]]
+        self._assign_once(name, x, self.rng.integers(-100, 100, shape))
+        old = self.op("READ_VARIABLE", [handle := self._handle(name)], self.like(x, shape))
+        window = self.like(x, [1, rows + x.shape[1], *x.shape[2:]])
+        self.op("CONCATENATION", [old, x], window, "ConcatenationOptions", axis=1)
+        starts = self.numbers([0, x.shape[1] if first is None else first, 0, 0])
+        new = self.op("SLICE", [window, starts, self.numbers(shape)], self.like(x, shape))
+        self.op("ASSIGN_VARIABLE", [handle, new], None)
+        return window
 
     def dense(self, x, channels, activation=None):
         x = self.reshape(x, x.shape[0], math.prod(x.shape[1:])) if len(x.shape) > 2 else x
@@ -162,7 +202,9 @@ class Net:
     def file(self, *results):
         ends = {"inputs": [x.index for x in self.inputs], "outputs": [x.index for x in results]}
         graph = _table("SubGraph", tensors=self.tensors, operators=self.ops, name="main", **ends)
-        model = _table("Model", version=3, operatorCodes=self.codes, subgraphs=[graph], buffers=self.buffers)
+        model = _table(
+            "Model", version=3, operatorCodes=self.codes, subgraphs=[graph, *self.other_graphs], buffers=self.buffers
+        )
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
@@ -178,13 +220,27 @@ def _quantized(x, real):
     return np.clip(np.round(real / x.scale + x.zero), limits.min, limits.max).astype(x.dtype)
 
 
+def references(file, calls, count=1):
+    """For each of some calls of one interpreter, the first results that tflite-micro gives."""
+    interpreter, found = runtime.Interpreter.from_bytes(file, arena_size=1 << 24), []
+    for inputs in calls:
+        for position, array in enumerate(inputs):
+            interpreter.set_input(array, position)
+        interpreter.invoke()
+        found.append([interpreter.get_output(position) for position in range(count)])
+    return found
+
+
 def reference(file, inputs, count=1):
-    """The first results that tflite-micro gives."""
-    interpreter = runtime.Interpreter.from_bytes(file, arena_size=1 << 24)
-    for position, array in enumerate(inputs):
-        interpreter.set_input(array, position)
-    interpreter.invoke()
-    return [interpreter.get_output(position) for position in range(count)]
+    return references(file, [inputs], count)[0]
+
+
+def streaming_spotter(net):
+    """Like a wake word's: each call takes two more rows."""
+    x = net.conv(net.history(net.input(1, 2, 1, 20), 3), 16, (5, 1), padding="valid")
+    for rows in (4, 8):
+        x = net.conv(net.depthwise(net.history(x, rows), (rows + 1, 1), padding="valid", activation=None), 24)
+    return net.dense(x, 12)
 
 
 def keyword_spotter(net):

@@ -18,7 +18,8 @@ from .flatbuffer import Code, FileTensor, Operator
 from .scalars import Scalar, activation_range, elementwise, like
 
 _LOW, _HIGH = -32768, 32767
-_GATE_SCALE, _SQUASHED_SCALE = 2.0**-12, 2.0**-15
+_GATE_SCALE, _SQUASHED_SCALE = 2.0**-12, float(np.float32(0.00003051757))
+"""The second is 2 ** -15 as tflite-micro writes it: a little less, which decides how a tie is rounded."""
 _INPUT_GATE, _FORGET_GATE, _CELL_GATE, _OUTPUT_GATE = range(4)
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19  # Among an LSTM's operands.
 _PLAIN_LSTM = {*range(9), *range(_BIASES, _BIASES + 4), _HIDDEN, _CELL}

@@ -242,7 +242,7 @@ class _Price:
         """
         machine, windows = self._machine, tiles.total / self._weight
         again = (self._trips - 1) * self._repeated * machine.cycles_a_byte(self._repeated + windows)
-        added = self._cycles + again - self._hidden
+        added = self._cycles + again * machine.has_cache - self._hidden  # Otherwise those loads are counted already.
         net = np.maximum(added - self._saved * (1 - machine.missed(windows)), added / SMALL)
         net *= LONG_CALLS if self._weight > 1 else 1
         return net + barred_steps(self._rows, band.granule, band.is_level)

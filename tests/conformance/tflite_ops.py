@@ -50,6 +50,24 @@ class Probe(quantized.Net):
         quantization = ([like.scale], [like.zero]) if like.dtype in ("int8", "uint8", "int16") else ([], [])
         return self._tensor(np.shape(array), like.dtype, *quantization, np.asarray(array))
 
+    def variable(self, shape, **options):
+        self.tensors[(x := self.data(shape, **options)).index].isVariable = True
+        return x
+
+    def weights(self, shape, dtype="int8"):
+        """With one scale. A product with them is about as large as its other factor."""
+        real = self.rng.normal(0, shape[-1] ** -0.5, shape)
+        if self.dtype == "float32":
+            return quantized.Value(self._tensor(shape, "float32", [], [], real), shape, 1, 0, "float32")
+        scale = float(np.float32(np.abs(real).max() / np.iinfo(dtype).max))
+        return quantized.Value(self._tensor(shape, dtype, [scale], [0], np.round(real / scale)), shape, scale, 0, dtype)
+
+    def bias(self, count, scale):
+        real = self.rng.normal(0, 0.5, count)
+        if self.dtype == "float32":
+            return self._tensor([count], "float32", [], [], real)
+        return self._tensor([count], "int64" if self.dtype == "int16" else "int32", [scale], [0], real / scale)
+
     def parameters(self, x, shape, axis, per_channel=True, bias="int32"):
         """Weights and a bias."""
         if x.dtype == "float32":
@@ -137,9 +155,11 @@ def _sigmoid(net, scale):
     return net([net.given([4, 4000], scale=scale)], _squashed(net, [4, 4000], net.name == "TANH"))
 
 
-@model("SOFTMAX", beta=[1.0, 0.3], width=[2, 10, 300])
-def _softmax(net, beta, width):
-    return net([net.given([2, 20, width])], _squashed(net, [2, 20, width]), "SoftmaxOptions", beta=beta)
+@model("SOFTMAX", beta=[1.0, 0.3], width=[2, 10, 300], widens=[False, True])
+def _softmax(net, beta, width, widens):
+    x = net.given([2, 20, width])
+    result = net.data(x.shape, 1 / 65536, -32768, "int16") if widens else _squashed(net, x.shape)
+    return net([x], result, "SoftmaxOptions", beta=beta) if net.dtype == "int8" or not widens else []
 
 
 @model("LOG_SOFTMAX", width=[3, 40])
@@ -251,6 +271,38 @@ def _dense(net, bias, activation):
     x, keeps = net.given([2, 15, 30]), bool(activation % 2)
     result, parameters = net.data([2, 15, 20] if keeps else [30, 20]), net.parameters(x, [20, 30], 0, bias[1], bias[0])
     return net([x, *parameters], result, "FullyConnectedOptions", fusedActivationFunction=activation, keepNumDims=keeps)
+
+
+WITH_STATE = "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"
+
+
+@model("UNIDIRECTIONAL_SEQUENCE_LSTM", number=range(4))
+def _lstm(net, number):
+    shape, is_time_major, clip, cell_scale = [
+        ([1, 5, 9], False, 10.0, 2**-12),
+        ([4, 2, 9], True, 0.0, 2**-11),
+        ([3, 4, 9], False, 0.75, 2**-15),
+        ([1, 1, 9], False, 10.0, 2**-9),
+    ][number]
+    x, width, batch = net.given(shape), 7, shape[is_time_major]
+    hidden = net.variable([batch, width], scale=1 / (32768 if net.dtype == "int16" else 140))
+    cell = net.variable([batch, width], scale=cell_scale, dtype=None if net.dtype == "float32" else "int16")
+    weights = [net.weights([width, terms]) for terms in (shape[2], width) for _ in range(4)]
+    biases = [net.bias(width, x.scale * own.scale) for own in weights[:4]]
+    operands = [x, *weights, *[-1] * 3, *biases, -1, -1, hidden, cell, *[-1] * 4]
+    fields = {"fusedActivationFunction": 4, "cellClip": clip, "timeMajor": is_time_major}
+    return net(operands, net.like(hidden, [*shape[:2], width]), "UnidirectionalSequenceLSTMOptions", **fields)
+
+
+@model("SVDF", rank=[1, 3], state=["int8", "int16"], batch=[1, 2])
+def _svdf(net, rank, state, batch):
+    x, units, length = net.given([batch, 11]), 6, 5
+    # Some releases of tflite-micro wrap a state of bytes round where it saturates, unless its zero point is 0.
+    options = {"scale": 0.2, "zero": 9} if (state, batch) == ("int8", 2) else {"zero": 0}
+    kept = net.variable([batch, units * rank * length], dtype=None if net.dtype == "float32" else state, **options)
+    times = net.weights([units * rank, length], state)
+    operands = [x, net.weights([units * rank, 11]), times, net.bias(units, kept.scale * times.scale), kept]
+    return net(operands, net.data([batch, units]), "SVDFOptions", rank=rank, fusedActivationFunction=batch - 1)
 
 
 @model("BATCH_MATMUL", left=[False, True], right=[False, True], batch=[3, 1])
@@ -430,7 +482,7 @@ def names():
 
 def _answer(pipe, file, calls, count):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    pipe.send([quantized.reference(file, inputs, count) for inputs in calls])
+    pipe.send(quantized.references(file, calls, count))
 
 
 def _reference(file, calls, count):
@@ -464,10 +516,11 @@ def _build(net, settings):
 
 
 def _trials(name, dtype):
+    kinds = ("ordinary", "any") * 4 if name in WITH_STATE else ("edges", "any", "ordinary")
     for settings in MODELS[name][1]:
         net = Probe(name, dtype)
         if results := _build(net, settings):
-            calls = [[*net.arrays(kind)] for kind in ("ordinary", "any", "edges")]
+            calls = [[*net.arrays(kind)] for kind in kinds]
             if expected := _reference(net.file(*results), calls, len(results)):
                 yield Trial(settings, calls, expected)
 
@@ -483,7 +536,7 @@ def _check(name, dtype, trials):
             yield from _check(name, dtype, part)
         return
     yield "right", ""
-    for call in reversed(range(len(trials[0].calls))):
+    for call in range(len(trials[0].calls)):
         try:
             results = iter(as_tuple(main(*(array for trial in trials for array in trial.calls[call]))))
         except BufplanError as error:

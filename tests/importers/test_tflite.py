@@ -84,6 +84,7 @@ def test_results_are_those_of_tflite_micro(build):
         ("CONV_2D", "int16"),
         ("TANH", "int16"),
         ("LOGISTIC", "int16"),
+        ("SOFTMAX", "int8"),
         ("SOFTMAX", "int16"),
         ("MAX_POOL_2D", "int8"),
         ("AVERAGE_POOL_2D", "int8"),
@@ -154,3 +155,37 @@ def test_a_missing_extra_is_named(published):
     with mock.patch.object(extras, "find_spec", lambda _: None), pytest.raises(BufplanError) as error:
         jit(published[0])
     assert "pip install '.[tflite]'" in str(error.value)
+
+
+@pytest.mark.parametrize("op", ["SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"])
+def test_recurrent_ops_over_a_sequence_of_calls(op):
+    from conformance import tflite_ops
+
+    dtypes = ["float32", "int8", *["int16"] * (op != "SVDF")]
+    assert [*tflite_ops.run(op, dtypes)] == [(dtype, "right", "") for dtype in dtypes]
+
+
+def history_that_skips_rows(net):
+    """What it keeps is not the end of the window, so shifting the rows in would be wrong."""
+    return net.conv(net.history(net.input(1, 2, 1, 20), 3, first=1), 16, (5, 1), padding="valid", activation=None)
+
+
+@pytest.mark.parametrize("build", [quantized.streaming_spotter, history_that_skips_rows])
+def test_variables_are_kept_until_a_reset(build):
+    net = quantized.Net()
+    file, calls = net.file(build(net)), [net.sample() for _ in range(14)]
+    main, expected = jit(file), quantized.references(file, calls)
+    assert not np.array_equal(expected[-1], quantized.reference(file, calls[-1]))
+    for _ in range(2):
+        np.testing.assert_array_equal([[main(*inputs)] for inputs in calls], expected)
+        main.reset()
+    if build is quantized.streaming_spotter:
+        assert main.arena_bytes < 9 * 24, "less than its longest window"
+
+
+@pytest.mark.parametrize("name", ["SignalWindow", "ethos-u"])
+def test_a_custom_op_is_refused_by_name(name):
+    net = quantized.Net()
+    x = net.input(1, 8)
+    with pytest.raises(BufplanError, match=f"cannot convert these ops to TOSA: {name}$"):
+        jit(net.file(net.op(name, [x], net.like(x, x.shape))))
