@@ -1,26 +1,21 @@
-"""int8 models on emulated Cortex-M cores, with `--io-in-arena`: RAM and instructions beside the peers'."""
+"""Quantized models on emulated microcontrollers, with `--io-in-arena`: RAM and instructions beside the peers'."""
 
 import argparse
 import csv
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+import boards
 import downloads
 import models
-import numpy as np
 import tiny_architectures
-from tflite_micro.python.tflite_micro import runtime
 
 BIN = Path(sys.executable).parent
-RAM_END = 0x20080000
-MEGAHERTZ = {"m0": 25, "m4": 25, "m7": 25, "m55": 32}
-"""Of each core's board. With `-icount shift=0`, qemu lets an instruction take a nanosecond."""
+STREAMED = "vww", "mcunet_vww", "mobilenet_v2", "large_image"
 CMSIS_NN = {
     "m4": {"ad": 579_520, "kws": 7_844_800, "resnet8": 29_871_200, "vww": 24_711_520, "mcunet_vww": 48_075_000},
     "m55": {"kws": 1_784_781, "resnet8": 4_808_375, "vww": 6_424_093, "mcunet_vww": 11_238_625},
@@ -33,17 +28,10 @@ runtime.Interpreter.from_file(sys.argv[1], arena_size=1 << 24).print_allocations
 """
 
 
-class Run(NamedTuple):
-    ram: int
-    instructions: int
-    code: int
-    stack: int
-
-
-def tflite_micro(path):
-    """What it plans for activations, without its bookkeeping. It only prints that."""
+def tflite_micro(path, part="head"):
+    """The head is what it plans for activations; the total has its state and bookkeeping too. It only prints them."""
     done = subprocess.run([sys.executable, "-c", _ALLOCATIONS, path], capture_output=True, text=True, check=True)
-    return int(re.search(r"Arena allocation head (\d+)", done.stderr)[1])
+    return int(re.search(rf"Arena allocation {part} (\d+)", done.stderr)[1])
 
 
 def vela(path):
@@ -55,62 +43,39 @@ def vela(path):
     return round(1024 * float(summary["sram_memory_used"]))
 
 
-def sample_and_result(path):
-    """As bytes. The result is tflite-micro's."""
-    interpreter = runtime.Interpreter.from_file(path, arena_size=1 << 24)
-    details = interpreter.get_input_details(0)
-    sample = np.random.default_rng(0).integers(-128, 128, details["shape"]).astype(details["dtype"])
-    interpreter.set_input(sample, 0)
-    interpreter.invoke()
-    return sample.tobytes(), [*interpreter.get_output(0).tobytes()]
-
-
-def run(path, core):
-    sample, expected = sample_and_result(path)
-    with tempfile.TemporaryDirectory() as out:
-        Path(out, "sample").write_bytes(sample)
-        flags = f"-icount shift=0 -device loader,file={out}/sample,addr={RAM_END - len(sample)},force-raw=on"
-        settings = [f"MODEL={path}", f"CORE={core}", f"OUT={out}", f"COMPILE={BIN / 'bufplan-compile'}"]
-        settings += f"MAIN={Path(__file__).resolve().with_name('firmware.c')}", f"QEMU_FLAGS={flags}"
-        command = ["make", "-s", "-C", models.ROOT / "examples" / "cortex_m", *settings]
-        done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, f"{path.stem} on an {core}: {done.stdout}{done.stderr}"
-    assert [*map(int, re.search("output:(.*)", done.stdout)[1].split())] == expected, (
-        f"{path.stem} is wrong on an {core}"
-    )
-    told = {name: int(number.replace(",", "")) for name, number in re.findall(r"(\w+): ([\d,]*\d)", done.stdout)}
-    return Run(
-        told["arena"] + told.get("data", 0), told["ticks"] * 1000 // MEGAHERTZ[core], told["code"], told["stack"]
-    )
-
-
 def file_of(name):
-    if missing := [tool for tool in ("make", "arm-none-eabi-gcc", "qemu-system-arm") if not shutil.which(tool)]:
+    if missing := boards.missing_tools("m4") + boards.missing_tools("rv32imc"):
         raise models.Unavailable(f"needs {', '.join(missing)}")
-    if name in downloads.TINY:
-        return downloads.TINY[name].fetch(f"{name}.tflite")
+    if name in (published := downloads.TINY | downloads.AUDIO_AND_SEQUENCES):
+        return published[name].fetch(f"{name}.tflite")
     (path := models.MADE / "tiny" / f"{name}.tflite").parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(tiny_architectures.file_of(name))
     return path
 
 
+def measured(function, names):
+    """Each name with what the function gives for its file."""
+    paths = {}
+    for name in names:
+        with models.unless_unavailable(name):
+            paths[name] = file_of(name)
+    return zip(paths, models.side_by_side(function, paths.values()))
+
+
 def measure(cores, path):
-    return (tflite_micro(path), vela(path)), {core: run(path, core) for core in cores}
+    return (tflite_micro(path), vela(path)), {core: boards.run(path, core) for core in cores}
 
 
 def table(names, cores):
     """RAM is that on the first core, and code and stack the most on any."""
-    paths, ratios, quoted = {}, [], [core for core in cores if names[0] in downloads.TINY and core in CMSIS_NN]
+    ratios, quoted = [], [core for core in cores if names[0] in downloads.TINY and core in CMSIS_NN]
     counts = (
         *(f"{core.upper()}, instructions" for core in cores),
         *(f"{core.upper()} over CMSIS-NN" for core in quoted),
     )
     models.header("Model", "tflite-micro", "Vela", "bufplan", "Over the best", *counts, "Code", "Stack")
-    for name in names:
-        with models.unless_unavailable(name):
-            paths[name] = file_of(name)
-    for name, (peers, runs) in zip(paths, models.side_by_side(partial(measure, cores), paths.values())):
-        ram, theirs = runs[cores[0]].ram, {core: CMSIS_NN[core].get(name) for core in quoted}
+    for name, (peers, runs) in measured(partial(measure, cores), names):
+        ram, theirs = runs[cores[0]].arena, {core: CMSIS_NN[core].get(name) for core in quoted}
         ratios.append(
             [ram / min(peers), *(count and runs[core].instructions / count for core, count in theirs.items())]
         )
@@ -125,13 +90,41 @@ def table(names, cores):
         models.row("geometric mean", "", "", "", memory, *[""] * len(cores), *times, "", "")
 
 
+def measure_sequence(path):
+    return tflite_micro(path), tflite_micro(path, "total"), boards.run(path, "m4", calls=boards.CALLS_WITH_STATE)
+
+
+def table_of_sequences(names):
+    columns = "tflite-micro, head", "Whole arena", "Arena", "State", "Stack", "All three over the whole arena"
+    models.header("Model", *columns, "M4, instructions", "Code")
+    for name, (head, total, run) in measured(measure_sequence, names):
+        sizes = (f"{size:,}" for size in (head, total, run.arena, run.state, run.stack))
+        share = (run.arena + run.state + run.stack) / total
+        models.row(name, *sizes, f"{share:.2f}", f"{run.instructions:,}", f"{run.code:,}")
+
+
+def measure_stream(path):
+    return [boards.run(path, "m4", options) for options in ("", "--stream 0")]
+
+
+def table_of_streams(names):
+    models.header("Model", "Input in the arena", "With `--stream 0`", "Instructions, over those without")
+    for name, (whole, streamed) in measured(measure_stream, names):
+        models.row(name, f"{whole.arena:,}", f"{streamed.arena:,}", f"{streamed.instructions / whole.instructions:.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     wanted = parser.parse_args().names
-    for group, cores in ((downloads.TINY, ("m4", "m0", "m7", "m55")), (tiny_architectures.MODELS, ("m4", "m55"))):
+    for group, show in (
+        (downloads.TINY, partial(table, cores=("m4", "m0", "m7", "m55", "rv32imc"))),
+        (tiny_architectures.MODELS, partial(table, cores=("m4", "m55"))),
+        (downloads.AUDIO_AND_SEQUENCES, table_of_sequences),
+        (STREAMED, table_of_streams),
+    ):
         if names := [name for name in group if not wanted or name in wanted]:
-            table(names, cores)
+            show(names)
 
 
 if __name__ == "__main__":

@@ -79,8 +79,20 @@ def activity_1d(net):
     return _classes(net, x, 6)
 
 
+def large_image(net):
+    x = net.conv(net.input(1, 224, 224, 3), 8, 3, 2)
+    for channels, stride in ((16, 1), (32, 2), (32, 1), (64, 2), (128, 2), (128, 2)):
+        x = net.conv(net.depthwise(x, 3, stride), channels)
+    return _classes(net, x, 10)
+
+
+def resnet20_int16(net):
+    net.activations = "int16"
+    return resnet20(net)
+
+
 _BUILDERS = mobilenet_v2, resnet20, lenet, cifar_cnn, wake_word, squeezenet, squeeze_excite, activity_1d
-MODELS = {build.__name__: build for build in _BUILDERS}
+MODELS = {build.__name__: build for build in (*_BUILDERS, large_image, resnet20_int16)}
 
 
 def file_of(name):

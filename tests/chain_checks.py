@@ -1,10 +1,17 @@
 """Checks of generated chains, which the tests and the fuzzer share."""
 
+import contextlib
+import io
+import itertools
 import random
+import re
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import chains
 import numpy as np
+from native import Native
 from stock import STOCK
 from support import transform, without_llvm_optimization
 
@@ -13,6 +20,7 @@ from bufplan.planning.bands.nesting import inner_of, trip_of
 from bufplan.planning.bands.search import Schedules
 from bufplan.planning.machine import Machine
 from bufplan.runtime import jit
+from bufplan.tools import compile as compile_tool
 
 
 def assert_same_bits(mains, calls):
@@ -62,3 +70,26 @@ def check_any_schedule(seed):
         mains = jit(banded, pipeline="bufplan-optimize{split=false}", strict_fp=True), jit(text, pipeline=STOCK)
     assert_same_bits(mains, calls)
     return "scf.for" in banded
+
+
+class _CompiledHere(Native):
+    def compile(self, text, *options):
+        (source := self.folder / "model.mlir").write_text(text)
+        with contextlib.redirect_stdout(io.StringIO()), without_llvm_optimization():
+            compile_tool.main.__wrapped__([str(source), "--no-cache", *map(str, options)])
+
+
+def check_stream(seed):
+    """Whatever the schedule, the first argument is asked for in order."""
+    text, calls = chains.generate(seed)
+    with without_llvm_optimization():
+        stock = jit(text, pipeline=STOCK)
+    is_open = [[size == "?" for size in shape.split("x")[:-1]] for shape in re.findall(r"%arg\d+: tensor<(.*?)>", text)]
+    with tempfile.TemporaryDirectory() as folder:
+        with mock.patch.object(Schedules, "schedule", any_schedule(random.Random(seed))):
+            main = _CompiledHere(text, "host", Path(folder), "--stream=0", "--strict-fp")
+        for inputs in calls:
+            expected = results if isinstance(results := stock(*inputs), tuple) else [results]
+            sizes = [size for x, flags in zip(inputs, is_open) for size in itertools.compress(x.shape, flags)]
+            for got, wanted in zip(main(inputs, expected, sizes), expected):
+                np.testing.assert_array_equal(got, wanted)

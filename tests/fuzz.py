@@ -15,6 +15,7 @@ import orders
 import paging
 import programs
 import tensor_programs
+import transposed
 import weighted
 from stock import STOCK
 from support import INPUTS, llvm_for, outcomes, threads_for_any_work, transform
@@ -177,6 +178,8 @@ CHECKS = {
     "threads": check_threads_seed,
     "order": check_order_seed,
     "io": chain_checks.check_chain,
+    "stream": chain_checks.check_stream,
+    "transposed": transposed.check_transposed,
     "layers": layered.check_layers,
     "nests": nests.check_nests,
 }
@@ -211,6 +214,8 @@ def main():
     parser.add_argument("--memref", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--band", type=int, default=1000, metavar="COUNT")
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--stream", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--transposed", type=int, default=500, metavar="COUNT")
     parser.add_argument("--layers", type=int, default=500, metavar="COUNT")
     parser.add_argument("--nests", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--weights", type=int, default=500, metavar="COUNT")

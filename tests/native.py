@@ -36,6 +36,17 @@ static char *take(size_t bytes, size_t shift) {
   next += (bytes + shift + 255) / 256 * 256;
   return start + shift;
 }
+#ifdef NET_ARG0_STREAMED
+/* It fails a read that is out of order or out of bounds. */
+static struct { char *data; size_t size, asked; } stream;
+static int read_stream(void *context, size_t offset, size_t bytes, void *into) {
+  if (offset < stream.asked || offset + bytes > stream.size) return 1;
+  stream.asked = offset + bytes;
+  __builtin_memcpy(into, stream.data + offset, bytes);
+  return 0;
+}
+static net_source source = {read_stream, 0};
+#endif
 START {
   void *args[NET_NUM_ARGS + 1], *results[NET_NUM_RESULTS + 1];
   size_t sizes[NET_NUM_RESULTS + 1], arena;
@@ -44,6 +55,9 @@ START {
     uint32_t size;
     get(&size, 4);
     get(args[i] = take(size, 8), size);
+#ifdef NET_ARG0_STREAMED
+    if (i == 0) stream.data = args[0], stream.size = size, args[0] = &source;
+#endif
   }
   for (i = 0; i < NET_NUM_RESULTS; ++i) sizes[i] = net_result_size(i);
 #if DYNAMIC
@@ -93,14 +107,15 @@ class Native:
         self.platform, self.folder = PLATFORMS[platform], folder
         compiler = self.platform.compiler.split()
         require(compiler[0], *self.platform.emulator.split())
-        self.said = tool(
-            "compile", "-", "--out-dir", folder, *self.platform.options.split(), *options, stdin=text
-        ).stdout
+        self.said = self.compile(text, "--out-dir", folder, *self.platform.options.split(), *options)
         (folder / "main.c").write_text(DRIVER)
         dynamic = "net_result_bytes" in (folder / "net.h").read_text()
         command = [*compiler, "-O1", "-w", f"-DDYNAMIC={int(dynamic)}", "main.c", "net.o", "-lm", "-o", "main"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+
+    def compile(self, text, *options):
+        return tool("compile", "-", *options, stdin=text).stdout
 
     def __call__(self, arguments, like, dimensions=()):
         """The results, as arrays of the shapes and dtypes of those in `like`."""

@@ -68,6 +68,10 @@ class FlatTable:
             return np.zeros(0, dtype)
         return np.frombuffer(self._data, dtype, self._table.VectorLen(offset), self._table.Vector(offset))
 
+    def numbers_at(self, place: range, dtype: str) -> np.ndarray:
+        """Anywhere in its file."""
+        return np.frombuffer(self._data[place.start : place.stop], dtype)
+
     def text(self, field: int) -> str:
         return self.numbers(field, "u1").tobytes().decode(errors="replace")
 
@@ -131,6 +135,10 @@ class FileTensor:
     @property
     def zero_point(self) -> int:
         return int(self.zero_points[:1].sum())
+
+    def numbers(self) -> np.ndarray:
+        """Those of a constant, flat."""
+        return self.table.numbers_at(self.data, self.dtype)
 
     def twin(self) -> "FileTensor":
         """Another tensor of its type and its name."""

@@ -18,8 +18,7 @@ from .flatbuffer import Code, FileTensor, Operator
 from .scalars import Scalar, activation_range, elementwise, like
 
 _LOW, _HIGH = -32768, 32767
-_GATE_SCALE, _SQUASHED_SCALE = 2.0**-12, float(np.float32(0.00003051757))
-"""The second is 2 ** -15 as tflite-micro writes it: a little less, which decides how a tie is rounded."""
+_GATE_SCALE, _SQUASHED_SCALE = 2.0**-12, 2.0**-15
 _INPUT_GATE, _FORGET_GATE, _CELL_GATE, _OUTPUT_GATE = range(4)
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19  # Among an LSTM's operands.
 _PLAIN_LSTM = {*range(9), *range(_BIASES, _BIASES + 4), _HIDDEN, _CELL}
@@ -43,6 +42,12 @@ def _operands(op: Operator, values: tuple[Value, ...]) -> dict[int, _Operand]:
     """By position."""
     given = [(position, tensor) for position, tensor in enumerate(op.slots) if tensor]
     return {position: _Operand(value, tensor) for (position, tensor), value in zip(given, values)}
+
+
+def _whole(b: Builder, operand: _Operand) -> Value:
+    """The converter keeps only 32 bits of a quantized constant."""
+    is_cut = operand.file.dtype == "int64" and operand.file.data
+    return constant_tensor(b, operand.file.numbers()) if is_cut else operand.value
 
 
 def _require(holds: object, what: str, reason: str) -> None:
@@ -117,7 +122,7 @@ class _IntegerCell:
         self._clip = int(min(clip / self._cell.scale, _HIGH)) if clip > 0 else None
 
     def gate(self, b: Builder, number: int, x: _Operand, hidden: _Operand) -> Value:
-        bias = self._operands[_BIASES + number].value
+        bias = _whole(b, self._operands[_BIASES + number])
 
         def part(given: _Operand, weights: _Operand, start: Value | None) -> tuple[Value, Callable[[Scalar], Scalar]]:
             factor = float(np.float32(given.file.scale * weights.file.scale)) / _GATE_SCALE

@@ -134,8 +134,11 @@ def _samples(op, dtype, count, left_out):
     found, function = [], partial(_with_what_it_points_at, op) if op.name in OPEN_TIES else op.op
     for number, given in enumerate(itertools.islice(op.sample_inputs("cpu", dtype), MOST_SAMPLES)):
         sample = Sample(function, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)), number)
-        if number not in left_out and all(
-            x.layout == torch.strided and x.numel() <= MOST_ELEMENTS for x in sample.tensors
+        is_random = bool(given.kwargs.get("dropout_p"))
+        if (
+            number not in left_out
+            and not is_random
+            and all(x.layout == torch.strided and x.numel() <= MOST_ELEMENTS for x in sample.tensors)
         ):
             sample.leaves = [
                 x.detach().contiguous().clone() if isinstance(x, torch.Tensor) else x for x in sample.leaves

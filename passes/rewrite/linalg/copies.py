@@ -7,16 +7,21 @@ becomes
     return linalg.copy ins(tensor.extract_slice %y)
 """
 
+from collections.abc import Sequence
+
 from ....analysis.flow.ops import ValueId
 from ....analysis.flow.program import Function
-from ....dialect.builder import Builder
+from ....analysis.sizes.symbolic import sizes_of
+from ....dialect.builder import Builder, Index
 from ....dialect.handles import Value
 from ....dialect.plan import donations
+from ..shapes.size_emitter import PolynomialEmitter
 
 
-def tileable_copy(b: Builder, tensor: Value) -> Value:
+def tileable_copy(b: Builder, tensor: Value, sizes: Sequence[Index] = ()) -> Value:
+    """Without its `sizes` it is measured, for which a temporary has to be whole."""
     rank = tensor.type.rank
-    blank = b.empty([b.dim(tensor, d) for d in range(rank)], tensor.type.element_type)
+    blank = b.empty(sizes or [b.dim(tensor, d) for d in range(rank)], tensor.type.element_type)
     op, body, (element, _) = b.generic([tensor], [blank], [range(rank)] * 2, rank)
     body.op("linalg.yield", [element])
     return op.result
@@ -37,6 +42,7 @@ def copy_returned_slices(function: Function) -> None:
     for position in cut:
         part = end.handle.operands[position]
         b = Builder.before(end.handle, part.location)
-        end.handle.operands[position] = b.cast_tensor(tileable_copy(b, part), part.type)
+        sizes = [*map(PolynomialEmitter(function, b), sizes_of(function).shape(end.operands[position]))]
+        end.handle.operands[position] = b.cast_tensor(tileable_copy(b, part, sizes), part.type)
     if cut:
         function.changed()
