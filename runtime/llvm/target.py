@@ -143,7 +143,9 @@ class Target:
         """
         parts, has_no_cpu = llvm.get_triple_parts(self.triple), not self.cpu or self.cpu.startswith("generic")
         if parts.Arch.startswith("riscv") and has_no_cpu:
-            return self._with_features(_LINUX_RISCV if parts.OS == "linux" else _BARE_RISCV, self.features)
+            usual, given = _LINUX_RISCV if parts.OS == "linux" else _BARE_RISCV, self.features.split(",")
+            # Taking an extension away again would leave the smaller ones that it implies.
+            return self._with_features(*(own for own in usual.split(",") if f"-{own[1:]}" not in given), self.features)
         if not (self._is_arm32 and parts.Env.endswith("hf")) or self._passes_floats_in_registers:
             return self
         target = self._with_features(_LEAST_ARM_FPU.get(parts.SubArch, "+vfp2"), self.features) if has_no_cpu else self

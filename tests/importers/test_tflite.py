@@ -189,3 +189,16 @@ def test_a_custom_op_is_refused_by_name(name):
     x = net.input(1, 8)
     with pytest.raises(BufplanError, match=f"cannot convert these ops to TOSA: {name}$"):
         jit(net.file(net.op(name, [x], net.like(x, x.shape))))
+
+
+@pytest.mark.parametrize("terms", [516, 517])
+def test_the_largest_sums_of_16_bit_activations(terms):
+    """With one more weight of 127, the least input takes a sum out of 32 bits."""
+    net = quantized.Net(activations="int16")
+    x = net.input(1, 1, 1, terms, scale=1e-6)
+    y = net.conv(x, 2, activation=None)
+    net.buffers[1].data = np.full(2 * terms, 127, np.uint8)
+    file, inputs = net.file(y), [np.full(x.shape, -32768, np.int16)]
+    (expected,) = quantized.reference(file, inputs)
+    assert (expected > -32768).all() and (expected < -100).all()
+    np.testing.assert_array_equal(jit(file)(*inputs), expected)

@@ -20,10 +20,12 @@ def test_a_weight_that_is_not_finite_spoils_each_phase():
     assert np.isfinite(jit(text)(x, weights, bias)).any((0, 2, 3)).tolist() == [True, False, True]
 
 
-@pytest.mark.parametrize("is_dynamic", [False, True])
-def test_that_of_pytorch_runs_in_tiles(is_dynamic):
+@pytest.mark.parametrize(
+    ("is_dynamic", "settings"), [(True, {}), (False, {"groups": 32}), (False, {"dilation": 2, "output_padding": 1})]
+)
+def test_that_of_pytorch_runs_in_tiles(is_dynamic, settings):
     torch = needs("torch", "torch")
-    model, x = torch.nn.ConvTranspose1d(64, 32, 8, 4, 2), torch.randn(1, 64, 2000)
+    model, x = torch.nn.ConvTranspose1d(64, 32, 8, 4, 2, **settings), torch.randn(1, 64, 2000)
     main = jit(torch.export.export(model, (x,), dynamic_shapes=[{2: torch.export.Dim.DYNAMIC} if is_dynamic else {}]))
     assert_close(main(x.numpy()), model(x).detach().numpy())
     assert main.last_call.peak_bytes < x.numpy().nbytes / 4

@@ -1,6 +1,5 @@
 """Arguments that the code asks for in order, a few rows at a time."""
 
-import re
 import subprocess
 
 import numpy as np
@@ -94,7 +93,7 @@ def test_what_cannot_be_streamed(options, message, tmp_path):
 def test_python_and_the_report_take_it():
     marked = PROGRAM.replace("tensor<4096x16xf32>,", "tensor<4096x16xf32> {bufplan.streamed},", 1)
     assert jit(marked)(np.ones((4096, 16), np.float32), 2.0).tolist() == [8192] * 16
-    assert re.search(r"(?i)streamed.*256", tool("report", "-", "--stream", 0, stdin=PROGRAM).stdout)
+    assert "262,144 bytes of streamed arguments" in tool("report", "-", "--stream", 0, stdin=PROGRAM).stdout
 
 
 def test_any_schedule_reads_in_order():

@@ -15,6 +15,7 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from .algorithms import ALGORITHMS, grouped_products
 from .caches import attend_to_a_cache
+from .convolutions import convolve
 from .grid_sample import sample_grid
 from .primitives import ours
 from .random import RANDOM
@@ -26,7 +27,7 @@ aten = torch.ops.aten
 _ATTENTION = aten.scaled_dot_product_attention.default
 
 _OURS: dict[OpOverload, Callable[..., object]] = ALGORITHMS | RANDOM | SORTS
-_OURS[aten.grid_sampler_2d.default] = sample_grid
+_OURS |= {aten.grid_sampler_2d.default: sample_grid, aten.convolution.default: convolve}
 
 
 def _decomposes(*ops: OpOverload) -> Callable[[_Decomposition], _Decomposition]:
