@@ -6,15 +6,19 @@ QUICK := base dialect kernels planning analysis/test_analysis.py analysis/test_o
 	passes/test_calls.py passes/test_checks.py passes/test_concurrency.py passes/test_flow.py \
 	pipelines/test_cases.py pipelines/test_state.py project/test_project.py runtime/test_process.py
 
-.PHONY: demo quick test lint fuzz conformance bench clean
+.PHONY: demo bytecode quick test lint fuzz conformance bench clean
 
 demo: .venv/.installed-run
 	$(BIN)/python examples/demo.py
 
-quick: .venv/.installed-$(EXTRAS)
+# Otherwise, where Python may not write bytecode, each of the tests' many processes compiles the source again.
+bytecode: .venv/.installed-$(EXTRAS)
+	$(BIN)/python -m compileall -q $(PACKAGES)
+
+quick: bytecode
 	$(BIN)/pytest -q -n auto $(QUICK:%=tests/%)
 
-test: .venv/.installed-$(EXTRAS)
+test: bytecode
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/.installed-$(EXTRAS)
