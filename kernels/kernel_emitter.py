@@ -156,7 +156,8 @@ class KernelEmitter:
         if at.filled is not None:
             return at.filled, lanes
         count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
-        pad = not self.across and self.kernel.reductions and count & (count - 1) and not self.kernel.body.may_trap
+        is_awkward = count & (count - 1) or (count == 2 and self.machine.core == "helium")  # Its lanes would be wide.
+        pad = not self.across and self.kernel.reductions and is_awkward and not self.kernel.body.may_trap
         return count, lanes if pad else count
 
     def _access(self, at: _Cursor, memref: int, point: dict[int, int]) -> tuple[Value, Index]:
