@@ -147,6 +147,11 @@ def numbers_of(value: Value) -> np.ndarray | None:
     return None if weight is None else weight.array(f"f{weight.width}")
 
 
+def any_weight_of(value: Value) -> Weight | None:
+    """Also of a small constant of floats."""
+    return weight_of(value) or (None if (numbers := numbers_of(value)) is None else Weight.of(numbers))
+
+
 def _only_element(weight: Weight) -> np.ndarray | None:
     """If all are equal, as in a buffer of zeros. It seldom reads more than one piece."""
     first = None

@@ -15,7 +15,7 @@ from typing import NamedTuple, cast
 
 from ..dialect.builder import Builder, Index
 from ..dialect.handles import Value
-from ..planning.kernel_cost import COMBINERS, Tiling
+from ..planning.kernel_cost import COMBINERS, PAIR, Tiling
 from ..planning.machine import Machine
 from .cortex_m import DOTS
 from .kernel import Body, Kernel
@@ -184,7 +184,10 @@ class KernelEmitter:
             memory.store(at.b, value, *place, self._shape(at, point)[0])
 
     def _tile(self, at: _Cursor) -> None:
-        values = [self._neutral(at.b) if self.across else self._first_value(at, *place) for place in self._places(at)]
+        values = [
+            self._neutral(at.b, self.schedule.lanes) if self.across else self._first_value(at, *place)
+            for place in self._places(at)
+        ]
         values = self._reduce(at, 0, values)
         if self.schedule.gathered:
             self._finish_gathered(at, self.schedule.gathered, values)
@@ -235,14 +238,16 @@ class KernelEmitter:
         return self._run(at, body, point, elements, contract=False)[0]
 
     def _run(
-        self, at: _Cursor, body: Body, point: dict[int, int], elements: list[Value], contract: bool
+        self, at: _Cursor, body: Body, point: dict[int, int], elements: list[Value], contract: bool, lanes: int = 0
     ) -> list[Value]:
-        b, (_, lanes) = at.b, self._shape(at, point)
+        b, lanes = at.b, lanes or self._shape(at, point)[1]
         scalars = [b.value("vector.broadcast", [s], b.ir.VectorType.get([lanes], s.type)) for s in self.scalars]
         index = self._indexer(at, point, lanes)
         return emit_body(b, body, elements + scalars, lanes, index, self.strict, contract, self.machine.core)
 
     def _reduce(self, at: _Cursor, depth: int, values: list[Value]) -> list[Value]:
+        if self.kernel.reductions[depth:] == [self.schedule.pairs]:
+            return self._add_pairs(at, values)
         if depth == len(self.kernel.reductions):
             return self._add_dots(at, values) if self.schedule.is_dot else self._compute(at, values)
         loop = self.kernel.reductions[depth]
@@ -276,6 +281,24 @@ class KernelEmitter:
                 new = [b.select(first_lanes(b, at.filled, lanes), new[0], old[0])]
             slots[number] = new
         return [value for number in sorted(slots) for value in slots[number]]
+
+    def _add_pairs(self, at: _Cursor, values: list[Value]) -> list[Value]:
+        """The terms fill twice the lanes, and neighbours are joined. LLVM makes one instruction of all that."""
+        b, kernel, sums, lanes = at.b, self.kernel, list(values), self.schedule.lanes
+        loaded: dict[Hashable, Value] = {}
+        for number, point in self._points_in_turn(at):
+            elements = [_UNREAD] * kernel.body.outputs[0]
+            for memref in kernel.inputs:
+                if (key := self._place(memref, point)) not in loaded:
+                    loaded[key] = self.memory[memref].load_pairs(b, *self._access(at, memref, point), lanes)
+                elements[memref] = loaded[key]
+            (terms,) = self._run(
+                at, kernel.body, point, [*elements, self._neutral(b, PAIR * lanes)], False, PAIR * lanes
+            )
+            first, second = (shuffle(b, terms, terms, range(start, PAIR * lanes, PAIR)) for start in range(PAIR))
+            join = partial(b.binary, kernel.combiner() or "")
+            sums[number] = join(sums[number], join(first, second))
+        return sums
 
     def _add_dots(self, at: _Cursor, values: list[Value]) -> list[Value]:
         b, dot, sums = at.b, DOTS[self.machine.core], list(values)
@@ -318,13 +341,13 @@ class KernelEmitter:
 
         return index
 
-    def _neutral(self, b: Builder) -> Value:
+    def _neutral(self, b: Builder, lanes: int) -> Value:
         element = self.kernel.elements[-1]
         half = 1 << (element.width - 1)
         floats = {"addf": -0.0, "maximumf": -math.inf, "minimumf": math.inf}
         integers = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}
         number = (floats | integers).get(self.kernel.combiner() or "", 0)
-        return b.constant(number, b.ir.VectorType.get([self.schedule.lanes], element))
+        return b.constant(number, b.ir.VectorType.get([lanes], element))
 
     def _combine_lanes(self, b: Builder, value: Value) -> Value:
         kind = b.ir.Attribute.parse(f"#vector.kind<{COMBINERS[self.kernel.combiner() or '']}>")

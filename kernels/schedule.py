@@ -32,6 +32,8 @@ class Schedule:
     """Whether the vector loop is a reduction whose lanes are added at once, to sums that are scalars."""
     gathered: Tiling | None = field(default=None, hash=False)
     """If so, the vectors in which those sums are finished."""
+    pairs: int | None = None
+    """The innermost reduction, if it has two trips that each lane does at once."""
     unrolled: int = 1
     """The innermost reduction has no loop up to this many trips."""
     ways: tuple[tuple[int, int], ...] = ()
@@ -82,9 +84,9 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     loops = kernel.loops
     nest = _nest(kernel, reassociate)
     cycles, tiling = tilings(machine, nest)[0]
-    vector, lanes, tile, is_dot = tiling
+    vector, lanes, tile, is_dot, pairs = tiling
     plain = Schedule(vector, lanes, tile, is_dot=is_dot, unrolled=unrolled(machine, nest, tiling), cycles=cycles)
-    plain = replace(plain, gathered=gathered(machine, nest, tiling))
+    plain = replace(plain, pairs=pairs, gathered=gathered(machine, nest, tiling))
 
     def stride(memref: int, loop: int) -> int:
         return abs(typical(loops[loop].strides[memref]))

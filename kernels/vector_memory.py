@@ -77,9 +77,19 @@ class VectorMemory:
         else:
             parts = [self._read(b, place, self.stored) for place in self._places(b, pointer, stride, count, lanes)]
             value = b.value("vector.from_elements", parts + parts[:1] * (lanes - len(parts)), type_)
-        if self.stored == self.element:
-            return value
-        return b.value(self._conversions[0], [value], vector([lanes], self.element))
+        return self._converted(b, value)
+
+    def load_pairs(self, b: Builder, pointer: Value, stride: Index, lanes: int) -> Value:
+        """Two neighbours for each lane: with a stride of zero the same ones, and otherwise one run."""
+        if stride != 0:
+            return self.load(b, pointer, 1, 2 * lanes, 2 * lanes)
+        pair = self._read(b, pointer, b.integer(16 * self._size))
+        pairs = b.value("vector.broadcast", [pair], b.ir.VectorType.get([lanes], pair.type))
+        return self._converted(b, b.value("vector.bitcast", [pairs], b.ir.VectorType.get([2 * lanes], self.stored)))
+
+    def _converted(self, b: Builder, stored: Value) -> Value:
+        type_ = b.ir.VectorType.get(stored.type.shape, self.element)
+        return stored if self.stored == self.element else b.value(self._conversions[0], [stored], type_)
 
     def load_halves(self, b: Builder, pointer: Value, stride: Index, count: int, lanes: int) -> Value:
         """In the order of `overlapped_halves`. That needs no mask, which is slow or missing on many cores."""

@@ -48,6 +48,7 @@ from ..passes.tensor.fuse_sums import FuseSums
 from ..passes.tensor.inline_calls import InlineCalls
 from ..passes.tensor.lay_out_weights import LayOutWeights
 from ..passes.tensor.pack_weights import PackWeights
+from ..passes.tensor.put_channels_last import PutChannelsLast
 from ..passes.tensor.resolve_sizes import ResolveSizes
 from ..passes.tensor.roll_layers import RollLayers
 from ..passes.tensor.simplify import Simplify
@@ -134,7 +135,7 @@ class Plan(Pipeline, Placing, ForMachine):
         machine, shared = (self.vector_bits, self.core), {own.name: getattr(self, own.name) for own in fields(Placing)}
         plan = PlanMemory(**shared, borrow_results=True, heap=heap)
         rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
-        steps: list[Steps] = [ON_TENSORS, LayOutWeights(*machine), PackWeights(*machine)]
+        steps: list[Steps] = [ON_TENSORS, PutChannelsLast(*machine), LayOutWeights(*machine), PackWeights(*machine)]
         if self.roll and self.core == "application":
             steps.append(RollLayers())
         steps.append(ReadWeights(*machine, memrefs=False))

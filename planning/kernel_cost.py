@@ -44,6 +44,8 @@ COMBINERS = {
 """The ops of `arith` whose terms may be joined in any order, each with its kind of `vector.reduction`."""
 DOT_STEPS = ["arith.extsi", "arith.extsi", "arith.muli", "arith.addi"]
 
+PAIR = 2
+
 Count = int | np.ndarray
 """An array stands for several sizes, which are priced at once."""
 
@@ -123,6 +125,18 @@ class Tiling(NamedTuple):
     tile: dict[int, int]
     """For some parallel loops, how many iterations (or vectors) are computed side by side."""
     is_dot: bool = False
+    pairs: int | None = None
+    """A reduction of two trips that each lane does at once, as x86's `pmaddwd` does."""
+
+
+def in_memory_order(loops: Sequence[Loop]) -> list[Loop]:
+    """With the reductions in another order, if in that each operand's strides fall."""
+    reductions = [loop for loop in loops if not loop.parallel]
+    order = sorted(reductions, key=lambda loop: -sum(map(usual, loop.strides)))
+    moves = ([usual(stride) for stride in own if stride != 0] for own in zip(*(loop.strides for loop in order)))
+    if any(own != sorted(own, reverse=True) for own in moves):
+        return [*loops]
+    return [loop if loop.parallel else order.pop(0) for loop in loops]
 
 
 def factor_width(widths: Iterable[int]) -> int:
@@ -171,20 +185,22 @@ def gathered(machine: Machine, nest: Nest, tiling: Tiling) -> Tiling | None:
 
 def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count]) -> float | np.ndarray:
     """With all operands in the first cache."""
-    (vector, lanes, tile, is_dot), loops, body = tiling, nest.loops, nest.body
+    (vector, lanes, tile, is_dot, pairs), loops, body = tiling, nest.loops, nest.body
     dot = machine.dots[nest.factor_width - 1] if is_dot else None
     trips = _trips(sizes, vector, lanes)
-    depth = math.prod(trips[d] for d in nest.reductions)
+    depth = math.prod(trips[d] for d in nest.reductions if d != pairs)
     untiled = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
 
     def access(operand: int) -> float:
+        if pairs is not None and loops[pairs].strides[operand]:
+            return 1
         return 1 if vector is None else _access(loops[vector].strides[operand], lanes)
 
     written = {output for work in (body, *nest.edges) for output in work.outputs}
     finish = _LOAD_AND_STORE * sum(map(access, written))
     finish += math.log2(lanes) if vector in nest.reductions and not dot else 0
     finish += sum(max(edge.operations, sum(map(access, edge.inputs))) for edge in nest.edges) / machine.issue
-    operations = body.operations + body.integer_products * machine.integer_product
+    operations = body.operations + body.integer_products * machine.integer_product * (pairs is None)
     latency, setup = (machine.latency * (depth > 1), _TILE) if nest.reductions else (0, 0)
     trip, gathering = _TRIP, gathered(machine, nest, tiling)
     if machine.issue == 1 and nest.reductions:
@@ -238,6 +254,17 @@ def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
                 yield Tiling(d, machine.dots[nest.factor_width - 1].lanes, {}, is_dot=True)
 
 
+def _pairs(machine: Machine, nest: Nest, lanes: int) -> Iterator[Tiling]:
+    """If the innermost reduction is one pair, which in each input is the same for all lanes, or lies lane by lane."""
+    last = nest.reductions[-1] if nest.reductions and machine.has_cache and nest.may_cross else None
+    is_pair = last is not None and nest.loops[last].size == PAIR and nest.loops[last].number is None
+    if last is not None and is_pair and nest.body.integer_products == 1:
+        for d, loop in enumerate(nest.loops):
+            walks = {(loop.strides[m], nest.loops[last].strides[m]) for m in nest.body.inputs}
+            if loop.parallel and loop.size == lanes and loop.number is None and walks == {(0, 1), (PAIR, 1)}:
+                yield Tiling(d, lanes, {}, pairs=last)
+
+
 @lru_cache(_REMEMBERED)
 def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
     """Those worth trying, with their cycles. The best is first."""
@@ -248,7 +275,14 @@ def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
     def priced(options: Iterable[Tiling]) -> list[tuple[float, Tiling]]:
         return [(float(cycles(machine, nest, tiling, nest.sizes)), tiling) for tiling in options]
 
-    found = priced([Tiling(None, 1, {}), *(Tiling(d, lanes, {}) for d in vectors), *_dots(machine, nest)])
+    found = priced(
+        [
+            Tiling(None, 1, {}),
+            *(Tiling(d, lanes, {}) for d in vectors),
+            *_dots(machine, nest),
+            *_pairs(machine, nest, lanes),
+        ]
+    )
     reach = _WITHIN_REACH * min(price for price, _ in found)
     for plain in [tiling for price, tiling in found if price <= reach]:
         found += priced(plain._replace(tile=t) for t in _register_tiles(machine, nest, plain.vector, plain.lanes))

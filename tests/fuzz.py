@@ -8,6 +8,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 
 import chain_checks
+import images
 import layered
 import nests
 import numpy as np
@@ -180,6 +181,7 @@ CHECKS = {
     "io": chain_checks.check_chain,
     "stream": chain_checks.check_stream,
     "transposed": transposed.check_transposed,
+    "images": images.check_images,
     "layers": layered.check_layers,
     "nests": nests.check_nests,
 }
@@ -216,6 +218,7 @@ def main():
     parser.add_argument("--io", type=int, default=500, metavar="COUNT")
     parser.add_argument("--stream", type=int, default=500, metavar="COUNT")
     parser.add_argument("--transposed", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--images", type=int, default=500, metavar="COUNT")
     parser.add_argument("--layers", type=int, default=500, metavar="COUNT")
     parser.add_argument("--nests", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--weights", type=int, default=500, metavar="COUNT")

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from ...base.layout import Layout
 from ...base.polynomial import usual
 from ...base.weights import LEAST_ELEMENTS
+from ...dialect.plan import SUM
 from ...dialect.structured import Structured
-from ...planning.kernel_cost import Loop, Nest, Work, coalesced, tilings
+from ...planning.kernel_cost import DOT_STEPS, PAIR, Loop, Nest, Work, coalesced, in_memory_order, tilings
 from ...planning.machine import Machine
 from ..flow.ops import Op, ValueId
 from ..flow.program import Function
@@ -31,6 +32,8 @@ class WeightUse(NamedTuple):
     """The others that do: reductions, and loops of one trip."""
     axes: tuple[int, ...]
     """The dimensions of the weights for all those."""
+    is_paired: bool
+    """Whether a lane has two terms side by side, those of the last loop. It then adds both products at once."""
 
 
 def constant_makers(function: Function, value: ValueId) -> list[Op]:
@@ -42,7 +45,19 @@ def constant_makers(function: Function, value: ValueId) -> list[Op]:
     return [op, *earlier] if earlier else []
 
 
-def _use_of(op: Op, structured: Structured, position: int) -> WeightUse | None:
+def terms_of(function: Function, op: Op, position: int, columns: int) -> list[int]:
+    """The other loops through an op's weights, in the order in which they go through its largest other input."""
+    structured, loops = function.structured[op], _loops(function, op)
+    image = max(
+        (i for i in range(structured.inputs) if i != position), key=lambda i: len(structured.maps[i]), default=position
+    )
+    terms = sorted(
+        {subscript.loop for subscript in structured.maps[position] if subscript.loop is not None} - {columns}
+    )
+    return sorted(terms, key=lambda d: (loops[d].size > 1, -usual(loops[d].strides[image])))
+
+
+def _use_of(function: Function, op: Op, structured: Structured, position: int) -> WeightUse | None:
     """If each column of the weights gives sums of its own, from inputs that all columns share."""
     loops, shape = [subscript.loop for subscript in structured.maps[position]], structured.shapes[position]
     if (
@@ -55,23 +70,37 @@ def _use_of(op: Op, structured: Structured, position: int) -> WeightUse | None:
     columns = [loop for loop in moving if any(subscript.loop == loop for subscript in structured.maps[-1])]
     if len(columns) != 1 or moving == columns:
         return None
-    others = (subscript for i, map_ in enumerate(structured.maps[:-1]) if i != position for subscript in map_)
+    summed = (
+        map_ for map_ in structured.maps[:-1] if any(d in moving and d not in columns for s in map_ for d, _ in s.terms)
+    )
+    others = (subscript for map_ in summed if map_ is not structured.maps[position] for subscript in map_)
     is_static = all(structured.shapes[o][d] > 0 for loop in moving for o, d in structured.form.dimensions_of(loop))
     if not is_static or any(loop in columns for subscript in others for loop, _ in subscript.terms):
         return None
-    terms = sorted(loop for loop in loops if loop is not None and loop not in columns)
-    return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)))
+    terms, is_paired = terms_of(function, op, position, columns[0]), _element(function, op.operands[position]) == "i8"
+    if not may_split(structured, columns[0]) or (is_paired and structured.sizes[terms[-1]] % PAIR):
+        return None
+    return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)), is_paired)
+
+
+def may_split(op: Structured, loop: int) -> bool:
+    """Whether the loop is only ever the whole subscript of a static dimension."""
+    dimensions = (pair for map_, shape in zip(op.maps, op.shapes) for pair in zip(map_, shape))
+    return all(subscript.loop == loop and size > 0 for subscript, size in dimensions if loop in dict(subscript.terms))
+
+
+def _element(function: Function, value: ValueId) -> str:
+    return str(getattr(function.snapshot.types[value], "element_type", None))
 
 
 def _weights_of(function: Function, op: Op, structured: Structured) -> WeightUse | None:
-    types = [function.snapshot.types[value] for value in op.operands[: structured.inputs]]
-    floats = (i for i, type_ in enumerate(types) if str(getattr(type_, "element_type", None)) == "f32")
-    constants = [i for i in floats if constant_makers(function, op.operands[i])] if len(op.results) == 1 else []
+    packable = (i for i in range(structured.inputs) if _element(function, op.operands[i]) in ("f32", "i8"))
+    constants = [i for i in packable if constant_makers(function, op.operands[i])] if len(op.results) == 1 else []
     if not constants or not structured.is_pure or not structured.covers(-1):
         return None
     if any(step.name == "linalg.index" for step in structured.body):
         return None
-    return next(filter(None, (_use_of(op, structured, position) for position in constants)), None)
+    return next(filter(None, (_use_of(function, op, structured, position) for position in constants)), None)
 
 
 def _loops(function: Function, op: Op) -> list[Loop]:
@@ -84,11 +113,16 @@ def _loops(function: Function, op: Op) -> list[Loop]:
 
 
 def _in_panels(loops: list[Loop], use: WeightUse, lanes: int) -> list[Loop]:
-    """The last loop runs along the lanes of a panel."""
+    """One more loop runs along the lanes of a panel, and another through a pair."""
     columns = loops[use.columns]
     split = [*loops, columns._replace(size=lanes)]
     split[use.columns] = columns._replace(size=columns.size // lanes, strides=tuple(s * lanes for s in columns.strides))
-    order = (use.columns, *use.terms, len(loops))
+    order = [use.columns, *use.terms, len(loops)]
+    if use.is_paired:
+        term = loops[use.terms[-1]]
+        split[use.terms[-1]] = term._replace(size=term.size // PAIR, strides=tuple(s * PAIR for s in term.strides))
+        order.append(len(split))
+        split.append(term._replace(size=PAIR))
     for d, stride in zip(order, Layout.dense(tuple(split[d].size for d in order)).strides):
         strides = (stride if i == use.position else own for i, own in enumerate(split[d].strides))
         split[d] = split[d]._replace(strides=tuple(strides))
@@ -98,14 +132,17 @@ def _in_panels(loops: list[Loop], use: WeightUse, lanes: int) -> list[Loop]:
 def _gains(function: Function, use: WeightUse, machine: Machine, lanes: int) -> bool:
     structured, plain = function.structured[use.op], _loops(function, use.op)
     steps = [step.name for step in structured.body[:-1]]
-    body = Work.of(steps, range(structured.inputs), is_reduction=True)
+    summed = [m for m in range(structured.inputs) if any(loop.strides[m] for loop in plain if not loop.parallel)]
+    body = Work.of(DOT_STEPS if SUM in steps else steps, summed, is_reduction=True)
     before, after = (
-        Nest(coalesced([loop for loop in own if loop.size != 1]), F32_BYTES, "f32", body)
+        Nest(coalesced(in_memory_order([loop for loop in own if loop.size != 1])), F32_BYTES, "f32", body)
         for own in (plain, _in_panels(plain, use, lanes))
     )
     cycles, tiling = tilings(machine, after)[0]
     runs_along_lanes = tiling.vector is not None and after.loops[tiling.vector].strides[use.position] == 1
-    return runs_along_lanes and cycles <= _NO_WORSE * tilings(machine, before)[0][0]
+    return (tiling.pairs is not None if use.is_paired else runs_along_lanes) and cycles <= _NO_WORSE * tilings(
+        machine, before
+    )[0][0]
 
 
 def weights_to_pack(function: Function, machine: Machine, lanes: int) -> dict[ValueId, list[WeightUse]]:

@@ -25,10 +25,10 @@ from .declared_sizes import check_declared_sizes, distrust_declared_sizes
 from .facts import STANDARD
 from .initializers import take_weights
 from .microsoft.rules import claim_own_ops
+from .numbers.unsigned import as_signed
+from .numbers.wide_types import UNSIGNED, compute_in_wide_types
 from .ops.random import add_generator
 from .ops.repairs import repair
-from .ops.unsigned import as_signed
-from .ops.wide_types import UNSIGNED, compute_in_wide_types
 from .own_ops import lower_own_ops
 from .rewriting import OURS, Site, bodies_of, graphs_in, rewrite
 from .rules import expand

@@ -16,6 +16,7 @@ from .rewriting import graphs_in
 from .wire import IN_THIS_FILE
 
 _MOST_INLINE = 64  # Elements. A smaller initializer may be a shape or a scale, which the converter must see.
+_MOST_ZERO_POINTS = 1 << 16  # Those of the channels are mostly zeros, and then cost nothing if the rules see that.
 
 
 class _Data:
@@ -96,7 +97,11 @@ def take_weights(main: onnx.GraphProto, file: InputFile, beside: list[InputFile]
     inputs = [given for given in main.input if given.name not in initializers]
     weights, small = [], []
     for name, tensor in initializers.items():
-        if math.prod(tensor.dims) > _MOST_INLINE:
+        may_be_zero_points = len(tensor.dims) == 1 and tensor.data_type in (
+            onnx.TensorProto.INT8,
+            onnx.TensorProto.UINT8,
+        )
+        if math.prod(tensor.dims) > (_MOST_ZERO_POINTS if may_be_zero_points else _MOST_INLINE):
             weights.append(NamedWeight(name, data.weight(tensor)))
             inputs.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
         else:

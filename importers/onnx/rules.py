@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from .facts import STANDARD, schema_of
 from .functions import inline_definition
 from .microsoft.rules import DOMAIN, MICROSOFT
+from .numbers import integer_layers
+from .numbers.quantized import quantized_product
 from .ops import control, forms, random, selection, windows
 from .ops.fourier import fourier, short_time_fourier
 from .ops.grid_sample import deformable_convolution, grid_sample
@@ -19,22 +21,28 @@ _STANDARD: dict[str, OnnxRule] = {
     "CastLike": forms.cast_like,
     "Col2Im": windows.columns_to_image,
     "Compress": selection.compress,
+    "Conv": integer_layers.convolution,
+    "ConvInteger": integer_layers.integer_convolution,
     "ConvTranspose": windows.transposed_convolution,
     "CumProd": control.cumulative_product,
     "DFT": fourier,
     "DeformConv": deformable_convolution,
     "Dropout": random.dropout,
     "Equal": forms.equal,
+    "Gemm": integer_layers.product,
     "GridSample": grid_sample,
     "If": control.branch,
     "InstanceNormalization": forms.instance_normalization,
     "Loop": control.repeat,
     "LpPool": windows.norm_pool,
-    "MatMul": forms.product,
+    "MatMul": lambda site: integer_layers.product(site) or forms.product(site),
+    "MatMulInteger": lambda site: integer_layers.product_sums(site, *site.inputs(4)),
     "MaxUnpool": windows.unpool,
     "Multinomial": random.multinomial,
     "NonMaxSuppression": selection.non_maximum_suppression,
     "NonZero": selection.non_zero,
+    "QLinearConv": integer_layers.quantized_convolution,
+    "QLinearMatMul": quantized_product,
     "Range": forms.scalar_range,
     "Reshape": forms.reshape,
     "Resize": resize,

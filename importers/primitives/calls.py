@@ -14,6 +14,7 @@ from ...dialect.handles import Operation, Type, Value
 from .attention import attend
 from .detection import suppress
 from .experts import by_experts
+from .integers import convolve_integers, multiply_integers
 from .random import draw_key, uniform
 from .selection import chosen
 from .sorting import top
@@ -28,7 +29,20 @@ def same_bits(b: Builder, x: Value, like: Value) -> list[Value]:
 
 _PRIMITIVES: dict[str, Callable[..., list[Value]]] = {
     lowering.__name__: lowering
-    for lowering in (attend, by_experts, chosen, draw_key, put_rows, put_run, same_bits, suppress, top, uniform)
+    for lowering in (
+        attend,
+        by_experts,
+        chosen,
+        draw_key,
+        put_rows,
+        put_run,
+        same_bits,
+        suppress,
+        top,
+        uniform,
+        convolve_integers,
+        multiply_integers,
+    )
 }
 """Each takes a builder and its operands: tensors, and scalars for its settings."""
 _PREFIX = "bufplan."

@@ -32,6 +32,7 @@ from ...kernels.sharing import Code, shared_code
 from ...kernels.sums import with_sum_in_registers
 from ...kernels.threads import on_threads
 from ...kernels.vector_memory import advance
+from ...planning.kernel_cost import in_memory_order
 from ...planning.machine import VectorBits
 from .._base import ForMachine, Pass, option, register_pass
 from ..rewrite.linalg.sum_loops import contract_sums, expand_sums
@@ -103,6 +104,7 @@ class EmitKernels(Pass, ForMachine):
         functions = {op.op: function for op, function in ops.items()}
         calls = {op.op: call for op in ops if (call := read_kernel(ops[op], op, overlaps.hazards(op)))}
         calls |= {op: with_sum_in_registers(call) for op, call in calls.items() if collect(op, SUM)}
+        calls = {op: call._replace(kernel=self._reordered(call.kernel)) for op, call in calls.items()}
         absorbed = self._fuse(calls, following, overlaps)
         names: dict[Code, str] = {}
         pointers: dict[Value, Value] = {}
@@ -125,6 +127,11 @@ class EmitKernels(Pass, ForMachine):
         program.statistics["calls"] += len(calls)
         program.statistics["kernels"] += len(names)
         program.changed()
+
+    def _reordered(self, kernel: Kernel) -> Kernel:
+        combiner = kernel.combiner() if len(kernel.reductions) > 1 and not kernel.suspects else None
+        keeps_order = combiner is None or (combiner == "addf" and self._is_strict(kernel)) or kernel.body.may_trap
+        return kernel if keeps_order else replace(kernel, loops=tuple(in_memory_order(kernel.loops)))
 
     def _fuse(
         self, calls: dict[Operation, KernelCall], following: dict[Operation, Operation], overlaps: Overlaps

@@ -14,13 +14,12 @@ from ...analysis.flow.ops import Block, Op
 from ...analysis.flow.program import Function
 from ...analysis.tensors.tensor_graph import TensorGraph
 from ...base.layout import Layout
-from ...dialect.builder import Builder, replace_op
-from ...dialect.constants import integers_of, weight_constant, weight_of
-from ...dialect.structured import Structured
+from ...dialect.constants import integers_of
 from ...planning.graph.cost import Costs
 from ...planning.graph.nodes import Node, Operand
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
+from ..rewrite.linalg.dimension_orders import lay_out
 
 _LoopOrder = tuple[int, ...]
 """The loops that move through the weights, outermost first."""
@@ -47,18 +46,6 @@ def _cycles(costs: Costs, node: Node, index: int, order: _LoopOrder) -> float:
     return costs.of_node(replace(node, tasks=(*others, replace(task, inputs=inputs)))).cached
 
 
-def _lay_out(op: Structured, position: int, order: _LoopOrder) -> None:
-    b, operands = Builder.before(op.op), list(op.op.operands)
-    loops, weight = [subscript.loop for subscript in op.maps[position]], weight_of(operands[position])
-    assert weight is not None
-    axes = [loops.index(loop) for loop in order]
-    moved = weight.transposed([*axes, *(d for d in range(len(loops)) if d not in axes)])
-    type_ = b.ir.RankedTensorType.get(list(moved.shape[: len(axes)]), operands[position].type.element_type)
-    operands[position] = weight_constant(b, moved.reshaped(type_.shape), type_, "transposed")
-    rows = [order if i == position else map_ for i, map_ in enumerate(op.maps)]
-    replace_op(op.op, op.rebuilt(b, operands, rows, op.loops).results)
-
-
 @register_pass("lay-out-weights")
 @dataclass(frozen=True)
 class LayOutWeights(Pass, ForMachine):
@@ -73,7 +60,7 @@ class LayOutWeights(Pass, ForMachine):
         chosen = [(op, at, self._order(function, op, at, nodes[op])) for op, at in found.items() if nodes[op].tasks]
         old = [function.snapshot.defining_op(op.operands[at]) for op, at, _ in chosen]
         for op, at, order in chosen:
-            _lay_out(function.structured[op], at, order)
+            lay_out(function.structured[op], at, order)
         erase_unused(filter(None, old))
         if chosen:
             function.program.statistics["weights"] += len(chosen)

@@ -1,4 +1,4 @@
-"""Weights of floats, in panels.
+"""Weights, in panels.
 
     linalg.matmul ins(%x, %w : tensor<64x32xf32>)
 
@@ -7,6 +7,7 @@ becomes, with eight lanes,
     linalg.generic ins(%x, %panels : tensor<4x64x8xf32>)
 """
 
+import math
 from dataclasses import dataclass
 
 from ...analysis.flow.ops import Op
@@ -16,23 +17,25 @@ from ...base.weights import Weight
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import weight_constant, weight_of
 from ...dialect.handles import Value
+from ...planning.kernel_cost import PAIR
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
 from ..rewrite.linalg.split_loops import split_loop
 
 
-def _in_panels(weight: Weight, axes: tuple[int, ...], lanes: int) -> Weight:
-    """The axis of the columns comes first in `axes`. Those that are left out have a size of one."""
-    shape = [weight.shape[axis] for axis in axes]
-    by_column = weight.transposed([*axes, *(d for d in range(len(weight.shape)) if d not in axes)])
-    split = by_column.reshaped([shape[0] // lanes, lanes, *shape[1:]])
-    return split.transposed([0, *range(2, len(shape) + 1), 1])
+def _in_panels(weight: Weight, use: WeightUse, lanes: int) -> Weight:
+    """The axes that its use leaves out have a size of one."""
+    columns, *terms = (weight.shape[axis] for axis in use.axes)
+    by_column = weight.transposed([*use.axes, *(d for d in range(len(weight.shape)) if d not in use.axes)])
+    pair = [PAIR] * use.is_paired
+    split = by_column.reshaped([columns // lanes, lanes, *terms[:-1], terms[-1] // math.prod(pair), *pair])
+    return split.transposed([0, *range(2, len(terms) + 2), 1, *range(len(terms) + 2, len(split.shape))])
 
 
 @register_pass("pack-weights")
 @dataclass(frozen=True)
 class PackWeights(Pass, ForMachine):
-    """On tensors, store constant f32 weights in panels that are one vector wide, where their kernel is then faster."""
+    """On tensors, store constant f32 and i8 weights in panels one vector wide, where their kernel is then faster."""
 
     def run_on_function(self, function: Function) -> None:
         lanes, machine = self.vector_bits // 8 // F32_BYTES, self.machine
@@ -42,7 +45,7 @@ class PackWeights(Pass, ForMachine):
         for value, uses in weights_to_pack(function, machine, lanes).items():
             if weight := weight_of(snapshot.values[value]):
                 stale += constant_makers(function, value)
-                b, stored = Builder.before(stale[-1].handle), _in_panels(weight, uses[0].axes, lanes)
+                b, stored = Builder.before(stale[-1].handle), _in_panels(weight, uses[0], lanes)
                 type_ = b.ir.RankedTensorType.get(list(stored.shape), snapshot.types[value].element_type)
                 packed |= dict.fromkeys(uses, weight_constant(b, stored, type_, "panels"))
         replaced = {use.op for use in packed}
@@ -50,9 +53,10 @@ class PackWeights(Pass, ForMachine):
         stale += (
             op for op in starts if op and op in function.structured and not op.side_effects and op not in replaced
         )
-        for (op, position, columns, terms, _), panels in packed.items():
-            loops = [columns, *terms, function.structured[op].loops]
-            replace_op(op.handle, [split_loop(op.handle, columns, lanes, {position: (panels, loops)})])
+        for (op, position, columns, terms, _, is_paired), panels in packed.items():
+            first_new = function.structured[op].loops
+            given = {position: (panels, [columns, *terms, *range(first_new, first_new + 1 + is_paired)])}
+            replace_op(op.handle, [split_loop(op.handle, columns, lanes, given, terms[-1] if is_paired else None)])
         erase_unused(stale)
         if packed:
             function.program.statistics["weights"] += len(packed)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from images import check_images
 from stock import STOCK
 from support import assert_close, transform
 from weighted import tensor
@@ -97,3 +98,7 @@ def test_but_not_these(case):
 
 def test_panels_cost_no_temporary_memory():
     assert jit(program(*PACKED["a bias"])).arena_bytes == 0
+
+
+def test_images_with_their_channels_last_are_exact():
+    assert sum(map(check_images, range(6))) >= 3

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from onnx import TensorProto
 
 from ..facts import attributes_of
-from ..ops.quantized import saturated
+from ..numbers.quantized import saturated
 from ..rewriting import OnnxRule, Site, Value
 from .attention import self_attention
 from .layers import embedding

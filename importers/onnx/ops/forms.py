@@ -7,9 +7,9 @@ from onnx import TensorProto, helper
 
 from ....base.polynomial import is_natural
 from ..folding import is_symbolic
+from ..numbers.unsigned import is_float
 from ..rewriting import Refusal, Site, Value
 from .control import reversed_along
-from .unsigned import is_float
 
 
 def cast_like(site: Site) -> str:

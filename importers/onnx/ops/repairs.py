@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
+from ..numbers import quantized
+from ..numbers.unsigned import is_float
 from ..rewriting import OnnxRule, Operand, Refusal, Site, integers
-from . import quantized
 from .determinant import determinant
 from .forms import gelu
-from .unsigned import is_float
 
 _PAST_THE_END = 1 << 62
 _COMPARING = "Celu Elu HardSigmoid HardSwish LeakyRelu Mish PRelu Selu Shrink Softplus ThresholdedRelu".split()
@@ -180,7 +180,6 @@ _RULES: dict[str, OnnxRule] = {
     "MatMulInteger": quantized.integer_product,
     "Pad": _pad,
     "Pow": _power,
-    "QLinearMatMul": quantized.quantized_product,
     "QuantizeLinear": quantized.quantize,
     "Range": _range,
     "Sign": _sign,

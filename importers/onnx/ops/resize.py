@@ -9,8 +9,8 @@ from functools import partial, reduce
 import numpy as np
 from onnx import TensorProto, helper
 
+from ..numbers.unsigned import is_float
 from ..rewriting import Count, Refusal, Site, Value
-from .unsigned import is_float
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 _MOST_TAPS = 256  # They are unrolled.

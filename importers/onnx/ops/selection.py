@@ -6,9 +6,9 @@ import numpy as np
 from onnx import TensorProto
 
 from ....base.polynomial import Size
+from ..numbers.unsigned import SIGN_BIT
+from ..numbers.wide_types import UNSIGNED, widened
 from ..rewriting import Count, Refusal, Site, Value
-from .unsigned import SIGN_BIT
-from .wide_types import UNSIGNED, widened
 
 BOOL, INT64 = TensorProto.BOOL, TensorProto.INT64
 _MOST_COLUMNS = 64  # Of the slices that `Unique` compares. Each takes a sort.

@@ -10,10 +10,12 @@ becomes
 
 from collections.abc import Mapping
 
+from ....analysis.tensors.panels import may_split
 from ....dialect.bindings import defining_op
 from ....dialect.builder import Builder
 from ....dialect.handles import Operation, Value
-from ....dialect.structured import Structured
+from ....dialect.structured import Linear, Structured
+from ....planning.kernel_cost import PAIR
 
 SplitOperand = tuple[Value, list[int]]
 """A tensor, and the loop of each of its dimensions."""
@@ -32,25 +34,28 @@ def _expanded(b: Builder, tensor: Value, dimension: int, inner: int) -> Value:
     return b.expand_shape(tensor, _counts(tensor.type.rank, dimension), type_, b.dynamic_sizes(tensor))
 
 
-def _may_split(op: Structured, loop: int) -> bool:
-    """Whether the loop is only ever the whole subscript of a static dimension."""
-    dimensions = (pair for map_, shape in zip(op.maps, op.shapes) for pair in zip(map_, shape))
-    return all(subscript.loop == loop and size > 0 for subscript, size in dimensions if loop in dict(subscript.terms))
-
-
 def _start(b: Builder, init: Value, dimension: int, inner: int) -> Value:
     """A fill or a broadcast is split too, so that it stays next to the op that it starts."""
     maker = defining_op(init)
     op = Structured.of(maker) if maker and maker.name.startswith("linalg.") and len(maker.results) == 1 else None
     if op and (op.is_fill or (op.is_copy and not op.spans(0))) and len(list(init.uses)) == 1:
         loop = op.maps[-1][dimension].loop
-        if loop is not None and _may_split(op, loop):
+        if loop is not None and may_split(op, loop):
             return _split(Builder.before(op.op), op, loop, inner, {})
     return _expanded(b, init, dimension, inner)
 
 
-def _split(b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand]) -> Value:
-    operands, rows = list(op.op.operands), [list[object](map_) for map_ in op.maps]
+def _in_pairs(subscript: Linear, loop: int | None, within: int) -> Linear:
+    """`loop` counts the pairs, and `within` runs through one."""
+    terms = ([(d, c * PAIR), (within, c)] if d == loop else [(d, c)] for d, c in subscript.terms)
+    return subscript._replace(terms=tuple(term for own in terms for term in own))
+
+
+def _split(
+    b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand], paired: int | None = None
+) -> Value:
+    operands = list(op.op.operands)
+    rows = [list[object](_in_pairs(subscript, paired, op.loops + 1) for subscript in map_) for map_ in op.maps]
     for position, dimension in op.form.dimensions_of(loop):
         if position not in given:
             expand = _start if position == op.inputs and op.reads(position) else _expanded
@@ -58,13 +63,16 @@ def _split(b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int
             rows[position].insert(dimension + 1, op.loops)
     for position, (tensor, loops) in given.items():
         operands[position], rows[position] = tensor, [*loops]
-    return op.rebuilt(b, operands, rows, op.loops + 1).result
+    return op.rebuilt(b, operands, rows, op.loops + 1 + (paired is not None)).result
 
 
-def split_loop(op: Operation, loop: int, inner: int, given: Mapping[int, SplitOperand]) -> Value:
-    """What replaces the one result. The `given` operands are already split; the others have the loop as a subscript."""
+def split_loop(op: Operation, loop: int, inner: int, given: Mapping[int, SplitOperand], paired: int | None) -> Value:
+    """What replaces the one result. The `given` operands are already split; the others have the loop as a subscript.
+
+    A reduction that is `paired` is split too, by a further loop of two trips.
+    """
     structured, b = Structured.of(op), Builder.before(op)
     assert structured is not None
     dimension = [subscript.loop for subscript in structured.maps[-1]].index(loop)
-    split = _split(b, structured, loop, inner, given)
+    split = _split(b, structured, loop, inner, given, paired)
     return b.cast_tensor(b.collapse_shape(split, _counts(op.result.type.rank, dimension)), op.result.type)

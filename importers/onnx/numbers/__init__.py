@@ -1,0 +1,1 @@
+"""Quantized ops, and the element types that the converter gets wrong."""
