@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import HealthCheck, Phase, settings
@@ -5,6 +6,8 @@ from hypothesis import HealthCheck, Phase, settings
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin while each short process starts.
 
 os.environ["BUFPLAN_CACHE_SIZE"] = "0"  # Tests patch the compiler, which no key can tell.
+
+gc.set_threshold(100_000)  # With PyTorch and JAX loaded, each full collection has millions of objects to visit.
 
 settings.register_profile(
     "seeded",

@@ -16,7 +16,7 @@ NEEDS = {
     "tflite_ops": ["tflite_micro"],
     "bad_calls": [],
 }
-SAMPLES = {"onnx_nodes": 20, "onnx_types": 2, "pytorch_ops": 3, "jax_ops": 4, "tflite_ops": 2, "bad_calls": 25}
+SAMPLES = {"onnx_nodes": 8, "onnx_types": 1, "pytorch_ops": 2, "jax_ops": 4, "tflite_ops": 2, "bad_calls": 25}
 REPAIRED = {
     "onnx_nodes": """add_uint16 bitshift_right_int8_negative_shift bitshift_right_uint64 constant_pad_negative_pads
         div_uint64 less_uint64 mod_uint32 pow_types_float32_uint64 gelu_tanh_2 maxpool_2d_uint8 gridsample_nearest

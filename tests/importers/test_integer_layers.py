@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from onnx_graphs import Fixed, one_node, onnx, reals, whole
+from support import tool
 
-from bufplan.importers.formats import load
 from bufplan.runtime import jit
 
 U8, I8 = np.uint8, np.int8
@@ -67,4 +67,4 @@ def between_pairs(op, x, weights, axis, bias, **settings):
 def test_dequantized_operands_are_multiplied_as_integers(op, operands, settings, is_of_integers, tmp_path):
     got, expected = both_results(*between_pairs(op, *operands, **settings), tmp_path)
     np.testing.assert_allclose(got, expected, atol=1e-5 * np.abs(expected).max())
-    assert ("xi16>" in str(load(tmp_path / "model.onnx"))) == is_of_integers
+    assert ("xi16>" in tool("opt", tmp_path / "model.onnx").stdout) == is_of_integers

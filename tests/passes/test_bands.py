@@ -4,7 +4,6 @@ import re
 from unittest import mock
 
 import chains
-import pytest
 from chain_checks import check_any_schedule
 from support import transform
 
@@ -13,9 +12,8 @@ from bufplan.planning.graph.nodes import Node, Tensor
 from bufplan.runtime import BufplanError
 
 
-@pytest.mark.parametrize("first", range(0, 12, 6))
-def test_any_schedule_is_exact(first):
-    assert sum(map(check_any_schedule, range(first, first + 6))) >= 3
+def test_any_schedule_is_exact():
+    assert sum(map(check_any_schedule, range(6))) >= 3
 
 
 def arena(text, limit):

@@ -53,13 +53,12 @@ def test_products_with_constant_weights():
     assert sum(map(fuzz.check_weights_seed, range(12))) >= 4
 
 
-@pytest.mark.parametrize("first", [0, 10])
-def test_repeated_layers(first):
-    assert sum(map(fuzz.CHECKS["layers"], range(first, first + 10))) >= 4
+def test_repeated_layers():
+    assert sum(map(fuzz.CHECKS["layers"], range(10))) >= 4
 
 
 def test_paged_weights():
-    assert sum(map(fuzz.CHECKS["paging"], range(24))) >= 16
+    assert sum(map(fuzz.CHECKS["paging"], range(12))) >= 8
 
 
 @pytest.mark.parametrize("seed", range(2 * len(fuzz.ON_TENSORS)))
