@@ -68,7 +68,11 @@ class SymbolicSizes:
 
         def note_counts(values: list[ValueId]) -> None:
             for value in filter(self.is_dynamic, values):
-                algebra.note_count(math.prod(map(algebra.size, expressions.extents(value))))
+                shape, maker = [*map(algebra.size, expressions.extents(value))], snapshot.defining_op(value)
+                algebra.note_count(math.prod(shape))
+                if maker and maker.name == "tensor.collapse_shape":  # Each product is a size, even beside a zero.
+                    for size in shape:
+                        algebra.note_count(size)
 
         note_counts(snapshot.arguments)
         if self._trusts_prologue:

@@ -136,3 +136,23 @@ func.func @a_carried_size_that_changes(%a: !dyn, %x: f32, %k: index) -> !dyn {
   }
   return %r : !dyn
 }
+
+// The product is the size of a tensor, so it has not wrapped, even if there are no columns.
+// CHECK-LABEL: @heads
+// CHECK-NOT: arith.divsi
+// CHECK: return
+func.func @heads(%x: tensor<?x?xf32>) -> tensor<?x12x?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c12 = arith.constant 12 : index
+  %rows = tensor.dim %x, %c0 : tensor<?x?xf32>
+  %columns = tensor.dim %x, %c1 : tensor<?x?xf32>
+  %empty = tensor.empty(%rows, %columns) : tensor<?x12x?xf32>
+  %heads = linalg.broadcast ins(%x : tensor<?x?xf32>) outs(%empty : tensor<?x12x?xf32>) dimensions = [1]
+  %joined = tensor.collapse_shape %heads [[0, 1], [2]] : tensor<?x12x?xf32> into tensor<?x?xf32>
+  %squares = arith.mulf %joined, %joined : tensor<?x?xf32>
+  %all = arith.muli %rows, %c12 : index
+  %again = arith.divsi %all, %c12 : index
+  %y = tensor.expand_shape %squares [[0, 1], [2]] output_shape [%again, 12, %columns] : tensor<?x?xf32> into tensor<?x12x?xf32>
+  return %y : tensor<?x12x?xf32>
+}
