@@ -54,7 +54,7 @@ def terms_of(function: Function, op: Op, position: int, columns: int) -> list[in
     terms = sorted(
         {subscript.loop for subscript in structured.maps[position] if subscript.loop is not None} - {columns}
     )
-    return sorted(terms, key=lambda d: (loops[d].size > 1, -usual(loops[d].strides[image])))
+    return sorted(terms, key=lambda d: (loops[d].size != 1, -usual(loops[d].strides[image])))
 
 
 def _use_of(function: Function, op: Op, structured: Structured, position: int) -> WeightUse | None:
@@ -70,12 +70,10 @@ def _use_of(function: Function, op: Op, structured: Structured, position: int) -
     columns = [loop for loop in moving if any(subscript.loop == loop for subscript in structured.maps[-1])]
     if len(columns) != 1 or moving == columns:
         return None
-    summed = (
-        map_ for map_ in structured.maps[:-1] if any(d in moving and d not in columns for s in map_ for d, _ in s.terms)
-    )
-    others = (subscript for map_ in summed if map_ is not structured.maps[position] for subscript in map_)
+    inputs = ({d for s in map_ for d, _ in s.terms} for i, map_ in enumerate(structured.maps[:-1]) if i != position)
+    is_shared = all(columns[0] not in own or own.isdisjoint({*moving} - {*columns}) for own in inputs)
     is_static = all(structured.shapes[o][d] > 0 for loop in moving for o, d in structured.form.dimensions_of(loop))
-    if not is_static or any(loop in columns for subscript in others for loop, _ in subscript.terms):
+    if not is_static or not is_shared:
         return None
     terms, is_paired = terms_of(function, op, position, columns[0]), _element(function, op.operands[position]) == "i8"
     if not may_split(structured, columns[0]) or (is_paired and structured.sizes[terms[-1]] % PAIR):

@@ -1,6 +1,7 @@
 """Sums of products of 16-bit activations and 8-bit weights, in 32 bits. No zero point is left in the activations."""
 
 import string
+from functools import partial
 
 from ...dialect.builder import Builder, Index, Row
 from ...dialect.handles import Value
@@ -8,7 +9,7 @@ from ...dialect.structured import Linear
 from .tensors import compute, setting, sizes_of
 
 
-def _add_product(b: Builder, x: Value, weight: Value, total: Value, is_unsigned: Value) -> Value:
+def _add_product(is_unsigned: Value, b: Builder, x: Value, weight: Value, total: Value) -> Value:
     wide = (
         b.cast_index(x, total.type),
         b.value("arith.extui" if setting(is_unsigned) else "arith.extsi", [weight], total.type),
@@ -19,7 +20,7 @@ def _add_product(b: Builder, x: Value, weight: Value, total: Value, is_unsigned:
 def multiply_integers(b: Builder, x: Value, weights: Value, is_unsigned: Value) -> list[Value]:
     rows = string.ascii_uppercase[: x.type.rank - 1]
     zeros = b.filled([*sizes_of(b, x)[:-1], b.dim(weights, 1)], b.zero(b.integer(32)))
-    return [compute(b, f"{rows}k,kn->{rows}n", [x, weights], zeros, lambda *own: _add_product(*own, is_unsigned))]
+    return [compute(b, f"{rows}k,kn->{rows}n", [x, weights], zeros, partial(_add_product, is_unsigned))]
 
 
 def _windows(b: Builder, size: Index, reach: int, step: int) -> Index:
@@ -46,5 +47,5 @@ def convolve_integers(
     pixels = [Linear(0, ((2 + d, steps[d]), (inputs + 1 + d, gaps[d]))) for d in range(rank)]
     rows: list[Row] = [[0, inputs if setting(groups) == 1 else 1, *pixels], [1, *range(inputs, inputs + 1 + rank)]]
     op, body, elements = b.generic([x, weights], [zeros], [*rows, range(inputs)], inputs + 1 + rank)
-    body.op("linalg.yield", [_add_product(body, *elements, is_unsigned=is_unsigned)])
+    body.op("linalg.yield", [_add_product(is_unsigned, body, *elements)])
     return [op.result]

@@ -35,7 +35,7 @@ def _has_static_weights(site: Site, x: Value, weights: Value) -> bool:
 
 
 def _is_not_zero(site: Site, zero: Value) -> bool:
-    return bool(zero) and ((known := site.constant(zero)) is None or known.any())
+    return bool(zero) and ((known := site.constant(zero)) is None or bool(known.any()))
 
 
 def _centered(site: Site, x: Value, zero: Value) -> Value:
