@@ -27,6 +27,7 @@ _SHORT_LENGTHS = (2, 3)  # Where there is none to hide.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
 _CODE_WEIGHT = 1 / 4  # On a microcontroller, one percent of a kernel's time is worth four of its flash.
 _LOOPS = 40  # Instructions around the tiles.
+_FOR_LOADS = 4  # The vector registers that are not accumulators.
 _LEAST_GATHERED = 4  # Lanes. Fewer do not repay moving the sums into a vector.
 _OUTER_TRIP = 6  # Instructions to move the pointers on, and to start the innermost reduction again.
 _UNROLLED_DOTS = 3  # Each is a whole tile of several loads and products, so more would mostly add code.
@@ -193,7 +194,7 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
 
     def access(operand: int) -> float:
         if pairs is not None and loops[pairs].strides[operand]:
-            return 1
+            return 1 + bool(vector is not None and loops[vector].strides[operand])  # A run of bytes is widened too.
         return 1 if vector is None else _access(loops[vector].strides[operand], lanes)
 
     written = {output for work in (body, *nest.edges) for output in work.outputs}
@@ -233,6 +234,11 @@ def _register_tiles(machine: Machine, nest: Nest, vector: int | None, lanes: int
     yield from ({d: min(n, t)} for d, n in trips.items() for t in lengths if t <= most and n > 1)
     for a, b in itertools.permutations(trips, 2):
         yield from ({a: x, b: y} for x, y in _SHAPES if x * y <= most and x <= trips[a] and y <= trips[b])
+
+
+def _leaves_a_register(machine: Machine, tile: dict[int, int]) -> bool:
+    """For a product on its way to its sum, beside the loads of the tile's shorter side and one of the longer."""
+    return math.prod(tile.values()) + min(tile.values()) + 2 <= machine.accumulators + _FOR_LOADS
 
 
 def _code(machine: Machine, nest: Nest, tiling: Tiling) -> float:
@@ -285,7 +291,8 @@ def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
     )
     reach = _WITHIN_REACH * min(price for price, _ in found)
     for plain in [tiling for price, tiling in found if price <= reach]:
-        found += priced(plain._replace(tile=t) for t in _register_tiles(machine, nest, plain.vector, plain.lanes))
+        tiles = _register_tiles(machine, nest, plain.vector, plain.lanes)
+        found += priced(plain._replace(tile=t) for t in tiles if plain.pairs is None or _leaves_a_register(machine, t))
     if machine.core != "application":
         return sorted(found, key=lambda pair: pair[0] * _code(machine, nest, pair[1]) ** _CODE_WEIGHT)
     return sorted(found, key=lambda pair: pair[0])
