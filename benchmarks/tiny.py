@@ -14,7 +14,6 @@ import downloads
 import models
 import tiny_architectures
 
-BIN = Path(sys.executable).parent
 STREAMED = "vww", "mcunet_vww", "mobilenet_v2", "large_image"
 CMSIS_NN = {
     "m4": {"ad": 579_520, "kws": 7_844_800, "resnet8": 29_871_200, "vww": 24_711_520, "mcunet_vww": 48_075_000},
@@ -28,17 +27,17 @@ runtime.Interpreter.from_file(sys.argv[1], arena_size=1 << 24).print_allocations
 """
 
 
-def tflite_micro(path, part="head"):
+def tflite_micro(path):
     """The head is what it plans for activations; the total has its state and bookkeeping too. It only prints them."""
     done = subprocess.run([sys.executable, "-c", _ALLOCATIONS, path], capture_output=True, text=True, check=True)
-    return int(re.search(rf"Arena allocation {part} (\d+)", done.stderr)[1])
+    return [int(re.search(rf"Arena allocation {part} (\d+)", done.stderr)[1]) for part in ("head", "total")]
 
 
 def vela(path):
     """The SRAM of its smallest plan for an Ethos-U55, which is not run."""
     with tempfile.TemporaryDirectory() as out:
         flags = "--accelerator-config=ethos-u55-128", "--optimise=Size", f"--output-dir={out}"
-        subprocess.run([BIN / "vela", path, *flags], capture_output=True, check=True)
+        subprocess.run([boards.BIN / "vela", path, *flags], capture_output=True, check=True)
         (summary,) = csv.DictReader(next(Path(out).glob("*summary*.csv")).read_text().splitlines())
     return round(1024 * float(summary["sram_memory_used"]))
 
@@ -63,7 +62,7 @@ def measured(function, names):
 
 
 def measure(cores, path):
-    return (tflite_micro(path), vela(path)), {core: boards.run(path, core) for core in cores}
+    return (tflite_micro(path)[0], vela(path)), {core: boards.run(path, core) for core in cores}
 
 
 def table(names, cores):
@@ -91,7 +90,7 @@ def table(names, cores):
 
 
 def measure_sequence(path):
-    return tflite_micro(path), tflite_micro(path, "total"), boards.run(path, "m4", calls=boards.CALLS_WITH_STATE)
+    return *tflite_micro(path), boards.run(path, "m4", calls=boards.CALLS_WITH_STATE)
 
 
 def table_of_sequences(names):

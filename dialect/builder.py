@@ -345,6 +345,13 @@ class Builder:
         self.inside(self.block(op, [self.index] * len(low))).op("tensor.yield", [filler])
         return op.result
 
+    def padded(self, tensor: Value, low: list[int], high: list[int], filler: Value) -> Value:
+        """By static amounts. If those are all zero, it is the tensor itself."""
+        if not any(low + high):
+            return tensor
+        shape = [size if size < 0 else size + sum(ends) for size, *ends in zip(tensor.type.shape, low, high)]
+        return self.pad(tensor, low, high, filler, self.ir.RankedTensorType.get(shape, tensor.type.element_type))
+
     def _reassociation(self, counts: Sequence[int]) -> Attribute:
         array, ends = self.ir.ArrayAttr.get, accumulate(counts)
         return array([array([self.attr(d) for d in range(end - count, end)]) for count, end in zip(counts, ends)])

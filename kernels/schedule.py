@@ -85,8 +85,10 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     nest = _nest(kernel, reassociate)
     cycles, tiling = tilings(machine, nest)[0]
     vector, lanes, tile, is_dot, pairs = tiling
-    plain = Schedule(vector, lanes, tile, is_dot=is_dot, unrolled=unrolled(machine, nest, tiling), cycles=cycles)
-    plain = replace(plain, pairs=pairs, gathered=gathered(machine, nest, tiling))
+    written_out, finish = unrolled(machine, nest, tiling), gathered(machine, nest, tiling)
+    plain = Schedule(
+        vector, lanes, tile, is_dot=is_dot, gathered=finish, pairs=pairs, unrolled=written_out, cycles=cycles
+    )
 
     def stride(memref: int, loop: int) -> int:
         return abs(typical(loops[loop].strides[memref]))

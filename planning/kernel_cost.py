@@ -262,13 +262,13 @@ def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
 
 def _pairs(machine: Machine, nest: Nest, lanes: int) -> Iterator[Tiling]:
     """If the innermost reduction is one pair, which in each input is the same for all lanes, or lies lane by lane."""
-    last = nest.reductions[-1] if nest.reductions and machine.has_cache and nest.may_cross else None
-    is_pair = last is not None and nest.loops[last].size == PAIR and nest.loops[last].number is None
-    if last is not None and is_pair and nest.body.integer_products == 1:
-        for d, loop in enumerate(nest.loops):
-            walks = {(loop.strides[m], nest.loops[last].strides[m]) for m in nest.body.inputs}
-            if loop.parallel and loop.size == lanes and loop.number is None and walks == {(0, 1), (PAIR, 1)}:
-                yield Tiling(d, lanes, {}, pairs=last)
+    if not (nest.reductions and machine.has_cache and nest.may_cross and nest.body.integer_products == 1):
+        return
+    pair = nest.loops[last := nest.reductions[-1]]
+    for d, loop in enumerate(nest.loops if pair.size == PAIR and pair.number is None else ()):
+        walks = {(loop.strides[m], pair.strides[m]) for m in nest.body.inputs}
+        if loop.parallel and loop.size == lanes and loop.number is None and walks == {(0, 1), (PAIR, 1)}:
+            yield Tiling(d, lanes, {}, pairs=last)
 
 
 @lru_cache(_REMEMBERED)

@@ -45,7 +45,7 @@ def constant_makers(function: Function, value: ValueId) -> list[Op]:
     return [op, *earlier] if earlier else []
 
 
-def terms_of(function: Function, op: Op, position: int, columns: int) -> list[int]:
+def summed_loops(function: Function, op: Op, position: int, columns: int) -> list[int]:
     """The other loops through an op's weights, in the order in which they go through its largest other input."""
     structured, loops = function.structured[op], _loops(function, op)
     image = max(
@@ -75,7 +75,10 @@ def _use_of(function: Function, op: Op, structured: Structured, position: int) -
     is_static = all(structured.shapes[o][d] > 0 for loop in moving for o, d in structured.form.dimensions_of(loop))
     if not is_static or not is_shared:
         return None
-    terms, is_paired = terms_of(function, op, position, columns[0]), _element(function, op.operands[position]) == "i8"
+    terms, is_paired = (
+        summed_loops(function, op, position, columns[0]),
+        _element(function, op.operands[position]) == "i8",
+    )
     if not may_split(structured, columns[0]) or (is_paired and structured.sizes[terms[-1]] % PAIR):
         return None
     return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)), is_paired)
@@ -138,9 +141,8 @@ def _gains(function: Function, use: WeightUse, machine: Machine, lanes: int) -> 
     )
     cycles, tiling = tilings(machine, after)[0]
     runs_along_lanes = tiling.vector is not None and after.loops[tiling.vector].strides[use.position] == 1
-    return (tiling.pairs is not None if use.is_paired else runs_along_lanes) and cycles <= _NO_WORSE * tilings(
-        machine, before
-    )[0][0]
+    uses_the_panels = tiling.pairs is not None if use.is_paired else runs_along_lanes
+    return uses_the_panels and cycles <= _NO_WORSE * tilings(machine, before)[0][0]
 
 
 def weights_to_pack(function: Function, machine: Machine, lanes: int) -> dict[ValueId, list[WeightUse]]:

@@ -37,10 +37,7 @@ def convolve_integers(
     """With one group, or one for each channel. The settings are the strides, the dilations, and both paddings."""
     rank, numbers = x.type.rank - 2, [*map(setting, settings)]
     steps, gaps, lows, highs = (numbers[start : start + rank] for start in range(0, 4 * rank, rank))
-    if any(lows + highs):
-        shape = [size + low + high if size >= 0 else size for size, low, high in zip(x.type.shape[2:], lows, highs)]
-        type_ = b.ir.RankedTensorType.get([*x.type.shape[:2], *shape], x.type.element_type)
-        x = b.pad(x, [0, 0, *lows], [0, 0, *highs], b.zero(x.type.element_type), type_)
+    x = b.padded(x, [0, 0, *lows], [0, 0, *highs], b.zero(x.type.element_type))
     (batch, _, *sizes), (outputs, _, *taps) = sizes_of(b, x), weights.type.shape
     counts = [_windows(b, size, (count - 1) * gap, step) for size, count, gap, step in zip(sizes, taps, gaps, steps)]
     zeros, inputs = b.filled([batch, outputs, *counts], b.zero(b.integer(32))), 2 + rank

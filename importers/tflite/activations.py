@@ -11,7 +11,7 @@ from ...dialect.handles import Type, Value
 from .flatbuffer import Operator
 from .scalars import Scalar, elementwise, fixed_point, like, reduction, rounded, table_of
 
-_LOW, _HIGH = -32768, 32767
+LOW, HIGH = -32768, 32767
 _ONE = (1 << 31) - 1  # As near as 31 bits of fraction come.
 _Wide = TypeVar("_Wide", np.ndarray, Scalar)
 
@@ -28,7 +28,7 @@ def _to_table_steps(scale: float, exact_shifts: tuple[int, ...]) -> tuple[int, i
     if abs(power - round(power)) < 1e-3 and round(power) in exact_shifts:
         return 3 << round(power), 0
     multiplier, shift = scale * 4096 * 3, 0
-    while multiplier <= _HIGH / 2 and shift <= 30:
+    while multiplier <= HIGH / 2 and shift <= 30:
         multiplier, shift = 2 * multiplier, shift + 1
     return int(multiplier), shift
 
@@ -44,7 +44,7 @@ def squashed(table: Value, element: Scalar, multiplier: int, shift: int, is_tanh
     at = (size >> bits).clamp(0, 254)
     low, high = (index.read(table).to(32) & 0xFFFF for index in (at, at + 1))
     between = (low << bits) + (size & (1 << bits) - 1) * (high - low)
-    share = size.below(255 << bits, between, Scalar(size.b, size.of(0xFFFF << 8 if is_tanh else _HIGH << 10)))
+    share = size.below(255 << bits, between, Scalar(size.b, size.of(0xFFFF << 8 if is_tanh else HIGH << 10)))
     if is_tanh:
         return steps.below(0, -share + ((1 << 23) + 127), share - ((1 << 23) - 128)) >> 8
     return steps.below(0, -share + ((1 << 25) + 511), share + 512) >> 10
@@ -58,21 +58,21 @@ def sigmoid(b: Builder, op: Operator, type_: Type, x: Value, is_tanh: bool) -> V
 def _interpolation_table(function: Callable[[np.ndarray], np.ndarray], span: float, zero_point: int) -> np.ndarray:
     """513 entries in `f32` arithmetic, each moved by half the error of the chord that starts there."""
     scale, one = np.float32(span) / np.float32(65535), np.float32(2) / np.float32(65535)
-    first, last = (scale * np.float32(end - zero_point) for end in (_LOW, _HIGH))
+    first, last = (scale * np.float32(end - zero_point) for end in (LOW, HIGH))
     step, factor = (
         (last - first) / np.float32(512),
-        np.float32(65536) / (one * np.float32(_HIGH) - one * np.float32(_LOW)),
+        np.float32(65536) / (one * np.float32(HIGH) - one * np.float32(LOW)),
     )
     places = first + np.arange(513, dtype=np.float32) * step
     values, middles = function(places) * factor, function(places[:-1] + step / np.float32(2)) * factor
     samples = rounded(values[:-1].astype(np.float64))
     chords = rounded((values[1:] + samples.astype(np.float32)).astype(np.float64) / 2)
     entries = samples - rounded((chords - rounded(middles.astype(np.float64))) / 2)
-    return np.clip([*entries, *rounded(function(last.reshape(1)) * factor)], _LOW, _HIGH)
+    return np.clip([*entries, *rounded(function(last.reshape(1)) * factor)], LOW, HIGH)
 
 
 def _interpolated(table: Value, x: Scalar) -> Scalar:
-    x = x.clamp(_LOW, _HIGH)
+    x = x.clamp(LOW, HIGH)
     low, high = (((x >> 7) + offset).read(table).to(32) for offset in (256, 257))
     return low + (((high - low) * (x & 127) + 64) >> 7)
 
@@ -81,21 +81,21 @@ def softmax(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
     """The exponentials come from a table on [-10, 0], and the inverse of their sum from one of `1 / (1 + x)`."""
     factor, rank = op.operands[0].scale * op.option(0, "<f4") / (10 / 65535), x.type.rank
     exponentials = table_of(
-        b, _interpolation_table(lambda v: np.exp(v, dtype=np.float64).astype(np.float32), 10, _HIGH), "int16"
+        b, _interpolation_table(lambda v: np.exp(v, dtype=np.float64).astype(np.float32), 10, HIGH), "int16"
     )
-    inverses = table_of(b, _interpolation_table(lambda v: 1 / (1 + v), 1, _LOW), "int16")
+    inverses = table_of(b, _interpolation_table(lambda v: 1 / (1 + v), 1, LOW), "int16")
     along = range(rank), range(rank - 1)
 
     def exponential(element: Scalar, most: Scalar) -> Scalar:
-        return _interpolated(exponentials, (element.to(32) - most).scaled(factor) + _HIGH)
+        return _interpolated(exponentials, (element.to(32) - most).scaled(factor) + HIGH)
 
     def share(term: Scalar, total: Scalar) -> Scalar:
         zeros = total.apply("math.ctlz")
         fraction = (((total << zeros - 1).to(64) + (1 << 13)) >> 14).to(32) - (3 << 15)
         product, shift = (term.to(32) * _interpolated(inverses, fraction)).to(64), (-zeros + 31).to(64)
-        return (((product >> shift - 1) + 1) >> 1).to(32).clamp(0, _HIGH)
+        return (((product >> shift - 1) + 1) >> 1).to(32).clamp(0, HIGH)
 
-    largest = reduction(b, x, [rank - 1], _LOW, lambda element, most: element.apply("arith.maxsi", most))
+    largest = reduction(b, x, [rank - 1], LOW, lambda element, most: element.apply("arith.maxsi", most))
     terms = elementwise(b, [x, largest], x.type, exponential, along)
     return elementwise(b, [terms, reduction(b, terms, [rank - 1], 0, Scalar.__add__)], type_, share, along)
 
@@ -144,9 +144,9 @@ def widening_softmax(b: Builder, op: Operator, type_: Type, x: Value) -> Value:
 
     def share(element: Scalar, most: Scalar, total: Scalar, inverse: Scalar) -> Scalar:
         product, shift = _times(exponential(element, most).to(64), inverse.to(64)), -total.apply("math.ctlz") + 27
-        return ((((product >> (shift - 1).to(64)) + 1) >> 1) + _LOW).clamp(_LOW, _HIGH)
+        return ((((product >> (shift - 1).to(64)) + 1) >> 1) + LOW).clamp(LOW, HIGH)
 
-    largest = reduction(b, x, [rank - 1], _LOW, lambda element, most: element.apply("arith.maxsi", most))
+    largest = reduction(b, x, [rank - 1], LOW, lambda element, most: element.apply("arith.maxsi", most))
     terms = elementwise(
         b, [x, largest], like(x, word), lambda *given: ((exponential(*given) >> 11) + 1) >> 1, [whole, rows]
     )

@@ -13,11 +13,10 @@ from ...dialect.constants import array_of, constant_tensor
 from ...dialect.handles import Type, Value
 from ..primitives.tensors import add_product, compute, rows_of, with_rows
 from ..primitives.updates import shift_in
-from .activations import logistic_table, squashed
+from .activations import HIGH, LOW, logistic_table, squashed
 from .flatbuffer import Code, FileTensor, Operator
 from .scalars import Scalar, activation_range, elementwise, like
 
-_LOW, _HIGH = -32768, 32767
 _GATE_SCALE, _SQUASHED_SCALE = 2.0**-12, 2.0**-15
 _INPUT_GATE, _FORGET_GATE, _CELL_GATE, _OUTPUT_GATE = range(4)
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19  # Among an LSTM's operands.
@@ -119,7 +118,7 @@ class _IntegerCell:
 
     def __init__(self, b: Builder, operands: dict[int, _Operand], clip: float) -> None:
         self._operands, self._table, self._cell = operands, logistic_table(b), operands[_CELL].file
-        self._clip = int(min(clip / self._cell.scale, _HIGH)) if clip > 0 else None
+        self._clip = int(min(clip / self._cell.scale, HIGH)) if clip > 0 else None
 
     def gate(self, b: Builder, number: int, x: _Operand, hidden: _Operand) -> Value:
         bias = _whole(b, self._operands[_BIASES + number])
@@ -127,13 +126,13 @@ class _IntegerCell:
         def part(given: _Operand, weights: _Operand, start: Value | None) -> tuple[Value, Callable[[Scalar], Scalar]]:
             factor = float(np.float32(given.file.scale * weights.file.scale)) / _GATE_SCALE
             sums = _sums(b, "bk,nk->bn", given, weights.value, start, bias.type.element_type)
-            return sums, lambda total: total.scaled(factor).clamp(_LOW, _HIGH)
+            return sums, lambda total: total.scaled(factor).clamp(LOW, HIGH)
 
         sums, narrow = part(x, self._operands[_INPUT_WEIGHTS + number], bias)
         first = elementwise(b, [sums], like(sums, b.integer(16)), narrow)
         sums, narrow = part(hidden, self._operands[_RECURRENT_WEIGHTS + number], None)
         return elementwise(
-            b, [sums, first], first.type, lambda total, own: (narrow(total) + own.to(32)).clamp(_LOW, _HIGH)
+            b, [sums, first], first.type, lambda total, own: (narrow(total) + own.to(32)).clamp(LOW, HIGH)
         )
 
     def _squashed(self, x: Scalar, is_tanh: bool = False, scale: float = _GATE_SCALE) -> Scalar:
@@ -141,13 +140,11 @@ class _IntegerCell:
         return squashed(self._table, x, 3 << max(power, 0), max(-power, 0), is_tanh)
 
     def kept(self, gate: Scalar, cell: Scalar) -> Scalar:
-        return (self._squashed(gate) * cell.to(32)).scaled(_SQUASHED_SCALE).clamp(_LOW, _HIGH)
+        return (self._squashed(gate) * cell.to(32)).scaled(_SQUASHED_SCALE).clamp(LOW, HIGH)
 
     def added(self, gate: Scalar, candidate: Scalar, kept: Scalar) -> Scalar:
         product = self._squashed(gate) * self._squashed(candidate, is_tanh=True)
-        cell = (product.scaled(_SQUASHED_SCALE**2 / self._cell.scale).clamp(_LOW, _HIGH) + kept.to(32)).clamp(
-            _LOW, _HIGH
-        )
+        cell = (product.scaled(_SQUASHED_SCALE**2 / self._cell.scale).clamp(LOW, HIGH) + kept.to(32)).clamp(LOW, HIGH)
         return cell if self._clip is None else cell.clamp(-self._clip, self._clip)
 
     def shown(self, gate: Scalar, cell: Scalar) -> Scalar:

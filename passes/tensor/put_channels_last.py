@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ...analysis.flow.ops import Op
 from ...analysis.flow.program import Function, Program
 from ...analysis.tensors.channels import channels_to_move, convolution_of
-from ...analysis.tensors.panels import constant_makers, terms_of
+from ...analysis.tensors.panels import constant_makers, summed_loops
 from ...dialect.constants import any_weight_of
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
@@ -28,7 +28,7 @@ def _follow_with_weights(function: Function) -> None:
             weights = op.operands[found.weights]
             if snapshot.users[weights] == [op] and any_weight_of(snapshot.values[weights]):
                 stale += constant_makers(function, weights)
-                orders[op] = found.weights, [*terms_of(function, op, found.weights, found.outputs), found.outputs]
+                orders[op] = found.weights, [*summed_loops(function, op, found.weights, found.outputs), found.outputs]
     for op, (position, order) in orders.items():
         lay_out(function.structured[op], position, order)
     erase_unused(stale)

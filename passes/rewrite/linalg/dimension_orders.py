@@ -8,7 +8,7 @@ from ....analysis.flow.program import Function
 from ....dialect.bindings import body_of
 from ....dialect.builder import Builder, replace_op
 from ....dialect.constants import any_weight_of, weight_constant
-from ....dialect.handles import Type, Value
+from ....dialect.handles import Value
 from ....dialect.structured import Structured
 from ..erasing import erase_unused
 
@@ -44,21 +44,14 @@ class _Mover:
             return self._new.get(value, old)
         return b.empty(_to_the_end([b.dim(old, d) for d in range(old.type.rank)], dimension), old.type.element_type)
 
-    def _type(self, b: Builder, value: ValueId) -> Type:
-        old = self._values[value].type
-        return b.ir.RankedTensorType.get(_to_the_end(old.shape, self._dimensions[value]), old.element_type)
-
     def _structured(self, b: Builder, op: Op, structured: Structured) -> Sequence[Value]:
         moved = [*map(self._dimensions.get, (*op.operands[: structured.inputs], *op.results))]
         operands = [self._operand(b, value, dimension) for value, dimension in zip(op.operands, moved)]
         return structured.rebuilt(b, operands, [*map(_to_the_end, structured.maps, moved)], structured.loops).results
 
     def _arranging(self, b: Builder, op: Op) -> Value:
-        dimension, type_, attributes = (
-            self._dimensions[op.results[0]],
-            self._type(b, op.results[0]),
-            op.handle.attributes,
-        )
+        dimension, old, attributes = self._dimensions[op.results[0]], op.handle.result.type, op.handle.attributes
+        type_ = b.ir.RankedTensorType.get(_to_the_end(old.shape, dimension), old.element_type)
         operands = [self._operand(b, value, dimension) for value in op.operands[: len(op.handle.operands)]]
         if op.name == "tensor.concat":
             along = _to_the_end(range(type_.rank), dimension).index(attributes["dim"].value)

@@ -151,8 +151,6 @@ class PhaseWriter:
         """What takes the place of the result of the `last` op."""
         b, spread = self._b, self._spread
         source, (low, high) = self._function.snapshot.values[spread.source], map(list, zip(*spread.pads))
-        sizes = [size if size < 0 else size + sum(pads) for size, pads in zip(source.type.shape, spread.pads)]
-        type_ = b.ir.RankedTensorType.get(sizes, source.type.element_type)
-        padded = b.pad(source, low, high, spread.filler, type_) if any(low + high) else source
+        padded = b.padded(source, low, high, spread.filler)
         skipped = self._weights.skipped(b, self._op.op.result.type.element_type)
         return b.cast_tensor(self._interleaved(self._joined(padded, skipped, [])), self.last.handle.result.type)
