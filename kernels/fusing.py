@@ -10,7 +10,7 @@ from dataclasses import replace
 from ..analysis.aliases.overlap import count_alike
 from ..base.polynomial import Size, typical
 from ..dialect.handles import Value
-from ..planning.kernel_cost import LONG_BODY, Loop
+from ..planning.kernel_cost import LONG_BODY, Loop, Work
 from .kernel import Body, Kernel, KernelArgument, KernelCall
 
 AreApart = Callable[[Value, Value], bool]
@@ -43,8 +43,9 @@ def _is_plain(kernel: Kernel) -> bool:
 
 def _is_edge(kernel: Kernel) -> bool:
     """A long body gains nothing from registers that it needs itself."""
-    asks_for_indices = any(step.name == "linalg.index" for step in kernel.body.steps)
-    return _is_plain(kernel) and not kernel.reductions and not asks_for_indices and len(kernel.body.steps) <= LONG_BODY
+    names = [step.name for step in kernel.body.steps]
+    is_short = Work.of(names, ()).operations <= LONG_BODY
+    return _is_plain(kernel) and not kernel.reductions and "linalg.index" not in names and is_short
 
 
 def _start_alike(a: KernelArgument, b: KernelArgument) -> bool:

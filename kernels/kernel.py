@@ -18,7 +18,8 @@ from ..dialect.plan import IN_ORDER, SUM
 from ..dialect.structured import Structured
 from ..dialect.traits import traits_of
 from ..dialect.types import element_bytes
-from ..planning.kernel_cost import COMBINERS, DOT_STEPS, Loop, coalesced, factor_width
+from ..planning.kernel_cost import COMBINERS, Loop, Work, coalesced
+from ..planning.machine import Signs
 
 _STORABLE = {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"}
 _COMPUTABLE = _STORABLE | {"index"}
@@ -119,16 +120,24 @@ class Kernel:
         return name if name in COMBINERS and output in steps[last].operands else None
 
     @cached_property
-    def factor_width(self) -> int:
-        """As for a `Nest`: if the body adds the product of two signed factors to a sum, and does nothing else."""
+    def factor_signs(self) -> Signs:
+        """If the body only adds the product of its two inputs to a wide sum: whether each is signed."""
         steps, output = self.body.steps, self.body.outputs[0]
-        if [step.name for step in steps] != DOT_STEPS or self.combiner() != "addi" or len(self.inputs) != 2:
-            return 0
+        is_product = Work.of([step.name for step in steps], self.inputs).signs and self.combiner() == "addi"
+        if not is_product or len(self.inputs) != 2:
+            return ()
         left, right, product, total = (set(step.operands) for step in steps)
         first, types = self.first_step, [str(self.elements[memref]) for memref in (*self.inputs, output)]
         is_wired = (left | right, product, total) == ({*self.inputs}, {first, first + 1}, {output, first + 2})
-        is_plain = is_wired and "i1" not in types and types[-1] in ("i32", "i64")
-        return factor_width(map(self.element_size, self.inputs)) if is_plain else 0
+        if not is_wired or "i1" in types or types[-1] not in ("i32", "i64"):
+            return ()
+        return tuple(step.name == "arith.extsi" for step in sorted(steps[:2], key=lambda step: step.operands))
+
+    @property
+    def byte_signs(self) -> Signs:
+        """The same, if those are bytes and the sum is a word."""
+        widths = [self.element_size(memref) for memref in (*self.inputs, self.body.outputs[0])]
+        return self.factor_signs if widths == [1, 1, 4] else ()
 
 
 class KernelArgument(NamedTuple):

@@ -2,15 +2,29 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..base.polynomial import constant, typical, usual
-from ..planning.kernel_cost import Nest, Tiling, Work, gathered, tilings, unrolled
+from ..planning.kernel_cost import LONG_BODY, Nest, Tiling, Work, gathered, tilings, unrolled
 from ..planning.machine import Machine
 from .kernel import Body, Kernel
 
 _FAR = 256  # Bytes. Rows this far apart have cache lines of their own, and the hardware does not prefetch them.
-_MOST_ROWS, _PANEL_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in panels.
+_MOST_ROWS, _BLOCK_ROWS = 128, 64  # More such rows outgrow the first cache, and are then taken in blocks.
+_CHAINS = (4, 2, 1)  # Vectors that a long body computes side by side: the most that the loop fills.
 _TILES_AHEAD = 2  # A prefetch from there arrives in time.
+
+
+class Prefetch(NamedTuple):
+    memref: int
+    step: int
+    """The reduction that asks in each of its trips."""
+    distance: int
+    """In bytes: how far ahead it asks, or with `columns`, what it reads of one panel in a trip."""
+    columns: int | None = None
+    """The loop through the panels, if it asks for those that come next."""
+    rows: tuple[int, ...] = ()
+    """The loops inside that one whose tiles use the same panels."""
 
 
 @dataclass(frozen=True)
@@ -24,16 +38,15 @@ class Schedule:
     """The parallel loops, outermost first. Reductions run inside them, in registers."""
     block: tuple[int, int] | None = None
     """The first reduction loop and a trip count: that many iterations run for all tiles before the next ones."""
-    prefetch: tuple[int, int] | None = None
-    """A memref and a distance in elements."""
+    prefetch: Prefetch | None = None
     rests: tuple[tuple[int, int], ...] = ()
     """Loops whose size is passed, each with the iterations that are known to be left after its whole tiles."""
     is_dot: bool = False
     """Whether the vector loop is a reduction whose lanes are added at once, to sums that are scalars."""
     gathered: Tiling | None = field(default=None, hash=False)
     """If so, the vectors in which those sums are finished."""
-    pairs: int | None = None
-    """The innermost reduction, if it has two trips that each lane does at once."""
+    group: int | None = None
+    """The innermost reduction, if it has a few trips that each lane does at once."""
     unrolled: int = 1
     """The innermost reduction has no loop up to this many trips."""
     ways: tuple[tuple[int, int], ...] = ()
@@ -73,48 +86,87 @@ def _work(kernel: Kernel, body: Body, is_reduction: bool = False) -> Work:
 
 
 def _nest(kernel: Kernel, reassociate: bool) -> Nest:
-    width = max(map(kernel.element_size, range(len(kernel.elements))))
+    widths = tuple(map(kernel.element_size, range(len(kernel.elements))))
     keeps_order = (combiner := kernel.combiner()) is None or (combiner == "addf" and not reassociate)
-    body = _work(kernel, kernel.body, bool(kernel.reductions))
+    body = _work(kernel, kernel.body, bool(kernel.reductions))._replace(signs=kernel.factor_signs)
     edges = tuple(_work(kernel, edge) for edge in (kernel.start, kernel.finish) if edge)
-    return Nest(kernel.loops, width, str(kernel.elements[-1]), body, edges, kernel.factor_width, keeps_order)
+    return Nest(kernel.loops, widths, str(kernel.elements[-1]), body, edges, keeps_order)
+
+
+def _stride(kernel: Kernel, memref: int, loop: int) -> int:
+    return abs(typical(kernel.loops[loop].strides[memref]))
+
+
+def _interleaved(kernel: Kernel, schedule: Schedule, nest: Nest, machine: Machine) -> Schedule:
+    """A long elementwise body is one chain of results. On vectors of several registers, chains run side by side."""
+    vector = schedule.vector
+    is_chain = not machine.is_microcontroller and nest.body.operations > LONG_BODY and not kernel.body.may_trap
+    if vector is None or not is_chain or not {*kernel.loops[vector].strides} <= {0, 1}:
+        return schedule
+    vectors = typical_size(kernel, vector) // schedule.lanes
+    return replace(schedule, lanes=schedule.lanes * next(n for n in _CHAINS if n <= max(vectors, 1)))
+
+
+def _next_panels(kernel: Kernel, schedule: Schedule, memref: int) -> Prefetch | None:
+    """If the memref lies in panels, and one loop goes through them while those inside it use the same ones."""
+    moving = [d for d in schedule.order if _stride(kernel, memref, d) and d != schedule.vector]
+    terms = [d for d in kernel.reductions if _stride(kernel, memref, d) and d != schedule.group]
+    if len(moving) != 1 or not terms or schedule.vector in (None, *kernel.reductions):
+        return None
+    (columns,), step = moving, terms[-1]
+    run = _stride(kernel, memref, step)
+    is_dense = _stride(kernel, memref, columns) == run * math.prod(typical_size(kernel, d) for d in terms)
+    rows = tuple(d for d in schedule.order[schedule.order.index(columns) :] if not _stride(kernel, memref, d))
+    turns = math.prod(-(-typical_size(kernel, d) // schedule.span(d)) for d in rows)
+    return Prefetch(memref, step, run * kernel.element_size(memref), columns, rows) if is_dense and turns > 1 else None
+
+
+def _for_far_rows(kernel: Kernel, schedule: Schedule, memref: int) -> Schedule:
+    """Where each trip of the first reduction reads other lines of the memref, too far on for the hardware to follow."""
+    reductions, vector, width = kernel.reductions, schedule.vector, kernel.element_size(memref)
+    first, block, prefetch = reductions[0], None, None
+    row = math.prod(typical_size(kernel, d) for d in (*reductions[1:], *(d for d in schedule.order if d == vector)))
+    is_narrow = vector is not None and typical_size(kernel, vector) <= schedule.lanes
+    is_panel = is_narrow and _stride(kernel, memref, first) == row
+    if _stride(kernel, memref, first) * width < _FAR or first == vector or is_panel:
+        return schedule
+    rows = math.prod(typical_size(kernel, d) for d in reductions[:-1] or reductions)
+    if rows > _MOST_ROWS and kernel.loops[first].number is None and kernel.stores_sums:
+        pieces = -(-rows // _BLOCK_ROWS)
+        block = first, -(-typical_size(kernel, first) // pieces)
+    if vector is not None and kernel.loops[vector].strides[memref] == 1 and len(reductions) == 1:
+        prefetch = Prefetch(memref, first, _TILES_AHEAD * schedule.span(vector) * width)
+    return replace(schedule, block=block, prefetch=prefetch)
 
 
 def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:
-    loops = kernel.loops
-    nest = _nest(kernel, reassociate)
+    nest, inputs = _nest(kernel, reassociate), kernel.inputs
     cycles, tiling = tilings(machine, nest)[0]
-    vector, lanes, tile, is_dot, pairs = tiling
-    written_out, finish = unrolled(machine, nest, tiling), gathered(machine, nest, tiling)
+    vector, lanes, tile, is_dot, group = tiling
+    parallel = (d for d, loop in enumerate(kernel.loops) if loop.parallel)
+    order = sorted(parallel, key=lambda d: -_stride(kernel, kernel.body.outputs[0], d))
     plain = Schedule(
-        vector, lanes, tile, is_dot=is_dot, gathered=finish, pairs=pairs, unrolled=written_out, cycles=cycles
+        vector,
+        lanes,
+        tile,
+        tuple(order),
+        is_dot=is_dot,
+        gathered=gathered(machine, nest, tiling),
+        group=group,
+        unrolled=unrolled(machine, nest, tiling),
+        cycles=cycles,
     )
-
-    def stride(memref: int, loop: int) -> int:
-        return abs(typical(loops[loop].strides[memref]))
-
-    order = sorted(
-        (d for d, loop in enumerate(loops) if loop.parallel), key=lambda d: -stride(kernel.body.outputs[0], d)
-    )
-    reductions, inputs = kernel.reductions, kernel.inputs
-    if not reductions or len(inputs) < 2:
-        return replace(plain, order=tuple(order))
+    if not kernel.reductions:
+        return _interleaved(kernel, plain, nest, machine)
+    if len(inputs) < 2:
+        return plain
     # The largest input is read once: a panel of it stays in the cache while the other loops run.
     large = max(inputs, key=lambda memref: footprint(kernel, memref))
-    order.sort(key=lambda d: (stride(large, d) == 0, -sum(stride(m, d) != 0 for m in inputs)))
-    first, block, prefetch = reductions[0], None, None
-    row = math.prod(typical_size(kernel, d) for d in (*reductions[1:], *(d for d in order if d == vector)))
-    is_panel = stride(large, first) == row and vector is not None and typical_size(kernel, vector) <= lanes
-    if (
-        machine.has_cache
-        and stride(large, first) * kernel.element_size(large) >= _FAR
-        and first != vector
-        and not is_panel
-    ):
-        rows = math.prod(typical_size(kernel, d) for d in reductions[:-1] or reductions)
-        if rows > _MOST_ROWS and loops[first].number is None and kernel.stores_sums:
-            pieces = -(-rows // _PANEL_ROWS)
-            block = first, -(-typical_size(kernel, first) // pieces)
-        if vector is not None and loops[vector].strides[large] == 1 and len(reductions) == 1:
-            prefetch = large, _TILES_AHEAD * lanes * tile.get(vector, 1)
-    return replace(plain, order=tuple(order), block=block, prefetch=prefetch)
+    order.sort(key=lambda d: (_stride(kernel, large, d) == 0, -sum(_stride(kernel, m, d) != 0 for m in inputs)))
+    ordered = replace(plain, order=tuple(order))
+    if not machine.has_cache:
+        return ordered
+    for memref in (m for m in inputs if vector is not None and _stride(kernel, m, vector)):
+        if panels := _next_panels(kernel, ordered, memref):
+            return replace(ordered, prefetch=panels)
+    return _for_far_rows(kernel, ordered, large)

@@ -91,7 +91,7 @@ class ForMachine:
     """The options of a pass or a pipeline whose choices follow the target's costs."""
 
     vector_bits: int = option(256, "the width of the target's vector registers")
-    core: Core = option("application", "the kind of core: all but the first are microcontrollers")
+    core: Core = option("application", "the kind of core: from `baseline` on, they are microcontrollers")
 
     @property
     def machine(self) -> Machine:

@@ -136,7 +136,7 @@ class Plan(Pipeline, Placing, ForMachine):
         plan = PlanMemory(**shared, borrow_results=True, heap=heap)
         rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
         steps: list[Steps] = [ON_TENSORS, PutChannelsLast(*machine), LayOutWeights(*machine), PackWeights(*machine)]
-        if self.roll and self.core == "application":
+        if self.roll and not self.machine.is_microcontroller:
             steps.append(RollLayers())
         steps.append(ReadWeights(*machine, memrefs=False))
         if self.memory_limit is not None:

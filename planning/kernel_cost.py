@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.polynomial import Size, usual
-from .machine import Machine
+from .machine import PAIR, Machine, Signs
 
 _REMEMBERED = 4096  # Nests. The layers of a model repeat a few.
+_WORD = 4
 _TRIP, _TILE = 2, 4  # A loop's own instructions in a trip; cycles to set up a tile of a reduction.
 _HIDDEN = 12  # So many of those, or of loads, cost a cycle even where the arithmetic hides them.
 _EVERY_OTHER, _LANE_BY_LANE = 3, 2.5  # In loads: two and a shuffle; and for each lane a load, an insert and an address.
@@ -30,10 +31,11 @@ _LOOPS = 40  # Instructions around the tiles.
 _FOR_LOADS = 4  # The vector registers that are not accumulators.
 _LEAST_GATHERED = 4  # Lanes. Fewer do not repay moving the sums into a vector.
 _OUTER_TRIP = 6  # Instructions to move the pointers on, and to start the innermost reduction again.
+_MOST_FIELDS = 4  # Of a byte of weights. Their loop is written out, so that each has a constant shift.
 _UNROLLED_DOTS = 3  # Each is a whole tile of several loads and products, so more would mostly add code.
 
-_WORK = {"arith.constant": 0, "arith.extsi": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
-_WORK |= {"math.exp": 16, "math.tanh": 30, "math.erf": 36}
+_WORK = {"arith.constant": 0, "arith.extsi": 0, "arith.extui": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
+_WORK |= {"math.exp": 16, "math.tanh": 20, "math.erf": 22}
 """In vector operations: the cycles of a divider, or the length of a polynomial."""
 _WORK |= dict.fromkeys(("math.sin", "math.cos", "math.log", "math.powf", "tensor.extract"), 100)
 """These have no vector form: each lane calls libm, or loads by itself."""
@@ -43,9 +45,7 @@ COMBINERS = {
     **{name: name for name in ("maximumf", "minimumf", "maxsi", "minsi", "maxui", "minui")},
 }
 """The ops of `arith` whose terms may be joined in any order, each with its kind of `vector.reduction`."""
-DOT_STEPS = ["arith.extsi", "arith.extsi", "arith.muli", "arith.addi"]
-
-PAIR = 2
+_EXTENSIONS, _CONVERSIONS = ("arith.extsi", "arith.extui"), {"arith.sitofp", "arith.uitofp", "arith.extf"}
 
 Count = int | np.ndarray
 """An array stands for several sizes, which are priced at once."""
@@ -67,6 +67,10 @@ class Loop(NamedTuple):
         return self._replace(size=numbers[0], strides=tuple(numbers[1:]))
 
 
+def _operations(names: Iterable[str]) -> int:
+    return sum(_WORK.get(name, 1) for name in names)
+
+
 class Work(NamedTuple):
     """What a body does in an iteration."""
 
@@ -78,36 +82,60 @@ class Work(NamedTuple):
     combines: bool
     """Whether it ends in an op that may join the terms of a reduction in any order."""
     integer_products: int = 0
+    signs: Signs = ()
+    """If it only widens two integers and adds their product: whether each is signed, in no order."""
+    widening: int = 0
+    """The operations that make a float factor of the narrowest input, once for all the sums that share it.
+
+    They are not among the others, nor among the steps.
+    """
 
     @classmethod
     def of(
         cls, names: Sequence[str], inputs: Iterable[int], outputs: Iterable[int] = (-1,), is_reduction: bool = False
     ) -> "Work":
         """Of a body whose ops have these names."""
-        operations = max(1, sum(_WORK.get(name, 1) for name in names) - is_reduction)
+        is_widened = is_reduction and [*names[-2:]] == ["arith.mulf", "arith.addf"] and _CONVERSIONS & {*names}
+        widening, names = (_operations(names[:-2]), names[-2:]) if is_widened else (0, names)
+        operations, products = max(1, _operations(names) - is_reduction), names.count("arith.muli")
         combines = any(name == "bufplan.sum" or name.removeprefix("arith.") in COMBINERS for name in names[-1:])
-        return cls(len(names), operations, tuple(inputs), tuple(outputs), combines, names.count("arith.muli"))
+        is_product = combines and len(names) == 4 and names[2] == "arith.muli" and {*names[:2]} <= {*_EXTENSIONS}
+        signs = tuple(name == "arith.extsi" for name in names[:2] if is_product)
+        return cls(len(names), operations, tuple(inputs), tuple(outputs), combines, products, signs, widening)
 
 
 @dataclass(frozen=True)
 class Nest:
     loops: tuple[Loop, ...]
-    width: int
-    """Bytes of the widest element."""
+    widths: tuple[int, ...]
+    """Bytes of an element, for each operand."""
     element: str
     """The type of the output's."""
     body: Work
     edges: tuple[Work, ...] = ()
     """What runs once for each element of the output, before or after the reductions."""
-    factor_width: int = 0
-    """If the body adds the product of a byte and an integer to a sum: the bytes of that integer, one or two."""
-
     keeps_order: bool = False
     """Whether the terms of a reduction must be joined one after the other, whatever the body."""
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         return tuple(usual(loop.size) for loop in self.loops)
+
+    @property
+    def width(self) -> int:
+        return max(self.widths)
+
+    @property
+    def factor_width(self) -> int:
+        """If the body adds the product of a byte and an integer, both signed: the bytes of that integer, one or two."""
+        widths = sorted(self.widths[m] for m in self.body.inputs)
+        return widths[-1] if self.body.signs == (True, True) and widths in ([1, 1], [1, 2]) else 0
+
+    @property
+    def byte_signs(self) -> Signs:
+        """If the body adds the product of two bytes to a word."""
+        are_bytes = [self.widths[m] for m in self.body.inputs] == [1, 1]
+        return self.body.signs if are_bytes and self.width == _WORD else ()
 
     @property
     def may_cross(self) -> bool:
@@ -126,8 +154,8 @@ class Tiling(NamedTuple):
     tile: dict[int, int]
     """For some parallel loops, how many iterations (or vectors) are computed side by side."""
     is_dot: bool = False
-    pairs: int | None = None
-    """A reduction of two trips that each lane does at once, as x86's `pmaddwd` does."""
+    group: int | None = None
+    """A reduction of a few trips that each lane does at once, as x86's `pmaddwd` does with two."""
 
 
 def in_memory_order(loops: Sequence[Loop]) -> list[Loop]:
@@ -138,11 +166,6 @@ def in_memory_order(loops: Sequence[Loop]) -> list[Loop]:
     if any(own != sorted(own, reverse=True) for own in moves):
         return [*loops]
     return [loop if loop.parallel else order.pop(0) for loop in loops]
-
-
-def factor_width(widths: Iterable[int]) -> int:
-    """For a `Nest` whose body is `DOT_STEPS`, on factors of so many bytes."""
-    return max(ordered) if (ordered := sorted(widths)) in ([1, 1], [1, 2]) else 0
 
 
 def coalesced(loops: Sequence[Loop]) -> tuple[Loop, ...]:
@@ -172,7 +195,18 @@ def _larger(a: float | np.ndarray, b: float | np.ndarray) -> float | np.ndarray:
 
 def unrolled(machine: Machine, nest: Nest, tiling: Tiling) -> int:
     """The most trips of the innermost reduction that are written out."""
-    return _UNROLLED_DOTS if tiling.is_dot else 1 if tiling.vector in nest.reductions else machine.unrolled
+    if tiling.is_dot:
+        return _UNROLLED_DOTS
+    if tiling.vector in nest.reductions:
+        return 1
+    last = nest.loops[nest.reductions[-1]] if nest.reductions else None
+    if last and last.number is not None and nest.body.widening:
+        return _MOST_FIELDS
+    # Neighbours in a tile would share the loads of a window, and keep more of them than there are registers.
+    has_broadcasts = tiling.vector is not None and any(
+        nest.loops[tiling.vector].strides[m] == 0 for m in nest.body.inputs
+    )
+    return 1 if has_broadcasts and tiling.tile and not machine.is_microcontroller else machine.unrolled
 
 
 def gathered(machine: Machine, nest: Nest, tiling: Tiling) -> Tiling | None:
@@ -186,25 +220,27 @@ def gathered(machine: Machine, nest: Nest, tiling: Tiling) -> Tiling | None:
 
 def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count]) -> float | np.ndarray:
     """With all operands in the first cache."""
-    (vector, lanes, tile, is_dot, pairs), loops, body = tiling, nest.loops, nest.body
+    (vector, lanes, tile, is_dot, group), loops, body = tiling, nest.loops, nest.body
     dot = machine.dots[nest.factor_width - 1] if is_dot else None
     trips = _trips(sizes, vector, lanes)
-    depth = math.prod(trips[d] for d in nest.reductions if d != pairs)
+    depth = math.prod(trips[d] for d in nest.reductions if d != group)
     untiled = math.prod(n for d, n in enumerate(trips) if loops[d].parallel and d not in tile)
 
     def access(operand: int) -> float:
-        if pairs is not None and loops[pairs].strides[operand]:
-            return 1 + bool(vector is not None and loops[vector].strides[operand])  # A run of bytes is widened too.
+        if group is not None and loops[group].strides[operand]:
+            is_a_run = vector is not None and loops[vector].strides[operand] != 0
+            return 1 + (is_a_run and not machine.takes_bytes(nest.byte_signs))  # It is widened too.
         return 1 if vector is None else _access(loops[vector].strides[operand], lanes)
 
     written = {output for work in (body, *nest.edges) for output in work.outputs}
     finish = _LOAD_AND_STORE * sum(map(access, written))
     finish += math.log2(lanes) if vector in nest.reductions and not dot else 0
     finish += sum(max(edge.operations, sum(map(access, edge.inputs))) for edge in nest.edges) / machine.issue
-    operations = body.operations + body.integer_products * machine.integer_product * (pairs is None)
+    operations = body.operations + body.integer_products * machine.integer_product * (group is None)
+    narrowest = min(body.inputs, key=nest.widths.__getitem__, default=0)
     latency, setup = (machine.latency * (depth > 1), _TILE) if nest.reductions else (0, 0)
     trip, gathering = _TRIP, gathered(machine, nest, tiling)
-    if machine.issue == 1 and nest.reductions:
+    if machine.is_microcontroller and nest.reductions:
         innermost = np.maximum(trips[nest.reductions[-1]], 1)
         is_rolled = innermost > unrolled(machine, nest, tiling)
         trip = _TRIP * is_rolled + (len(nest.reductions) > 1) * np.where(is_rolled, _OUTER_TRIP, _TRIP) / innermost
@@ -214,6 +250,7 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
         points = math.prod(spans.values())
         loads = sum(access(m) * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
         work, loads = (points * dot.product, loads * dot.load) if dot else (points * operations, loads)
+        work += body.widening * math.prod(spans[d] for d in tile if loops[d].strides[narrowest] != 0)
         step = work + loads + trip
         if machine.issue > 1:
             step = _larger(_larger(work, loads) / machine.issue, latency) + (loads + _TRIP) / _HIDDEN
@@ -260,15 +297,15 @@ def _dots(machine: Machine, nest: Nest) -> Iterator[Tiling]:
                 yield Tiling(d, machine.dots[nest.factor_width - 1].lanes, {}, is_dot=True)
 
 
-def _pairs(machine: Machine, nest: Nest, lanes: int) -> Iterator[Tiling]:
-    """If the innermost reduction is one pair, which in each input is the same for all lanes, or lies lane by lane."""
+def _groups(machine: Machine, nest: Nest, lanes: int) -> Iterator[Tiling]:
+    """If the innermost reduction is one group, which in each input is the same for all lanes, or lies lane by lane."""
     if not (nest.reductions and machine.has_cache and nest.may_cross and nest.body.integer_products == 1):
         return
-    pair = nest.loops[last := nest.reductions[-1]]
-    for d, loop in enumerate(nest.loops if pair.size == PAIR and pair.number is None else ()):
-        walks = {(loop.strides[m], pair.strides[m]) for m in nest.body.inputs}
-        if loop.parallel and loop.size == lanes and loop.number is None and walks == {(0, 1), (PAIR, 1)}:
-            yield Tiling(d, lanes, {}, pairs=last)
+    group, terms = nest.loops[last := nest.reductions[-1]], machine.group_for(nest.byte_signs)
+    for d, loop in enumerate(nest.loops if group.size in (PAIR, terms) and group.number is None else ()):
+        walks = {(loop.strides[m], group.strides[m]) for m in nest.body.inputs}
+        if loop.parallel and loop.size == lanes and loop.number is None and walks == {(0, 1), (group.size, 1)}:
+            yield Tiling(d, lanes, {}, group=last)
 
 
 @lru_cache(_REMEMBERED)
@@ -286,13 +323,13 @@ def tilings(machine: Machine, nest: Nest) -> list[tuple[float, Tiling]]:
             Tiling(None, 1, {}),
             *(Tiling(d, lanes, {}) for d in vectors),
             *_dots(machine, nest),
-            *_pairs(machine, nest, lanes),
+            *_groups(machine, nest, lanes),
         ]
     )
     reach = _WITHIN_REACH * min(price for price, _ in found)
     for plain in [tiling for price, tiling in found if price <= reach]:
         tiles = _register_tiles(machine, nest, plain.vector, plain.lanes)
-        found += priced(plain._replace(tile=t) for t in tiles if plain.pairs is None or _leaves_a_register(machine, t))
-    if machine.core != "application":
+        found += priced(plain._replace(tile=t) for t in tiles if plain.group is None or _leaves_a_register(machine, t))
+    if machine.is_microcontroller:
         return sorted(found, key=lambda pair: pair[0] * _code(machine, nest, pair[1]) ** _CODE_WEIGHT)
     return sorted(found, key=lambda pair: pair[0])

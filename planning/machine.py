@@ -7,8 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Core = Literal["application", "baseline", "scalar", "dsp", "helium", "riscv"]
-"""All but the first are microcontrollers, like the Cortex-M0, M3, M4 and M55, and a RISC-V that multiplies."""
+Core = Literal["application", "vnni", "neon", "dotprod", "baseline", "scalar", "dsp", "helium", "riscv"]
+"""The first four run a system: any such core, an x86 with VNNI, and an AArch64 without and with its dot products.
+
+The others are microcontrollers, like the Cortex-M0, M3, M4 and M55, and a RISC-V that multiplies.
+"""
+PAIR, QUAD = 2, 4
+Signs = tuple[bool, ...]
+"""For each factor of a product of bytes, whether it is signed. Nothing for any other body."""
 
 _WORD, _WIDEST = 4, 64
 
@@ -43,6 +49,12 @@ class Machine:
     """The innermost reduction has no loop up to this many trips: the usual width of a filter."""
     dots: tuple[Dot, ...] = ()
     """For elements of one byte, and of two."""
+    group: int = PAIR
+    """The products of bytes that a lane adds at once, if their signs suit it. Any integers can be added in pairs."""
+    signed_factors: tuple[int, ...] = ()
+    """The signs that suit it, by how many of the two factors are signed. Without any, halfwords are faster."""
+    least_lanes: int = 1
+    """A vector with fewer, but for one, would get wider lanes."""
     stream_bytes: int = 8
     """Read in a cycle from beyond the core's own caches, where weights and whole tensors lie."""
     cached_bytes: int = 32
@@ -70,6 +82,16 @@ class Machine:
         return self.line > 0
 
     @property
+    def is_microcontroller(self) -> bool:
+        return self.issue == 1
+
+    def takes_bytes(self, signs: Signs) -> bool:
+        return bool(signs) and sum(signs) in self.signed_factors
+
+    def group_for(self, signs: Signs) -> int:
+        return self.group if self.takes_bytes(signs) else PAIR
+
+    @property
     def has_spare_registers(self) -> bool:
         """For strides that are passed. Without them, the inner loops need theirs as immediate offsets."""
         return self.integer_accumulators == self.accumulators
@@ -77,7 +99,7 @@ class Machine:
     @property
     def has_fast_masks(self) -> bool:
         """Whether they have registers of their own, as with AVX-512 and Helium. Scalar cores need none."""
-        return self.core != "application" or self.vector_bytes >= _WIDEST
+        return self.is_microcontroller or self.vector_bytes >= _WIDEST
 
     @property
     def reads_unaligned(self) -> bool:
@@ -108,6 +130,7 @@ _MICROCONTROLLER = Machine(
     integer_accumulators=4,
     integer_product=0,
     unrolled=7,
+    signed_factors=(1, 2),
     stream_bytes=4,
     cached_bytes=4,
     line=0,
@@ -118,11 +141,16 @@ _MICROCONTROLLER = Machine(
 """An instruction takes a cycle, wherever its data lies. Paged weights are taken to come from serial flash."""
 _CORES: dict[Core, Machine] = {
     "application": Machine(),
+    "vnni": Machine(group=QUAD, signed_factors=(1,)),
+    "neon": Machine(signed_factors=(0, 2)),
+    "dotprod": Machine(group=QUAD, signed_factors=(0, 2)),
     "baseline": replace(_MICROCONTROLLER, integer_accumulators=2),
     "scalar": _MICROCONTROLLER,
     "dsp": replace(_MICROCONTROLLER, dots=(Dot(lanes=4, load=3, product=2),) * 2),
     "riscv": replace(_MICROCONTROLLER, integer_accumulators=9, integer_product=1),
-    "helium": replace(_MICROCONTROLLER, accumulators=6, dots=(Dot(16, load=1, product=1), Dot(8, load=1, product=1))),
+    "helium": replace(
+        _MICROCONTROLLER, accumulators=6, least_lanes=4, dots=(Dot(16, load=1, product=1), Dot(8, load=1, product=1))
+    ),
 }
 
 VectorBits = Literal[32, 64, 128, 256, 512]

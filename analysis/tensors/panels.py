@@ -13,8 +13,8 @@ from ...base.polynomial import usual
 from ...base.weights import LEAST_ELEMENTS
 from ...dialect.plan import SUM
 from ...dialect.structured import Structured
-from ...planning.kernel_cost import DOT_STEPS, PAIR, Loop, Nest, Work, coalesced, in_memory_order, tilings
-from ...planning.machine import Machine
+from ...planning.kernel_cost import Loop, Nest, Work, coalesced, in_memory_order, tilings
+from ...planning.machine import PAIR, Machine
 from ..flow.ops import Op, ValueId
 from ..flow.program import Function
 from ..sizes.symbolic import sizes_of
@@ -134,14 +134,19 @@ def _gains(function: Function, use: WeightUse, machine: Machine, lanes: int) -> 
     structured, plain = function.structured[use.op], _loops(function, use.op)
     steps = [step.name for step in structured.body[:-1]]
     summed = [m for m in range(structured.inputs) if any(loop.strides[m] for loop in plain if not loop.parallel)]
-    body = Work.of(DOT_STEPS if SUM in steps else steps, summed, is_reduction=True)
+    body = Work.of(steps[: steps.index(SUM) + 1] if SUM in steps else steps, summed, is_reduction=True)
     before, after = (
-        Nest(coalesced(in_memory_order([loop for loop in own if loop.size != 1])), F32_BYTES, "f32", body)
+        Nest(
+            coalesced(in_memory_order([loop for loop in own if loop.size != 1])),
+            (F32_BYTES,) * len(structured.maps),
+            "f32",
+            body,
+        )
         for own in (plain, _in_panels(plain, use, lanes))
     )
     cycles, tiling = tilings(machine, after)[0]
     runs_along_lanes = tiling.vector is not None and after.loops[tiling.vector].strides[use.position] == 1
-    uses_the_panels = tiling.pairs is not None if use.is_paired else runs_along_lanes
+    uses_the_panels = tiling.group is not None if use.is_paired else runs_along_lanes
     return uses_the_panels and cycles <= _NO_WORSE * tilings(machine, before)[0][0]
 
 

@@ -31,7 +31,7 @@ from ...kernels.schedule import Schedule, choose_schedule
 from ...kernels.sharing import Code, shared_code
 from ...kernels.sums import with_sum_in_registers
 from ...kernels.threads import on_threads
-from ...kernels.vector_memory import advance
+from ...kernels.vectors.memory import advance
 from ...planning.kernel_cost import in_memory_order
 from ...planning.machine import VectorBits
 from .._base import ForMachine, Pass, option, register_pass
@@ -49,7 +49,7 @@ def _function_around(program: Program, op: Operation) -> Function | None:
 def _next_accesses(program: Program) -> dict[Operation, Operation]:
     """For each op that does more than compute scalars and views, the next such op in its block."""
     found: dict[Operation, Operation] = {}
-    for block in (block for function in program.functions for block in function.snapshot.blocks):
+    for block in (block for function in program.functions for block in function.snapshot.all_blocks()):
         found.update(pairwise(op.handle for op in block.ops if any(op.modes) or op.side_effects or op.regions))
     return found
 

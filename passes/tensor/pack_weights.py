@@ -17,7 +17,7 @@ from ...base.weights import Weight
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import weight_constant, weight_of
 from ...dialect.handles import Value
-from ...planning.kernel_cost import PAIR
+from ...planning.machine import PAIR
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
 from ..rewrite.linalg.split_loops import split_loop

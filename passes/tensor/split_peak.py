@@ -10,7 +10,7 @@ from ...planning.bands.limits import Effort
 from ...planning.bands.search import FrontPoint, Schedules
 from ...planning.graph.columns import part_columns
 from ...planning.graph.joins import read_through_joins
-from ...planning.machine import Core
+from ...planning.machine import Machine
 from .._base import ForMachine, Pass, option, register_pass
 from ..rewrite.bands.schedule_notes import note_front, note_reasons
 from ..rewrite.bands.schedule_writer import write_schedule
@@ -19,9 +19,9 @@ from ..rewrite.linalg.assertions import hoist_assertions
 from ..rewrite.linalg.copies import copy_returned_slices
 
 
-def _price(core: Core, point: FrontPoint) -> float:
+def _price(machine: Machine, point: FrontPoint) -> float:
     """One percent of time is worth two of memory; or one on a microcontroller, where memory decides what can run."""
-    return point.bytes * (1 + point.slowdown) ** (2 if core == "application" else 1)
+    return point.bytes * (1 + point.slowdown) ** (1 if machine.is_microcontroller else 2)
 
 
 def _may_hold_bands(block: Block) -> bool:
@@ -92,5 +92,5 @@ class SplitPeak(Pass, ForMachine):
 
     def _pick(self, front: list[FrontPoint]) -> FrontPoint:
         if not self.target:
-            return min(front, key=partial(_price, self.core))
+            return min(front, key=partial(_price, self.machine))
         return next((point for point in front if point.bytes <= self.target), front[-1])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.polynomial import usual
-from ..kernel_cost import DOT_STEPS, Count, Loop, Nest, Tiling, Work, coalesced, cycles, factor_width, tilings
+from ..kernel_cost import Count, Loop, Nest, Tiling, Work, coalesced, cycles, tilings
 from ..machine import Machine
 from .nodes import Node, Operand, Task
 from .windows import Cut
@@ -57,9 +57,8 @@ def _nest(task: Task, cut: int | None = None) -> Nest:
     terms = tuple(m for m in inputs if m not in once)
     body = Work.of(task.steps, terms, is_reduction=bool(task.reductions))
     edges = (Work.of(task.finish, once),) if task.finish else ()
-    width = max(operand.tensor.width for operand in operands)
-    factors = (task.inputs[m].tensor.width for m in terms if [*task.steps[:-1]] == DOT_STEPS[:-1])
-    return Nest(joined, width, str(task.output.tensor.element), body, edges, factor_width(factors))
+    widths = tuple(operand.tensor.width for operand in operands)
+    return Nest(joined, widths, str(task.output.tensor.element), body, edges)
 
 
 def _joined_with_cut(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:

@@ -23,7 +23,7 @@ from ...dialect.builder import Builder, Index
 from ...dialect.handles import Type, Value
 from ...dialect.plan import declare_arena_argument, has_io_in_arena
 from ...dialect.types import element_alignment, element_bytes, is_identity, is_memref
-from ...kernels.vector_memory import advance
+from ...kernels.vectors.memory import advance
 from ...passes.rewrite.shapes.size_emitter import SizeEmitter, check_bounds
 from ...passes.rewrite.signatures import lift_alloc, returned_alloc
 from ..host.signature import Parameter, Signature

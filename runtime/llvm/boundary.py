@@ -8,7 +8,7 @@ from ...base.layout import descriptor_fields
 from ...dialect.builder import Builder, Index
 from ...dialect.handles import Operation, Type, Value
 from ...dialect.types import is_memref, space_name
-from ...kernels.vector_memory import advance
+from ...kernels.vectors.memory import advance
 
 
 class Boundary:

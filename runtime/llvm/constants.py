@@ -22,7 +22,7 @@ from ...dialect.bindings import attribute, children, collect, int_attribute, ir_
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import is_resource, is_weight, weight_in
 from ...dialect.handles import Attribute, Operation, Value
-from ...kernels.vector_memory import advance
+from ...kernels.vectors.memory import advance
 from ..host.buffer_info import ALIGNMENT
 from .images import Images
 

@@ -16,7 +16,7 @@ from ...dialect.bindings import attribute, attributes_of, body_of, children, col
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Value
 from ...dialect.plan import ON_FAILURE
-from ...kernels.vector_memory import advance
+from ...kernels.vectors.memory import advance
 from ...passes.rewrite.signatures import pad_argument_attributes
 from ..host.heap import ALLOCATE, FREE
 from .reads import READ

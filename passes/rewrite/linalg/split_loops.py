@@ -15,7 +15,7 @@ from ....dialect.bindings import defining_op
 from ....dialect.builder import Builder
 from ....dialect.handles import Operation, Value
 from ....dialect.structured import Linear, Structured
-from ....planning.kernel_cost import PAIR
+from ....planning.machine import PAIR
 
 SplitOperand = tuple[Value, list[int]]
 """A tensor, and the loop of each of its dimensions."""

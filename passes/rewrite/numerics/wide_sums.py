@@ -16,8 +16,8 @@ from ....dialect.builder import Builder, Row, replace_op, wrap
 from ....dialect.constants import array_of
 from ....dialect.handles import Operation, Type, Value
 from ....dialect.structured import Structured
-from ....planning.kernel_cost import DOT_STEPS
 
+_DOT_STEPS = ["arith.extsi", "arith.extsi", "arith.muli", "arith.addi"]
 _CASTS = ("arith.extsi", "arith.trunci")
 _KEEPING = ("linalg.", "tensor.", "scf.yield", "arith.constant", "arith.addi", "arith.subi", "arith.muli", *_CASTS)
 """The ops that give the same in 64 bits, wherever TOSA defines a result."""
@@ -55,7 +55,7 @@ def round_up_to_64_bits(function: Operation) -> None:
 
 def _fits_32_bits(op: Structured) -> bool:
     types = [str(value.type.element_type) if hasattr(value.type, "shape") else "" for value in op.op.operands]
-    if types != ["i16", "i8", "i64"] or [step.name for step in op.body[:-1]] != DOT_STEPS or not op.covers(1):
+    if types != ["i16", "i8", "i64"] or [step.name for step in op.body[:-1]] != _DOT_STEPS or not op.covers(1):
         return False
     if (weights := array_of(op.op.operands[1])) is None or not op.op.result.type.has_static_shape:
         return False

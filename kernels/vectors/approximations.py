@@ -1,18 +1,42 @@
-"""`exp`, `tanh` and `erf` on vectors of f32, as polynomials. They are within a few ulp, and keep NaN and infinity."""
+"""`exp`, `tanh` and `erf` on vectors of f32, by polynomials. They are within a few ulp, and keep NaN and infinity."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ..dialect.builder import Builder
-from ..dialect.handles import Value
+from ...dialect.builder import Builder
+from ...dialect.handles import Value
 
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _LN2_HIGH = 355 / 512  # Short, so that its product with an exponent is exact.
-_UNDERFLOW, _OVERFLOW, _SATURATED = -104.0, 89.0, 4.0  # Beyond these, `exp` is 0 or infinite, and `erf` is 1.
-_TANH_NEAR, _ERF_NEAR = 0.625, 1.0  # Below these, the formulas for large arguments cancel too many bits.
+_UNDERFLOW, _OVERFLOW = -104.0, 89.0  # Beyond these, `exp` is 0 or infinite.
+
+
+class _Sigmoid(NamedTuple):
+    """An odd function that levels off at one, as x·P(x²) / Q(x²). The coefficients have the highest power first.
+
+    They give the least relative error up to where the function rounds to one. The quotient rises on from there.
+    """
+
+    numerator: Sequence[float]
+    denominator: Sequence[float]
+    limit: float
+    """Here the quotient is above one, however it is rounded."""
+
+
+_ERF = _Sigmoid(
+    (1.9898548e-06, 0.00028382408, 0.0038564652, 0.053019624, 0.19293658, 1.1283792),
+    (3.7412785e-05, 0.0011787687, 0.015154031, 0.11509676, 0.5043184, 1.0),
+    limit=4.4,
+)
+_TANH = _Sigmoid(
+    (1.3419638e-08, 2.0661131e-05, 0.0034989882, 0.13383974, 1.0),
+    (7.804654e-07, 0.00032910254, 0.025890175, 0.46717295, 1.0),
+    limit=10.0,
+)
 
 
 @cache
@@ -24,18 +48,6 @@ def _fit(function: Callable[[float], float], low: float, high: float, degree: in
 
 def _exp_rest(r: float) -> float:
     return (math.expm1(r) - r) / r**2 if abs(r) > 1e-6 else 0.5
-
-
-def _tanh_near_zero(square: float) -> float:
-    return math.tanh(square**0.5) / square**0.5
-
-
-def _erf_near_zero(square: float) -> float:
-    return math.erf(square**0.5) / square**0.5
-
-
-def _log_erfc(shifted: float) -> float:
-    return math.log(math.erfc(shifted + 1))
 
 
 class VectorMath:
@@ -53,7 +65,7 @@ class VectorMath:
     def _fma(self, a: Value | float, b: Value | float, c: Value | float) -> Value:
         return self._op("addf", self._op("mulf", a, b), c)
 
-    def _polynomial(self, x: Value, coefficients: list[float]) -> Value:
+    def _polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
         result = self._fma(coefficients[0], x, coefficients[1])
         for coefficient in coefficients[2:]:
             result = self._fma(result, x, coefficient)
@@ -63,9 +75,14 @@ class VectorMath:
         less = self._b.compare_floats("olt", *self._values(a, b))
         return self._b.value("arith.select", [less, *self._values(then, otherwise)])
 
+    def _clamped(self, x: Value, low: float, high: float) -> Value:
+        """A NaN stays one."""
+        x = self._if_less(high, x, high, x)
+        return self._if_less(x, low, low, x)
+
     def exp(self, x: Value) -> Value:
         b, integers = self._b, self._integers
-        x = self._if_less(x, _UNDERFLOW, _UNDERFLOW, self._if_less(_OVERFLOW, x, _OVERFLOW, x))
+        x = self._clamped(x, _UNDERFLOW, _OVERFLOW)
         shifted = self._fma(x, math.log2(math.e), _ROUNDER)
         n = self._op("subf", shifted, _ROUNDER)
         r = self._fma(n, _LN2_HIGH - math.log(2), self._fma(n, -_LN2_HIGH, x))
@@ -79,23 +96,14 @@ class VectorMath:
             result = self._op("mulf", result, power)
         return result
 
-    def _odd(
-        self, x: Value, limit: float, near: Callable[[float], float], degree: int, far: Callable[[Value], Value]
-    ) -> Value:
-        size = self._op("math.absf", x)
-        small = self._op("mulf", x, self._polynomial(self._op("mulf", x, x), _fit(near, 0, limit**2, degree)))
-        return self._if_less(size, limit, small, self._op("math.copysign", far(size), x))
+    def _sigmoid(self, x: Value, function: _Sigmoid) -> Value:
+        x = self._clamped(x, -function.limit, function.limit)
+        square = self._op("mulf", x, x)
+        ratio = self._op("divf", *(self._polynomial(square, own) for own in (function.numerator, function.denominator)))
+        return self._clamped(self._op("mulf", x, ratio), -1.0, 1.0)
 
     def tanh(self, x: Value) -> Value:
-        def far(size: Value) -> Value:
-            grown = self._op("addf", self.exp(self._op("mulf", size, 2.0)), 1.0)
-            return self._op("subf", 1.0, self._op("divf", 2.0, grown))
-
-        return self._odd(x, _TANH_NEAR, _tanh_near_zero, 5, far)
+        return self._sigmoid(x, _TANH)
 
     def erf(self, x: Value) -> Value:
-        def far(size: Value) -> Value:
-            shifted = self._op("subf", self._if_less(_SATURATED, size, _SATURATED, size), 1.0)
-            return self._op("subf", 1.0, self.exp(self._polynomial(shifted, _fit(_log_erfc, 0, 3, 8))))
-
-        return self._odd(x, _ERF_NEAR, _erf_near_zero, 6, far)
+        return self._sigmoid(x, _ERF)

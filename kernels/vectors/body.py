@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from ..dialect.bindings import defining_op
-from ..dialect.builder import Builder
-from ..dialect.handles import Value
-from ..planning.machine import Core
+from ...dialect.bindings import defining_op
+from ...dialect.builder import Builder
+from ...dialect.handles import Value
+from ...planning.machine import Core
+from ..kernel import Body, Step
+from .approximations import VectorMath
 from .cortex_m import high_product
-from .kernel import Body, Step
-from .vector_math import VectorMath
 
 _APPROXIMATED = {"math.exp": VectorMath.exp, "math.tanh": VectorMath.tanh, "math.erf": VectorMath.erf}
 _MULTIPLIED_OUT = (2, 3, 4)  # Higher powers would round too often.

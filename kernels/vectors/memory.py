@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..dialect.builder import PREDICATES, Builder, Index
-from ..dialect.handles import Type, Value
+from ...dialect.builder import PREDICATES, Builder, Index
+from ...dialect.handles import Type, Value
 
 _DYNAMIC_INDEX, _INLINE_LIMIT = -(1 << 31), 1 << 28  # `llvm.getelementptr` keeps 29 bits of a constant index.
 
@@ -79,13 +79,13 @@ class VectorMemory:
             value = b.value("vector.from_elements", parts + parts[:1] * (lanes - len(parts)), type_)
         return self._converted(b, value)
 
-    def load_pairs(self, b: Builder, pointer: Value, stride: Index, lanes: int) -> Value:
-        """Two neighbours for each lane: with a stride of zero the same ones, and otherwise one run."""
+    def load_groups(self, b: Builder, pointer: Value, stride: Index, lanes: int, group: int) -> Value:
+        """So many neighbours for each lane: with a stride of zero the same ones, and otherwise one run."""
         if stride != 0:
-            return self.load(b, pointer, 1, 2 * lanes, 2 * lanes)
-        pair = self._read(b, pointer, b.integer(16 * self._size))
-        pairs = b.value("vector.broadcast", [pair], b.ir.VectorType.get([lanes], pair.type))
-        return self._converted(b, b.value("vector.bitcast", [pairs], b.ir.VectorType.get([2 * lanes], self.stored)))
+            return self.load(b, pointer, 1, group * lanes, group * lanes)
+        one = self._read(b, pointer, b.integer(8 * self._size * group))
+        all_ = b.value("vector.broadcast", [one], b.ir.VectorType.get([lanes], one.type))
+        return self._converted(b, b.value("vector.bitcast", [all_], b.ir.VectorType.get([group * lanes], self.stored)))
 
     def _converted(self, b: Builder, stored: Value) -> Value:
         type_ = b.ir.VectorType.get(stored.type.shape, self.element)

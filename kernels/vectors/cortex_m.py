@@ -1,9 +1,10 @@
 """Instructions of Cortex-M cores for quantized layers. A *dot* adds the products of two runs to one sum."""
 
-from ..dialect.builder import Builder
-from ..dialect.handles import Value
-from ..planning.machine import Core
-from .vector_memory import VectorMemory, advance
+from ...dialect.builder import Builder
+from ...dialect.handles import Value
+from ...planning.machine import Core
+from .intrinsics import intrinsic
+from .memory import VectorMemory, advance
 
 _WORD = 4
 
@@ -24,13 +25,15 @@ class PairedDot:
             return [evens, b.binary("ori", b.binary("andi", second, high), b.binary("shrui", first, half))]
         bytes_ = b.value("llvm.load", [pointer], word, alignment=1)
         turned = b.value("llvm.intr.fshr", [bytes_, bytes_, b.constant(8, word)])
-        return [_intrinsic(b, "sxtb16", [value]) for value in (bytes_, turned)]
+        return [intrinsic(b, "arm.sxtb16", [value]) for value in (bytes_, turned)]
 
     def add(self, b: Builder, total: Value, left: list[Value], right: list[Value], count: int) -> Value:
         for x, y in zip(left, right):
             is_paired = count == _WORD
             total = (
-                _intrinsic(b, "smlad", [x, y, total]) if is_paired else b.binary("addi", total, b.binary("muli", x, y))
+                intrinsic(b, "arm.smlad", [x, y, total])
+                if is_paired
+                else b.binary("addi", total, b.binary("muli", x, y))
             )
         return total
 
@@ -49,17 +52,11 @@ class VectorDot:
         return b.binary("addi", total, b.value("vector.reduction", [products], total.type, kind=kind))
 
 
-def _intrinsic(b: Builder, name: str, operands: list[Value]) -> Value:
-    """Its result has the type of its first operand."""
-    attributes = {"intrin": f"llvm.arm.{name}", "op_bundle_sizes": b.ir.DenseI32ArrayAttr.get([])}
-    return b.op("llvm.call_intrinsic", operands, [operands[0].type], attributes, [len(operands), 0]).result
-
-
 def high_product(b: Builder, core: Core, left: Value, right: Value) -> Value | None:
     """The high half of a product of signed words. None where LLVM makes the best of that by itself."""
     if {str(left.type), str(right.type)} == {"vector<4xi32>"} and core == "helium":
         # LLVM finds this instruction only where it has merged no shift of the result into the product.
-        return _intrinsic(b, "mve.vmulh", [left, right, b.constant(0, b.integer(32))])
+        return intrinsic(b, "arm.mve.vmulh", [left, right, b.constant(0, b.integer(32))])
     if {str(left.type), str(right.type)} == {"vector<1xi32>"} and core == "baseline":
         return _from_halves(b, left, right)
     return None

@@ -1,0 +1,92 @@
+"""Walks the loops of a kernel, tile by tile.
+
+What does not fill a tile gets a smaller one, so no element is computed twice.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ..dialect.builder import Builder, Index
+from ..dialect.handles import Value
+from .kernel import Kernel
+from .schedule import Schedule
+from .vectors.memory import VectorMemory, advance
+
+
+class Cursor(NamedTuple):
+    """A place in the iteration space, and the extent of the tile that starts there."""
+
+    b: Builder
+    pointers: list[Value]
+    indices: dict[int, Index]
+    spans: dict[int, int]
+    filled: Value | None = None
+    """In the rest of a vector loop whose size only the run tells: the lanes that hold elements."""
+
+
+class ThreadsRun(NamedTuple):
+    """The one of a loop's runs of tiles that this thread takes."""
+
+    number: Value
+    of: Index
+
+
+TileBody = Callable[[Cursor, list[Value]], list[Value]]
+"""From a place and the values that are carried through a loop, to their next values."""
+
+
+class LoopNest:
+    def __init__(self, b: Builder, kernel: Kernel, schedule: Schedule, arguments: Sequence[Value]) -> None:
+        """The arguments are those of the kernel's function."""
+        self.kernel, self.schedule = kernel, schedule
+        self.sizes, self.strides, self.scalars = kernel.numbers(arguments)
+        self.memory = [VectorMemory(b, element, kernel.element_size(m)) for m, element in enumerate(kernel.elements)]
+        self.runs: dict[int, ThreadsRun] = {}
+        self.start = Cursor(b, list(arguments[: len(kernel.elements)]), {}, {})
+
+    def move(self, at: Cursor, loop: int, index: Index, span: int) -> Cursor:
+        b = at.b
+        steps = zip(at.pointers, self.strides[loop], self.memory)
+        moved = [advance(b, pointer, b.mul(index, stride), memory.stored) for pointer, stride, memory in steps]
+        return Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span}, at.filled)
+
+    def own_tiles(self, b: Builder, loop: int) -> tuple[Index, Index]:
+        """The first whole tile that this thread takes, and the one after its last."""
+        size, span = self.sizes[loop], self.schedule.span(loop)
+        count = size // span if isinstance(size, int) else b.binary("divui", size, span)
+        return b.run_of(count, *self.runs[loop]) if loop in self.runs else (0, count)
+
+    def sweep(self, at: Cursor, loop: int, body: TileBody, carried: list[Value]) -> list[Value]:
+        """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes small steps."""
+        b, size, schedule = at.b, self.sizes[loop], self.schedule
+        tile = schedule.span(loop)
+        rest = size % tile if isinstance(size, int) else dict(schedule.rests).get(loop)
+        whole = b.binary("subi", size, b.binary("remui", size, tile)) if rest is None else b.add(size, -rest)
+
+        def trip(step: int, start: Cursor, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
+            return body(self.move(start._replace(b=inner), loop, i, step), values)
+
+        def masked_trip(inner: Builder, i: Value, values: list[Value]) -> list[Value]:
+            filled = inner.binary("minui", schedule.lanes, inner.binary("subi", size, i))
+            return trip(schedule.lanes, at._replace(filled=filled), inner, i, values)
+
+        def finish(inner: Builder) -> list[Value]:
+            if rest is not None:
+                return body(self.move(at._replace(b=inner), loop, whole, rest), carried)
+            if loop == schedule.vector and schedule.lanes > 1 and not self.kernel.body.may_trap:
+                return inner.loop(whole, size, schedule.lanes, masked_trip, carried)
+            return inner.loop(whole, size, 1, partial(trip, 1, at), carried)
+
+        if run := self.runs.get(loop):
+            first, stop = self.own_tiles(b, loop)
+            b.loop(b.mul(first, tile), b.mul(stop, tile), tile, partial(trip, tile, at))
+            if rest != 0:
+                b.when(b.compare("eq", run.number, b.add(run.of, -1)), finish)
+            return []
+        if isinstance(whole, int) and not schedule.rolls(self.kernel, loop):
+            for index in range(0, whole, tile):
+                carried = body(self.move(at, loop, index, tile), carried)
+        else:
+            carried = b.loop(0, whole, tile, partial(trip, tile, at), carried)
+        return carried if rest == 0 else finish(b)
