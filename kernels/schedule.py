@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..base.polynomial import constant, typical, usual
-from ..planning.kernel_cost import LONG_BODY, Nest, Tiling, Work, gathered, tilings, unrolled
+from ..planning.kernel_cost import LONG_BODY, MOST_FIELDS, Nest, Tiling, Work, gathered, tilings, unrolled
 from ..planning.machine import Machine
 from .kernel import Body, Kernel
 
@@ -107,6 +107,15 @@ def _interleaved(kernel: Kernel, schedule: Schedule, nest: Nest, machine: Machin
     return replace(schedule, lanes=schedule.lanes * next(n for n in _CHAINS if n <= max(vectors, 1)))
 
 
+def _fields(kernel: Kernel, schedule: Schedule, machine: Machine) -> dict[int, int]:
+    """As a tile: a short loop whose index picks a part of what the body reads. Written out, that is a constant."""
+    for d, (size, strides, _, number) in enumerate(kernel.loops if machine.has_cache else ()):
+        is_short = isinstance(size, int) and size <= MOST_FIELDS
+        if number is not None and is_short and d != schedule.vector and not any(strides[m] for m in kernel.inputs):
+            return {d: usual(size)}
+    return {}
+
+
 def _next_panels(kernel: Kernel, schedule: Schedule, memref: int) -> Prefetch | None:
     """If the memref lies in panels, and one loop goes through them while those inside it use the same ones."""
     moving = [d for d in schedule.order if _stride(kernel, memref, d) and d != schedule.vector]
@@ -157,7 +166,7 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
         cycles=cycles,
     )
     if not kernel.reductions:
-        return _interleaved(kernel, plain, nest, machine)
+        return _interleaved(kernel, replace(plain, tile=_fields(kernel, plain, machine)), nest, machine)
     if len(inputs) < 2:
         return plain
     # The largest input is read once: a panel of it stays in the cache while the other loops run.

@@ -13,6 +13,11 @@ from ..passes.heap.hoist_allocs import HoistAllocs
 from ..passes.heap.normalize_frees import NormalizeFrees
 from ..passes.heap.place_frees import PlaceFrees
 from ..passes.heap.spill_allocas import SpillAllocas
+from ..passes.layout.lay_out_weights import LayOutWeights
+from ..passes.layout.pack_weights import PackWeights
+from ..passes.layout.put_channels_last import PutChannelsLast
+from ..passes.layout.transpose_factors import TransposeFactors
+from ..passes.layout.widen_once import WidenOnce
 from ..passes.loops.recompute_elements import RecomputeElements
 from ..passes.loops.shrink_buffers import ShrinkBuffers
 from ..passes.loops.sink_updates import SinkUpdates
@@ -46,9 +51,6 @@ from ..passes.tensor.check_before_updates import CheckBeforeUpdates
 from ..passes.tensor.fuse_elementwise import FuseElementwise
 from ..passes.tensor.fuse_sums import FuseSums
 from ..passes.tensor.inline_calls import InlineCalls
-from ..passes.tensor.lay_out_weights import LayOutWeights
-from ..passes.tensor.pack_weights import PackWeights
-from ..passes.tensor.put_channels_last import PutChannelsLast
 from ..passes.tensor.resolve_sizes import ResolveSizes
 from ..passes.tensor.roll_layers import RollLayers
 from ..passes.tensor.simplify import Simplify
@@ -70,6 +72,7 @@ ON_TENSORS = (
     CheckBeforeUpdates(),
     Reorder(memrefs=False),
 )
+_LAYOUTS = PutChannelsLast, TransposeFactors, LayOutWeights, PackWeights, WidenOnce
 
 
 def on_memrefs(aligned: bool = True, keep_peak: bool = False) -> list[Pass]:
@@ -135,7 +138,7 @@ class Plan(Pipeline, Placing, ForMachine):
         machine, shared = (self.vector_bits, self.core), {own.name: getattr(self, own.name) for own in fields(Placing)}
         plan = PlanMemory(**shared, borrow_results=True, heap=heap)
         rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
-        steps: list[Steps] = [ON_TENSORS, PutChannelsLast(*machine), LayOutWeights(*machine), PackWeights(*machine)]
+        steps: list[Steps] = [ON_TENSORS, [layout(*machine) for layout in _LAYOUTS]]
         if self.roll and not self.machine.is_microcontroller:
             steps.append(RollLayers())
         steps.append(ReadWeights(*machine, memrefs=False))

@@ -31,7 +31,7 @@ _LOOPS = 40  # Instructions around the tiles.
 _FOR_LOADS = 4  # The vector registers that are not accumulators.
 _LEAST_GATHERED = 4  # Lanes. Fewer do not repay moving the sums into a vector.
 _OUTER_TRIP = 6  # Instructions to move the pointers on, and to start the innermost reduction again.
-_MOST_FIELDS = 4  # Of a byte of weights. Their loop is written out, so that each has a constant shift.
+MOST_FIELDS = 4  # Of a byte of weights. Their loop is written out, so that each has a constant shift.
 _UNROLLED_DOTS = 3  # Each is a whole tile of several loads and products, so more would mostly add code.
 
 _WORK = {"arith.constant": 0, "arith.extsi": 0, "arith.extui": 0, "arith.divf": 6, "math.sqrt": 8, "math.rsqrt": 14}
@@ -201,7 +201,7 @@ def unrolled(machine: Machine, nest: Nest, tiling: Tiling) -> int:
         return 1
     last = nest.loops[nest.reductions[-1]] if nest.reductions else None
     if last and last.number is not None and nest.body.widening:
-        return _MOST_FIELDS
+        return MOST_FIELDS
     # Neighbours in a tile would share the loads of a window, and keep more of them than there are registers.
     has_broadcasts = tiling.vector is not None and any(
         nest.loops[tiling.vector].strides[m] == 0 for m in nest.body.inputs
@@ -232,6 +232,12 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
             return 1 + (is_a_run and not machine.takes_bytes(nest.byte_signs))  # It is widened too.
         return 1 if vector is None else _access(loops[vector].strides[operand], lanes)
 
+    def steps_a_load(operand: int) -> Count:
+        """A scale is loaded once for its block."""
+        still = itertools.takewhile(lambda d: loops[d].strides[operand] == 0, nest.reductions[::-1])
+        return math.prod(np.maximum(trips[d], 1) for d in still) if body.widening else 1
+
+    in_a_step = {m: access(m) / steps_a_load(m) for m in body.inputs}
     written = {output for work in (body, *nest.edges) for output in work.outputs}
     finish = _LOAD_AND_STORE * sum(map(access, written))
     finish += math.log2(lanes) if vector in nest.reductions and not dot else 0
@@ -248,7 +254,7 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
     for parts in itertools.product(*([(trips[d] // t, t), (trips[d] % t > 0, trips[d] % t)] for d, t in tile.items())):
         spans = {d: span for d, (_, span) in zip(tile, parts)}
         points = math.prod(spans.values())
-        loads = sum(access(m) * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
+        loads = sum(in_a_step[m] * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
         work, loads = (points * dot.product, loads * dot.load) if dot else (points * operations, loads)
         work += body.widening * math.prod(spans[d] for d in tile if loops[d].strides[narrowest] != 0)
         step = work + loads + trip

@@ -11,13 +11,12 @@ from typing import NamedTuple
 from ...base.layout import Layout
 from ...base.polynomial import usual
 from ...base.weights import LEAST_ELEMENTS
-from ...dialect.plan import SUM
 from ...dialect.structured import Structured
-from ...planning.kernel_cost import Loop, Nest, Work, coalesced, in_memory_order, tilings
+from ...planning.kernel_cost import Loop, tilings
 from ...planning.machine import PAIR, Machine
 from ..flow.ops import Op, ValueId
 from ..flow.program import Function
-from ..sizes.symbolic import sizes_of
+from .op_nests import loops_of, nest_of
 
 F32_BYTES = 4
 _NO_WORSE = 1.02  # The model counts no cache misses, of which a panel has fewer. So it wins a near tie.
@@ -32,8 +31,8 @@ class WeightUse(NamedTuple):
     """The others that do: reductions, and loops of one trip."""
     axes: tuple[int, ...]
     """The dimensions of the weights for all those."""
-    is_paired: bool
-    """Whether a lane has two terms side by side, those of the last loop. It then adds both products at once."""
+    group: int = 1
+    """The terms of the last loop that a lane has side by side. It then adds their products at once."""
 
 
 def constant_makers(function: Function, value: ValueId) -> list[Op]:
@@ -47,7 +46,7 @@ def constant_makers(function: Function, value: ValueId) -> list[Op]:
 
 def summed_loops(function: Function, op: Op, position: int, columns: int) -> list[int]:
     """The other loops through an op's weights, in the order in which they go through its largest other input."""
-    structured, loops = function.structured[op], _loops(function, op)
+    structured, loops = function.structured[op], loops_of(function, op)
     image = max(
         (i for i in range(structured.inputs) if i != position), key=lambda i: len(structured.maps[i]), default=position
     )
@@ -57,104 +56,87 @@ def summed_loops(function: Function, op: Op, position: int, columns: int) -> lis
     return sorted(terms, key=lambda d: (loops[d].size != 1, -usual(loops[d].strides[image])))
 
 
-def _use_of(function: Function, op: Op, structured: Structured, position: int) -> WeightUse | None:
-    """If each column of the weights gives sums of its own, from inputs that all columns share."""
-    loops, shape = [subscript.loop for subscript in structured.maps[position]], structured.shapes[position]
-    if (
-        not structured.covers(position)
-        or math.prod(shape) < LEAST_ELEMENTS
-        or op.operands.count(op.operands[position]) > 1
-    ):
-        return None
-    moving = [loop for loop, size in zip(loops, shape) if loop is not None and size > 1]
-    columns = [loop for loop in moving if any(subscript.loop == loop for subscript in structured.maps[-1])]
-    if len(columns) != 1 or moving == columns:
-        return None
-    inputs = ({d for s in map_ for d, _ in s.terms} for i, map_ in enumerate(structured.maps[:-1]) if i != position)
-    is_shared = all(columns[0] not in own or own.isdisjoint({*moving} - {*columns}) for own in inputs)
-    is_static = all(structured.shapes[o][d] > 0 for loop in moving for o, d in structured.form.dimensions_of(loop))
-    if not is_static or not is_shared:
-        return None
-    terms, is_paired = (
-        summed_loops(function, op, position, columns[0]),
-        _element(function, op.operands[position]) == "i8",
-    )
-    if not may_split(structured, columns[0]) or (is_paired and structured.sizes[terms[-1]] % PAIR):
-        return None
-    return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)), is_paired)
-
-
 def may_split(op: Structured, loop: int) -> bool:
     """Whether the loop is only ever the whole subscript of a static dimension."""
     dimensions = (pair for map_, shape in zip(op.maps, op.shapes) for pair in zip(map_, shape))
     return all(subscript.loop == loop and size > 0 for subscript, size in dimensions if loop in dict(subscript.terms))
 
 
-def _element(function: Function, value: ValueId) -> str:
-    return str(getattr(function.snapshot.types[value], "element_type", None))
-
-
-def _weights_of(function: Function, op: Op, structured: Structured) -> WeightUse | None:
-    packable = (i for i in range(structured.inputs) if _element(function, op.operands[i]) in ("f32", "i8"))
-    constants = [i for i in packable if constant_makers(function, op.operands[i])] if len(op.results) == 1 else []
-    if not constants or not structured.is_pure or not structured.covers(-1):
+def _use_of(function: Function, op: Op, position: int) -> WeightUse | None:
+    """If it is a constant with columns, each of which has several terms."""
+    structured, value = function.structured[op], op.operands[position]
+    if not constant_makers(function, value) or not structured.covers(position) or op.operands.count(value) > 1:
         return None
-    if any(step.name == "linalg.index" for step in structured.body):
+    loops = [subscript.loop for subscript in structured.maps[position]]
+    moving = [loop for loop, size in zip(loops, structured.shapes[position]) if loop is not None and size > 1]
+    columns = [loop for loop in moving if any(subscript.loop == loop for subscript in structured.maps[-1])]
+    is_static = all(structured.shapes[o][d] > 0 for loop in moving for o, d in structured.form.dimensions_of(loop))
+    if len(columns) != 1 or moving == columns or not is_static or not may_split(structured, columns[0]):
         return None
-    return next(filter(None, (_use_of(function, op, structured, position) for position in constants)), None)
+    terms = summed_loops(function, op, position, columns[0])
+    return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)))
 
 
-def _loops(function: Function, op: Op) -> list[Loop]:
-    structured, sizes = function.structured[op], sizes_of(function)
-    trips = [*map(usual, sizes.trips(op.operands, structured))]
-    layouts = (Layout.dense(tuple(map(usual, sizes.shape(value)))) for value in op.operands[: len(structured.maps)])
-    walks = [structured.over_loops(i, layout, trips).strides for i, layout in enumerate(layouts)]
-    parallel = {subscript.loop for subscript in structured.maps[-1]}
-    return [Loop(size, tuple(walk[d] for walk in walks), d in parallel) for d, size in enumerate(trips)]
+def _grouped(function: Function, use: WeightUse, machine: Machine) -> WeightUse | None:
+    """For a sum of integers: with the largest group that its terms fill."""
+    loops = loops_of(function, use.op)
+    nest, last = nest_of(function, use.op, loops), loops[use.terms[-1]]
+    groups = (size for size in (machine.group_for(nest.byte_signs), PAIR) if last.size % size == 0)
+    is_plain = last.number is None and nest.widths[use.position] == 1
+    return next((use._replace(group=size) for size in groups if is_plain), None)
 
 
-def _in_panels(loops: list[Loop], use: WeightUse, lanes: int) -> list[Loop]:
-    """One more loop runs along the lanes of a panel, and another through a pair."""
-    columns = loops[use.columns]
-    split = [*loops, columns._replace(size=lanes)]
-    split[use.columns] = columns._replace(size=columns.size // lanes, strides=tuple(s * lanes for s in columns.strides))
-    order = [use.columns, *use.terms, len(loops)]
-    if use.is_paired:
-        term = loops[use.terms[-1]]
-        split[use.terms[-1]] = term._replace(size=term.size // PAIR, strides=tuple(s * PAIR for s in term.strides))
-        order.append(len(split))
-        split.append(term._replace(size=PAIR))
-    for d, stride in zip(order, Layout.dense(tuple(split[d].size for d in order)).strides):
-        strides = (stride if i == use.position else own for i, own in enumerate(split[d].strides))
-        split[d] = split[d]._replace(strides=tuple(strides))
+def _weights_of(function: Function, op: Op, machine: Machine) -> list[WeightUse]:
+    """The largest first, and then any scales of its blocks. No other input may differ by both column and term."""
+    structured = function.structured[op]
+    if len(op.results) != 1 or structured.is_elementwise or not structured.is_pure or not structured.covers(-1):
+        return []
+    uses = [*filter(None, (_use_of(function, op, position) for position in range(structured.inputs)))]
+    uses.sort(key=lambda use: -math.prod(structured.shapes[use.position]))
+    if not uses or math.prod(structured.shapes[uses[0].position]) < LEAST_ELEMENTS:
+        return []
+    first, loops = uses[0], loops_of(function, op)
+    uses = [use for use in uses if use.columns == first.columns]
+    others = {*range(structured.inputs)} - {use.position for use in uses}
+    by_column = (m for m in others if loops[first.columns].strides[m])
+    if loops[first.columns].number is not None or any(loops[first.terms[-1]].strides[m] for m in by_column):
+        return []
+    nest = nest_of(function, op, loops)
+    if "f" in nest.element:
+        return uses if nest.width == F32_BYTES else []
+    return [*filter(None, [_grouped(function, first, machine)])] if len(uses) == 1 else []
+
+
+def _in_panels(loops: list[Loop], uses: list[WeightUse], lanes: int) -> list[Loop]:
+    """One more loop runs along the lanes of a panel, and another through a group."""
+    first = uses[0]
+    split = [*loops]
+    for d, inner in ((first.columns, lanes), (first.terms[-1], first.group)):
+        split[d] = loops[d]._replace(size=loops[d].size // inner, strides=tuple(s * inner for s in loops[d].strides))
+        split.append(loops[d]._replace(size=inner))
+    for use in uses:
+        order = [use.columns, *use.terms, len(loops), len(loops) + 1]
+        for d, stride in zip(order, Layout.dense(tuple(split[d].size for d in order)).strides):
+            strides = (stride if i == use.position else own for i, own in enumerate(split[d].strides))
+            split[d] = split[d]._replace(strides=tuple(strides))
     return split
 
 
-def _gains(function: Function, use: WeightUse, machine: Machine, lanes: int) -> bool:
-    structured, plain = function.structured[use.op], _loops(function, use.op)
-    steps = [step.name for step in structured.body[:-1]]
-    summed = [m for m in range(structured.inputs) if any(loop.strides[m] for loop in plain if not loop.parallel)]
-    body = Work.of(steps[: steps.index(SUM) + 1] if SUM in steps else steps, summed, is_reduction=True)
-    before, after = (
-        Nest(
-            coalesced(in_memory_order([loop for loop in own if loop.size != 1])),
-            (F32_BYTES,) * len(structured.maps),
-            "f32",
-            body,
-        )
-        for own in (plain, _in_panels(plain, use, lanes))
-    )
+def _gains(function: Function, uses: list[WeightUse], machine: Machine, lanes: int) -> bool:
+    (op, position, *_, group), plain = uses[0], loops_of(function, uses[0].op)
+    before, after = (nest_of(function, op, own) for own in (plain, _in_panels(plain, uses, lanes)))
     cycles, tiling = tilings(machine, after)[0]
-    runs_along_lanes = tiling.vector is not None and after.loops[tiling.vector].strides[use.position] == 1
-    uses_the_panels = tiling.group is not None if use.is_paired else runs_along_lanes
+    runs_along_lanes = tiling.vector is not None and after.loops[tiling.vector].strides[position] == 1
+    uses_the_panels = tiling.group is not None if group > 1 else runs_along_lanes
     return uses_the_panels and cycles <= _NO_WORSE * tilings(machine, before)[0][0]
 
 
 def weights_to_pack(function: Function, machine: Machine, lanes: int) -> dict[ValueId, list[WeightUse]]:
     """Each with all its uses, which want the same panels. So no constant is there twice."""
     found: dict[ValueId, list[WeightUse]] = defaultdict(list)
-    for use in filter(None, (_weights_of(function, *item) for item in function.structured.items())):
-        if function.structured[use.op].sizes[use.columns] % lanes == 0 and _gains(function, use, machine, lanes):
+    for uses in filter(None, (_weights_of(function, op, machine) for op in function.structured)):
+        fills_vectors = function.structured[uses[0].op].sizes[uses[0].columns] % lanes == 0
+        for use in uses if fills_vectors and _gains(function, uses, machine, lanes) else ():
             found[use.op.operands[use.position]].append(use)
-    alike = ((value, uses) for value, uses in found.items() if len({use.axes for use in uses}) == 1)
+    alike = ((value, uses) for value, uses in found.items() if len({(use.axes, use.group) for use in uses}) == 1)
     return {value: uses for value, uses in alike if len(uses) == len(function.snapshot.users[value])}

@@ -12,6 +12,7 @@ from ...dialect.bindings import attributes_of, children, collect, defining_op, l
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Operation, Type, Value
 from .attention import attend
+from .blocks import multiply_blocks
 from .detection import suppress
 from .experts import by_experts
 from .integers import convolve_integers, multiply_integers
@@ -42,6 +43,7 @@ _PRIMITIVES: dict[str, Callable[..., list[Value]]] = {
         uniform,
         convolve_integers,
         multiply_integers,
+        multiply_blocks,
     )
 }
 """Each takes a builder and its operands: tensors, and scalars for its settings."""

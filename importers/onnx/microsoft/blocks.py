@@ -1,20 +1,23 @@
-"""Weights of a few bits, with a scale for each block of them. They stay packed in memory, and are widened in tiles."""
+"""Weights of a few bits, with a scale for each block of them. They stay packed in memory, and are widened in use."""
 
 import math
-import operator
-from functools import reduce
 
 from onnx import TensorProto
 
+from ..numbers.integer_layers import as_bytes
 from ..rewriting import Refusal, Site, Value
 
 INT32 = TensorProto.INT32
 
 
-def _fields(site: Site, packed: Value, bits: int) -> list[Value]:
-    """The numbers in each byte, from its lowest bits up."""
+def _check(site: Site, packed: Value, bits: int) -> None:
     if bits not in (2, 4, 8) or site.element(packed) != TensorProto.UINT8:
         raise Refusal("its weights are not bytes that hold numbers of 2, 4 or 8 bits")
+
+
+def _fields(site: Site, packed: Value, bits: int) -> list[Value]:
+    """The numbers in each byte, from its lowest bits up."""
+    _check(site, packed, bits)
     byte = site.cast(packed, INT32)
     rests = [byte, *(byte // (1 << shift) for shift in range(bits, 8, bits))]
     return [*(rest - above * (1 << bits) for rest, above in zip(rests, rests[1:])), rests[-1]]
@@ -45,22 +48,31 @@ def _widened(site: Site, blocks: Value, scales: Value, zeros: Value | int) -> Va
     return shifted * site.unsqueeze(scales, last)
 
 
+def _product_zeros(site: Site, zeros: Value, outputs: int, blocks: int, bits: int) -> Value:
+    zeros = site.reshape(zeros, outputs, -1)
+    if site.element(zeros) != TensorProto.UINT8 or bits == 8:
+        return zeros
+    return site.cast(_unpacked(site, zeros, bits, blocks), TensorProto.UINT8)
+
+
 def product(site: Site) -> str:
-    """There is a product for each number in a byte, with the terms that it stands for. So each reads bytes in a row."""
     x, packed, scales, zeros, groups, bias = site.inputs(6)
     if groups or site.attribute("weight_prepacked"):
         raise Refusal("its weights are reordered by 'g_idx', or prepacked")
     terms, outputs, size, bits = *map(site.attribute, ("K", "N", "block_size")), site.attribute("bits", 4)
-    blocks, last = math.ceil(terms / size), site.rank(x) - 1
-    scales = site.reshape(scales, outputs, blocks)
-    points = _zero_points(site, zeros and site.reshape(zeros, outputs, -1), scales, bits)
-    fields = _fields(site, site.reshape(packed, outputs, blocks, size * bits // 8), bits)
+    _check(site, packed, bits)
+    blocks, fields, last, real = math.ceil(terms / size), 8 // bits, site.rank(x) - 1, site.real(x)
     if missing := blocks * size - terms:
-        x = site("Pad", x, site.vector(*[0] * (2 * last + 1), missing))
-    x = site.reshape(x, *[0] * last, blocks * size // len(fields), len(fields))
-    weights = (site("Transpose", site.reshape(_widened(site, field, scales, points), outputs, -1)) for field in fields)
-    total = reduce(operator.add, (site("MatMul", site.item(x, i, -1), own) for i, own in enumerate(weights)))
-    return total + bias if bias else total
+        real = site("Pad", real, site.vector(*[0] * (2 * last + 1), missing))
+    operands = [
+        site.reshape(real, *[0] * last, blocks, size // fields, fields),
+        site.reshape(as_bytes(site, packed), outputs, blocks, size // fields),
+        bits,
+        site.reshape(scales, outputs, blocks),
+        *([_product_zeros(site, zeros, outputs, blocks, bits)] if zeros else []),
+    ]
+    (total,) = site.primitive("multiply_blocks", [(site.element(real), [*site.sizes(x)[:-1], outputs])], *operands)
+    return site.cast(total + site.real(bias) if bias else total, site.element(x))
 
 
 def gather(site: Site) -> str:

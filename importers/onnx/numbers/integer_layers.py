@@ -45,10 +45,14 @@ def _centered(site: Site, x: Value, zero: Value) -> Value:
     )
 
 
-def _bytes(site: Site, weights: Value) -> tuple[Value, int]:
-    """And whether they are unsigned. The converter refuses a constant that says so itself."""
-    bits = weights if (known := site.constant(weights)) is None else site.value(known.view(np.int8))
-    return bits, int(site.element(weights) == TensorProto.UINT8)
+def as_bytes(site: Site, value: Value) -> Value:
+    """For a primitive. The converter refuses a constant that says that it is unsigned."""
+    return value if (known := site.constant(value)) is None else site.value(known.view(np.int8))
+
+
+def _bytes(site: Site, value: Value) -> tuple[Value, int]:
+    """And whether they are unsigned."""
+    return as_bytes(site, value), int(site.element(value) == TensorProto.UINT8)
 
 
 def product_sums(site: Site, x: Value, weights: Value, x_zero: Value, zero: Value) -> Value | None:

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from ....analysis.flow.ops import Op, ValueId
 from ....analysis.flow.program import Function
-from ....dialect.bindings import body_of
+from ....dialect.bindings import body_of, reassociation
 from ....dialect.builder import Builder, replace_op
 from ....dialect.constants import any_weight_of, weight_constant
-from ....dialect.handles import Value
+from ....dialect.handles import Type, Value
 from ....dialect.structured import Structured
 from ..erasing import erase_unused
 
@@ -49,9 +49,24 @@ class _Mover:
         operands = [self._operand(b, value, dimension) for value, dimension in zip(op.operands, moved)]
         return structured.rebuilt(b, operands, [*map(_to_the_end, structured.maps, moved)], structured.loops).results
 
+    def _reshaped(self, b: Builder, op: Op, type_: Type) -> Value:
+        """The dimension that moves is a group of its own."""
+        (source, *sizes), (result,) = op.operands, op.results
+        counts, last = [*map(len, reassociation(op.handle))], self._dimensions[result]
+        if op.name == "tensor.collapse_shape":
+            return b.collapse_shape(self._new[source], _to_the_end(counts, last))
+        given = iter(sizes)
+        shape = [
+            self._values[next(given)] if size < 0 else None for size in op.handle.attributes["static_output_shape"]
+        ]
+        dynamic = [size for size in _to_the_end(shape, last) if size is not None]
+        return b.expand_shape(self._new[source], _to_the_end(counts, self._dimensions[source]), type_, dynamic)
+
     def _arranging(self, b: Builder, op: Op) -> Value:
         dimension, old, attributes = self._dimensions[op.results[0]], op.handle.result.type, op.handle.attributes
         type_ = b.ir.RankedTensorType.get(_to_the_end(old.shape, dimension), old.element_type)
+        if op.traits.reshapes:
+            return self._reshaped(b, op, type_)
         operands = [self._operand(b, value, dimension) for value in op.operands[: len(op.handle.operands)]]
         if op.name == "tensor.concat":
             along = _to_the_end(range(type_.rank), dimension).index(attributes["dim"].value)
@@ -70,7 +85,7 @@ class _Mover:
 
 
 def move_last(function: Function, dimensions: Mapping[ValueId, int]) -> None:
-    """Gives each tensor that dimension as its last. Only linalg ops, pads and concatenations may make or use them."""
+    """Gives each tensor that dimension as its last. They must be `movable`."""
     mover = _Mover(function, dimensions)
     ops = [op for op in function.snapshot.ops if not dimensions.keys().isdisjoint((*op.operands, *op.results))]
     for op in ops:

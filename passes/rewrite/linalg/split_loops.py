@@ -9,16 +9,22 @@ becomes
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ....analysis.tensors.panels import may_split
 from ....dialect.bindings import defining_op
 from ....dialect.builder import Builder
 from ....dialect.handles import Operation, Value
 from ....dialect.structured import Linear, Structured
-from ....planning.machine import PAIR
 
 SplitOperand = tuple[Value, list[int]]
 """A tensor, and the loop of each of its dimensions."""
+
+
+class Split(NamedTuple):
+    loop: int
+    inner: int
+    """The trips of the new loop."""
 
 
 def _counts(rank: int, dimension: int) -> list[int]:
@@ -45,17 +51,17 @@ def _start(b: Builder, init: Value, dimension: int, inner: int) -> Value:
     return _expanded(b, init, dimension, inner)
 
 
-def _in_pairs(subscript: Linear, loop: int | None, within: int) -> Linear:
-    """`loop` counts the pairs, and `within` runs through one."""
-    terms = ([(d, c * PAIR), (within, c)] if d == loop else [(d, c)] for d, c in subscript.terms)
+def _in_groups(subscript: Linear, group: Split | None, within: int) -> Linear:
+    """The old loop counts the groups, and `within` runs through one."""
+    terms = ([(d, c * group.inner), (within, c)] if group and d == group.loop else [(d, c)] for d, c in subscript.terms)
     return subscript._replace(terms=tuple(term for own in terms for term in own))
 
 
 def _split(
-    b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand], paired: int | None = None
+    b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand], group: Split | None = None
 ) -> Value:
     operands = list(op.op.operands)
-    rows = [list[object](_in_pairs(subscript, paired, op.loops + 1) for subscript in map_) for map_ in op.maps]
+    rows = [list[object](_in_groups(subscript, group, op.loops + 1) for subscript in map_) for map_ in op.maps]
     for position, dimension in op.form.dimensions_of(loop):
         if position not in given:
             expand = _start if position == op.inputs and op.reads(position) else _expanded
@@ -63,16 +69,16 @@ def _split(
             rows[position].insert(dimension + 1, op.loops)
     for position, (tensor, loops) in given.items():
         operands[position], rows[position] = tensor, [*loops]
-    return op.rebuilt(b, operands, rows, op.loops + 1 + (paired is not None)).result
+    return op.rebuilt(b, operands, rows, op.loops + 1 + (group is not None)).result
 
 
-def split_loop(op: Operation, loop: int, inner: int, given: Mapping[int, SplitOperand], paired: int | None) -> Value:
+def split_loop(op: Operation, parallel: Split, given: Mapping[int, SplitOperand], group: Split | None) -> Value:
     """What replaces the one result. The `given` operands are already split; the others have the loop as a subscript.
 
-    A reduction that is `paired` is split too, by a further loop of two trips.
+    With a `group`, that reduction is split too, by a further loop.
     """
     structured, b = Structured.of(op), Builder.before(op)
     assert structured is not None
-    dimension = [subscript.loop for subscript in structured.maps[-1]].index(loop)
-    split = _split(b, structured, loop, inner, given, paired)
+    dimension = [subscript.loop for subscript in structured.maps[-1]].index(parallel.loop)
+    split = _split(b, structured, *parallel, given, group)
     return b.cast_tensor(b.collapse_shape(split, _counts(op.result.type.rank, dimension)), op.result.type)

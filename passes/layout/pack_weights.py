@@ -7,7 +7,6 @@ becomes, with eight lanes,
     linalg.generic ins(%x, %panels : tensor<4x64x8xf32>)
 """
 
-import math
 from dataclasses import dataclass
 
 from ...analysis.flow.ops import Op
@@ -15,48 +14,52 @@ from ...analysis.flow.program import Function
 from ...analysis.tensors.panels import F32_BYTES, WeightUse, constant_makers, weights_to_pack
 from ...base.weights import Weight
 from ...dialect.builder import Builder, replace_op
-from ...dialect.constants import weight_constant, weight_of
+from ...dialect.constants import any_weight_of, weight_constant
 from ...dialect.handles import Value
-from ...planning.machine import PAIR
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
-from ..rewrite.linalg.split_loops import split_loop
+from ..rewrite.linalg.split_loops import Split, split_loop
 
 
 def _in_panels(weight: Weight, use: WeightUse, lanes: int) -> Weight:
     """The axes that its use leaves out have a size of one."""
     columns, *terms = (weight.shape[axis] for axis in use.axes)
     by_column = weight.transposed([*use.axes, *(d for d in range(len(weight.shape)) if d not in use.axes)])
-    pair = [PAIR] * use.is_paired
-    split = by_column.reshaped([columns // lanes, lanes, *terms[:-1], terms[-1] // math.prod(pair), *pair])
+    group = [use.group] * (use.group > 1)
+    split = by_column.reshaped([columns // lanes, lanes, *terms[:-1], terms[-1] // use.group, *group])
     return split.transposed([0, *range(2, len(terms) + 2), 1, *range(len(terms) + 2, len(split.shape))])
+
+
+def _use_panels(function: Function, op: Op, panels: dict[WeightUse, Value], lanes: int) -> None:
+    first, new = next(iter(panels)), function.structured[op].loops
+    inner = [new, new + 1] if first.group > 1 else [new]
+    given = {use.position: (value, [use.columns, *use.terms, *inner]) for use, value in panels.items()}
+    group = Split(first.terms[-1], first.group) if first.group > 1 else None
+    replace_op(op.handle, [split_loop(op.handle, Split(first.columns, lanes), given, group)])
 
 
 @register_pass("pack-weights")
 @dataclass(frozen=True)
 class PackWeights(Pass, ForMachine):
-    """On tensors, store constant f32 and i8 weights in panels one vector wide, where their kernel is then faster."""
+    """On tensors, store constant weights in panels one vector wide, where their kernel is then faster."""
 
     def run_on_function(self, function: Function) -> None:
         lanes, machine = self.vector_bits // 8 // F32_BYTES, self.machine
         if not machine.has_cache or lanes < 2 or not function.program.uses_tensors:
             return
-        snapshot, stale, packed = function.snapshot, list[Op](), dict[WeightUse, Value]()
+        snapshot, stale, packed = function.snapshot, list[Op](), dict[Op, dict[WeightUse, Value]]()
         for value, uses in weights_to_pack(function, machine, lanes).items():
-            if weight := weight_of(snapshot.values[value]):
+            if weight := any_weight_of(snapshot.values[value]):
                 stale += constant_makers(function, value)
                 b, stored = Builder.before(stale[-1].handle), _in_panels(weight, uses[0], lanes)
                 type_ = b.ir.RankedTensorType.get(list(stored.shape), snapshot.types[value].element_type)
-                packed |= dict.fromkeys(uses, weight_constant(b, stored, type_, "panels"))
-        replaced = {use.op for use in packed}
-        starts = (snapshot.defining_op(use.op.operands[function.structured[use.op].inputs]) for use in packed)
-        stale += (
-            op for op in starts if op and op in function.structured and not op.side_effects and op not in replaced
-        )
-        for (op, position, columns, terms, _, is_paired), panels in packed.items():
-            first_new = function.structured[op].loops
-            given = {position: (panels, [columns, *terms, *range(first_new, first_new + 1 + is_paired)])}
-            replace_op(op.handle, [split_loop(op.handle, columns, lanes, given, terms[-1] if is_paired else None)])
+                panels = weight_constant(b, stored, type_, "panels")
+                for use in uses:
+                    packed.setdefault(use.op, {})[use] = panels
+        starts = (snapshot.defining_op(op.operands[function.structured[op].inputs]) for op in packed)
+        stale += (op for op in starts if op and op in function.structured and not op.side_effects and op not in packed)
+        for op, own in packed.items():
+            _use_panels(function, op, own, lanes)
         erase_unused(stale)
         if packed:
             function.program.statistics["weights"] += len(packed)
