@@ -24,6 +24,15 @@ def first_result(model, x, weights=None):
     return results if isinstance(results, torch.Tensor) else results[0]
 
 
+class FirstResult(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, x):
+        return first_result(self.model, x)
+
+
 def _is_argument(tensor):
     """Tables of positions too, since XLA does not read torch-mlir's large constants."""
     return tensor.dtype == torch.float32 or tensor.dtype == torch.int64 and tensor.dim() > 0

@@ -18,10 +18,8 @@ from typing import NamedTuple
 
 import models
 import numpy as np
-import onnx
 import onnxruntime
-import process
-from onnxruntime import quantization
+from timed_files import FOLDER, files_of, from_hub, write
 
 from bufplan.runtime import BufplanError, jit
 
@@ -46,15 +44,6 @@ def page():
     return np.broadcast_to(np.where(image < 0, -1, 1), (1, 3, *image.shape)).astype(np.float32)
 
 
-def from_hub(repository, file):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(repository, file))
-    except OSError as error:
-        raise models.Unavailable(str(error).partition("\n")[0]) from None
-
-
 def from_wheel(package, file):
     folder = models.OUT / "downloads" / package
     fetch = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, package]
@@ -68,7 +57,7 @@ def made_once(make):
     """`make` writes the file at the path that it is given."""
 
     def path_of():
-        if not (path := process.FILES / f"{make.__name__}.onnx").exists():
+        if not (path := FOLDER / f"{make.__name__}.onnx").exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -79,16 +68,13 @@ def made_once(make):
 
 
 def exported(name):
-    return process.files_of(name)[0]
+    return files_of(name)[0]
 
 
 def _export(kind, name, x, path, settings=None, **options):
-    import torch
     import transformers
-    from ort import FirstResult
 
-    model = FirstResult(getattr(transformers, kind).from_pretrained(name, **settings or {})).eval()
-    torch.onnx.export(model, (torch.from_numpy(x),), path, verbose=False, **options)
+    write(getattr(transformers, kind).from_pretrained(name, **settings or {}), x, path, **options)
 
 
 @made_once
@@ -103,33 +89,6 @@ def detr(path):
 
     settings = {"backbone_config": ResNetConfig(out_features=["stage4"])}
     _export("AutoModelForObjectDetection", "facebook/detr-resnet-50", reals(1, 3, 256, 320), path, settings)
-
-
-class _Images(quantization.CalibrationDataReader):
-    def __init__(self):
-        self._images = ({"x": reals(1, 3, 224, 224)} for _ in range(4))
-
-    def get_next(self):
-        return next(self._images, None)
-
-
-@made_once
-def resnet50_int8(path):
-    quantization.quantize_static(exported("resnet50"), path, _Images(), per_channel=True)
-
-
-@made_once
-def resnet50_qlinear(path):
-    form, unsigned = quantization.QuantFormat.QOperator, quantization.QuantType.QUInt8
-    quantization.quantize_static(exported("resnet50"), path, _Images(), form, activation_type=unsigned)
-
-
-@made_once
-def distilbert_4_bits(path):
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-    (quantizer := MatMulNBitsQuantizer(onnx.load(exported("distilbert")), block_size=32, is_symmetric=True)).process()
-    quantizer.model.save_model_to_file(str(path))
 
 
 @made_once
@@ -154,7 +113,7 @@ class File(NamedTuple):
     is_quantized: bool = False
 
 
-minilm_int8 = partial(from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+minilm_int8 = partial(exported, "minilm_int8")
 piper = partial(from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 kokoro = partial(from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
 silero, ocr = partial(partial, from_wheel, SILERO), partial(partial, from_wheel, RAPID_OCR)
@@ -180,9 +139,9 @@ FILES = {
     "Whisper's encoder": File(EXPORT, partial(exported, "whisper_base"), [reals(1, 80, 3000)]),
     "wav2vec 2.0": File(EXPORT, wav2vec2, [reals(1, 12000)]),
     "DETR": File(EXPORT, detr, [reals(1, 3, 256, 320)]),
-    "ResNet-50, int8": File("`quantize_static`", resnet50_int8, IMAGE, True),
-    "ResNet-50, `QLinear` ops": File("`quantize_static`", resnet50_qlinear, IMAGE, True),
-    "DistilBERT, 4 bits": File("`MatMulNBitsQuantizer`", distilbert_4_bits, tokens(1, 128)[:1]),
+    "ResNet-50, int8": File("`quantize_static`", partial(exported, "resnet50_int8"), IMAGE, True),
+    "ResNet-50, `QLinear` ops": File("`quantize_static`", partial(exported, "resnet50_qlinear"), IMAGE, True),
+    "DistilBERT, 4 bits": File("`MatMulNBitsQuantizer`", partial(exported, "distilbert_4_bits"), tokens(1, 128)[:1]),
     "MiniLM, fused": File(OPTIMIZER, minilm_fused, TEXT),
     "MiniLM, int8, fused": File(OPTIMIZER, minilm_int8_optimized, TEXT, True),
 }

@@ -8,70 +8,18 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import models
 import numpy as np
 import onnx
 from onnx import helper
+from timed_files import files_of, reals
 
-FILES = models.OUT / "onnx"
-IMAGE, TOKENS = np.float32, np.int64
-EXPORTED = {
-    "resnet50": ("microsoft/resnet-50", "AutoModelForImageClassification", (1, 3, 224, 224), IMAGE),
-    "distilbert": ("distilbert/distilbert-base-uncased", "AutoModel", (1, 128), TOKENS),
-    "dinov2_small": ("facebook/dinov2-small", "AutoModel", (1, 3, 224, 224), IMAGE),
-    "whisper_base": ("openai/whisper-base", "WhisperModel", (1, 80, 3000), IMAGE),
-}
-NAMES = ["minilm", *EXPORTED]
+NAMES = ["minilm", "resnet50", "distilbert", "dinov2_small", "whisper_base"]
 LAYERS, WIDTH = 16, 8192  # Of the large model: 4 GiB of floats.
 _SAMPLING = 0.02  # Seconds.
 _ROUNDS = 3
-
-
-def _random(shape, dtype):
-    rng = np.random.default_rng(0)
-    return rng.integers(1000, 2000, shape) if dtype == TOKENS else rng.standard_normal(shape, dtype)
-
-
-def _write(model, x, path):
-    import torch
-
-    FILES.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(model, (torch.from_numpy(x),), path, input_names=["x"], verbose=False, external_data=False)
-
-
-def _export(name, path):
-    import transformers
-    from ort import FirstResult
-
-    hub_name, kind, shape, dtype = EXPORTED[name]
-    model, x = getattr(transformers, kind).from_pretrained(hub_name), _random(shape, dtype)
-    _write(FirstResult(model.encoder if kind == "WhisperModel" else model).eval(), x, path)
-    return {"x": x}
-
-
-def _download(path):
-    from huggingface_hub import hf_hub_download
-
-    path.write_bytes(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")).read_bytes())
-    tokens = _random((1, 128), TOKENS)
-    return {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
-
-
-def files_of(name):
-    """The model in one file, and its inputs. They are made once."""
-    path, inputs = FILES / f"{name}.onnx", FILES / f"{name}.npz"
-    if not inputs.exists():
-        FILES.mkdir(parents=True, exist_ok=True)
-        try:
-            np.savez(inputs, **(_export(name, path) if name in EXPORTED else _download(path)))
-        except OSError as error:
-            raise models.Unavailable(str(error).partition("\n")[0]) from None
-    return path, inputs
 
 
 def _family(pid):
@@ -90,12 +38,13 @@ def _shares(pid):
         return 0
 
 
-def run(engine, path, inputs, together=False, cache=None):
+def run(engine, path, inputs, together=False, cache=None, threads=1):
     """Its figures, and its first result.
 
     To sample the processes `together` takes a core. The cache is empty, or given."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, Path(__file__).with_name("engine.py"), engine, path, inputs, f"{folder}/y.npy"]
+        command = [sys.executable, Path(__file__).with_name("engine.py"), engine, path, inputs]
+        command += [f"{folder}/y.npy", str(threads)]
         settings = os.environ | {"BUFPLAN_CACHE_DIR": cache or f"{folder}/cache", "BUFPLAN_CACHE_SIZE": "10GiB"}
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=settings) as process:
             most = 0
@@ -174,26 +123,9 @@ def later_runs(names):
     models.row("geometric mean", "", "", *means)
 
 
-def _encoder(layers):
-    """BERT's architecture, with random weights."""
-    import torch
-    import transformers
-    from ort import FirstResult
-
-    path, inputs = FILES / f"encoder{layers}.onnx", FILES / f"encoder{layers}.npz"
-    if not inputs.exists():
-        sizes = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024, "vocab_size": 3000}
-        model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=layers, **sizes))
-        for parameter in model.parameters():
-            parameter.data += 0.02 * torch.randn_like(parameter)
-        _write(FirstResult(model).eval(), x := _random((1, 128), TOKENS), path)
-        np.savez(inputs, x=x)
-    return path, inputs
-
-
 def compile_times():
     models.header("Model", "First result, s", "Arena")
-    cases = {f"Encoder of {count} layers": ("bufplan", *_encoder(count)) for count in (2, 24)}
+    cases = {f"Encoder of {count} layers": ("bufplan", *files_of(f"encoder{count}")) for count in (2, 24)}
     cases |= {"MiniLM": ("bufplan", *files_of("minilm")), "MiniLM, any batch and length": ("open", *files_of("minilm"))}
     expected = {title: run("onnxruntime", *case[1:])[1] for title, case in cases.items()}
     rounds = [{title: checked(*case, expected[title]) for title, case in cases.items()} for _ in range(_ROUNDS)]
@@ -221,7 +153,7 @@ def paging(names):
 
 def _large_model(folder):
     """A chain of dense layers. Returns its input, and NumPy's result."""
-    x = y = _random((8, WIDTH), IMAGE)
+    x = y = reals((8, WIDTH))
     nodes, tensors, rng = [], [], np.random.default_rng(1)
     with open(folder / "large.data", "wb") as data:
         for layer in range(LAYERS):
