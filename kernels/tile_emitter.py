@@ -96,15 +96,11 @@ class TileEmitter:
         return new_values
 
     def _add_groups(self, at: Cursor, values: list[Value]) -> list[Value]:
-        b, kernel, sums, lanes = at.b, self.kernel, list(values), self.schedule.lanes
+        b, kernel, sums = at.b, self.kernel, list(values)
         machine, signs = self.vectors.machine, kernel.byte_signs
         group = cast(int, kernel.loops[cast(int, self.schedule.group)].size)
         add = _BYTE_PRODUCTS.get((machine.core, group)) if machine.takes_bytes(signs) else None
-
-        def load(memref: int, point: Point) -> Value:
-            return self.nest.memory[memref].load_groups(b, *self.vectors.access(at, memref, point), lanes, group)
-
-        for number, point, inputs in self._inputs_in_turn(at, load):
+        for number, point, inputs in self._inputs_in_turn(at, partial(self.vectors.load_groups, at, group)):
             if add:
                 sums[number] = add(b, sums[number], *map(ByteFactor, inputs.values(), signs))
             else:

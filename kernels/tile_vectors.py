@@ -12,7 +12,7 @@ from .kernel import Body
 from .loop_nest import Cursor, LoopNest
 from .schedule import Schedule
 from .vectors.body import emit_body
-from .vectors.memory import advance, constant_vector, overlapped_halves
+from .vectors.memory import VectorMemory, advance, constant_vector, overlapped_halves
 
 UNREAD = cast(Value, None)
 """Stands for an element that the body does not use."""
@@ -56,7 +56,7 @@ class TileVectors:
         if at.filled is not None:
             return at.filled, lanes
         count = min(lanes, at.spans.get(vector, 1) - point.get(vector, 0)) if vector is not None else 1
-        is_awkward = count & (count - 1) or 1 < count < self.machine.least_lanes
+        is_awkward = count & (count - 1) or 1 < count < self.machine.least_lanes or self.schedule.group is not None
         pad = not self.across and kernel.reductions and is_awkward and not kernel.body.may_trap
         return count, lanes if pad else count
 
@@ -73,10 +73,18 @@ class TileVectors:
         return count if isinstance(count, int) and count < lanes and not self.machine.has_fast_masks else None
 
     def load(self, at: Cursor, memref: int, point: Point) -> Value:
-        memory, place, (count, lanes) = self.nest.memory[memref], self.access(at, memref, point), self.shape(at, point)
+        return self._load(at, point, self.nest.memory[memref], *self.access(at, memref, point))
+
+    def load_groups(self, at: Cursor, group: int, memref: int, point: Point) -> Value:
+        """So many neighbours for each lane: the same ones for all, or else one run."""
+        memory, (pointer, stride) = self.nest.memory[memref], self.access(at, memref, point)
+        return memory.ungrouped(at.b, self._load(at, point, memory.in_groups(at.b, group), pointer, int(stride != 0)))
+
+    def _load(self, at: Cursor, point: Point, memory: VectorMemory, pointer: Value, stride: Index) -> Value:
+        count, lanes = self.shape(at, point)
         if halved := self._in_halves(at, point):
-            return memory.load_halves(at.b, *place, halved, lanes)
-        return memory.load(at.b, *place, count, lanes)
+            return memory.load_halves(at.b, pointer, stride, halved, lanes)
+        return memory.load(at.b, pointer, stride, count, lanes)
 
     def store(self, at: Cursor, memref: int, point: Point, value: Value) -> None:
         memory, place = self.nest.memory[memref], self.access(at, memref, point)

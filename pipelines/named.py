@@ -14,6 +14,7 @@ from ..passes.heap.normalize_frees import NormalizeFrees
 from ..passes.heap.place_frees import PlaceFrees
 from ..passes.heap.spill_allocas import SpillAllocas
 from ..passes.layout.lay_out_weights import LayOutWeights
+from ..passes.layout.narrow_factors import NarrowFactors
 from ..passes.layout.pack_weights import PackWeights
 from ..passes.layout.put_channels_last import PutChannelsLast
 from ..passes.layout.transpose_factors import TransposeFactors
@@ -138,7 +139,7 @@ class Plan(Pipeline, Placing, ForMachine):
         machine, shared = (self.vector_bits, self.core), {own.name: getattr(self, own.name) for own in fields(Placing)}
         plan = PlanMemory(**shared, borrow_results=True, heap=heap)
         rewrites = on_memrefs(aligned=self.alignment >= 64, keep_peak=heap and not self.io_in_arena)
-        steps: list[Steps] = [ON_TENSORS, [layout(*machine) for layout in _LAYOUTS]]
+        steps: list[Steps] = [NarrowFactors(*machine), ON_TENSORS, [layout(*machine) for layout in _LAYOUTS]]
         if self.roll and not self.machine.is_microcontroller:
             steps.append(RollLayers())
         steps.append(ReadWeights(*machine, memrefs=False))

@@ -22,7 +22,7 @@ _HIDDEN = 12  # So many of those, or of loads, cost a cycle even where the arith
 _EVERY_OTHER, _LANE_BY_LANE = 3, 2.5  # In loads: two and a shuffle; and for each lane a load, an insert and an address.
 _LOAD_AND_STORE = 1.5  # Cycles to finish an output vector. Combining its lanes takes one more for each halving.
 _SHORT_BODY, LONG_BODY = 4, 12  # Steps. A long body needs the registers itself, and hides the latency by itself.
-_SHAPES = [(4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
+_SHAPES = [(8, 2), (7, 2), (4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
 _LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and divisors of common sizes.
 _SHORT_LENGTHS = (2, 3)  # Where there is none to hide.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
@@ -238,6 +238,9 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
         return math.prod(np.maximum(trips[d], 1) for d in still) if body.widening else 1
 
     in_a_step = {m: access(m) / steps_a_load(m) for m in body.inputs}
+    # Beside a broadcast, each vector is a new line from a farther cache, and counts twice.
+    in_vectors = [m for m in body.inputs if vector is not None and loops[vector].strides[m] != 0]
+    streamed = in_vectors if nest.reductions and len(in_vectors) < len(body.inputs) else []
     written = {output for work in (body, *nest.edges) for output in work.outputs}
     finish = _LOAD_AND_STORE * sum(map(access, written))
     finish += math.log2(lanes) if vector in nest.reductions and not dot else 0
@@ -254,12 +257,16 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
     for parts in itertools.product(*([(trips[d] // t, t), (trips[d] % t > 0, trips[d] % t)] for d, t in tile.items())):
         spans = {d: span for d, (_, span) in zip(tile, parts)}
         points = math.prod(spans.values())
-        loads = sum(in_a_step[m] * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs)
+        loads_of = {
+            m: in_a_step[m] * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs
+        }
+        loads = sum(loads_of.values())
         work, loads = (points * dot.product, loads * dot.load) if dot else (points * operations, loads)
         work += body.widening * math.prod(spans[d] for d in tile if loops[d].strides[narrowest] != 0)
         step = work + loads + trip
         if machine.issue > 1:
-            step = _larger(_larger(work, loads) / machine.issue, latency) + (loads + _TRIP) / _HIDDEN
+            hidden = loads + sum(loads_of[m] for m in streamed) + _TRIP
+            step = _larger(_larger(work, loads) / machine.issue, latency) + hidden / _HIDDEN
         finished = points
         if gathering:
             finished = math.prod(-(-n // gathering.lanes) if d == gathering.vector else n for d, n in spans.items())
@@ -310,7 +317,7 @@ def _groups(machine: Machine, nest: Nest, lanes: int) -> Iterator[Tiling]:
     group, terms = nest.loops[last := nest.reductions[-1]], machine.group_for(nest.byte_signs)
     for d, loop in enumerate(nest.loops if group.size in (PAIR, terms) and group.number is None else ()):
         walks = {(loop.strides[m], group.strides[m]) for m in nest.body.inputs}
-        if loop.parallel and loop.size == lanes and loop.number is None and walks == {(0, 1), (group.size, 1)}:
+        if loop.parallel and loop.number is None and walks == {(0, 1), (group.size, 1)}:
             yield Tiling(d, lanes, {}, group=last)
 
 

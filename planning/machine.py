@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..base.errors import BufplanError
+
 Core = Literal["application", "vnni", "neon", "dotprod", "baseline", "scalar", "dsp", "helium", "riscv"]
 """The first four run a system: any such core, an x86 with VNNI, and an AArch64 without and with its dot products.
 
@@ -17,6 +19,8 @@ Signs = tuple[bool, ...]
 """For each factor of a product of bytes, whether it is signed. Nothing for any other body."""
 
 _WORD, _WIDEST = 4, 64
+_OF_32 = 16  # Accumulators, with 32 registers. Larger tiles are no faster, and take longer to compile.
+_WIDTHS: dict[Core, tuple[int, ...]] = {"vnni": (128, 256, 512), "neon": (128,), "dotprod": (128,)}
 
 
 class Dot(NamedTuple):
@@ -75,7 +79,14 @@ class Machine:
 
     @classmethod
     def of(cls, core: Core, vector_bits: int) -> Machine:
-        return replace(_CORES[core], core=core, vector_bytes=vector_bits // 8)
+        machine = replace(_CORES[core], core=core, vector_bytes=vector_bits // 8)
+        widths = _WIDTHS.get(core)
+        if widths and vector_bits not in widths:
+            raise BufplanError(
+                f"the core '{core}' has vectors of {' or '.join(map(str, widths))} bits, not {vector_bits}"
+            )
+        has_32_registers = machine.vector_bytes >= _WIDEST or core in ("neon", "dotprod")
+        return replace(machine, accumulators=_OF_32, integer_accumulators=_OF_32) if has_32_registers else machine
 
     @property
     def has_cache(self) -> bool:

@@ -2,6 +2,7 @@
 
 A *column* is the weights of one output channel. A panel holds as many columns as a vector has lanes, term by term. A
 kernel then reads one run of memory, and its lanes need not run along the rows of an image, which may be short.
+Integers lie in groups of terms too, and if their columns fill no whole vectors, all in one panel.
 """
 
 import math
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from ...base.layout import Layout
 from ...base.polynomial import usual
 from ...base.weights import LEAST_ELEMENTS
+from ...dialect.builder import uses_of
+from ...dialect.plan import SUM
 from ...dialect.structured import Structured
 from ...planning.kernel_cost import Loop, tilings
 from ...planning.machine import PAIR, Machine
@@ -31,8 +34,10 @@ class WeightUse(NamedTuple):
     """The others that do: reductions, and loops of one trip."""
     axes: tuple[int, ...]
     """The dimensions of the weights for all those."""
+    lanes: int
+    """The columns of a panel."""
     group: int = 1
-    """The terms of the last loop that a lane has side by side. It then adds their products at once."""
+    """The terms of the last loop that a lane has side by side, and adds at once. Zeros fill the last group."""
 
 
 def constant_makers(function: Function, value: ValueId) -> list[Op]:
@@ -62,7 +67,7 @@ def may_split(op: Structured, loop: int) -> bool:
     return all(subscript.loop == loop and size > 0 for subscript, size in dimensions if loop in dict(subscript.terms))
 
 
-def _use_of(function: Function, op: Op, position: int) -> WeightUse | None:
+def _use_of(function: Function, op: Op, position: int, lanes: int) -> WeightUse | None:
     """If it is a constant with columns, each of which has several terms."""
     structured, value = function.structured[op], op.operands[position]
     if not constant_makers(function, value) or not structured.covers(position) or op.operands.count(value) > 1:
@@ -74,26 +79,39 @@ def _use_of(function: Function, op: Op, position: int) -> WeightUse | None:
     if len(columns) != 1 or moving == columns or not is_static or not may_split(structured, columns[0]):
         return None
     terms = summed_loops(function, op, position, columns[0])
-    return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)))
+    return WeightUse(op, position, columns[0], tuple(terms), tuple(map(loops.index, columns + terms)), lanes)
 
 
-def _grouped(function: Function, use: WeightUse, machine: Machine) -> WeightUse | None:
-    """For a sum of integers: with the largest group that its terms fill."""
-    loops = loops_of(function, use.op)
-    nest, last = nest_of(function, use.op, loops), loops[use.terms[-1]]
-    groups = (size for size in (machine.group_for(nest.byte_signs), PAIR) if last.size % size == 0)
-    is_plain = last.number is None and nest.widths[use.position] == 1
-    return next((use._replace(group=size) for size in groups if is_plain), None)
+def _is_a_factor(op: Structured, position: int) -> bool:
+    """Whether an input is only widened, multiplied and added, so that a zero in it adds nothing."""
+    value = op.arguments[position]
+    for names in (("arith.extsi", "arith.extui"), ("arith.muli",), ("arith.addi", SUM)):
+        users = [user for user, _ in uses_of(value)]
+        if len(users) != 1 or users[0].name not in names:
+            return False
+        value = users[0].result
+    return True
 
 
-def _weights_of(function: Function, op: Op, machine: Machine) -> list[WeightUse]:
+def _grouped(function: Function, use: WeightUse, machine: Machine) -> list[WeightUse]:
+    """For a sum of integers: the ways to take its terms in groups."""
+    op, loops = function.structured[use.op], loops_of(function, use.op)
+    nest, last, columns = nest_of(function, use.op, loops), loops[use.terms[-1]], op.sizes[use.columns]
+    if last.number is not None or nest.widths[use.position] != 1:
+        return []
+    may_fill = bool(nest.body.signs) and _is_a_factor(op, use.position)
+    groups = (size for size in (machine.group_for(nest.byte_signs), PAIR) if may_fill or last.size % size == 0)
+    return [use._replace(lanes=columns if columns % use.lanes else use.lanes, group=size) for size in groups]
+
+
+def _weights_of(function: Function, op: Op, lanes: int) -> list[WeightUse]:
     """The largest first, and then any scales of its blocks. No other input may differ by both column and term."""
     structured = function.structured[op]
     if len(op.results) != 1 or structured.is_elementwise or not structured.is_pure or not structured.covers(-1):
         return []
-    uses = [*filter(None, (_use_of(function, op, position) for position in range(structured.inputs)))]
+    uses = [*filter(None, (_use_of(function, op, position, lanes) for position in range(structured.inputs)))]
     uses.sort(key=lambda use: -math.prod(structured.shapes[use.position]))
-    if not uses or math.prod(structured.shapes[uses[0].position]) < LEAST_ELEMENTS:
+    if not uses:
         return []
     first, loops = uses[0], loops_of(function, op)
     uses = [use for use in uses if use.columns == first.columns]
@@ -101,18 +119,25 @@ def _weights_of(function: Function, op: Op, machine: Machine) -> list[WeightUse]
     by_column = (m for m in others if loops[first.columns].strides[m])
     if loops[first.columns].number is not None or any(loops[first.terms[-1]].strides[m] for m in by_column):
         return []
-    nest = nest_of(function, op, loops)
-    if "f" in nest.element:
-        return uses if nest.width == F32_BYTES else []
-    return [*filter(None, [_grouped(function, first, machine)])] if len(uses) == 1 else []
+    return uses
 
 
-def _in_panels(loops: list[Loop], uses: list[WeightUse], lanes: int) -> list[Loop]:
+def _options(function: Function, uses: list[WeightUse], machine: Machine) -> list[list[WeightUse]]:
+    first, op = uses[0], function.structured[uses[0].op]
+    nest = nest_of(function, first.op, loops_of(function, first.op))
+    if "f" not in nest.element:
+        return [[use] for use in _grouped(function, first, machine)] if len(uses) == 1 else []
+    is_large = math.prod(op.shapes[first.position]) >= LEAST_ELEMENTS
+    return [uses] if is_large and nest.width == F32_BYTES and op.sizes[first.columns] % first.lanes == 0 else []
+
+
+def _in_panels(loops: list[Loop], uses: list[WeightUse]) -> list[Loop]:
     """One more loop runs along the lanes of a panel, and another through a group."""
     first = uses[0]
     split = [*loops]
-    for d, inner in ((first.columns, lanes), (first.terms[-1], first.group)):
-        split[d] = loops[d]._replace(size=loops[d].size // inner, strides=tuple(s * inner for s in loops[d].strides))
+    for d, inner in ((first.columns, first.lanes), (first.terms[-1], first.group)):
+        trips = -(-usual(loops[d].size) // inner)
+        split[d] = loops[d]._replace(size=trips, strides=tuple(s * inner for s in loops[d].strides))
         split.append(loops[d]._replace(size=inner))
     for use in uses:
         order = [use.columns, *use.terms, len(loops), len(loops) + 1]
@@ -122,21 +147,30 @@ def _in_panels(loops: list[Loop], uses: list[WeightUse], lanes: int) -> list[Loo
     return split
 
 
-def _gains(function: Function, uses: list[WeightUse], machine: Machine, lanes: int) -> bool:
-    (op, position, *_, group), plain = uses[0], loops_of(function, uses[0].op)
-    before, after = (nest_of(function, op, own) for own in (plain, _in_panels(plain, uses, lanes)))
-    cycles, tiling = tilings(machine, after)[0]
-    runs_along_lanes = tiling.vector is not None and after.loops[tiling.vector].strides[position] == 1
-    uses_the_panels = tiling.group is not None if group > 1 else runs_along_lanes
-    return uses_the_panels and cycles <= _NO_WORSE * tilings(machine, before)[0][0]
+def _cycles_in_panels(function: Function, uses: list[WeightUse], machine: Machine) -> float:
+    """Infinite unless the kernel's lanes would run along them."""
+    first = uses[0]
+    nest = nest_of(function, first.op, _in_panels(loops_of(function, first.op), uses))
+    cycles, tiling = tilings(machine, nest)[0]
+    runs_along_lanes = tiling.vector is not None and nest.loops[tiling.vector].strides[first.position] == 1
+    return cycles if (tiling.group is not None if first.group > 1 else runs_along_lanes) else math.inf
+
+
+def _fastest(function: Function, uses: list[WeightUse], machine: Machine) -> list[WeightUse]:
+    """Nothing if the weights are best as they are."""
+    priced = [(_cycles_in_panels(function, option, machine), option) for option in _options(function, uses, machine)]
+    if not priced:
+        return []
+    cycles, best = min(priced, key=lambda pair: pair[0])
+    plain, _ = tilings(machine, nest_of(function, uses[0].op, loops_of(function, uses[0].op)))[0]
+    return best if cycles <= _NO_WORSE * plain else []
 
 
 def weights_to_pack(function: Function, machine: Machine, lanes: int) -> dict[ValueId, list[WeightUse]]:
     """Each with all its uses, which want the same panels. So no constant is there twice."""
     found: dict[ValueId, list[WeightUse]] = defaultdict(list)
-    for uses in filter(None, (_weights_of(function, op, machine) for op in function.structured)):
-        fills_vectors = function.structured[uses[0].op].sizes[uses[0].columns] % lanes == 0
-        for use in uses if fills_vectors and _gains(function, uses, machine, lanes) else ():
+    for uses in filter(None, (_weights_of(function, op, lanes) for op in function.structured)):
+        for use in _fastest(function, uses, machine):
             found[use.op.operands[use.position]].append(use)
     alike = ((value, uses) for value, uses in found.items() if len({(use.axes, use.group) for use in uses}) == 1)
     return {value: uses for value, uses in alike if len(uses) == len(function.snapshot.users[value])}

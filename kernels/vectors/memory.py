@@ -50,10 +50,20 @@ class VectorMemory:
     """
 
     def __init__(self, b: Builder, element: Type, size: int) -> None:
+        """An element starts at a multiple of `size`."""
         self.element, self._size = element, size
         self.stored = b.integer(8 * size) if str(element) in ("i1", "bf16") else element
         self._mask_alignment = b.ir.IntegerAttr.get(b.integer(32), size)
         self._conversions = ("arith.trunci", "arith.extui") if size == 1 else ("arith.bitcast", "arith.bitcast")
+
+    def in_groups(self, b: Builder, group: int) -> "VectorMemory":
+        """The same memory, with so many neighbours as one integer."""
+        return VectorMemory(b, b.integer(8 * self._size * group), self._size)
+
+    def ungrouped(self, b: Builder, groups: Value) -> Value:
+        """The elements in a vector that was loaded `in_groups`."""
+        lanes = groups.type.shape[0] * groups.type.element_type.width // (8 * self._size)
+        return self._converted(b, b.value("vector.bitcast", [groups], b.ir.VectorType.get([lanes], self.stored)))
 
     def _read(self, b: Builder, pointer: Value, type_: Type) -> Value:
         return b.value("llvm.load", [pointer], type_, alignment=self._size)
@@ -78,14 +88,6 @@ class VectorMemory:
             parts = [self._read(b, place, self.stored) for place in self._places(b, pointer, stride, count, lanes)]
             value = b.value("vector.from_elements", parts + parts[:1] * (lanes - len(parts)), type_)
         return self._converted(b, value)
-
-    def load_groups(self, b: Builder, pointer: Value, stride: Index, lanes: int, group: int) -> Value:
-        """So many neighbours for each lane: with a stride of zero the same ones, and otherwise one run."""
-        if stride != 0:
-            return self.load(b, pointer, 1, group * lanes, group * lanes)
-        one = self._read(b, pointer, b.integer(8 * self._size * group))
-        all_ = b.value("vector.broadcast", [one], b.ir.VectorType.get([lanes], one.type))
-        return self._converted(b, b.value("vector.bitcast", [all_], b.ir.VectorType.get([group * lanes], self.stored)))
 
     def _converted(self, b: Builder, stored: Value) -> Value:
         type_ = b.ir.VectorType.get(stored.type.shape, self.element)

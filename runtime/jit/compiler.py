@@ -59,7 +59,8 @@ def lower_source(source: object, options: JitOptions, target: TargetFacts, progr
     entries = [entry] if isinstance(entry, str) else list(entry)
     progress("optimizing")
     prepare_entries(root, entries, arguments)
-    plan_entries(root, options.pipeline, {"vector_bits": target.vector_bits}, team.count, options.page_weights)
+    machine: Defaults = {"vector_bits": target.vector_bits, "core": target.core}
+    plan_entries(root, options.pipeline, machine, team.count, options.page_weights)
     progress("emitting kernels")
     lowered = lower_planned(module.operation, entries, target, options.strict_fp, team, Images("bufplan"))
     return lowered._replace(beside=job.beside)

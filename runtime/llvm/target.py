@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import llvmlite.binding as llvm
 
 from ...base.errors import BufplanError
-from ...planning.machine import Core, VectorBits
+from ...planning.machine import Core, Machine, VectorBits
 from ..host.buffer_info import ALIGNMENT
 from ..host.cpu import FEATURES, Cpu
 from .facts import TargetFacts
@@ -208,14 +208,24 @@ class Target:
         if parts.Arch == "riscv32" and parts.OS == "unknown":
             return "riscv" if re.search(r"\bmul\s", assembly) else "baseline"
         if not re.search(r"\.eabi_attribute\s+7, 77\b", assembly):  # Tag_CPU_arch_profile is 'M'.
-            return "application"
+            return self._application_core()
         signs: dict[Core, str] = {"helium": "vmul.i32", "dsp": "smlabb", "scalar": "mla"}
         return next((core for core, instruction in signs.items() if instruction in assembly), "baseline")
+
+    def _application_core(self) -> Core:
+        """By the instructions that multiply bytes in its widest vectors."""
+        by_feature: dict[str, Core] = {"avx512vnni": "vnni", "avxvnni": "vnni", "dotprod": "dotprod", "neon": "neon"}
+        features = set(self.needs.features) - ({"avxvnni"} if self.vector_bits > 256 else set())
+        return next((core for feature, core in by_feature.items() if feature in features), "application")
+
+    @property
+    def _is_microcontroller(self) -> bool:
+        return Machine.of(self.core, self.vector_bits).is_microcontroller
 
     @property
     def note(self) -> str | None:
         """What its user should know of a RISC-V microcontroller, whose triple tells little."""
-        if self.core == "application" or not self.triple.startswith("riscv"):
+        if not self._is_microcontroller or not self.triple.startswith("riscv"):
             return None
         letters = re.findall(r"(?:rv32|_)([iemafdc])\dp", self._assembly(_BYTE_PRODUCTS))
         slow = "" if self.core == "riscv" else ", and many times slower than with a multiplier: --features=+m"
@@ -224,7 +234,7 @@ class Target:
     @property
     def alignment(self) -> int:
         """Of the slots in an arena: a line of the cache, or on a microcontroller a register."""
-        return ALIGNMENT if self.core == "application" else self.vector_bits // 8
+        return self.vector_bits // 8 if self._is_microcontroller else ALIGNMENT
 
     @property
     def widest_alignment(self) -> int:

@@ -38,13 +38,6 @@ def _is_not_zero(site: Site, zero: Value) -> bool:
     return bool(zero) and ((known := site.constant(zero)) is None or bool(known.any()))
 
 
-def _centered(site: Site, x: Value, zero: Value) -> Value:
-    wide = site.cast(x, INT32)
-    return site.cast(
-        wide - site.reshape(site.cast(zero, INT32)) if _is_not_zero(site, zero) else wide, TensorProto.INT16
-    )
-
-
 def as_bytes(site: Site, value: Value) -> Value:
     """For a primitive. The converter refuses a constant that says that it is unsigned."""
     return value if (known := site.constant(value)) is None else site.value(known.view(np.int8))
@@ -55,15 +48,23 @@ def _bytes(site: Site, value: Value) -> tuple[Value, int]:
     return as_bytes(site, value), int(site.element(value) == TensorProto.UINT8)
 
 
+def _activations(site: Site, x: Value, zero: Value) -> tuple[Value, int, Value]:
+    """Their bytes, whether those are unsigned, and the zero point as a scalar."""
+    known = site.constant(zero) if zero else np.int8(0)
+    return *_bytes(site, x), site.reshape(zero) if known is None else site.value(known.view(np.int8).reshape(()))
+
+
 def product_sums(site: Site, x: Value, weights: Value, x_zero: Value, zero: Value) -> Value | None:
     """None unless the weights are one matrix, with a zero point for all of it or for each column."""
     if not _has_static_weights(site, x, weights) or site.rank(weights) != 2 or not _is_scalar(site, x_zero):
         return None
-    x, like = _centered(site, x, x_zero), (INT32, [*site.sizes(x)[:-1], site.static(weights, 1)])
-    (sums,) = site.primitive("multiply_integers", [like], x, *_bytes(site, weights))
+    like = INT32, [*site.sizes(x)[:-1], site.static(weights, 1)]
+    (sums,) = site.primitive("multiply_integers", [like], *_activations(site, x, x_zero), *_bytes(site, weights))
     if not _is_not_zero(site, zero):
         return sums
-    return sums - site.reduce("ReduceSum", site.cast(x, INT32), [-1]) * site.reshape(site.cast(zero, INT32), -1)
+    wide = site.cast(x, INT32)
+    centered = wide - site.reshape(site.cast(x_zero, INT32)) if _is_not_zero(site, x_zero) else wide
+    return sums - site.reduce("ReduceSum", centered, [-1]) * site.reshape(site.cast(zero, INT32), -1)
 
 
 def _padding(site: Site, x: Value, reaches: list[int], steps: list[int]) -> list[int] | None:
@@ -95,11 +96,11 @@ def convolution_sums(site: Site, x: Value, weights: Value, x_zero: Value, zero: 
         size and (size + low + high - reach - 1) // step + 1
         for size, low, high, reach, step in zip(sizes, pads, pads[len(taps) :], reaches, steps)
     ]
-    x = _centered(site, x, x_zero)
+    activations, settings = _activations(site, x, x_zero), (groups, *steps, *gaps, *pads)
 
     def sums_with(factors: Value) -> Value:
         like = INT32, [site.sizes(x)[0], site.static(factors, 0), *counts]
-        return site.primitive("convolve_integers", [like], x, *_bytes(site, factors), groups, *steps, *gaps, *pads)[0]
+        return site.primitive("convolve_integers", [like], *activations, *_bytes(site, factors), *settings)[0]
 
     if not _is_not_zero(site, zero):
         return sums_with(weights)

@@ -57,10 +57,21 @@ def _in_groups(subscript: Linear, group: Split | None, within: int) -> Linear:
     return subscript._replace(terms=tuple(term for own in terms for term in own))
 
 
+def _to_whole_groups(b: Builder, op: Structured, position: int, group: Split) -> Value:
+    """An input, with zeros where a last group that is not full reaches past its end."""
+    tensor, missing = op.op.operands[position], -op.sizes[group.loop] % group.inner
+    high = [missing * dict(subscript.terms).get(group.loop, 0) for subscript in op.maps[position]]
+    return b.padded(tensor, [0] * len(high), high, b.zero(tensor.type.element_type)) if any(high) else tensor
+
+
 def _split(
     b: Builder, op: Structured, loop: int, inner: int, given: Mapping[int, SplitOperand], group: Split | None = None
 ) -> Value:
     operands = list(op.op.operands)
+    if group:
+        others = (position for position in range(op.inputs) if position not in given)
+        for position in others:
+            operands[position] = _to_whole_groups(b, op, position, group)
     rows = [list[object](_in_groups(subscript, group, op.loops + 1) for subscript in map_) for map_ in op.maps]
     for position, dimension in op.form.dimensions_of(loop):
         if position not in given:

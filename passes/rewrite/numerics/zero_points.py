@@ -30,7 +30,7 @@ def _padded(b: Builder, source: Value, pads: list[int], number: int) -> Value:
     return b.pad(source, low, high, b.constant(number, element), b.ir.RankedTensorType.get(shape, element))
 
 
-def _sums(weights: Integers, axes: tuple[int, ...], zero_point: int) -> np.ndarray:
+def column_sums(weights: Integers, axes: tuple[int, ...], zero_point: int = 0) -> np.ndarray:
     """For each output channel. The weights are read channel by channel, a piece at a time."""
     shape = weights.weight.shape
     by_channel = weights.weight.transposed([*(d for d in range(len(shape)) if d not in axes), *axes])
@@ -55,7 +55,7 @@ def fold_zero_point(op: Operation) -> bool:
     if any(pads):
         op.operands[_INPUT] = _padded(b, op.operands[_INPUT], pads, input_zero.item())
         op.attributes["pad"] = b.attr([0] * len(pads))
-    sums = _sums(weights, CONVOLUTIONS[op.name], weight_zero.item())
+    sums = column_sums(weights, CONVOLUTIONS[op.name], weight_zero.item())
     op.operands[_BIAS] = constant_tensor(b, (bias - input_zero.item() * sums).astype(np.int32))
     op.operands[_INPUT_ZERO] = constant_tensor(b, np.zeros_like(input_zero))
     return True
