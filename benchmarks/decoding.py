@@ -23,6 +23,11 @@ def timed(call, *arguments, **named):
     return call(*arguments, **named), time.perf_counter() - start
 
 
+def sum_of_weights(model):
+    """Each byte once, as floats of four bytes, which is as fast as this core reads."""
+    return [parameter.view(torch.float32).sum() for parameter in model.parameters()]
+
+
 @torch.no_grad()
 def measure(dtype, rows):
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype)
@@ -37,15 +42,17 @@ def measure(dtype, rows):
             output, theirs = timed(model, tokens[:, start:stop], past_key_values=past)
             expected = output.logits[0, -1].float().numpy()
             errors.append(np.abs(logits.astype(np.float32) - expected).max() / np.abs(expected).max())
-            times.append((ours, theirs))
+            times.append((ours, theirs, timed(sum_of_weights, model)[1]))
     assert np.max(errors) <= (1e-4 if dtype == "float32" else 0.03), np.max(errors)
-    steps = (f"{1000 * seconds:.1f}" for seconds in np.min(times, axis=0))
-    models.row(dtype, f"{rows:,}", f"{compiling:.0f}", f"{step.last_call.peak_bytes:,}", *steps, f"{max(errors):.0e}")
+    fastest = np.min(times, axis=0)
+    cells = *(f"{1000 * seconds:.1f}" for seconds in fastest), f"{fastest[0] / fastest[-1]:.2f}", f"{max(errors):.0e}"
+    models.row(dtype, f"{rows:,}", f"{compiling:.0f}", f"{step.last_call.peak_bytes:,}", *cells)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    models.header("Type", "Cache", "Compile, s", "Temporaries", "Step, ms", "PyTorch, ms", "Error")
+    times = "Step, ms", "PyTorch, ms", "Summing the weights, ms", "Step over that"
+    models.header("Type", "Cache", "Compile, s", "Temporaries", *times, "Error")
     for run in RUNS:
         measure(*run)

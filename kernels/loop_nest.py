@@ -1,6 +1,7 @@
 """Walks the loops of a kernel, tile by tile.
 
-What does not fill a tile gets a smaller one, so no element is computed twice.
+What does not fill a tile gets a smaller one. Only the rows of a reduction, if the run tells how many are left, may get
+a whole tile whose spare rows repeat the last. A tile reads all before it writes, so they store the same again.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from .kernel import Kernel
 from .schedule import Schedule
 from .vectors.memory import VectorMemory, advance
 
+_FEWEST_ROWS = 3  # For a whole tile. Fewer go one by one, though each then waits for its own sums.
+
 
 class Cursor(NamedTuple):
     """A place in the iteration space, and the extent of the tile that starts there."""
@@ -23,6 +26,13 @@ class Cursor(NamedTuple):
     spans: dict[int, int]
     filled: Value | None = None
     """In the rest of a vector loop whose size only the run tells: the lanes that hold elements."""
+    lasts: tuple[tuple[int, Value], ...] = ()
+    """The loops whose tile may have spare rows, each with the last row that there is, counted from this place."""
+
+    def row(self, loop: int, number: int) -> Index:
+        """Where so many rows into the tile lead."""
+        last = dict(self.lasts).get(loop) if number else None
+        return number if last is None else self.b.binary("minui", number, last)
 
 
 class ThreadsRun(NamedTuple):
@@ -49,22 +59,38 @@ class LoopNest:
         b = at.b
         steps = zip(at.pointers, self.strides[loop], self.memory)
         moved = [advance(b, pointer, b.mul(index, stride), memory.stored) for pointer, stride, memory in steps]
-        return Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span}, at.filled)
+        return Cursor(b, moved, {**at.indices, loop: index}, {**at.spans, loop: span}, at.filled, at.lasts)
+
+    def _in_tiles(self, b: Builder, loop: int) -> Index:
+        """The iterations that whole tiles take, with any spare ones."""
+        size, tile, rest = self.sizes[loop], self.schedule.span(loop), self._rest(loop)
+        if rest is not None:
+            return b.add(size, -rest)
+        reach = b.add(size, tile - _FEWEST_ROWS) if self._repeats_rows(loop) else size
+        return b.binary("subi", reach, b.binary("remui", reach, tile))
+
+    def _rest(self, loop: int) -> int | None:
+        size = self.sizes[loop]
+        return size % self.schedule.span(loop) if isinstance(size, int) else dict(self.schedule.rests).get(loop)
+
+    def _repeats_rows(self, loop: int) -> bool:
+        is_tall = loop != self.schedule.vector and self.schedule.span(loop) > _FEWEST_ROWS
+        return self.schedule.repeats_rows and is_tall and self._rest(loop) is None
 
     def own_tiles(self, b: Builder, loop: int) -> tuple[Index, Index]:
         """The first whole tile that this thread takes, and the one after its last."""
-        size, span = self.sizes[loop], self.schedule.span(loop)
-        count = size // span if isinstance(size, int) else b.binary("divui", size, span)
+        whole, span = self._in_tiles(b, loop), self.schedule.span(loop)
+        count = whole // span if isinstance(whole, int) else b.binary("divui", whole, span)
         return b.run_of(count, *self.runs[loop]) if loop in self.runs else (0, count)
 
     def sweep(self, at: Cursor, loop: int, body: TileBody, carried: list[Value]) -> list[Value]:
         """Covers a loop with whole tiles. A static rest is one more tile; a dynamic one takes small steps."""
         b, size, schedule = at.b, self.sizes[loop], self.schedule
-        tile = schedule.span(loop)
-        rest = size % tile if isinstance(size, int) else dict(schedule.rests).get(loop)
-        whole = b.binary("subi", size, b.binary("remui", size, tile)) if rest is None else b.add(size, -rest)
+        tile, rest, whole = schedule.span(loop), self._rest(loop), self._in_tiles(b, loop)
 
         def trip(step: int, start: Cursor, inner: Builder, i: Value, values: list[Value]) -> list[Value]:
+            if step > 1 and self._repeats_rows(loop):
+                start = start._replace(lasts=(*start.lasts, (loop, inner.binary("subi", inner.add(size, -1), i))))
             return body(self.move(start._replace(b=inner), loop, i, step), values)
 
         def masked_trip(inner: Builder, i: Value, values: list[Value]) -> list[Value]:

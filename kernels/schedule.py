@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from ..base.polynomial import constant, typical, usual
@@ -49,6 +50,8 @@ class Schedule:
     """The innermost reduction, if it has a few trips that each lane does at once."""
     unrolled: int = 1
     """The innermost reduction has no loop up to this many trips."""
+    repeats_rows: bool = False
+    """Whether a last tile may have spare rows. Each row then needs a register for its place."""
     ways: tuple[tuple[int, int], ...] = ()
     """The loops whose tiles are divided among threads, each with the number of its runs."""
     least_iterations: int = 0
@@ -148,12 +151,22 @@ def _for_far_rows(kernel: Kernel, schedule: Schedule, memref: int) -> Schedule:
     return replace(schedule, block=block, prefetch=prefetch)
 
 
-def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:
-    nest, inputs = _nest(kernel, reassociate), kernel.inputs
-    cycles, tiling = tilings(machine, nest)[0]
-    vector, lanes, tile, is_dot, group = tiling
+def _loop_order(kernel: Kernel, large: int | None) -> list[int]:
+    """A large input is read once: a panel of it stays in the cache while the other loops run."""
     parallel = (d for d, loop in enumerate(kernel.loops) if loop.parallel)
     order = sorted(parallel, key=lambda d: -_stride(kernel, kernel.body.outputs[0], d))
+    if large is None:
+        return order
+    moved = {d: sum(_stride(kernel, m, d) != 0 for m in kernel.inputs) for d in order}
+    return sorted(order, key=lambda d: (_stride(kernel, large, d) == 0, -moved[d]))
+
+
+def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Schedule:
+    nest, inputs = _nest(kernel, reassociate), kernel.inputs
+    large = max(inputs, key=partial(footprint, kernel)) if kernel.reductions and len(inputs) > 1 else None
+    order = _loop_order(kernel, large)
+    cycles, tiling = tilings(machine, nest)[0]
+    vector, lanes, tile, is_dot, group = tiling
     plain = Schedule(
         vector,
         lanes,
@@ -163,19 +176,14 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
         gathered=gathered(machine, nest, tiling),
         group=group,
         unrolled=unrolled(machine, nest, tiling),
+        repeats_rows=bool(kernel.reductions) and machine.has_spare_registers and not is_dot,
         cycles=cycles,
     )
     if not kernel.reductions:
         return _interleaved(kernel, replace(plain, tile=_fields(kernel, plain, machine)), nest, machine)
-    if len(inputs) < 2:
+    if large is None or not machine.has_cache:
         return plain
-    # The largest input is read once: a panel of it stays in the cache while the other loops run.
-    large = max(inputs, key=lambda memref: footprint(kernel, memref))
-    order.sort(key=lambda d: (_stride(kernel, large, d) == 0, -sum(_stride(kernel, m, d) != 0 for m in inputs)))
-    ordered = replace(plain, order=tuple(order))
-    if not machine.has_cache:
-        return ordered
     for memref in (m for m in inputs if vector is not None and _stride(kernel, m, vector)):
-        if panels := _next_panels(kernel, ordered, memref):
-            return replace(ordered, prefetch=panels)
-    return _for_far_rows(kernel, ordered, large)
+        if panels := _next_panels(kernel, plain, memref):
+            return replace(plain, prefetch=panels)
+    return _for_far_rows(kernel, plain, large)

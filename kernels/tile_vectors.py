@@ -63,7 +63,7 @@ class TileVectors:
     def access(self, at: Cursor, memref: int, point: Point) -> tuple[Value, Index]:
         """A vector's first element, and the stride between its lanes."""
         strides, vector = self.nest.strides, self.schedule.vector
-        offset = at.b.dot(point.values(), (strides[d][memref] for d in point))
+        offset = at.b.dot(itertools.starmap(at.row, point.items()), (strides[d][memref] for d in point))
         pointer = advance(at.b, at.pointers[memref], offset, self.nest.memory[memref].stored)
         return pointer, 0 if vector is None else strides[vector][memref]
 
@@ -114,7 +114,7 @@ class TileVectors:
             b = at.b
             type_ = b.ir.VectorType.get([lanes], b.index)
             loop = next((d for d, loop in enumerate(self.nest.kernel.loops) if loop.number == number), None)
-            start = 0 if loop is None else b.add(at.indices[loop], point.get(loop, 0))
+            start = 0 if loop is None else b.add(at.indices[loop], at.row(loop, point.get(loop, 0)))
             same = b.value("vector.broadcast", [b.materialize(start)], type_)
             if loop is None or loop != self.schedule.vector:
                 return same

@@ -22,7 +22,7 @@ _HIDDEN = 12  # So many of those, or of loads, cost a cycle even where the arith
 _EVERY_OTHER, _LANE_BY_LANE = 3, 2.5  # In loads: two and a shuffle; and for each lane a load, an insert and an address.
 _LOAD_AND_STORE = 1.5  # Cycles to finish an output vector. Combining its lanes takes one more for each halving.
 _SHORT_BODY, LONG_BODY = 4, 12  # Steps. A long body needs the registers itself, and hides the latency by itself.
-_SHAPES = [(8, 2), (7, 2), (4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
+_SHAPES = [(8, 2), (7, 2), (4, 4), (4, 3), (6, 2), (5, 2), (4, 2), (3, 3), (3, 2), (2, 2)]  # The tiles that fit those.
 _LENGTHS = (4, 7, 8)  # Tiles along one loop: enough to hide the latency, and divisors of common sizes.
 _SHORT_LENGTHS = (2, 3)  # Where there is none to hide.
 _WITHIN_REACH = 3  # Tiling gains no more than this factor, so a vector loop that is worse without it is not tried.
@@ -258,7 +258,7 @@ def cycles(machine: Machine, nest: Nest, tiling: Tiling, sizes: Sequence[Count])
         spans = {d: span for d, (_, span) in zip(tile, parts)}
         points = math.prod(spans.values())
         loads_of = {
-            m: in_a_step[m] * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m in body.inputs
+            m: each * math.prod(spans[d] for d in tile if loops[d].strides[m] != 0) for m, each in in_a_step.items()
         }
         loads = sum(loads_of.values())
         work, loads = (points * dot.product, loads * dot.load) if dot else (points * operations, loads)

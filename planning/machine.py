@@ -82,9 +82,7 @@ class Machine:
         machine = replace(_CORES[core], core=core, vector_bytes=vector_bits // 8)
         widths = _WIDTHS.get(core)
         if widths and vector_bits not in widths:
-            raise BufplanError(
-                f"the core '{core}' has vectors of {' or '.join(map(str, widths))} bits, not {vector_bits}"
-            )
+            raise BufplanError(f"the core '{core}' has no vectors of {vector_bits} bits; its widest have {widths[-1]}")
         has_32_registers = machine.vector_bytes >= _WIDEST or core in ("neon", "dotprod")
         return replace(machine, accumulators=_OF_32, integer_accumulators=_OF_32) if has_32_registers else machine
 

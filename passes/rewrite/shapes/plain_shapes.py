@@ -66,8 +66,22 @@ def reshaped_tensor(emit: PolynomialEmitter, tensor: Value, old: tuple[Size, ...
     return b.expand_shape(collapsed, counts, expanded, dynamic)
 
 
+def _source_of(function: Function, op: Op) -> ValueId | None:
+    """Of a reshape, or of an expansion of a collapse that joins more than it needs to."""
+    if op.name == "tensor.reshape":
+        return op.operands[0]
+    collapse = function.snapshot.defining_op(op.operands[0])
+    if collapse is None or collapse.name != "tensor.collapse_shape":
+        return None
+    old, between, new = map(sizes_of(function).shape, (collapse.operands[0], op.operands[0], op.results[0]))
+    is_dynamic = not all(isinstance(size, int) for size in between)
+    return collapse.operands[0] if is_dynamic and len(_groups(old, new)[0]) > len(between) else None
+
+
 def _regrouped(function: Function, op: Op) -> Value | None:
-    sizes, (source, _), result = sizes_of(function), op.operands, op.results[0]
+    sizes, source, result = sizes_of(function), _source_of(function, op), op.results[0]
+    if source is None:
+        return None
     old, new = sizes.shape(source), sizes.shape(result)
     is_plain = old and new and all(function.snapshot.types[value].encoding is None for value in (source, result))
     if not is_plain or (count := sizes.count(source)) != sizes.count(result) or count == 0:
@@ -75,12 +89,13 @@ def _regrouped(function: Function, op: Op) -> Value | None:
     if any(not isinstance(size, int) and not sizes.algebra.known_at_entry(size) for size in new):
         return None
     emit = PolynomialEmitter(function, Builder.before(op.handle))
-    return emit.builder.cast_tensor(reshaped_tensor(emit, op.handle.operands[0], old, new), op.handle.result.type)
+    reshaped = reshaped_tensor(emit, function.snapshot.values[source], old, new)
+    return emit.builder.cast_tensor(reshaped, op.handle.result.type)
 
 
 def regroup_reshapes(function: Function) -> None:
-    """A `tensor.reshape` becomes a collapse and an expansion, which tell what each dimension is made of."""
-    reshapes = function.snapshot.named("tensor.reshape")
+    """A reshape becomes the least collapse and expansion, which tell what each dimension is made of."""
+    reshapes = function.snapshot.named("tensor.reshape", "tensor.expand_shape")
     found = [(op, value) for op in reshapes if (value := _regrouped(function, op)) is not None]
     for op, value in reversed(found):
         replace_op(op.handle, [value])
