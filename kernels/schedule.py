@@ -101,9 +101,11 @@ def _stride(kernel: Kernel, memref: int, loop: int) -> int:
 
 
 def _interleaved(kernel: Kernel, schedule: Schedule, nest: Nest, machine: Machine) -> Schedule:
-    """A long elementwise body is one chain of results. On vectors of several registers, chains run side by side."""
+    """A long elementwise body is one chain of results, as a lone sum is. On wider vectors, chains run abreast."""
     vector = schedule.vector
-    is_chain = not machine.is_microcontroller and nest.body.operations > LONG_BODY and not kernel.body.may_trap
+    is_lone_sum = vector in kernel.reductions and not schedule.tile
+    is_chain = is_lone_sum if kernel.reductions else nest.body.operations > LONG_BODY
+    is_chain = is_chain and not machine.is_microcontroller and not kernel.body.may_trap
     if vector is None or not is_chain or not {*kernel.loops[vector].strides} <= {0, 1}:
         return schedule
     vectors = typical_size(kernel, vector) // schedule.lanes
@@ -181,6 +183,7 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
     )
     if not kernel.reductions:
         return _interleaved(kernel, replace(plain, tile=_fields(kernel, plain, machine)), nest, machine)
+    plain = _interleaved(kernel, plain, nest, machine)
     if large is None or not machine.has_cache:
         return plain
     for memref in (m for m in inputs if vector is not None and _stride(kernel, m, vector)):

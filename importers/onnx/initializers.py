@@ -12,6 +12,7 @@ from onnx import external_data_helper, helper, numpy_helper
 from ...base.sources import FileRange, InputFile, Source
 from ...base.weights import LEAST_ELEMENTS, Weight
 from ..entry import NamedWeight
+from .numbers.block_weights import BlockWeights
 from .rewriting import graphs_in
 from .wire import IN_THIS_FILE
 
@@ -95,7 +96,11 @@ def take_weights(main: onnx.GraphProto, file: InputFile, beside: list[InputFile]
     _hoist(main)
     data, initializers = _Data(file, beside), {tensor.name: tensor for tensor in main.initializer}
     inputs = [given for given in main.input if given.name not in initializers]
-    weights, small = [], []
+    blocks = BlockWeights(main, initializers, data.weight)
+    blocks.fuse_products(_new_names(main))
+    blocks.widen_the_rest()
+    weights, small = [NamedWeight(name, made.weight) for name, made in blocks.made.items()], []
+    inputs += (helper.make_tensor_value_info(name, own.element, own.weight.shape) for name, own in blocks.made.items())
     for name, tensor in initializers.items():
         may_be_zero_points = len(tensor.dims) == 1 and tensor.data_type in (
             onnx.TensorProto.INT8,

@@ -13,10 +13,11 @@ from typing import Literal
 
 from ...analysis.aliases.overlap import Hazards, Overlaps, structured_ops
 from ...analysis.flow.program import Program
-from ...dialect.bindings import collect, ir_of
+from ...dialect.bindings import body_of, collect, constant_of, defining_op, ir_of
 from ...dialect.builder import Builder, replace_op
-from ...dialect.handles import Value
+from ...dialect.handles import BlockHandle, Operation, Value
 from ...dialect.structured import Structured
+from ...dialect.traits import traits_of
 from ...dialect.types import is_memref
 from ...kernels.loop_emitter import LoopEmitter, stride_keys
 from .._base import Pass, option, register_pass
@@ -45,11 +46,30 @@ def loop_order(op: Structured, hazards: Hazards) -> list[int]:
     return order
 
 
-def _emit_iteration(op: Structured, indices: list[Value]) -> None:
-    b, operands = Builder.here(ir_of(op.op)), list(op.op.operands)
+def _hoist(load: Operation, loops: int) -> None:
+    """Out of the innermost of so many loops, as far as its indices allow. LLVM cannot tell that no store changes it."""
+    _, *indices = load.operands
+    constants = [op for op in map(defining_op, indices) if op and op.name == "arith.constant"]
+    varying = [index for index in indices if constant_of(index) is None]
+    for _ in range(loops):
+        loop = load.parent
+        if loop is None or any(_block_of(index) == body_of(loop) for index in varying):
+            return
+        for op in [*(constant for constant in constants if constant.parent == loop), load]:
+            op.move_before(loop)
 
+
+def _block_of(value: Value) -> BlockHandle:
+    maker = defining_op(value)
+    return value.owner if maker is None else maker.block
+
+
+def _emit_iteration(op: Structured, unchanging: list[int], indices: list[Value]) -> None:
+    b, operands = Builder.here(ir_of(op.op)), list(op.op.operands)
     places = [[subscript.at(b, indices) for subscript in map_] for map_ in op.maps]
     elements = {i: b.load(v, places[i]) if is_memref(v.type) else v for i, v in enumerate(operands) if op.reads(i)}
+    for load in filter(None, (defining_op(elements[i]) for i in unchanging)):
+        _hoist(load, op.loops)
     mapping = {argument: elements[i] for i, argument in enumerate(op.arguments) if i in elements}
     copies = [b.clone(inner, mapping) for inner in op.body[:-1]]
     yielded = [mapping.get(value, value) for value in op.body[-1].operands] if op.body else [elements[0]]
@@ -60,13 +80,22 @@ def _emit_iteration(op: Structured, indices: list[Value]) -> None:
         replace_op(counter, [indices[counter.attributes["dim"].value]])
 
 
+def _lookup_indices(op: Structured, hazards: Hazards) -> list[int]:
+    """The inputs of an op that looks into a table, and cannot change them. With those hoisted, rows are vectorized."""
+    kinds = [traits_of(step.name) for step in op.body if not traits_of(step.name).pure]
+    only_looks = any(kind.reads_only for kind in kinds) and all(kind.reads_only or kind.asserts for kind in kinds)
+    if not only_looks or hazards.certain or hazards.suspects:
+        return []
+    return [i for i in range(op.inputs) if op.reads(i) and op.covers(i) and is_memref(op.op.operands[i].type)]
+
+
 def emit_loops(op: Structured, hazards: Hazards, index_width: int) -> None:
     operands = list(op.op.operands)
     memrefs = [value for value in operands if is_memref(value.type)]
     extents = [(operands[operand], dimension) for operand, dimension in map(op.form.size_source, range(op.loops))]
     emitter = LoopEmitter(*memrefs, index_width=index_width, extents=extents, order=loop_order(op, hazards))
     with Builder.before(op.op).point, op.op.location:
-        emitter.emit(partial(_emit_iteration, op))
+        emitter.emit(partial(_emit_iteration, op, _lookup_indices(op, hazards)))
     op.op.erase()
 
 

@@ -60,7 +60,9 @@ def product(site: Site) -> str:
     if groups or site.attribute("weight_prepacked"):
         raise Refusal("its weights are reordered by 'g_idx', or prepacked")
     terms, outputs, size, bits = *map(site.attribute, ("K", "N", "block_size")), site.attribute("bits", 4)
-    _check(site, packed, bits)
+    is_signed = bits == 8 and site.element(packed) == TensorProto.INT8  # Only `block_weights.py` writes such.
+    if not is_signed:
+        _check(site, packed, bits)
     blocks, fields, last, real = math.ceil(terms / size), 8 // bits, site.rank(x) - 1, site.real(x)
     if missing := blocks * size - terms:
         real = site("Pad", real, site.vector(*[0] * (2 * last + 1), missing))
@@ -68,6 +70,7 @@ def product(site: Site) -> str:
         site.reshape(real, *[0] * last, blocks, size // fields, fields),
         site.reshape(as_bytes(site, packed), outputs, blocks, size // fields),
         bits,
+        int(is_signed),
         site.reshape(scales, outputs, blocks),
         *([_product_zeros(site, zeros, outputs, blocks, bits)] if zeros else []),
     ]

@@ -54,9 +54,9 @@ MICROSOFT: dict[str, OnnxRule] = {
 
 def claim_own_ops(model: onnx.ModelProto, version: int) -> None:
     """Moves them to onnxruntime's domain, where the version converter lets them pass."""
-    nodes = (node for graph in graphs_in(model.graph) for node in graph.node if node.domain in STANDARD)
-    own = [node for node in nodes if node.op_type in OF_ONNXRUNTIME and schema_of(node.op_type, version) is None]
-    for node in own:
-        node.domain = DOMAIN
-    if own and all(opset.domain != DOMAIN for opset in model.opset_import):
+    nodes = [node for graph in graphs_in(model.graph) for node in graph.node]
+    for node in (node for node in nodes if node.domain in STANDARD and node.op_type in OF_ONNXRUNTIME):
+        if schema_of(node.op_type, version) is None:
+            node.domain = DOMAIN
+    if any(node.domain == DOMAIN for node in nodes) and all(opset.domain != DOMAIN for opset in model.opset_import):
         model.opset_import.append(onnx.helper.make_opsetid(DOMAIN, 1))

@@ -5,9 +5,9 @@ from onnx import TensorProto, helper
 
 from ..facts import attributes_of
 from ..rewriting import Refusal, Site, Value, integers
-from .wide_types import UNSIGNED, widened
+from .wide_types import widened
 
-FLOAT = TensorProto.FLOAT
+FLOAT, _BYTES = TensorProto.FLOAT, (TensorProto.INT8, TensorProto.UINT8)
 
 
 def _is_scalar(site: Site, value: str) -> bool:
@@ -16,7 +16,19 @@ def _is_scalar(site: Site, value: str) -> bool:
 
 def _along(site: Site, value: str, rank: int, axis: int) -> str:
     """A scale or a zero point for each index of one axis, or for all, in a shape that broadcasts."""
-    return site("Reshape", value, integers(-1, *[1] * (rank - 1 - axis % rank))) if rank else value
+    return site("Reshape", value, integers(-1, *[1] * (rank - 1 - axis % rank))) if rank else site.reshape(value)
+
+
+def _for_each_element(site: Site, setting: str) -> str:
+    """A scale or a zero point of the node, as floats that broadcast to its first operand."""
+    x, real = site.node.input[0], _as_float(site, setting)
+    axis, size = site.attribute("axis", 1), site.attribute("block_size")
+    if not size or not setting:
+        return setting and _along(site, real, 0 if _is_scalar(site, setting) else site.rank(x), axis)
+    axis, counts = axis % site.rank(x), site.dims(setting)
+    before, after = counts[: axis + 1], counts[axis + 1 :]
+    blocks = site("Expand", site.unsqueeze(real, axis + 1), site.vector(*before, size, *after))
+    return site.part(site.reshape(blocks, *before[:-1], counts[axis] * size, *after), axis, 0, site.dim(x, axis))
 
 
 def saturated(site: Site, real: str, zero_point: str, element: int) -> Value:
@@ -30,26 +42,20 @@ def _as_float(site: Site, value: str) -> str:
 
 
 def dequantize(site: Site) -> str | None:
-    x, scale, zero_point = site.inputs(3)
-    is_plain = site.element(x) == TensorProto.UINT8 and _is_scalar(site, scale)
-    if site.attribute("block_size") or is_plain or site.element(x) not in UNSIGNED:
+    x, *settings = site.inputs(3)
+    if site.element(x) not in (*_BYTES, TensorProto.INT16, TensorProto.INT32):
         return None
-    rank, axis = len(site.shape(x)), site.attribute("axis", 1)
-    real = _as_float(site, x)
-    real = site("Sub", real, _along(site, _as_float(site, zero_point), rank, axis)) if zero_point else real
-    return site.cast(
-        site("Mul", real, _along(site, _as_float(site, scale), rank, axis)), site.element(site.node.output[0])
-    )
+    real, (scale, zero_point) = _as_float(site, x), (_for_each_element(site, setting) for setting in settings)
+    real = site("Sub", real, zero_point) if zero_point else real
+    return site.cast(site("Mul", real, scale), site.element(site.node.output[0]))
 
 
 def quantize(site: Site) -> str | None:
-    """With a scale for each index of an axis."""
-    (x, scale, zero_point), element = site.inputs(3), site.element(site.node.output[0])
-    if site.attribute("block_size") or _is_scalar(site, scale) or element not in (TensorProto.INT8, TensorProto.UINT8):
+    (x, *settings), element = site.inputs(3), site.element(site.node.output[0])
+    if element not in (*_BYTES, TensorProto.INT16):
         return None
-    rank, axis = site.rank(x), site.attribute("axis", 1)
-    real = site("Div", _as_float(site, x), _along(site, _as_float(site, scale), rank, axis))
-    return saturated(site, real, zero_point and _along(site, _as_float(site, zero_point), rank, axis), element)
+    scale, zero_point = (_for_each_element(site, setting) for setting in settings)
+    return saturated(site, site("Div", _as_float(site, x), scale), zero_point, element)
 
 
 def integer_convolution(site: Site) -> str | None:
@@ -93,7 +99,7 @@ def integer_product(site: Site) -> str:
 
 def quantized_product(site: Site) -> str:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = site.inputs(8)
-    if not all(site.element(value) in (TensorProto.INT8, TensorProto.UINT8) for value in (a, b, zero_point)):
+    if not all(site.element(value) in _BYTES for value in (a, b, zero_point)):
         raise Refusal("its operands are not integers")
     scales = site("Mul", _of_rows(site, _as_float(site, a_scale), a_scale), _as_float(site, b_scale))
     sums = site.cast(_integer_product(site, a, b, a_zero, b_zero), FLOAT)
