@@ -7,6 +7,7 @@ import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 
+import byte_layers
 import chain_checks
 import images
 import layered
@@ -50,7 +51,7 @@ ON_TENSORS = [
     "bufferize",
     "simplify",
     "fuse-elementwise",
-    "fuse-sums,lay-out-weights,pack-weights",
+    "narrow-factors{core=vnni},fuse-sums,transpose-factors,lay-out-weights,pack-weights,widen-once",
     "fuse-elementwise,sink-updates",
     "reorder",
     "rematerialize",
@@ -181,6 +182,7 @@ CHECKS = {
     "io": chain_checks.check_chain,
     "stream": chain_checks.check_stream,
     "transposed": transposed.check_transposed,
+    "bytes": byte_layers.check_bytes,
     "images": images.check_images,
     "layers": layered.check_layers,
     "nests": nests.check_nests,
@@ -219,6 +221,7 @@ def main():
     parser.add_argument("--stream", type=int, default=500, metavar="COUNT")
     parser.add_argument("--transposed", type=int, default=500, metavar="COUNT")
     parser.add_argument("--images", type=int, default=500, metavar="COUNT")
+    parser.add_argument("--bytes", type=int, default=500, metavar="COUNT")
     parser.add_argument("--layers", type=int, default=500, metavar="COUNT")
     parser.add_argument("--nests", type=int, default=2000, metavar="COUNT")
     parser.add_argument("--weights", type=int, default=500, metavar="COUNT")

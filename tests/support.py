@@ -57,8 +57,8 @@ def llvm_for(text):
 
 def threads_for_any_work():
     """So that the small kernels of a test are divided too."""
-    eager = replace(machine.Machine(), least_share=1, line_transfer=0)
-    return mock.patch.dict(machine._CORES, application=eager)
+    eager = {core: replace(own, least_share=1, line_transfer=0) for core, own in machine._CORES.items()}
+    return mock.patch.dict(machine._CORES, eager)
 
 
 def outcomes(text, pipeline, inputs=INPUTS):

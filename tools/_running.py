@@ -57,7 +57,7 @@ class Runnable:
     def _defaults(self) -> Defaults:
         options = self._options
         defaults = Defaults(memory_limit=options.memory_limit, split=not options.no_split, effort=options.effort)
-        defaults.update(vector_bits=_target().vector_bits, core=_target().core)
+        defaults |= Defaults(vector_bits=_target().vector_bits, core=_target().core)
         return defaults | Defaults(sanitize=True, guard=_GUARD) if options.sanitize else defaults
 
     def _plan(self, is_planned: bool) -> Operation:

@@ -12,7 +12,7 @@ from onnx import external_data_helper, helper, numpy_helper
 from ...base.sources import FileRange, InputFile, Source
 from ...base.weights import LEAST_ELEMENTS, Weight
 from ..entry import NamedWeight
-from .numbers.block_weights import BlockWeights
+from .microsoft.block_weights import BlockWeights
 from .rewriting import graphs_in
 from .wire import IN_THIS_FILE
 
@@ -53,7 +53,7 @@ class _Data:
 
     def weight(self, tensor: onnx.TensorProto) -> Weight:
         """Elements that are packed, into less than a byte or into varints, must be unpacked now."""
-        if external_data_helper.uses_external_data(tensor) and min(tensor.dims) > 0:
+        if external_data_helper.uses_external_data(tensor) and min(tensor.dims, default=0) > 0:
             source, width = self._source(tensor), helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
             if source.size == width * math.prod(tensor.dims):
                 return Weight.dense(source, width, tensor.dims)

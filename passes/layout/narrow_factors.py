@@ -18,7 +18,7 @@ from typing import cast
 import numpy as np
 
 from ...analysis.flow.program import Function
-from ...analysis.tensors.byte_products import Activations, ByteProduct, activations_of, byte_product_of
+from ...analysis.layouts.byte_products import Activations, ByteProduct, activations_of, byte_product_of
 from ...dialect.bindings import constant_of
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import array_of, constant_tensor
@@ -45,8 +45,10 @@ def _flipped(b: Builder, tensor: Value) -> Value:
 
 def _zero_point(b: Builder, given: Activations, flip: int) -> Value:
     """As a scalar."""
-    byte, known = b.integer(8), np.int8(0) if given.zero is None else array_of(given.zero)
-    if known is not None:
+    byte = b.integer(8)
+    if given.zero is None:
+        return b.constant(flip, byte)
+    if (known := array_of(given.zero)) is not None:
         return b.constant(known.item() ^ flip, byte)
     return b.binary("xori", b.value("tensor.extract", [given.zero], byte), b.constant(flip, byte))
 

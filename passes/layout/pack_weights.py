@@ -13,7 +13,7 @@ import numpy as np
 
 from ...analysis.flow.ops import Op
 from ...analysis.flow.program import Function
-from ...analysis.tensors.panels import F32_BYTES, WeightUse, constant_makers, weights_to_pack
+from ...analysis.layouts.panels import F32_BYTES, WeightUse, constant_makers, weights_to_pack
 from ...base.weights import Weight
 from ...dialect.builder import Builder, replace_op
 from ...dialect.constants import any_weight_of, weight_constant

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from ...analysis.flow.ops import Op
 from ...analysis.flow.program import Function, Program
-from ...analysis.tensors.channels import channels_to_move, convolution_of
-from ...analysis.tensors.panels import constant_makers, summed_loops
+from ...analysis.layouts.channels import channels_to_move, convolution_of
+from ...analysis.layouts.panels import constant_makers, summed_loops
 from ...dialect.constants import any_weight_of
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused

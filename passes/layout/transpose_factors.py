@@ -12,7 +12,7 @@ becomes
 from dataclasses import dataclass
 
 from ...analysis.flow.program import Function
-from ...analysis.tensors.factors import factors_to_transpose
+from ...analysis.layouts.factors import factors_to_transpose
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.linalg.dimension_orders import move_last
 

@@ -11,7 +11,7 @@ becomes
 from dataclasses import dataclass
 
 from ...analysis.flow.program import Function
-from ...analysis.tensors.widening import Widening, widenings_to_hoist
+from ...analysis.layouts.widening import Widening, widenings_to_hoist
 from ...dialect.builder import Builder, replace_op
 from ...dialect.handles import Value
 from ...dialect.structured import Structured, pass_on_attributes

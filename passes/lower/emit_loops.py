@@ -15,7 +15,7 @@ from ...analysis.aliases.overlap import Hazards, Overlaps, structured_ops
 from ...analysis.flow.program import Program
 from ...dialect.bindings import body_of, collect, constant_of, defining_op, ir_of
 from ...dialect.builder import Builder, replace_op
-from ...dialect.handles import BlockHandle, Operation, Value
+from ...dialect.handles import Operation, Value
 from ...dialect.structured import Structured
 from ...dialect.traits import traits_of
 from ...dialect.types import is_memref
@@ -53,15 +53,15 @@ def _hoist(load: Operation, loops: int) -> None:
     varying = [index for index in indices if constant_of(index) is None]
     for _ in range(loops):
         loop = load.parent
-        if loop is None or any(_block_of(index) == body_of(loop) for index in varying):
+        if loop is None or any(_is_made_in(loop, index) for index in varying):
             return
         for op in [*(constant for constant in constants if constant.parent == loop), load]:
             op.move_before(loop)
 
 
-def _block_of(value: Value) -> BlockHandle:
+def _is_made_in(loop: Operation, value: Value) -> bool:
     maker = defining_op(value)
-    return value.owner if maker is None else maker.block
+    return value.owner == body_of(loop) if maker is None else maker.parent == loop
 
 
 def _emit_iteration(op: Structured, unchanging: list[int], indices: list[Value]) -> None:

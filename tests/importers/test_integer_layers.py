@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import int2, int4, uint4
 from onnx_graphs import Fixed, one_node, onnx, reals, whole
 from support import tool
 
@@ -68,3 +69,43 @@ def test_dequantized_operands_are_multiplied_as_integers(op, operands, settings,
     got, expected = both_results(*between_pairs(op, *operands, **settings), tmp_path)
     np.testing.assert_allclose(got, expected, atol=1e-5 * np.abs(expected).max())
     assert ("xi16>" in tool("opt", tmp_path / "model.onnx").stdout) == is_of_integers
+
+
+def few_bits(dtype, *shape):
+    return whole(U8, *shape).astype(dtype)
+
+
+def dequantized_weights(dtype, terms, scales, has_zeros, is_a_result=False, opset=25, **settings):
+    operands = [
+        Fixed(few_bits(dtype, terms, 48)),
+        Fixed(reals(*scales)),
+        *[Fixed(few_bits(dtype, *scales))] * has_zeros,
+    ]
+    model, _ = one_node("DequantizeLinear", operands, opset=opset, **settings)
+    del model.opset_import[1:]
+    model.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [None, terms]))
+    model.graph.node.append(onnx.helper.make_node("MatMul", ["x", "y0"], ["y"]))
+    model.graph.output.insert(0, onnx.ValueInfoProto(name="y"))
+    del model.graph.output[1 + is_a_result :]
+    return model, {"x": reals(5, terms)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "stored"),
+    [
+        ((int4, 64, (2, 48), False), {"axis": 0, "block_size": 32}, "48x2x16xi8"),
+        ((uint4, 70, (3, 48), True), {"axis": 0, "block_size": 32}, "48x3x16xi8"),
+        ((int2, 33, (48,), True), {}, "48x1x9xi8"),
+        ((I8, 64, (48,), True), {}, "48x1x64xi8"),
+        ((U8, 64, (), False), {}, "48x1x64xi8"),
+        ((I8, 40, (2, 48), True), {"axis": 0, "block_size": 32}, "48x2x32xi8"),
+        # These are dequantized as they stand.
+        ((int4, 48, (48, 3), True), {"axis": 1, "block_size": 20}, "48x48xi8"),
+        ((I8, 48, (48,), False), {"axis": 0}, "48x48xi8"),
+        ((int4, 64, (2, 48), True, True), {"axis": 0, "block_size": 32}, "64x48xi8"),
+    ],
+)
+def test_dequantized_weights_stay_narrow(arguments, settings, stored, tmp_path):
+    got, expected = both_results(*dequantized_weights(*arguments, **settings), tmp_path)
+    np.testing.assert_allclose(got[0] if isinstance(got, tuple) else got, expected, atol=1e-5 * np.abs(expected).max())
+    assert stored in tool("opt", tmp_path / "model.onnx").stdout

@@ -9,7 +9,7 @@ import pytest
 from mlir import ir
 from mlir.dialects import arith, func
 from mlir.dialects.memref import load, store
-from support import assert_close, transform
+from support import assert_close, threads_for_any_work, transform
 
 from bufplan.passes import LoopEmitter
 from bufplan.runtime import BufplanError, jit
@@ -101,6 +101,31 @@ def test_the_rest_of_any_length_touches_nothing_beyond_it(steps):
         a[:], least = np.arange(length) + 5, np.array(99, np.int32)
         main(a, b, least)
         assert (a.tolist(), b.tolist(), least) == ([2] * length, [*range(10, 10 + 2 * length, 2)], 10)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_any_count_of_rows_is_added_once_and_touches_nothing_beyond(threads):
+    """A last tile may repeat its last row."""
+    rows, square = "memref<?x32xi32>", "memref<32x32xi32>"
+    text = f"func.func @main(%a: {rows}, %b: {square}, %c: {rows}) {{ linalg.matmul ins(%a, %b : {rows}, {square}) outs(%c : {rows}) return }}"
+    with threads_for_any_work():
+        main = jit(text, threads=threads)
+    pages, b = [before_a_guard_page(), before_a_guard_page()], random((32, 32), "i32")
+    for count in range(1, 28):
+        a, c = (page[-32 * count :].reshape(count, 32) for page in pages)
+        a[:], c[:] = random(a.shape, "i32", seed=count), 1
+        main(a, b, c)
+        np.testing.assert_array_equal(c, 1 + a @ b)
+
+
+def test_one_long_sum_takes_each_term_once():
+    main = jit("""func.func @main(%a: memref<?xi32>, %total: memref<i32>) {
+      linalg.reduce { arith.addi } ins(%a : memref<?xi32>) outs(%total : memref<i32>) dimensions = [0]
+      return
+    }""")
+    for length in range(200):
+        main(np.arange(length, dtype=np.int32) + 1, total := np.array(7, np.int32))
+        assert total == 7 + length * (length + 1) // 2
 
 
 def before_a_guard_page():

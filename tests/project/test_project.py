@@ -17,10 +17,10 @@ from support import ROOT, tool
 from bufplan.passes._base import registered_passes
 
 LAYERS = "tools runtime importers pipelines passes kernels analysis planning dialect base".split()
-KINDS = ["entry", "loops", "tensor", "memref", "heap", "plan", "lower", "debug"]
+KINDS = ["entry", "loops", "tensor", "layout", "memref", "heap", "plan", "lower", "debug"]
 ORDERS = {
     "": LAYERS,
-    "analysis": "program explain check arena tensors nests bounds lifetimes aliases sizes flow".split(),
+    "analysis": "program explain check arena layouts tensors nests bounds lifetimes aliases sizes flow".split(),
     "runtime": "torch_backend aot jit entries state signatures cache llvm link host".split(),
 }
 """In these folders, imports point only down the list. In any other, there must be some such order."""

@@ -67,3 +67,21 @@ func.func @two_activations(%x: !m, %w: !m) -> !m {
   linalg.add ins(%y, %x : !m, !m) outs(%y : !m)
   return %y : !m
 }
+
+// CHECK-LABEL: func.func @in_a_loop
+// CHECK: scf.for
+// CHECK: call @
+// CHECK-NOT: call @
+// CHECK: return
+func.func @in_a_loop(%x: !m, %n: index) -> !m {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %one = arith.constant 1.0 : f32
+  %y = memref.alloc() : !m
+  scf.for %i = %c0 to %n step %c1 {
+    linalg.fill ins(%one : f32) outs(%y : !m)
+    linalg.matmul ins(%x, %x : !m, !m) outs(%y : !m)
+    linalg.square ins(%y : !m) outs(%y : !m)
+  }
+  return %y : !m
+}

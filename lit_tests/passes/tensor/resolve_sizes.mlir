@@ -156,3 +156,14 @@ func.func @heads(%x: tensor<?x?xf32>) -> tensor<?x12x?xf32> {
   %y = tensor.expand_shape %squares [[0, 1], [2]] output_shape [%again, 12, %columns] : tensor<?x?xf32> into tensor<?x12x?xf32>
   return %y : tensor<?x12x?xf32>
 }
+
+// The rows stay a dimension of their own.
+// CHECK-LABEL: @a_reshape_through_one_dimension
+// CHECK: tensor.expand_shape %arg0 {{.}}[0], [1, 2]]
+func.func @a_reshape_through_one_dimension(%x: !rows) -> tensor<?x2x3xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : !rows
+  %flat = tensor.collapse_shape %x [[0, 1]] : !rows into !dyn
+  %y = tensor.expand_shape %flat [[0, 1, 2]] output_shape [%n, 2, 3] : !dyn into tensor<?x2x3xf32>
+  return %y : tensor<?x2x3xf32>
+}

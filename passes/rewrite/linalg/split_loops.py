@@ -11,7 +11,7 @@ becomes
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ....analysis.tensors.panels import may_split
+from ....analysis.layouts.panels import may_split
 from ....dialect.bindings import defining_op
 from ....dialect.builder import Builder
 from ....dialect.handles import Operation, Value

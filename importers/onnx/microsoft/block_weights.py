@@ -17,10 +17,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ....base.weights import LEAST_ELEMENTS, Weight
 from ..facts import STANDARD, attributes_of
-from ..microsoft.rules import DOMAIN
 from ..rewriting import graphs_in
+from .rules import DOMAIN
 
-_BITS = {TensorProto.INT2: 2, TensorProto.INT4: 4, TensorProto.INT8: 8}
+_BITS: dict[int, int] = {TensorProto.INT2: 2, TensorProto.INT4: 4, TensorProto.INT8: 8}
 _BITS |= {TensorProto.UINT2: 2, TensorProto.UINT4: 4, TensorProto.UINT8: 8}
 _SIGNED = (TensorProto.INT2, TensorProto.INT4, TensorProto.INT8)
 

@@ -20,8 +20,10 @@ def _candidates(function: Function, op: Op) -> Iterator[tuple[ValueId, int]]:
     if len(op.results) != 1 or structured.inputs < 2 or structured.is_elementwise or not structured.maps[-1]:
         return
     parallel = [subscript.loop for subscript in structured.maps[-1]]
+    if parallel[-1] is None:
+        return
     places = [(i, d) for i, d in structured.form.dimensions_of(parallel[-1]) if i < structured.inputs]
-    if parallel[-1] is not None and len(places) == 1:
+    if len(places) == 1:
         ((position, dimension),) = places
         if structured.maps[position][-1].loop not in parallel:
             yield op.operands[position], dimension

@@ -6,7 +6,7 @@ from ...dialect.bindings import body_of, constant_of, defining_op, ops_in
 from ...dialect.constants import Integers, integers_of
 from ...dialect.handles import Operation, Value
 from ...dialect.structured import Structured
-from .sums import term_of
+from ..tensors.sums import term_of
 
 _EXTENSIONS = ("arith.extsi", "arith.extui")
 
