@@ -16,6 +16,11 @@ def test_any_schedule_is_exact():
     assert sum(map(check_any_schedule, range(6))) >= 3
 
 
+def test_a_window_over_an_empty_tile_is_empty():
+    """Or else the checks of the banded program would find a negative size in it."""
+    assert check_any_schedule(7012)
+
+
 def arena(text, limit):
     """The size of the arena, or of the least one that the refusal names."""
     try:

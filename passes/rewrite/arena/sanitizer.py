@@ -40,7 +40,9 @@ def _deaths(function: Function, slot: Op, userange: Userange) -> list[Op]:
             op = loop
         # In a call that takes another way, the bytes may be those of an alternative.
         is_ours = guard <= guards_of(function).of_block(op.block).items()
-        if op is not op.block.ops[-1] and op.end == last and is_ours and dominance_of(function).visible(slot, [op]):
+        is_alone = op.block.concurrent is slot.block.concurrent  # Or else other trips may still need it.
+        is_last = op is not op.block.ops[-1] and op.end == last
+        if is_last and is_ours and is_alone and dominance_of(function).visible(slot, [op]):
             found.append(op)
     return found
 

@@ -144,7 +144,8 @@ class BandWriter:
         stage, (task, loop, _) = work
         tasks.b.location, tile = cast(Op, stage.cut.node.source).location, task.part(loop, first, count)
         located = (self._locate(task, operand, trip) for operand in (*task.inputs, task.output))
-        tasks.write(tile, [tasks.view(buffer, at.shifted(loop, first).view(tile.sizes)) for buffer, at in located])
+        views = [tasks.view(buffer, tasks.reached(at.shifted(loop, first), tile.sizes)) for buffer, at in located]
+        tasks.write(tile, views)
 
     def _locate(self, task: Task, operand: Operand, trip: Size) -> tuple[Value, Operand]:
         """The buffer that an operand lies in during a trip, and the operand as one of that."""

@@ -142,7 +142,8 @@ def _run(tasks: TaskWriter, placed: Placed, places: _Places, reserved: Container
             places[tensor] = Place(tasks.buffer(tensor.shape, tensor.element))
     for task in band.tasks_ahead() if band else node.tasks:
         operands = ((places[operand.tensor], operand) for operand in (*task.inputs, task.output))
-        tasks.write(task, [tasks.view(place.buffer, place.spread(o, task).view(task.sizes)) for place, o in operands])
+        views = [tasks.view(place.buffer, tasks.reached(place.spread(o, task), task.sizes)) for place, o in operands]
+        tasks.write(task, views)
     tasks.b.location = cast(Op, node.source).location  # A band's loop goes by its sink, not by a fill ahead of it.
     if band and placed.inner:
         stop = tasks.trips_for(band.ends(placed.step))

@@ -97,6 +97,17 @@ class TaskWriter:
             self._views[buffer, layout] = self._emit.view(buffer, Layout(offset, sizes, strides))
         return self._views[buffer, layout]
 
+    def reached(self, operand: Operand, sizes: tuple[Size, ...]) -> Layout[Size]:
+        """The elements that loops of these sizes reach. A window over no trips has none, whatever its width."""
+        layout = operand.view(sizes)
+        extents = [*layout.sizes]
+        for d, subscript in enumerate(operand.subscripts):
+            is_window = len(subscript) > 1 or any(coefficient != 1 for _, coefficient in subscript)
+            for trips in (sizes[loop] for loop, _ in subscript if is_window and not is_natural(sizes[loop] - 1)):
+                has_any = self.b.compare("sgt", self.number(trips), 0)
+                extents[d] = self.name(self.b.select(has_any, self.number(extents[d]), 0), usual(extents[d]))
+        return Layout(layout.offset, tuple(extents), layout.strides)
+
     def loop(self, start: int, stop: Index, body: Callable[[Builder, Size], None]) -> None:
         self.b.loop(start, stop, 1, lambda inner, trip, _: body(inner, self.name(trip, 0)))
 
