@@ -13,6 +13,7 @@ from unittest import mock
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+import warm
 
 from bufplan.analysis import Program
 from bufplan.analysis.check.checker import check_plan
@@ -77,7 +78,9 @@ def assert_close(got, expected, tolerance=1e-4):
 
 
 def tool(name, *arguments, stdin=None, status=0, **options):
-    command = [BIN / f"bufplan-{name}", *map(str, arguments)]
+    """With options for its process, other than its folder, it is the real command."""
+    folder = warm.commands() if options.keys() <= {"cwd"} else BIN
+    command = [folder / f"bufplan-{name}", *map(str, arguments)]
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, **options)
     assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
     return done

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import warm
 from support import BIN, ROOT, require
 
 FAULTS = ROOT / "tests" / "faults"
@@ -20,7 +21,8 @@ def test_run_lines(path, tmp_path):
     lines = re.findall(r"// RUN: (.*)", path.read_text())
     assert lines
     require(*re.findall(r"arm-none-eabi-gcc|qemu-\w+", "\n".join(lines)))
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    folders = [BIN] if "ulimit" in "".join(lines) else [warm.commands(), BIN]
+    environment = os.environ | {"PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]])}
     for line in lines:
         command = ["bash", "-c", line.replace("%s", str(path)).replace("%S", str(FAULTS))]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
