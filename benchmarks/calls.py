@@ -32,25 +32,26 @@ def _is_right(name, got, expected):
 
 
 def _fastest_calls(name, threads):
-    """Our seconds, theirs, and our arena."""
-    ours, theirs = [], []
+    """Our seconds, theirs, our arena, and the core's peak meanwhile."""
+    ours, theirs, peaks = [], [], []
     with tempfile.TemporaryDirectory() as cache:
         for _ in range(_ROUNDS):
             their_figures, expected = run("onnxruntime", *files_of(name), threads=threads)
             figures, got = run("bufplan", *files_of(name), cache=cache, threads=threads)
             assert _is_right(name, got, expected), f"{name} is wrong"
+            peaks.append(peak.of_the_core())
             ours.append(figures["call"])
             theirs.append(their_figures["call"])
-    return min(ours), min(theirs), figures["arena"]
+    return min(ours), min(theirs), figures["arena"], max(peaks)
 
 
 def compare(names, threads):
-    most, ratios = peak.of_the_core(), []
-    print(f"\nOne core does {most / 1e9:.0f} billion multiply-adds of floats in a second.")
+    ratios, peaks = [], []
     models.header("Model", "Arena", "bufplan, ms", "onnxruntime, ms", "Ratio", "Share of the peak")
     for name in names:
         with models.unless_unavailable(name):
-            ours, theirs, arena = _fastest_calls(name, threads)
+            ours, theirs, arena, most = _fastest_calls(name, threads)
+            peaks.append(most / 1e9)
             path, inputs = files_of(QUANTIZED.get(name, name))
             share = peak.needed_by(path, np.load(inputs)) / (most * threads * ours)
             ratios.append(ours / theirs)
@@ -58,6 +59,7 @@ def compare(names, threads):
                 name, f"{arena:,}", f"{1000 * ours:.1f}", f"{1000 * theirs:.1f}", f"{ratios[-1]:.2f}", f"{share:.0%}"
             )
     models.row("geometric mean", "", "", "", f"{models.geomean(ratios):.2f}", "")
+    print(f"\nOne core does {min(peaks):.0f} to {max(peaks):.0f} billion multiply-adds of floats in a second.")
 
 
 def main():

@@ -109,6 +109,8 @@ def activations_of(product: ByteProduct) -> Activations | None:
     maker = defining_op(value)
     padding = _padding_of(maker) if maker and maker.name == "tensor.pad" else None
     source = maker.operands[0] if maker and padding else value
+    if getattr(source.type, "encoding", None) is not None:
+        return None
     if _element(value) == "i8":
         return Activations(source, is_signed, None, padding)
     return _centered(source, padding) if _element(value) == "i16" and is_signed else None
