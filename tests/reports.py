@@ -24,3 +24,16 @@ func.func @main(%x: !x {bufplan.dimensions = ["tokens", ""]}) -> !x {
   %y = linalg.matmul ins(%shares, %x : !scores, !x) outs(%init : !x) -> !x
   return %y : !x
 }"""
+
+M4 = "--target", "thumbv7em-none-eabihf", "--cpu", "cortex-m4"
+SMOOTHING = """
+func.func @main(%x: tensor<64x64xf32> {bufplan.name = "image"}) -> tensor<f32> {
+  %zero = arith.constant 0.0 : f32
+  %taps = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %blank = tensor.empty() : tensor<63x63xf32>
+  %zeros = linalg.fill ins(%zero : f32) outs(%blank : tensor<63x63xf32>) -> tensor<63x63xf32>
+  %once = linalg.conv_2d ins(%x, %taps : tensor<64x64xf32>, tensor<2x2xf32>) outs(%zeros : tensor<63x63xf32>) -> tensor<63x63xf32>
+  %start = arith.constant dense<0.0> : tensor<f32>
+  %most = linalg.reduce { arith.maximumf } ins(%once : tensor<63x63xf32>) outs(%start : tensor<f32>) dimensions = [0, 1]
+  return %most : tensor<f32>
+}"""

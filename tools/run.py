@@ -16,7 +16,7 @@ from ..runtime.host.function import JitFunction, MemoryUse
 from ..runtime.host.libraries import load_library
 from ..runtime.host.printing import flush_output
 from ._common import Parser, command, read_input, write_outputs
-from ._costs import cost_lines
+from ._costs import Needs, cost_notes
 from ._options import add_planning_options, load_extensions
 from ._running import Runnable
 from ._values import as_argument, describe, difference, encode_results, random_argument, read_values
@@ -84,10 +84,14 @@ def _print_memory(program: Runnable, function: JitFunction, arguments: list[Arra
     """Prints the peaks, and gives the rest. The arena and the heap are as measured."""
     (before, planned), use = program.costs(_leaves_of(arguments)), function.last_call or MemoryUse(0, 0, 0)
     arena = function.arena_bytes_for(*arguments)
-    cost = replace(planned, arena=arena, heap=use.peak_bytes - arena, doubt=None)
+    heap = use.peak_bytes - arena
+    cost = replace(
+        planned, arena=arena, heap=heap, heap_padding=planned.heap_padding * (heap == planned.heap), doubt=None
+    )
     peaks = describe_allocations(before.allocations, before.peak), describe_allocations(use.allocations, cost.peak)
     print("before: {}; after: {}".format(*peaks))
-    return [*cost_lines(cost), *([f"before is an estimate: {before.doubt}"] if before.doubt else [])]
+    doubts = [f"before is an estimate: {before.doubt}"] * bool(before.doubt)
+    return [*map(str, Needs.of(cost).memories), *cost_notes(cost), *doubts]
 
 
 @command

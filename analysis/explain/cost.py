@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...dialect.bindings import collect, symbol_name
 from ...dialect.plan import ARENA, SLOT, STREAMED, Arena, arena_argument, has_io_in_arena, marked_positions
-from ...dialect.state import positions_outside_the_arena, state_positions
+from ...dialect.state import positions_outside_the_arena, state_positions, updated_positions
 from ...dialect.types import static_bytes
 from ..aliases.weight_uses import global_weights
 from ..flow.ops import ValueId
@@ -50,6 +50,11 @@ class Cost:
     state: int = 0
     streamed: int = 0
     """The arguments that pass through the arena."""
+    heap_padding: int = 0
+    """The part of the heap that only aligns its blocks."""
+    inputs_in_arena: int = 0
+    outputs_in_arena: int = 0
+    """Those two are parts of the arena, before and after the call."""
 
     @property
     def peak(self) -> int:
@@ -59,6 +64,12 @@ class Cost:
     @property
     def total(self) -> int:
         return self.peak + self.stack + self.results + self.arguments + self.constants + self.globals + self.state
+
+    @property
+    def least(self) -> int:
+        """Of the memory that a call writes or is given, what no plan can do without."""
+        outside = self.arguments + self.results + self.globals + self.state
+        return outside + max(self.inputs_in_arena, self.outputs_in_arena)
 
     @classmethod
     def of(cls, entry: Function, given: Mapping[Leaf, int | None], pointer_width: int = 64) -> Cost:
@@ -83,6 +94,9 @@ class Cost:
         streamed = {snapshot.arguments[i] for i in marked_positions(entry.handle, STREAMED)}
         counted_apart = passed | state | streamed
         arguments = [value for value in outside if snapshot.is_memref[value] and value not in counted_apart]
+        inputs = [
+            value for value in snapshot.arguments if snapshot.is_memref[value] and value not in (*outside, *passed)
+        ]
         in_globals = _globals(entry, frames.values(), pointer_width)
         return cls(
             arena=total(frames[entry.name], arenas),
@@ -97,7 +111,17 @@ class Cost:
             doubt=heap.doubt,
             state=total(frames[entry.name], state),
             streamed=total(frames[entry.name], streamed),
+            heap_padding=heap.padding,
+            inputs_in_arena=total(frames[entry.name], inputs),
+            outputs_in_arena=total(frames[entry.name], _outputs(entry)) if is_inside else 0,
         )
+
+
+def _outputs(entry: Function) -> set[ValueId]:
+    """The memrefs that it returns, but for the new values of its state."""
+    hidden = len(updated_positions(entry.handle))
+    seen = (end.operands[: len(end.operands) - hidden] for end in entry.snapshot.named("func.return"))
+    return {value for values in seen for value in values if entry.snapshot.is_memref[value]}
 
 
 def _scratch_buffers(entry: Function) -> int:

@@ -39,6 +39,8 @@ class HeapUse(NamedTuple):
     """The bytes of the results that it allocates."""
     doubt: str | None
     """Why a real call may differ."""
+    padding: int = 0
+    """The bytes of the peak that only align its blocks."""
 
 
 class _Instance(NamedTuple):
@@ -120,10 +122,19 @@ class _Path:
         if block is not None and block in self.held:
             self.events.append((block, -self.held.pop(block)))
 
-    def use(self, doubt: str | None) -> HeapUse:
-        changes = [size for block, size in self.events if block not in self.results]
-        peak = max(accumulate(changes), default=0)
-        return HeapUse(sum(size > 0 for size in changes), peak, sum(self.results.values()), doubt)
+    def use(self, doubt: str | None, paddings: Mapping[int, int]) -> HeapUse:
+        events = [(block, size) for block, size in self.events if block not in self.results]
+        levels = [0, *accumulate(size for _, size in events)]
+        until_the_peak = events[: levels.index(peak := max(levels))]
+        padding = sum(paddings[block] if size > 0 else -paddings[block] for block, size in until_the_peak)
+        return HeapUse(sum(size > 0 for _, size in events), peak, sum(self.results.values()), doubt, padding)
+
+
+def padding_of(alloc: Op, pointer_width: int) -> int:
+    """What upstream's lowering asks `malloc` for beyond the size, to align the block."""
+    element = alloc.handle.result.type.element_type
+    is_scalar = not hasattr(element, "element_type")
+    return int_attribute(alloc.handle, "alignment", 0 if is_scalar else element_bytes(element, pointer_width) or 0)
 
 
 class _DryRun:
@@ -134,6 +145,7 @@ class _DryRun:
         self._taken: Counter[tuple[Op, int]] = Counter()
         self._doubt: str | None = None
         self._is_sized = True
+        self._paddings: dict[int, int] = {}
         first = _Activation(self._frames[entry.name].copy())
         first.buffers.update((argument, self._outside()) for argument in entry.snapshot.arguments)
         self._paths = [_Path([first])]
@@ -145,7 +157,7 @@ class _DryRun:
             while path.calls and self._steps < 2 * _MOST_STEPS:
                 self._steps += 1
                 self._step(path, path.calls[-1])
-        uses = [path.use(self._doubt) for path in finished]
+        uses = [path.use(self._doubt, self._paddings) for path in finished]
         worst = max(uses, key=lambda use: use.peak)._replace(results=max(use.results for use in uses))
         is_moot = self._steps < _MOST_STEPS and not any(use.allocations for use in uses) and self._is_sized
         return worst._replace(doubt=None) if is_moot else worst
@@ -209,18 +221,13 @@ class _DryRun:
             call.buffers[value] = old.buffer
             return
         block = next(self._addresses)
-        path.held[block] = max((size or 0) + self._padding(op), 1)
+        self._paddings[block] = padding_of(op, self._width)
+        path.held[block] = max((size or 0) + self._paddings[block], 1)
         path.events.append((block, path.held[block]))
         call.buffers[value] = _Instance(block, block)
         call.arenas += (block,) * is_scratch
         if old and old.buffer and op.name == "memref.realloc":
             path.free(old.buffer.block)
-
-    def _padding(self, alloc: Op) -> int:
-        """What upstream's lowering asks `malloc` for beyond the size, to align the block."""
-        element = alloc.handle.result.type.element_type
-        is_scalar = not hasattr(element, "element_type")
-        return int_attribute(alloc.handle, "alignment", 0 if is_scalar else element_bytes(element, self._width) or 0)
 
     def _enter(self, path: _Path, caller: _Activation, op: Op) -> None:
         known = self._frames[op.callee]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from ...base.accesses import WRITE
 from ...base.errors import place_of
-from ...dialect.bindings import children, collect
+from ...dialect.bindings import argument_name, children, collect
 from ...dialect.handles import Operation
 from ...dialect.locations import add_note, layer_of, notes_of
+from ...dialect.plan import MOVE
 from ...dialect.traits import traits_of
 from ..aliases.points_to import points_to_of
 from ..flow.ops import Op, ValueId
@@ -68,9 +69,19 @@ def computing_op(function: Function, writers: Iterable[Op]) -> Op | None:
 
     def triviality(op: Op) -> int:
         is_copy = op.structured and not op.regions and len(op.structured.body) <= 1
-        return 2 if function.is_fill(op) else 1 if is_copy or op.name == "bufplan.move" else 0
+        return 2 if function.is_fill(op) else 1 if is_copy or op.name == MOVE else 0
 
     return min(writers, key=triviality, default=None)
+
+
+def input_in(function: Function, buffer: ValueId) -> str | None:
+    """The name of the argument that the caller leaves in a buffer of the arena."""
+    first = next(iter(writers_of(function, buffer)), None)
+    source = points_to_of(function).root.get(first.operands[0]) if first and first.name == MOVE else None
+    if source not in function.snapshot.arguments:
+        return None
+    name = argument_name(function.handle, position := function.snapshot.arguments.index(source))
+    return f"argument {position}" if name is None else f"argument {position}, '{name}'"
 
 
 def origin_of(function: Function, definition: Op) -> Origin:

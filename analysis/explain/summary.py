@@ -21,9 +21,10 @@ from ..flow.ops import Op, ValueId
 from ..flow.program import Function, Program
 from ..lifetimes.contents import contents_of
 from ..lifetimes.userange import Held, Userange
+from .dry_run import padding_of
 from .frames import Frame, whole_expressions
 from .loops import LoopSummary, loops_of
-from .origins import Origin, computing_op, origin_of, writers_of
+from .origins import Origin, computing_op, input_in, origin_of, writers_of
 
 
 @dataclass
@@ -85,14 +86,17 @@ class LeftOut:
     computed_at: str
     call_size: Bytes | None
     remedy: str | None
+    padding: int
+    """What the heap takes beyond its size, to align it."""
 
     @classmethod
     def of(cls, frame: Frame, alloc: Op, pointer_width: int) -> LeftOut:
         function, buffer = frame.function, alloc.results[0]
         reason = getattr(attribute(alloc.handle, SKIPPED), "value", Obstacle.UNPLANNED.reason())
         origin = origin_of(function, alloc)
+        padding = padding_of(alloc, pointer_width)
         told = origin.name, origin.place, frame.bytes(buffer, pointer_width), Obstacle.remedy_for(reason)
-        return cls(function.name, str(alloc.handle.result.type), place_of(alloc.location), reason, *told)
+        return cls(function.name, str(alloc.handle.result.type), place_of(alloc.location), reason, *told, padding)
 
 
 @dataclass
@@ -170,8 +174,20 @@ def _arena(frame: Frame, base: ValueId, slots: list[Op], bands: list[LoopSummary
         at_call = Peak.of(frame.bytes(base), [Buffer.live(b.call_size or 0, *b.live) for b in buffers])
     for value, buffer in placed:
         buffer.why = _why(function, value, buffer, at_call.peak_time, bands)
+        if name := input_in(function, value):
+            _name_an_input(function, value, buffer, name, at_call.peak_time)
     head = function.name, space_name(snapshot.types[slots[0].results[0]]), _kind(snapshot.defining_op(base))
     return ArenaSummary(*head, static.size, buffers, static.lower_bound, static.peak_time, static.at_peak, at_call)
+
+
+def _name_an_input(function: Function, value: ValueId, buffer: PlacedBuffer, name: str, peak_time: int) -> None:
+    """Later tensors may take its bytes. It goes by the input unless one of those has done so by the peak."""
+    _, *later = (op.ancestor_in(function.snapshot.blocks[0]) or op for op in writers_of(function, value))
+    if later and later[0].end < peak_time < buffer.live[-1][1]:
+        buffer.name = f"{buffer.name}, in the place of {name}"
+    else:
+        buffer.name, buffer.computed_at = name, place_of(function.handle.location)
+        buffer.why = "it is an input, which the caller writes whole before the call"
 
 
 def _why(

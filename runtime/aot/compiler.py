@@ -177,6 +177,22 @@ def compile_module(
     progress("optimizing")
     prepare_entries(root, entries, arguments, width)
     run_pipeline(root, replace(target.adapted(planning), share_arena=True, heap=allow_heap, workers=threads.count))
+    return compile_plan(root, name, entries, target, allow_heap, strict_fp, threads, progress, for_python)
+
+
+def compile_plan(
+    root: Operation,
+    name: str,
+    entries: Sequence[str],
+    target: Target,
+    allow_heap: bool,
+    strict_fp: bool,
+    threads: Threads,
+    progress: Progress,
+    for_python: bool = False,
+) -> Compiled:
+    """The steps after the plan."""
+    width = target.pointer_width
     with root.context, root.location:
         refuse_leftover_tensors(root)
         plan = PlanSummary.of(Program(root))

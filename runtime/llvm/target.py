@@ -219,13 +219,13 @@ class Target:
         return next((core for feature, core in by_feature.items() if feature in features), "application")
 
     @property
-    def _is_microcontroller(self) -> bool:
+    def is_microcontroller(self) -> bool:
         return Machine.of(self.core, self.vector_bits).is_microcontroller
 
     @property
     def note(self) -> str | None:
         """What its user should know of a RISC-V microcontroller, whose triple tells little."""
-        if not self._is_microcontroller or not self.triple.startswith("riscv"):
+        if not self.is_microcontroller or not self.triple.startswith("riscv"):
             return None
         letters = re.findall(r"(?:rv32|_)([iemafdc])\dp", self._assembly(_BYTE_PRODUCTS))
         slow = "" if self.core == "riscv" else ", and many times slower than with a multiplier: --features=+m"
@@ -234,7 +234,7 @@ class Target:
     @property
     def alignment(self) -> int:
         """Of the slots in an arena: a line of the cache, or on a microcontroller a register."""
-        return self.vector_bits // 8 if self._is_microcontroller else ALIGNMENT
+        return self.vector_bits // 8 if self.is_microcontroller else ALIGNMENT
 
     @property
     def widest_alignment(self) -> int:

@@ -144,7 +144,7 @@ def test_the_peaks_of_generated_programs():
 def test_the_text_and_the_runner_agree():
     text, run = tool("report", MLP, "--no-split").stdout, tool("run", MLP, "--no-split", "--random-inputs").stdout
     assert "after:  65,536 bytes" in text and "lower bound: 65,536 bytes" in text
-    assert re.search("a call needs .*", text)[0] in run
+    assert re.search("private memory: .*\nmapped memory: .*", text)[0] in run
     assert re.search("before: (.*) at the peak", text)[1] in run
     assert len(re.findall(r"32,768  memref<32x256xf32>  linalg.matmul  .*mlp.mlir:1[13]:\d+", text)) == 2
 
@@ -200,9 +200,9 @@ def test_the_limits_of_the_front_can_be_kept():
     front = report(MLP)["calls"][0]["front"]
     limits, slowdowns = ([point[key] for point in front] for key in ("memory_limit", "slowdown"))
     assert len(front) > 2 and limits == sorted(set(limits), reverse=True) and slowdowns == sorted(set(slowdowns))
-    limits = [limits[0], limits[len(limits) // 2], limits[-1]]
     arenas = [report(MLP, "--no-advice", f"--memory-limit={limit}")["arena_bytes"] for limit in limits]
     assert all(arena <= limit for arena, limit in zip(arenas, limits)) and arenas[0] > arenas[-1] == limits[-1]
+    assert arenas == [point["arena"] for point in front]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_the_limits_of_the_front_can_be_kept():
 )
 def test_an_option_gains_what_was_promised(source, flag):
     (call,) = report(source)["calls"]
-    (gain,) = (gain for gain in call["gains"] if gain["option"].startswith(flag))
+    gain = next(gain for gain in call["gains"] if gain["option"].startswith(flag))
     (then,) = report(source, *gain["option"].split(), "--no-advice")["calls"]
     assert (then["after"]["arena"], then["after"]["total"]) == (gain["arena"], call["after"]["total"] - gain["saved"])
     assert gain["saved"] == 4096 if source is UPDATE else gain["makes_static"] and not then["is_dynamic"]
@@ -227,7 +227,7 @@ def test_an_option_that_the_compiler_refuses_is_not_advised(tmp_path):
 
 
 def test_an_option_that_gains_nothing_is_not_advised():
-    assert not report(UPDATE, "--io-in-arena")["calls"][0]["gains"]
+    assert not report(UPDATE.replace("1024", "1"), "--io-in-arena", "--stream=0")["calls"][0]["gains"]
 
 
 @pytest.mark.parametrize("obstacle", Obstacle)

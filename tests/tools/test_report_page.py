@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from reports import ATTENTION, MLP
+from reports import ATTENTION, M4, MLP, SMOOTHING
 from support import ROOT, require, tool
 
 HOSTILE = "</script><img src=x onerror=document.title=1>{{page.js}}<!--"
@@ -59,14 +59,19 @@ def layers():
     return html_of("\n".join(lines), "--pipeline=plan-memory")
 
 
+@pytest.fixture(scope="module")
+def several():
+    return html_of(SEVERAL, "--pipeline=plan-memory")
+
+
 @pytest.fixture
 def show(browser, tmp_path):
     """Opens a page, which must throw nothing and ask for nothing."""
     problems, pages = [], []
 
-    def open_page(html, width=1280, **settings):
+    def open_page(html, width=1280, height=1000, **settings):
         (path := tmp_path / f"{len(pages)}.html").write_text(html)
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 1000}, **settings))
+        pages.append(page := browser.new_page(viewport={"width": width, "height": height}, **settings))
         page.on("pageerror", problems.append)
         page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
         page.goto(path.as_uri())
@@ -94,6 +99,14 @@ def point(page, x, y):
     return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
 
+def pinch(page, *distances):
+    page.keyboard.down("Control")
+    for distance in distances:
+        page.mouse.wheel(0, distance)
+    page.keyboard.up("Control")
+    pixels(page)
+
+
 def pixels(page):
     page.evaluate("new Promise(requestAnimationFrame)")
     return page.evaluate("document.getElementById('picture').toDataURL()")
@@ -101,10 +114,11 @@ def pixels(page):
 
 def test_the_figures_are_those_of_the_text(show, mlp):
     page, text = show(mlp), tool("report", MLP).stdout
-    total, parts = re.search(r"a call needs (\S+) bytes: (.*)", text).groups()
-    assert page.inner_text("#parts").split() == parts.replace(", ", " ").split()
+    total, parts = re.search(r"private memory: (\S+) bytes \((.*)\)", text).groups()
+    told = page.locator("#memories table").first.inner_text().replace("bytes", "")
+    assert told.split() == ["Private", "memory", total, *parts.replace(", ", " ").split()]
     before, after = re.search(r"before: .*, (\S+) bytes at.*\nafter: +(\S+)", text).groups()
-    assert re.findall(r"\d[\d,]*", page.inner_text("#summary")) == [total, after, before]
+    assert re.findall(r"\d[\d,]*", page.inner_text("#summary")) == [after, before]
     page.locator("#front .rows").press("End")
     assert re.findall(r"--memory-limit \d+", text)[-1] == column(page, 1, "front")[-1] and "http" not in mlp
 
@@ -115,7 +129,7 @@ def test_search_and_the_filter_of_the_peak(show, layers):
     page.keyboard.press("/")
     page.keyboard.type("LAYER2 fill")
     expect(page.locator("#count")).to_have_text("11 of 31 buffers")
-    assert column(page, 2)[-1] == "layer2: linalg.fill" and pixels(page) != everything
+    assert column(page, 2)[0] == "layer2: linalg.fill" and pixels(page) != everything
     page.keyboard.type("?")
     assert not column(page, 1) and page.locator("#buffer").is_hidden()
     page.fill("#search", "")
@@ -154,8 +168,7 @@ def test_zoom_and_pan_by_mouse(show, layers):
     page = show(layers)
     whole = ops_in_sight(page)
     page.mouse.move(*point(page, 0.5, 0.4))
-    for _ in range(3):
-        page.mouse.wheel(0, -100)
+    pinch(page, -100, -100, -100)
     expect(page.locator("#view")).not_to_contain_text(f"ops {whole[0]} to")
     zoomed, chosen = ops_in_sight(page), page.inner_text("#buffer")
     page.mouse.down()
@@ -169,7 +182,7 @@ def test_by_keyboard_alone(show, layers):
     whole = ops_in_sight(page)
 
     def tab_to(selector):
-        for _ in range(20):
+        for _ in range(24):
             page.keyboard.press("Tab")
             if page.locator(f"{selector}:focus").count():
                 return
@@ -182,7 +195,7 @@ def test_by_keyboard_alone(show, layers):
     page.keyboard.press("ArrowLeft")
     assert whole[0] < ops_in_sight(page)[0] < zoomed[0]
     page.keyboard.press("]")
-    assert "offsets 0 B" not in page.inner_text("#view")
+    assert "offsets 0 to" not in page.inner_text("#view")
     page.keyboard.press("0")
     assert ops_in_sight(page) == whole
 
@@ -204,8 +217,8 @@ def test_a_band_at_the_shape_that_is_asked_for(show):
     assert "reads all of it for each tile" in page.inner_text("#loop")
 
 
-def test_functions_spaces_and_names_that_stay_text(show):
-    page = show(html_of(SEVERAL, "--pipeline=plan-memory"))
+def test_functions_spaces_and_names_that_stay_text(show, several):
+    page = show(several)
     assert page.locator("#function option").all_inner_texts() == [f"@{HOSTILE}", "@small"]
     assert HOSTILE in page.inner_text("#buffer") and HOSTILE in page.inner_text("#left")
     assert "may keep a pointer" in page.inner_text("#left") and column(page, 1, "left-out") == ["200"]
@@ -221,7 +234,7 @@ def test_functions_spaces_and_names_that_stay_text(show):
 def test_a_program_without_buffers(show, source):
     page = show(html_of(source))
     assert not page.locator("#picture").is_visible()
-    assert ("0 bytes in all" if source else "no buffers") in page.inner_text("main")
+    assert ("take 0 bytes" if source else "no buffers") in page.inner_text("main")
 
 
 def test_a_plan_of_the_first_release(show):
@@ -231,8 +244,8 @@ def test_a_plan_of_the_first_release(show):
         assert column(page, 1) and "unknown" not in column(page, 1)
 
 
-def test_a_narrow_window(show, mlp):
-    for html in (mlp, html_of(SEVERAL, "--pipeline=plan-memory")):
+def test_a_narrow_window(show, mlp, several):
+    for html in (mlp, several):
         page = show(html, width=320)
         assert page.evaluate("document.documentElement.scrollWidth") == 320
         assert page.locator("#buffers .rows .main").first.bounding_box()["width"] > 120
@@ -265,3 +278,138 @@ def test_twenty_thousand_buffers_make_no_more_elements(show, layers):
     expect(page.locator("#count")).to_have_text("1 of 20,000 buffers")
     page.locator("#buffers .rows").press("Enter")
     assert ops_in_sight(page)[0] > 19_980
+
+
+def test_does_it_fit(show):
+    page = show(html_of(SMOOTHING, *M4, "--io-in-arena"))
+    assert re.search(r"cortex-m4.*--io-in-arena", page.inner_text("#made-for")) and page.locator("#verdict").is_hidden()
+    ram = int(re.search(r"RAM\s+([\d,]+)", page.inner_text("#memories"))[1].replace(",", ""))
+    for size, flash, verdict in (
+        (f"{ram:,} bytes", "", "It fits, with 0 bytes of RAM to spare"),
+        (str(ram - 1), "", "It does not fit: you have 1 byte of RAM too few"),
+        ("12 KiB", "1MiB", f"{ram - 12288:,} bytes of RAM too few. It fits with --stream 0"),
+        ("12k", "16", "of flash too few. Nor does it with any option"),
+        ("12,5k", "", '"12,5k" is not a size'),
+    ):
+        page.get_by_label("Your RAM").fill(size)
+        page.get_by_label("Your flash").fill(flash)
+        expect(page.locator("#verdict")).to_contain_text(verdict)
+    expect(page.locator("#limits")).to_be_in_viewport(ratio=1)
+
+
+def test_the_tip_follows_the_view(show, layers):
+    page, tips = show(layers), []
+    page.focus("#picture")
+    page.mouse.move(*point(page, 0.66, 0.6))
+    for keys in ([], ["]", "]", "]"], ["ArrowUp", "ArrowUp"], ["0"]):
+        for key in keys:
+            page.keyboard.press(key)
+        tips.append(page.text_content("#tip"))
+        page.mouse.move(*point(page, 0.6601, 0.6))
+        assert page.text_content("#tip") == tips[-1]
+    assert len(set(tips)) == 3 and tips[0] == tips[-1]
+
+
+def test_a_place_is_found_in_each_memory_the_best_first(show):
+    places = [("9xf32", 13), ("1xf32, 1", 1), ("2xf32", 1), ("8xf32", 2)]
+    fills = (
+        f'%b{i} = memref.alloc() : memref<{t}>\nlinalg.fill ins(%x : f32) outs(%b{i} : memref<{t}>) loc("a.py":{line}:0)'
+        for i, (t, line) in enumerate(places)
+    )
+    page = show(html_of("\n".join(["func.func @main(%x: f32) {", *fills, "return }"]), "--pipeline=plan-memory"))
+    page.fill("#search", "a.py:1")
+    assert sorted(column(page, 1)[:2]) == ["4", "8"] and column(page, 1)[2:] == ["36"]
+    assert "a.py:1:0" in page.inner_text("#buffer")
+    for size, space in (("4", "space 1"), ("8", "space 0")):
+        page.get_by_role("gridcell", name=size, exact=True).first.click()
+        assert space in page.input_value("#arena") and space in page.inner_text("#buffer") and len(column(page, 1)) == 3
+
+
+def test_the_view_moves_to_what_lives_long(show, layers, mlp):
+    page = show(layers)
+    whole = page.inner_text("#view")
+    page.fill("#search", "layer3")
+    page.locator("#buffers .rows").press("Enter")
+    assert page.inner_text("#view") != whole and ops_in_sight(page)[0] > 0
+    page = show(mlp)  # Its one band takes all the time.
+    first, last = ops_in_sight(page)
+    page.get_by_role("button", name="Peak", exact=True).click()
+    peak, (start, stop) = int(re.search(r"op (\d+)", page.inner_text("#peak"))[1]), ops_in_sight(page)
+    assert start <= peak <= stop and stop - start < last - first
+
+
+def test_the_controls_agree_with_the_chart_after_going_back(show, several):
+    page = show(several)
+    page.locator("#arena").press("ArrowDown")
+    page.get_by_label("Only those at the peak").click()
+    page.locator("#search").press_sequentially("64x")
+    page.goto("about:blank")
+    page.go_back()
+    pixels(page)
+    is_kept = bool(page.input_value("#search"))
+    assert ("space 1" in page.input_value("#arena")) == ("space 1" in page.inner_text("#buffer")) == is_kept
+    assert page.is_checked("#only-peak") == is_kept
+
+
+def test_the_wheel_scrolls_and_a_pinch_zooms_by_its_distance(show, layers):
+    page = show(layers, height=600)
+    whole = page.inner_text("#view")
+    page.mouse.move(*point(page, 0.5, 0.4))
+    pinch(page, -200)
+    at_once = page.inner_text("#view")
+    pinch(page, 200)
+    assert page.inner_text("#view") == whole
+    pinch(page, *[-20] * 10)
+    assert page.inner_text("#view") == at_once != whole
+    for distance in (60, -30):
+        before = page.evaluate("scrollY")
+        page.mouse.wheel(0, distance)
+        page.wait_for_function(f"scrollY === {before + distance}")
+    assert page.inner_text("#view") == at_once
+
+
+def test_a_result_comes_into_view_in_a_short_window(show, layers):
+    page = show(layers, height=360)
+    page.keyboard.press("/")
+    page.keyboard.type("layer1")
+    for key in ("Enter", "End", "Home"):
+        page.locator("#search" if key == "Enter" else "#buffers .rows").press(key)
+        row, picture = page.locator("#buffers [aria-selected=true]"), page.locator("#picture")
+        expect(row).to_be_in_viewport(ratio=0.9)
+        expect(picture).to_be_in_viewport(ratio=0.9)
+        assert row.bounding_box()["y"] >= picture.bounding_box()["y"] + picture.bounding_box()["height"] - 1
+
+
+def test_a_plan_with_all_its_buffers_on_the_heap(show):
+    source = """func.func private @outside(memref<50xf32>)
+    func.func @main(%n: index) {
+      %a = memref.alloc() {alignment = 64} : memref<50xf32>
+      %b = memref.alloc() {alignment = 16} : memref<50xf32>
+      affine.for %i = 0 to 3 { func.call @outside(%a) : (memref<50xf32>) -> () }
+      func.call @outside(%b) : (memref<50xf32>) -> ()
+      return
+    }"""
+    page = show(html_of(source, "--pipeline=plan-memory"))
+    page.locator("#loops .rows").press("Enter")
+    expect(page.locator("#loop")).to_contain_text("affine.for")
+    assert sum(map(int, column(page, 1, "left-out") + column(page, 2, "left-out"))) == 480
+    assert re.findall(r"\d+", page.locator("#memories table").first.inner_text()) == ["480", "400", "80"]
+    assert re.findall(r"\d+", page.inner_text("#heap")) == ["400", "80", "480"]
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_contrast_and_one_format_of_sizes(show, mlp, theme):
+    """By WCAG 2: 4.5 for text, and 3 for shapes."""
+    page = show(mlp, color_scheme=theme)
+
+    def luminance(name):
+        channels = (byte / 255 for byte in bytes.fromhex(page.evaluate(f"colour('{name}')").strip("# ")))
+        linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+        return sum(weight * c for weight, c in zip((0.2126, 0.7152, 0.0722), linear)) + 0.05
+
+    texts = [(ink, ground, 4.5) for ink in ("ink", "quiet") for ground in ("paper", "panel")]
+    texts += [("ink", "chosen", 4.5), ("paper", "band", 4.5), ("paper", "loop", 4.5)]
+    shapes = [(shape, "panel", 3) for shape in ("buffer", "buffer-2", "peak", "band", "loop", "focus")]
+    for *pair, least in texts + shapes:
+        assert max(map(luminance, pair)) / min(map(luminance, pair)) >= least, pair
+    assert not re.search(r"\d ?[KMG]?i?B\b", page.inner_text("main"))

@@ -27,8 +27,9 @@ from .._options import (
 )
 from .._outputs import Output, Outputs, outputs_of, wanted_by
 from .advice import Adviser
-from .data import Report, as_csv, as_data
-from .findings import Findings, Request, examine, is_planned, prepared
+from .data import MadeFor, Report, as_csv, as_data
+from .device import Device, given_options
+from .findings import Findings, Request, examine, is_planned, only_entry, prepared
 from .page import as_html
 from .text import as_text
 
@@ -52,7 +53,7 @@ def _parser() -> Parser:
         parser.option(f"--{form}", "FILE", f"write {text}; to standard output without FILE", nargs="?", const="-")
     settings = {"action": "append", "default": [], "type": _dimension}
     parser.option("--at", "NAME=N", "explain a dynamic plan where this dimension has this size", **settings)
-    parser.switch("--no-advice", "do not try other options; each takes as long as the plan itself")
+    parser.switch("--no-advice", "do not try other options; each is compiled, and takes as long as the plan itself")
     parser.option("--pipeline", "TEXT", "passes that make the plan, in place of bufplan-plan")
     parser.repeated("-e --entry", "NAME", "a function to explain; by default all public ones")
     parser.option("--threads", "N", "plan for N threads", type=int, default=1)
@@ -73,12 +74,15 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Pro
     from ...runtime.llvm.target import Target
 
     target, is_stored = Target.choose(options.target, options.cpu, options.features), is_planned(source)
-    uses_heap = not (options.target or options.cpu or options.features or options.io_in_arena)
-    workers, share_arena = Threads(options.threads).count, bool(options.entry)
-    plan = replace(target.adapted(planning_options(options)), workers=workers, heap=uses_heap, share_arena=share_arena)
+    is_for_an_object = any((options.target, options.cpu, options.features, options.io_in_arena, options.stream))
+    device, entries = Device(target, Threads(options.threads), is_for_an_object), options.entry
+    if is_for_an_object and not entries and not is_stored:
+        entries = only_entry(source)
+    plan = target.adapted(planning_options(options))
+    plan = replace(plan, workers=options.threads, heap=not is_for_an_object, share_arena=bool(entries))
     is_ours = options.pipeline is None and not is_stored
     pipeline = plan if is_ours else [PageWeights() if options.page_weights else (), options.pipeline or ""]
-    request = Request(pipeline, arguments_of(options), options.entry, target.pointer_width, dict(options.at))
+    request = Request(pipeline, arguments_of(options), entries, device, dict(options.at))
 
     show("optimizing")
     found = examine(root := prepared(source, request), request)
@@ -95,7 +99,8 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Pro
         if is_ours:
             adviser.try_options(plan)
             adviser.try_front(plan)
-    return Report(name, temporaries, found.plan, found.calls, unplanned, adviser.advice, found.unraised)
+    made_for = MadeFor(None if is_stored else device.command, target.triple, target.cpu, [*given_options(options)])
+    return Report(name, made_for, temporaries, found, unplanned, adviser.advice)
 
 
 def _in_forms(file: InputFile, options: argparse.Namespace, forms: Iterable[str], show: Progress) -> Outputs:
@@ -105,7 +110,7 @@ def _in_forms(file: InputFile, options: argparse.Namespace, forms: Iterable[str]
     texts = {
         "json": lambda: json.dumps(as_data(report), indent=1) + "\n",
         "html": lambda: as_html(report),
-        "csv": lambda: as_csv(report.plan),
+        "csv": lambda: as_csv(report.found.plan),
         "text": lambda: as_text(report),
     }
     return Outputs({form: Output.of(texts[form]().encode(errors="replace")) for form in forms}, beside=job.beside)

@@ -7,30 +7,37 @@ from dataclasses import dataclass
 
 from ...analysis.explain.cost import Cost
 from ...analysis.explain.summary import PlanSummary, Temporaries
-from ...analysis.explain.unraised import Unraised
 from ...base.errors import BufplanError
 from ...planning.packing.model import Buffer
 from ...planning.packing.table import Table
 from .advice import Advice
-from .findings import Call
+from .findings import Call, Findings
 
 SCHEMA_VERSION = 1
 
 
 @dataclass
+class MadeFor:
+    command: str | None
+    """The one that makes this plan. None for a plan that was saved."""
+    target: str
+    cpu: str
+    options: list[str]
+
+
+@dataclass
 class Report:
     source: str
+    made_for: MadeFor
     temporaries: Temporaries
-    plan: PlanSummary
-    calls: list[Call]
+    found: Findings
     unplanned: dict[str, Cost]
     """By entry. A stored plan has none."""
     advice: dict[str, Advice]
-    unraised: list[Unraised]
 
 
 def _cost_data(cost: Cost) -> dict[str, object]:
-    return {"peak": cost.peak, "total": cost.total, **dataclasses.asdict(cost)}
+    return {"peak": cost.peak, "total": cost.total, "least": cost.least, **dataclasses.asdict(cost)}
 
 
 def _call_data(report: Report, call: Call) -> dict[str, object]:
@@ -42,6 +49,7 @@ def _call_data(report: Report, call: Call) -> dict[str, object]:
         "formula": call.formula,
         "before": before and _cost_data(before),
         "after": _cost_data(call.cost),
+        "memories": [{**memory._asdict(), "total": memory.total} for memory in call.needs.memories],
         **dataclasses.asdict(report.advice.get(call.function, Advice())),
     }
 
@@ -50,11 +58,12 @@ def as_data(report: Report) -> dict[str, object]:
     return {
         "version": SCHEMA_VERSION,
         "source": report.source,
+        "made_for": dataclasses.asdict(report.made_for),
         "before": dataclasses.asdict(report.temporaries),
-        "arena_bytes": report.plan.arena_bytes,
-        **dataclasses.asdict(report.plan),
-        "not_raised": [nest._asdict() for nest in report.unraised],
-        "calls": [_call_data(report, call) for call in report.calls],
+        "arena_bytes": report.found.plan.arena_bytes,
+        **dataclasses.asdict(report.found.plan),
+        "not_raised": [nest._asdict() for nest in report.found.unraised],
+        "calls": [_call_data(report, call) for call in report.found.calls],
     }
 
 

@@ -3,15 +3,13 @@
 const byId = id => document.getElementById(id);
 const NUMBERS = new Intl.NumberFormat("en-US");
 const number = n => n === null ? "unknown" : NUMBERS.format(n);
-const bytes = n => n === null ? "unknown size" : `${number(n)} bytes`;
+const bytes = n => n === null ? "unknown size" : counted(n, "byte");
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = share => `${share < 0 ? "" : "+"}${(100 * share).toFixed(1)}%`;
 const opsOf = ([from, to]) => to - from === 1 ? number(from) : `${number(from)} to ${number(to - 1)}`;
 
-function roughly(size) {
-  const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), 4);
-  return `${+(size / 1024 ** power).toPrecision(4)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
-}
+/** A sentence of the text report, as one of its own. */
+const sentence = line => line.startsWith("--") ? line : `${line[0].toUpperCase()}${line.slice(1)}.`;
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -26,5 +24,5 @@ function define(list, terms) {
 }
 
 function enumerate(list, lines) {
-  list.replaceChildren(...lines.map(line => element("li", {}, line)));
+  list.replaceChildren(...lines.map(line => element("li", {}, sentence(line))));
 }

@@ -2,6 +2,8 @@
 
 const LANE_HEIGHT = 16, LANES = 3, PANEL_GAP = 8, CURVE_SHARE = 0.22;
 const ZOOM = 1.5, PAN = 0.2, LEAST_SPAN = 8, DRAG_PIXELS = 4, LABEL_PIXELS = 60;
+const MARGIN = 0.1; // Around what is framed, on each side.
+const PIXELS_A_ZOOM = 100, PIXELS_BY_WHEEL_MODE = [1, 33, 300];
 
 /** The live bytes from each time on at which they change. */
 function liveBytes(boxes) {
@@ -16,21 +18,26 @@ function liveBytes(boxes) {
 class Picture {
   /** `onBuffer` and `onLoop` get what is clicked, and `onView` the ranges in sight. */
   constructor(canvas, tip, {onBuffer, onLoop, onView}) {
-    Object.assign(this, {canvas, tip, onView, isDue: false, drag: null});
+    Object.assign(this, {canvas, tip, onView, isDue: false, drag: null, pointer: null});
     canvas.addEventListener("wheel", event => this.wheel(event), {passive: false});
     canvas.onkeydown = event => this.key(event);
     canvas.onpointerdown = event => {
       canvas.setPointerCapture(event.pointerId);
       this.drag = {x: event.offsetX, y: event.offsetY, hasMoved: false};
     };
-    canvas.onpointermove = event => this.drag ? this.dragTo(event) : this.hover(event);
+    canvas.onpointermove = event => {
+      const {offsetX, offsetY, clientX, clientY} = event;
+      this.pointer = {offsetX, offsetY, clientX, clientY};
+      this.drag ? this.dragTo(event) : this.hover();
+    };
     canvas.onpointerup = event => {
       const {buffer, loop} = this.drag?.hasMoved ? {} : this.find(event);
       this.drag = null;
       if (buffer) onBuffer(buffer);
       if (loop) onLoop(loop);
     };
-    canvas.onpointerleave = canvas.onpointercancel = () => { this.drag = null; tip.hidden = true; };
+    canvas.onpointerleave = canvas.onpointercancel = () => { this.drag = this.pointer = null; tip.hidden = true; };
+    addEventListener("scroll", () => { this.pointer = null; tip.hidden = true; });
   }
 
   show(arena, loops) {
@@ -42,6 +49,9 @@ class Picture {
     this.lanes = this.loops.reduce((most, loop) => Math.max(most, loop.depth + 1), 0);
     this.reset();
   }
+
+  /** For a function without an arena. */
+  clear() { this.view = null; }
 
   /** `buffer` and `loop` are outlined, and the buffers that are not among `matches` fade. */
   emphasize(what) {
@@ -73,14 +83,15 @@ class Picture {
 
   pan(axis, share) { this.look(axis, this.view[axis][0] + share * this.span(axis), this.span(axis), 0); }
 
-  frame([from, to]) {
-    this.view.y = [...this.full.y];
-    this.look("x", (from + to) / 2, 3 * (to - from));
+  /** Zooms to a range of ops, and to one of offsets if that is given. */
+  frame(ops, offsets = this.full.y) {
+    for (const [axis, [from, to]] of [["x", ops], ["y", offsets]]) this.look(axis, (from + to) / 2, (1 + 2 * MARGIN) * (to - from));
   }
 
-  /** Pans to a range unless some of it is in sight. */
+  /** Moves no more than it takes to see all of a range. */
   reveal(axis, [from, to]) {
-    if (to <= this.view[axis][0] || from >= this.view[axis][1]) this.look(axis, from, this.span(axis));
+    const span = Math.max(this.span(axis), to - from);
+    this.look(axis, Math.min(Math.max(this.view[axis][0], to - span), from), span, 0);
   }
 
   panels() {
@@ -95,12 +106,15 @@ class Picture {
 
   // Input.
 
+  /** A pinch comes as a wheel with Ctrl. Any other scrolls the page. */
   wheel(event) {
-    const {map} = this.panels(), axis = event.shiftKey ? "y" : "x", before = this.span(axis);
+    if (!event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    const {map} = this.panels(), axis = event.shiftKey ? "y" : "x";
     const value = axis === "x" ? map.xAt(event.offsetX) : map.yAt(event.offsetY);
-    const share = Math.min(Math.max((value - this.view[axis][0]) / before, 0), 1);
-    this.zoom(axis, (event.deltaY || event.deltaX) < 0 ? ZOOM : 1 / ZOOM, share);
-    if (event.deltaY < 0 || this.span(axis) !== before) event.preventDefault(); // With all in sight, the page scrolls on.
+    const share = Math.min(Math.max((value - this.view[axis][0]) / this.span(axis), 0), 1);
+    const pixels = (event.deltaY || event.deltaX) * PIXELS_BY_WHEEL_MODE[event.deltaMode];
+    this.zoom(axis, ZOOM ** (-pixels / PIXELS_A_ZOOM), share);
   }
 
   key(event) {
@@ -139,8 +153,11 @@ class Picture {
     return buffer ? {buffer, text: `${buffer.name}\n${buffer.type}\n${bytes(buffer.call_size)} at offset ${number(buffer.call_offset)}`} : {};
   }
 
-  hover(event) {
-    const {tip} = this, {text = ""} = this.find(event);
+  /** The tip tells what is under the pointer now, also if it is the view that has moved. */
+  hover() {
+    const {tip, pointer: event} = this;
+    if (!event || this.drag?.hasMoved) return;
+    const {text = ""} = this.find(event);
     Object.assign(tip, {hidden: !text, textContent: text});
     tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, document.documentElement.clientWidth - tip.offsetWidth))}px`;
     tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight)}px`;
@@ -152,17 +169,19 @@ class Picture {
   redraw() {
     if (!this.view) return;
     this.onView(this.view);
+    this.hover();
     if (!this.isDue) requestAnimationFrame(() => { this.isDue = false; this.draw(); });
     this.isDue = true;
   }
 
   draw() {
+    if (!this.view) return;
     const pen = penFor(this.canvas), {lanes, map, curve} = this.panels();
     lanes.paint(pen, () => this.drawLoops(pen, lanes));
     map.paint(pen, () => this.drawBuffers(pen, map));
     curve.paint(pen, () => this.drawCurve(pen, curve));
-    for (const panel of [map, curve]) panel.labelYs(pen, 2, roughly);
-    curve.labelXs(pen, 10, time => `op ${number(time)}`);
+    for (const panel of [map, curve]) panel.labelYs(pen, number);
+    curve.labelXs(pen, time => `op ${number(time)}`);
   }
 
   isInSight(from, to) { return to > this.view.x[0] && from < this.view.x[1]; }
@@ -181,7 +200,7 @@ class Picture {
   }
 
   drawLoops(pen, panel) {
-    const inks = {band: colour("band"), loop: colour("loop"), text: colour("ink")};
+    const inks = {band: colour("band"), loop: colour("loop"), text: colour("paper")};
     const rectangleOf = ({span, depth}) => Picture.rectangle(panel, ...span, depth, depth + 1);
     for (const loop of this.loops.filter(loop => this.isInSight(...loop.span))) {
       const [left, top, width, height] = rectangleOf(loop), start = Math.max(left, AXIS_WIDTH) + 3;
@@ -226,6 +245,8 @@ class Picture {
       pen.fillRect(x, top, 1, panel.y(0) - top);
     }
     panel.dashAt(pen, this.peakTime + 0.5);
+    pen.fillStyle = colour("panel");
+    pen.fillRect(AXIS_WIDTH, panel.top, pen.measureText("live bytes").width + 8, LANE_HEIGHT + 1);
     pen.fillStyle = colour("ink");
     pen.fillText("live bytes", AXIS_WIDTH + 4, panel.top + 13);
   }

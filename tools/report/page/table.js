@@ -8,8 +8,9 @@ class Table {
   /**
    * A column has a `title`, `classes`, and the `value` of an item, which it is sorted by and shows unless it has a `text`.
    * `onChoose` gets the item that the user picks, and `onOpen` the one that they press Enter on or double-click.
+   * `covered` tells how many pixels at the top of the window something else may hide.
    */
-  constructor(root, columns, {order, onChoose, onOpen = () => {}, classOf = () => ""}) {
+  constructor(root, columns, {order, onChoose, onOpen = () => {}, classOf = () => "", covered = () => 0}) {
     Object.assign(this, {root, columns, order, onChoose, classOf, items: [], chosen: null});
     this.heads = columns.map((column, i) => {
       const button = element("button", {onclick: () => this.sortBy(i)}, column.title);
@@ -31,14 +32,16 @@ class Table {
       if (!step) return;
       event.preventDefault();
       this.pick(this.items.indexOf(this.chosen) + step);
+      this.bringIntoView(covered());
     };
   }
 
-  show(items) {
+  /** With `isRanked` they keep their order, until the user sorts them. */
+  show(items, isRanked = false) {
     const {column, sign} = this.order, value = this.columns[column].value;
     const compare = (a, b) => typeof a === "string" ? compareText(a, b) : (a ?? -1) - (b ?? -1);
-    this.items = items.toSorted((a, b) => sign * compare(value(a), value(b)));
-    this.heads.forEach((head, i) => head.ariaSort = i !== column ? null : sign > 0 ? "ascending" : "descending");
+    this.items = isRanked ? items : items.toSorted((a, b) => sign * compare(value(a), value(b)));
+    this.heads.forEach((head, i) => head.ariaSort = isRanked || i !== column ? null : sign > 0 ? "ascending" : "descending");
     this.root.ariaRowCount = items.length + 1;
     this.sheet.style.height = `${items.length * ROW_HEIGHT}px`;
     this.rows.scrollTop = 0;
@@ -52,6 +55,12 @@ class Table {
 
   pick(index) {
     if (this.items.length) this.onChoose(this.items[Math.min(Math.max(index, 0), this.items.length - 1)]);
+  }
+
+  /** Scrolls the page until the chosen row is in the window, below its first so many pixels. */
+  bringIntoView(covered) {
+    const box = this.sheet.querySelector("[aria-selected=true]")?.getBoundingClientRect();
+    if (box) scrollBy(0, Math.min(Math.max(Math.ceil(box.bottom) - innerHeight, 0), Math.floor(box.top) - covered));
   }
 
   /** Marks an item, and scrolls no further than it takes to see it. */

@@ -1,6 +1,6 @@
 // Axes on a canvas.
 
-const AXIS_WIDTH = 74, AXIS_HEIGHT = 20, LABEL_SPACING = {x: 90, y: 44};
+const AXIS_WIDTH = 92, AXIS_HEIGHT = 20, LABEL_SPACING = {x: 110, y: 44};
 
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
@@ -14,10 +14,10 @@ function penFor(canvas) {
   return pen;
 }
 
-/** About `count` round values in a range. A step is a power of `base`, or 2 or 5 times one of ten. */
-function ticks([low, high], count, base, least = 1) {
+/** About `count` round values in a range. A step is 1, 2 or 5 times a power of ten. */
+function ticks([low, high], count, least = 1) {
   const wanted = Math.max((high - low) / Math.max(count, 1), least);
-  const power = base ** Math.floor(Math.log(wanted) / Math.log(base));
+  const power = 10 ** Math.floor(Math.log10(wanted));
   const step = power * [1, 2, 5, 10].find(factor => factor * power >= wanted);
   const first = Math.ceil(low / step);
   return Array.from({length: Math.floor(high / step) - first + 1}, (_, i) => (first + i) * step);
@@ -47,17 +47,17 @@ class Panel {
     pen.restore();
   }
 
-  labelXs(pen, base, name) {
+  labelXs(pen, name) {
     Object.assign(pen, {fillStyle: colour("quiet"), textAlign: "center"});
-    for (const value of ticks(this.xs, this.width / LABEL_SPACING.x, base)) {
+    for (const value of ticks(this.xs, this.width / LABEL_SPACING.x)) {
       const fits = this.x(value) + pen.measureText(name(value)).width / 2 <= AXIS_WIDTH + this.width;
       if (fits) pen.fillText(name(value), this.x(value), this.top + this.height + 15);
     }
   }
 
-  labelYs(pen, base, name, least) {
+  labelYs(pen, name, least) {
     Object.assign(pen, {fillStyle: colour("quiet"), textAlign: "right"});
-    for (const value of ticks(this.ys, this.height / LABEL_SPACING.y, base, least)) {
+    for (const value of ticks(this.ys, this.height / LABEL_SPACING.y, least)) {
       pen.fillText(name(value), AXIS_WIDTH - 6, Math.max(this.y(value), this.top + 10));
     }
   }
@@ -71,14 +71,14 @@ class Panel {
   }
 }
 
-/** The slowdown of each point against its limit. */
-function drawFront(canvas, points, chosen, arenaBytes) {
+/** The slowdown of each point against the memory that it needs. */
+function drawFront(canvas, points, chosen, ownBytes) {
   const pen = penFor(canvas), slowdowns = points.map(point => point.slowdown);
   const [least, most] = [Math.min(0, ...slowdowns), Math.max(0.01, ...slowdowns)], margin = (most - least) / 12;
-  const xs = [0, 1.05 * Math.max(arenaBytes, ...points.map(point => point.memory_limit))];
+  const xs = [0, 1.05 * Math.max(ownBytes, ...points.map(point => point.ram))];
   const panel = new Panel(canvas, 0, canvas.clientHeight - AXIS_HEIGHT, xs, [least - margin, most + margin]);
   panel.paint(pen, () => {
-    const places = points.map(point => [panel.x(point.memory_limit), panel.y(point.slowdown)]);
+    const places = points.map(point => [panel.x(point.ram), panel.y(point.slowdown)]);
     pen.strokeStyle = colour("buffer");
     pen.stroke(new Path2D(`M ${places.join(" L ")}`));
     places.forEach(([x, y], i) => {
@@ -87,8 +87,8 @@ function drawFront(canvas, points, chosen, arenaBytes) {
       pen.fillStyle = colour(points[i] === chosen ? "peak" : "buffer");
       pen.fill();
     });
-    panel.dashAt(pen, arenaBytes);
+    panel.dashAt(pen, ownBytes);
   });
-  panel.labelXs(pen, 2, roughly);
-  panel.labelYs(pen, 10, percent, 0.001);
+  panel.labelXs(pen, bytes);
+  panel.labelYs(pen, percent, 0.001);
 }
