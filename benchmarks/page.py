@@ -44,9 +44,11 @@ def main():
             page.focus(selector)
             timed(page, what, page.keyboard.press, key)
 
-        page.goto(report("examples/models/resnet18/model.mlir"))
+        chip = "--target", "thumbv7em-none-eabihf", "--cpu", "cortex-m4", "--io-in-arena"
+        page.goto(report("examples/cortex_m/model.tflite", *chip))
+        page.fill("#ram", "2KiB")
         page.evaluate(_DRAWN)
-        clip = {"x": 0, "y": 0, "width": 1100, "height": page.locator("#loops-section").bounding_box()["y"] - 8}
+        clip = {"x": 0, "y": 0, "width": 1100, "height": page.locator("#keys").bounding_box()["y"] - 8}
         page.screenshot(path=models.OUT / "plan.png", full_page=True, clip=clip)
 
 

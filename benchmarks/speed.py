@@ -1,19 +1,17 @@
-"""Time a call and time to compile, beside stock MLIR, IREE and PyTorch, and on several threads."""
+"""Time a call beside stock MLIR, IREE and PyTorch."""
 
 import argparse
 import contextlib
 import os
 import subprocess
 import sys
-import time
 from unittest import mock
 
 import llvmlite.binding as llvm
 import models
 
-from bufplan.pipelines.named import ON_TENSORS, on_memrefs
 from bufplan.runtime import jit
-from bufplan.runtime.jit import compiler
+from bufplan.runtime.jit import generator
 
 STOCK = (
     "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},"
@@ -21,12 +19,6 @@ STOCK = (
 )
 TIMED = ("resnet18", "mobilenet_v2", "bert", "gpt2")
 """As in `architectures`, whose import would bring PyTorch's threads into this process."""
-VARIANTS = {
-    "Default": "bufplan-optimize",
-    "`split=false`": "bufplan-optimize{split=false}",
-    "Same on mallocs": [*ON_TENSORS, "split-peak", "bufferize", *on_memrefs()[3:]],
-    "Plan only": "bufferize{frees=false},plan-memory",
-}
 
 
 def at_o1(text, target, exported):
@@ -35,11 +27,6 @@ def at_o1(text, target, exported):
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
     builder.getModulePassManager().run(module, builder)
     return module
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
 
 
 def time_peer(peer, folder):
@@ -75,33 +62,9 @@ def peer_cell(peer, folder):
 
 
 def build(folder, pipeline, arguments):
-    function, seconds = timed(jit, folder / "model.mlir", pipeline=pipeline)
+    function = jit(folder / "model.mlir", pipeline=pipeline)
     assert models.error(folder, function(*arguments)) <= 1e-4
-    return function, seconds
-
-
-def variants(folders):
-    models.header("Model", *(f"{name}, ms" for name in VARIANTS), "Source to callable, s")
-    rows = []
-    for folder in folders:
-        arguments = models.inputs(folder)
-        functions, compiles = zip(*(build(folder, pipeline, arguments) for pipeline in VARIANTS.values()))
-        rows.append([*(1000 * t for t in models.race(functions, arguments, 0.7)), compiles[0]])
-        models.row(folder.name, *(f"{cell:.1f}" for cell in rows[-1]))
-    models.row("geometric mean", *(f"{models.geomean(column):.1f}" for column in zip(*rows)))
-
-
-def on_threads(folders, threads):
-    models.header("Model", "One thread, ms", f"{threads} threads, ms", "Time", "Memory")
-    ratios = []
-    for folder in folders:
-        arguments = models.inputs(folder)
-        one, many = (jit(folder / "model.mlir", threads=count) for count in (1, threads))
-        assert all(models.error(folder, function(*arguments)) <= 1e-4 for function in (one, many))
-        times = [1000 * seconds for seconds in models.race([one, many], arguments, 2)]
-        ratios.append((times[1] / times[0], many.last_call.peak_bytes / one.last_call.peak_bytes))
-        models.row(folder.name, *(f"{cell:.1f}" for cell in times), *(f"{cell:.2f}" for cell in ratios[-1]))
-    models.row("geometric mean", "", "", *(f"{models.geomean(column):.2f}" for column in zip(*ratios)))
+    return function
 
 
 def against_peers(folders):
@@ -109,9 +72,9 @@ def against_peers(folders):
     rows = []
     for folder in folders:
         arguments = models.inputs(folder)
-        ours, _ = build(folder, VARIANTS["Default"], arguments)
-        with mock.patch.object(compiler, "optimize", at_o1):
-            stock, _ = build(folder, STOCK, arguments)
+        ours = build(folder, "bufplan-optimize", arguments)
+        with mock.patch.object(generator, "optimize", at_o1):
+            stock = build(folder, STOCK, arguments)
         rows.append([1000 * models.race([ours], arguments)[0], 1000 * models.race([stock], arguments, 0)[0]])
         compared = folder.name in TIMED
         peers = (peer_cell(peer, folder) if compared else "" for peer in ("iree", "torch"))
@@ -121,18 +84,12 @@ def against_peers(folders):
 
 def main():
     parser = models.parser(__doc__)
-    parser.add_argument("--peers", action="store_true", help="compare with stock MLIR, IREE and PyTorch")
-    parser.add_argument("--threads", type=int, help="compare this many threads with one")
     parser.add_argument("--time-peer", dest="peer", help=argparse.SUPPRESS)
     folders = models.folders(options := parser.parse_args())
     if options.peer:
         print(time_peer(options.peer, folders[0]))
-    elif options.peers:
-        against_peers(folders)
-    elif options.threads:
-        on_threads(folders, options.threads)
     else:
-        variants(folders)
+        against_peers(folders)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,8 @@ class Needs(NamedTuple):
         heap = {"heap": cost.heap - cost.heap_padding, "alignment on the heap": cost.heap_padding}
         callers = {"arguments": cost.arguments, "results": cost.results, "state": cost.state}
         written = {"arena": cost.arena, **heap, "stack": stack, **callers, "globals": data}
-        read_only = {"code": code, "weights": cost.mapped, "other constants": max(constants - cost.mapped, 0)}
+        small = "other constants" if cost.mapped else "constants"
+        read_only = {"code": code, "weights": cost.mapped, small: max(constants - cost.mapped, 0)}
         read_only["initial values of globals"] = data * is_microcontroller
         names = ("RAM", "flash") if is_microcontroller else ("private memory", "mapped memory")
         kinds = zip((*names, "storage"), (written, read_only, {"paged weights": cost.paged}))

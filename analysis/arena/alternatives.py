@@ -1,6 +1,7 @@
 """Demands that overlap in program order, though no call needs both at once.
 
 Either one value keeps both alive, and is only ever one of them; or they depend on opposite ways of a branch.
+Alternatives of one size become one demand. For the others, first fit is tried beside the solver.
 """
 
 from collections import defaultdict, deque

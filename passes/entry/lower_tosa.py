@@ -5,6 +5,10 @@
 becomes
 
     %y = linalg.generic ins(%a, %b) { arith.addf }
+
+A concatenation stays one op. A resize rounds its coordinates down, where upstream extrapolates before the first
+pixel. A rescale with known factors works on the two 32-bit halves of its product, and is exact for every value. Sums
+of 16-bit activations, which TOSA gives 48 bits, get 32 if their weights cannot reach more, and otherwise 64.
 """
 
 from ...analysis.flow.program import Program

@@ -1,6 +1,12 @@
 """JAX's ops: the functions of `jax.lax`, `jax.numpy`, `jax.nn` and `jax.scipy.special`, in each dtype.
 
 A function is tried with the first of a few plain argument lists that it takes. Those that need settings have theirs here.
+
+JAX's own result is no reference in a few places, which are left out. In `linspace`, `logspace` and `geomspace` of
+`f16`, XLA multiplies by a rounded reciprocal, where we divide. It gives NaN for the likes of `zeta(inf, 1)`, which is
+1, and so for `polygamma`. `gammainc`, `gammaincc` and `expi` take minutes on some large or infinite values, and
+`expn` on any. In `f64`, `conv_general_dilated` lets a NaN reach the other groups. `comb` subtracts large logarithms,
+and both results are off by some percent. The softmax of `dot_product_attention` is computed in `f32`.
 """
 
 import contextlib

@@ -52,10 +52,11 @@ def test_plans(code):
     assert "memref.view" in transform(code, "verify-plan,lower-plan")
 
 
-def test_the_reference_has_the_registry():
-    registry = tool("opt", "--help").stdout.partition("bufplan passes and pipelines")[2].partition("\n")[2]
+def test_the_help_has_each_pass_and_the_reference_its_main_pipeline():
+    registry = tool("opt", "--help").stdout.partition("bufplan passes and pipelines")[2]
     assert all(f"  --{name} " in registry for name in registered_passes())
-    assert f"```text\n{registry}```" in REFERENCE
+    options = re.search(r"(?m)^  --bufplan-optimize .*\n(?: {6}.*\n)*", registry)[0]
+    assert f"```text\n{options}```" in REFERENCE
 
 
 @pytest.mark.parametrize("name", ["opt", "run", "compile", "solve", "report"])
@@ -67,8 +68,19 @@ def test_the_reference_has_every_flag(name):
 
 
 def test_links():
-    links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
-    assert links and [link for link in links if not link.exists()] == []
+    def anchors(page):
+        titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        plain = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+        return {*plain, *(f"{name}-1" for name in plain if plain.count(name) > 1)}
+
+    pattern = r"\]\(([^)#:]*)(?:#([^)]*))?\)"
+    links = [
+        (page, *link) for page in (*PAGES, ROOT / "CHANGELOG.md") for link in re.findall(pattern, page.read_text())
+    ]
+    assert links
+    for page, file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
 
 
 def test_adding_a_pass(tmp_path):

@@ -122,9 +122,9 @@ class Adviser:
         if not plan.split or not (has_choices or plan.memory_limit):
             return
         for name, limits in self._limits(plan, self._request).items():
-            for limit, slowdown in limits:
-                if call := self._within(limit, plan, self._request).get(name):
-                    self.advice[name].front.append(Tradeoff(limit, slowdown, call.cost.arena, *_totals(call)))
+            tried = ((point, self._within(point[0], plan, self._request).get(name)) for point in limits)
+            found = [Tradeoff(*point, call.cost.arena, *_totals(call)) for point, call in tried if call]
+            self.advice[name].front = [*{point.arena: point for point in found}.values()]
 
     def try_options(self, plan: Plan) -> None:
         """Each alone, and then the best one with the least limit."""

@@ -6,6 +6,10 @@
 becomes
 
     use(%a)
+
+A call, select or region result that is always one value gives way to that value. One that is either of several
+buffers is a place itself, or else counts as an access to each of them. Where a conditional's result is copied, its arms
+first share one alloc.
 """
 
 from ....analysis.aliases.forwarding import forwarded_values

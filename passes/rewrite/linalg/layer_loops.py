@@ -9,6 +9,9 @@ becomes
 
 Constants are stacked. An `scf.index_switch` picks any other tensor that differs, such as weights that are arguments.
 It also picks the buffer of a layer's cache, into which the layer then writes its rows.
+
+A mask that all layers read is made again in the loop, where a band can make it row by row. An assertion has the first
+layer's place, and its message says that it may be a later one.
 """
 
 from collections.abc import Container, Sequence

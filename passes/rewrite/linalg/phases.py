@@ -9,6 +9,10 @@ becomes
     %y = interleave(%phases)
 
 The terms that are left keep their order.
+
+Converters write a transposed convolution as an ordinary one of an input with zeros inserted. Which taps meet an
+element depends only on a result's *phase*: its index modulo the stride. What the skipped taps would add, by a zero
+point or a weight that is not finite, is added once. Constant weights are rearranged in memory.
 """
 
 from collections.abc import Sequence
