@@ -168,11 +168,9 @@ def test_the_tools_count_them(path):
     mapped, paged = (
         tool("run", path, "--input", str(IDS.tolist()), *flags).stdout for flags in ([], ["--page-weights"])
     )
-    assert (
-        "constants 0, mapped weights 2,072,576" in mapped
-        and "1,024,000 bytes of the mapped weights are tables" in mapped
-    )
-    assert "mapped" not in paged and "2,072,576 bytes of paged weights pass through the arena" in paged
+    assert "mapped memory: 2,072,576 bytes (weights 2,072,576)" in mapped
+    assert "1,024,000 bytes of the weights are tables" in mapped
+    assert "mapped memory: 0 bytes" in paged and "2,072,576 bytes of paged weights pass through the arena" in paged
     assert "2,072,576 bytes of paged weights" in tool("report", path, "--page-weights", "--no-advice").stdout
 
 
