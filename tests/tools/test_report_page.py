@@ -297,6 +297,12 @@ def test_does_it_fit(show):
     expect(page.locator("#limits")).to_be_in_viewport(ratio=1)
 
 
+def test_what_cannot_be_compiled_is_not_said_to_fit(show):
+    page = show(html_of(ATTENTION, *M4, "--io-in-arena", "--no-advice"))
+    page.get_by_label("Your RAM").fill("1MiB")
+    assert "no object could be made" in page.inner_text("#verdict") and "have no bound" in page.inner_text("#notes")
+
+
 def test_the_tip_follows_the_view(show, layers):
     page, tips = show(layers), []
     page.focus("#picture")

@@ -144,7 +144,7 @@ class Adviser:
         """Whether it is a gain."""
         old = self._calls[call.function]
         makes_static = old.is_dynamic and not call.is_dynamic
-        is_less = _without_stack(call) < _without_stack(old)
+        is_less = call.needs.written.total < old.needs.written.total
         if is_less or makes_static:
             saved = old.cost.total - call.cost.total
             gain = Gain(option, call.cost.arena, call.cost.total, saved, makes_static, *_totals(call))
@@ -186,11 +186,6 @@ class Adviser:
 
 def _totals(call: Call) -> tuple[int, int]:
     return call.needs.written.total, call.needs.read_only.total
-
-
-def _without_stack(call: Call) -> int:
-    """Only an object tells its frames, and one of two calls that are compared may have none."""
-    return call.needs.written.total - call.needs.written.parts.get("stack", 0)
 
 
 def _has_bounds(entry: Function) -> bool:

@@ -20,6 +20,7 @@ def _words(report: Report) -> list[dict[str, object]]:
     return [
         {
             "notes": [*note_lines(report, call), *unraised],
+            "is_whole": report.found.refusal is None,
             "limits": [*limit_lines(report, call)],
             "advice": [*advice_lines(report.advice.get(call.function, Advice()), call)],
         }

@@ -15,14 +15,15 @@ function memoryTable({name, total, parts}) {
   return element("table", {}, element("thead", {}, row(name[0].toUpperCase() + name.slice(1), total)), element("tbody", {}, ...rows));
 }
 
-/** `texts` are what the reader has typed for the first two memories of a call. */
-function verdictOn(call, texts) {
+/** `texts` are what the reader has typed for the first two memories of a call. Unless `isWhole`, no object was made. */
+function verdictOn(call, texts, isWhole) {
   const sizes = texts.map(parseSize), [ram, readOnly] = sizes;
   if (sizes.some(Number.isNaN)) return `"${texts[sizes.findIndex(Number.isNaN)]}" is not a size such as 4096, 64KiB or 2MiB.`;
   const asked = sizes.map((size, i) => ({...call.memories[i], size})).filter(({size}) => size !== Infinity);
   if (!asked.length) return "";
   const short = asked.filter(({size, total}) => total > size);
   const margins = memories => memories.map(({name, size, total}) => `${bytes(Math.abs(size - total))} of ${name}`).join(" and ");
+  if (!short.length && !isWhole) return `Its data leaves ${margins(asked)}, but no object could be made: see below.`;
   if (!short.length) return `It fits, with ${margins(asked)} to spare.`;
 
   const tried = [...call.gains, ...call.front.map(point => ({...point, option: `--memory-limit ${point.memory_limit}`}))];

@@ -176,11 +176,11 @@ function showArena(arena) {
 }
 
 function showVerdict() {
-  byId("verdict").textContent = verdictOn(shown.call, [byId("ram").value, byId("read-only").value]);
+  byId("verdict").textContent = verdictOn(shown.call, [byId("ram").value, byId("read-only").value], shown.isWhole);
 }
 
 function showCall(call, words) {
-  shown.call = call;
+  Object.assign(shown, {call, isWhole: words?.is_whole});
   byId("call").hidden = !call;
   byId("heap").hidden = !call?.after.heap;
   byId("front-section").hidden = !call?.front.length;
