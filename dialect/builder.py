@@ -146,6 +146,9 @@ class Builder:
             return self.value("arith.extsi" if value.type.width < type_.width else "arith.trunci", [value], type_)
         return self.value("arith.index_cast", [value], type_)
 
+    def extend(self, integer: Value, type_: Type, is_signed: bool) -> Value:
+        return self.value("arith.extsi" if is_signed else "arith.extui", [integer], type_)
+
     def binary(self, name: str, a: Index, b: Index) -> Value:
         return self.value(f"arith.{name}", [self.materialize(a), self.materialize(b)])
 

@@ -182,7 +182,7 @@ def choose_schedule(kernel: Kernel, machine: Machine, reassociate: bool) -> Sche
         cycles=cycles,
     )
     if not kernel.reductions:
-        return _interleaved(kernel, replace(plain, tile=_fields(kernel, plain, machine)), nest, machine)
+        plain = replace(plain, tile=_fields(kernel, plain, machine))
     plain = _interleaved(kernel, plain, nest, machine)
     if large is None or not machine.has_cache:
         return plain

@@ -94,9 +94,8 @@ class Cost:
         streamed = {snapshot.arguments[i] for i in marked_positions(entry.handle, STREAMED)}
         counted_apart = passed | state | streamed
         arguments = [value for value in outside if snapshot.is_memref[value] and value not in counted_apart]
-        inputs = [
-            value for value in snapshot.arguments if snapshot.is_memref[value] and value not in (*outside, *passed)
-        ]
+        not_in_arena = {*outside, *passed}
+        inputs = [value for value in snapshot.arguments if snapshot.is_memref[value] and value not in not_in_arena]
         in_globals = _globals(entry, frames.values(), pointer_width)
         return cls(
             arena=total(frames[entry.name], arenas),

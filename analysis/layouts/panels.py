@@ -100,7 +100,8 @@ def _grouped(function: Function, use: WeightUse, machine: Machine) -> list[Weigh
     if last.number is not None or nest.widths[use.position] != 1:
         return []
     may_fill = bool(nest.body.signs) and _is_a_factor(op, use.position)
-    groups = (size for size in (machine.group_for(nest.byte_signs), PAIR) if may_fill or last.size % size == 0)
+    sizes = dict.fromkeys((machine.group_for(nest.byte_signs), PAIR))
+    groups = (size for size in sizes if may_fill or last.size % size == 0)
     return [use._replace(lanes=columns if columns % use.lanes else use.lanes, group=size) for size in groups]
 
 

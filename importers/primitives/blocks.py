@@ -8,7 +8,7 @@ from .tensors import as_float, setting, sizes_of
 def _field(b: Builder, byte: Value, bits: int, is_signed: bool, loop: int) -> Value:
     """The number in it that a loop has come to, from its lowest bits up."""
     word = b.integer(32)
-    wide = b.value("arith.extsi" if is_signed else "arith.extui", [byte], word)
+    wide = b.extend(byte, word, is_signed)
     if bits == 8:
         return wide
     shift = b.binary("muli", b.cast_index(b.value("linalg.index", [], b.index, dim=loop), word), b.constant(bits, word))

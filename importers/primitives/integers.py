@@ -13,7 +13,7 @@ from .tensors import compute, setting, sizes_of
 
 
 def _widen(b: Builder, byte: Value, is_unsigned: Value, bits: int) -> Value:
-    return b.value("arith.extui" if setting(is_unsigned) else "arith.extsi", [byte], b.integer(bits))
+    return b.extend(byte, b.integer(bits), is_signed=not setting(is_unsigned))
 
 
 def _centered(b: Builder, x: Value, is_unsigned: Value, zero: Value) -> Value:

@@ -17,6 +17,5 @@ def add_quads(b: Builder, sums: Value, left: ByteFactor, right: ByteFactor) -> V
 def add_pairs(b: Builder, sums: Value, left: ByteFactor, right: ByteFactor) -> Value:
     """A product of bytes fits a halfword. LLVM makes `smull` and `sadalp` of this."""
     halfwords = b.ir.VectorType.get(left.bytes.type.shape, b.integer(16))
-    widening = "arith.extsi" if left.is_signed else "arith.extui"
-    products = b.binary("muli", *(b.value(widening, [factor.bytes], halfwords) for factor in (left, right)))
+    products = b.binary("muli", *(b.extend(factor.bytes, halfwords, left.is_signed) for factor in (left, right)))
     return b.binary("addi", sums, _instruction(b, "addlp", left, [products], sums))

@@ -13,7 +13,6 @@ the zero point too: both move by 128. Sums wrap around, so all this is exact.
 """
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
@@ -29,10 +28,6 @@ from .._base import ForMachine, Pass, register_pass
 from ..rewrite.numerics.zero_points import column_sums
 
 _TOP_BIT = -128
-
-
-def _widen(b: Builder, byte: Value, is_signed: bool) -> Value:
-    return b.value("arith.extsi" if is_signed else "arith.extui", [byte], b.integer(32))
 
 
 def _flipped(b: Builder, tensor: Value) -> Value:
@@ -57,7 +52,7 @@ def _multiplied(b: Builder, product: ByteProduct, activations: Value, is_signed:
     op, operands, signs = product.op, [*product.op.op.operands], [*product.is_signed]
     operands[product.activations], signs[product.activations] = activations, is_signed
     new, body, (*factors, total) = b.generic(operands[:2], operands[2:], op.maps, op.loops)
-    term = body.binary("muli", *(_widen(body, factor, sign) for factor, sign in zip(factors, signs)))
+    term = body.binary("muli", *(body.extend(factor, b.integer(32), sign) for factor, sign in zip(factors, signs)))
     body.op("linalg.yield", [body.sum(total, term)])
     pass_on_attributes(op.op, new)
     return new.result
@@ -78,7 +73,8 @@ def _less_offsets(b: Builder, product: ByteProduct, sums: Value, zero: Value, is
     (totals, row), loops = _totals(product), range(sums.type.rank)
     if known is not None:
         totals = totals * (known if is_signed else known % 256)
-    wide_zero, empty = _widen(b, zero, is_signed), b.empty([b.dim(sums, d) for d in loops], b.integer(32))
+    wide_zero = b.extend(zero, b.integer(32), is_signed)
+    empty = b.empty([b.dim(sums, d) for d in loops], b.integer(32))
     inputs = [sums, constant_tensor(b, totals.astype(np.int32))]
     op, body, (whole, total, _) = b.generic(inputs, [empty], [loops, row, loops], len(loops))
     offset = body.binary("muli", total, wide_zero) if known is None else total
@@ -86,8 +82,8 @@ def _less_offsets(b: Builder, product: ByteProduct, sums: Value, zero: Value, is
     return op.result
 
 
-def _narrow(product: ByteProduct, is_signed: bool) -> None:
-    b, given = Builder.before(product.op.op), cast(Activations, activations_of(product))
+def _narrow(product: ByteProduct, given: Activations, is_signed: bool) -> None:
+    b = Builder.before(product.op.op)
     flip = _TOP_BIT * (is_signed != given.is_signed)
     activations, zero = _flipped(b, given.bytes) if flip else given.bytes, _zero_point(b, given, flip)
     if padding := given.padding:
@@ -98,10 +94,8 @@ def _narrow(product: ByteProduct, is_signed: bool) -> None:
     replace_op(product.op.op, [_less_offsets(b, product, sums, zero, is_signed)])
 
 
-def _sign_for(machine: Machine, product: ByteProduct) -> bool | None:
+def _sign_for(machine: Machine, product: ByteProduct, given: Activations) -> bool | None:
     """Whether the activations are to be signed bytes. None if they stay as they are."""
-    if (given := activations_of(product)) is None:
-        return None
     suitable = [sign for sign in (True, False) if machine.takes_bytes((sign, product.is_signed[product.weights]))]
     if product.is_depthwise and not machine.is_microcontroller:  # No instruction adds its terms in groups.
         suitable = [given.is_signed]
@@ -118,8 +112,9 @@ class NarrowFactors(Pass, ForMachine):
             return
         count = 0
         for product in filter(None, [*map(byte_product_of, function.structured.values())]):
-            if (is_signed := _sign_for(self.machine, product)) is not None:
-                _narrow(product, is_signed)
+            given = activations_of(product)
+            if given and (is_signed := _sign_for(self.machine, product, given)) is not None:
+                _narrow(product, given, is_signed)
                 count += 1
         if count:
             function.program.statistics["products"] += count

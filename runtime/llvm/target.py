@@ -196,7 +196,7 @@ class Target:
             raise BufplanError(f"unknown target triple '{self.triple}'") from None
         return target.create_target_machine(self.cpu, self.features, level, reloc="pic", codemodel="default")
 
-    @property
+    @cached_property
     def pointer_width(self) -> int:
         match = re.search(r"-p0?:(\d+)", str(self.machine().target_data))
         return int(match[1]) if match else 64

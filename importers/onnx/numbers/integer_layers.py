@@ -12,8 +12,9 @@ from onnx import TensorProto
 
 from ..facts import attributes_of
 from ..rewriting import Site, Value
+from .quantized import BYTES
 
-FLOAT, INT32, BYTES = TensorProto.FLOAT, TensorProto.INT32, (TensorProto.INT8, TensorProto.UINT8)
+FLOAT, INT32 = TensorProto.FLOAT, TensorProto.INT32
 _MOST_TERMS = (1 << 31) // 255**2  # With more, a sum that the file does in floats could overflow.
 
 

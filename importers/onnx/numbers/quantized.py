@@ -7,7 +7,7 @@ from ..facts import attributes_of
 from ..rewriting import Refusal, Site, Value, integers
 from .wide_types import widened
 
-FLOAT, _BYTES = TensorProto.FLOAT, (TensorProto.INT8, TensorProto.UINT8)
+FLOAT, BYTES = TensorProto.FLOAT, (TensorProto.INT8, TensorProto.UINT8)
 
 
 def _is_scalar(site: Site, value: str) -> bool:
@@ -43,7 +43,7 @@ def _as_float(site: Site, value: str) -> str:
 
 def dequantize(site: Site) -> str | None:
     x, *settings = site.inputs(3)
-    if site.element(x) not in (*_BYTES, TensorProto.INT16, TensorProto.INT32):
+    if site.element(x) not in (*BYTES, TensorProto.INT16, TensorProto.INT32):
         return None
     real, (scale, zero_point) = _as_float(site, x), (_for_each_element(site, setting) for setting in settings)
     real = site("Sub", real, zero_point) if zero_point else real
@@ -52,7 +52,7 @@ def dequantize(site: Site) -> str | None:
 
 def quantize(site: Site) -> str | None:
     (x, *settings), element = site.inputs(3), site.element(site.node.output[0])
-    if element not in (*_BYTES, TensorProto.INT16):
+    if element not in (*BYTES, TensorProto.INT16):
         return None
     scale, zero_point = (_for_each_element(site, setting) for setting in settings)
     return saturated(site, site("Div", _as_float(site, x), scale), zero_point, element)
@@ -99,7 +99,7 @@ def integer_product(site: Site) -> str:
 
 def quantized_product(site: Site) -> str:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = site.inputs(8)
-    if not all(site.element(value) in _BYTES for value in (a, b, zero_point)):
+    if not all(site.element(value) in BYTES for value in (a, b, zero_point)):
         raise Refusal("its operands are not integers")
     scales = site("Mul", _of_rows(site, _as_float(site, a_scale), a_scale), _as_float(site, b_scale))
     sums = site.cast(_integer_product(site, a, b, a_zero, b_zero), FLOAT)

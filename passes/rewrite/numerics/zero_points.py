@@ -25,9 +25,8 @@ _INPUT, _WEIGHTS, _BIAS, _INPUT_ZERO, _WEIGHT_ZERO = range(5)
 
 def _padded(b: Builder, source: Value, pads: list[int], number: int) -> Value:
     """`pads` has those before and after each dimension between the batch and the channels."""
-    low, high, element = [0, *pads[::2], 0], [0, *pads[1::2], 0], source.type.element_type
-    shape = [size if size < 0 else size + before + after for size, before, after in zip(source.type.shape, low, high)]
-    return b.pad(source, low, high, b.constant(number, element), b.ir.RankedTensorType.get(shape, element))
+    low, high = [0, *pads[::2], 0], [0, *pads[1::2], 0]
+    return b.padded(source, low, high, b.constant(number, source.type.element_type))
 
 
 def column_sums(weights: Integers, axes: tuple[int, ...], zero_point: int = 0) -> np.ndarray:
