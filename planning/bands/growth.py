@@ -13,6 +13,7 @@ from ..graph.windows import Cut
 from .band import Band, Stage
 from .limits import CHEAP, DEEPEST, LONG_CALLS, OVERLAP, PATIENCE, SHALLOW, SMALL
 from .memory import BYTES, Frontier, Tiles
+from .nesting import resists_nesting
 from .overlays import Overlay, overlay_of
 from .problem import Problem, Stretch
 from .schedule import Choice, Placed
@@ -116,14 +117,15 @@ class _Growth:
         problem, band, state, tiles = self._problem, self._band, self._state, price.tiles()
         before, sizes = with_tiles(problem, state, band, tiles)
         cycles, placed = price.cycles(tiles, band), partial(self._placed, len(band.stages))
-        yield Choice(before, state, sizes, cycles, partial(placed, None))
+        resists = resists_nesting(band)
+        yield Choice(before, state, sizes, cycles, partial(placed, None), resists)
         taken = band.overwritten()
         if overlay := overlay_of(band, taken, sizes[0] / SMALL):
             takes = {result: [old] for result, old in taken.items()} | {overlay.result: [overlay.old, overlay.result]}
             common = Tiles(tiles.total + overlay.bytes, np.maximum(tiles.largest, overlay.bytes))
             sizes = problem.memory.size(state, filter(BYTES, band.inputs), takes, common)
             moving = 2 * overlay.moved * problem.costs.machine.cycles_a_byte(overlay.moved)
-            yield Choice(before, state, sizes, cycles + moving, partial(placed, overlay))
+            yield Choice(before, state, sizes, cycles + moving, partial(placed, overlay), resists)
 
     def _seed(self) -> Band:
         return Band.of(

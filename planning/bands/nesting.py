@@ -88,10 +88,18 @@ class _TripMaker:
         return Trip(Graph([*nodes, end]), outside, self._tiles, self._clamps, self._is_in_step)
 
 
+def _accumulates(band: Band) -> bool:
+    return any(stage.cut.axis is None for stage in band.results)
+
+
+def resists_nesting(band: Band) -> bool:
+    """Whether it has a stage that trips can seldom make on their own, whatever the step."""
+    return _accumulates(band) or any(stage.cut.node.reads_a_stream for stage in band.stages.values())
+
+
 def trip_of(band: Band, step: Size) -> Trip | None:
     """None if the band accumulates or has one trip. Where it would slide, each trip makes all that it needs."""
-    accumulates = any(stage.cut.axis is None for stage in band.results)
-    halos = None if accumulates or step == band.sink.span else _halos(band)
+    halos = None if _accumulates(band) or step == band.sink.span else _halos(band)
     return _TripMaker(band, step, halos).trip() if halos else None
 
 

@@ -102,3 +102,4 @@ class Choice:
     """Beyond those of the nodes as they are."""
     placed: Callable[[int], list[Placed]]
     """What a variant runs, in order."""
+    resists_nesting: bool = False

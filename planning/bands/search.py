@@ -66,7 +66,8 @@ class Schedules:
             if add_choices():
                 self._search()
 
-    def _search(self) -> None:
+    def _search(self, is_for_nesting: bool = False) -> None:
+        """For nesting, it passes over the bands that resist that."""
         self._waiting: dict[int, dict[Frontier, _Paths]] = defaultdict(dict)
         self._settled: dict[Frontier, _Paths] = {}
         end, levels, effort = self.problem.memory.end, len(self._limits), self.problem.effort
@@ -79,8 +80,9 @@ class Schedules:
                 if state.ahead and state not in self._known:
                     self._known[state] = [*choices_of(self.problem, state, self._limits[paths.cycles < np.inf][-1])]
                 for choice in self._known.get(state, ()):
-                    self._follow(choice, paths.cycles)
-                if len(state.later) > _MOST_LIVE and state.ahead:
+                    if not (is_for_nesting and choice.resists_nesting):
+                        self._follow(choice, paths.cycles)
+                if len(state.later) > _MOST_LIVE and state.ahead and not is_for_nesting:
                     self._known[state] = self._taken(self._known[state])
 
     def _taken(self, choices: list[Choice]) -> list[Choice]:
@@ -98,13 +100,22 @@ class Schedules:
         return bool(wanted)
 
     def _add_nested_choices(self) -> bool:
+        """One band that resists may be a little smaller than the shorter ones that would repay it, and hide them."""
         front, effort, count = self.front(), self.problem.effort, 0
         allowance = effort.spent + _NESTED_EFFORT + _NESTED_EFFORT_A_NODE * len(self.problem.graph.nodes)
-        for choice, n in dict.fromkeys(step for point in front[-_NESTED_POINTS:] for step in self._path(point)):
+        steps = [step for point in front[-_NESTED_POINTS:] for step in self._path(point)]
+        if may_hide := self._peak_resists(front[-1]):
+            self._search(is_for_nesting=True)
+            steps += self._path(self.front()[-1])
+        for choice, n in dict.fromkeys(steps):
             if effort.spent < allowance and (nested := self._nested(choice, n, front[-1].bytes)):
                 self._known[choice.after].append(nested)
                 count += 1
-        return bool(count)
+        return may_hide or bool(count)
+
+    def _peak_resists(self, point: FrontPoint) -> bool:
+        highest = max(self._path(point), key=lambda step: step[0].sizes[step[1]], default=None)
+        return highest is not None and highest[0].resists_nesting
 
     def _nested(self, choice: Choice, variant: int, least: int) -> Choice | None:
         """A band with large tiles, as a choice whose variants are the schedules of its trip."""

@@ -138,3 +138,17 @@ def test_only_bytes_are_stored(image_model):
 def test_the_limit_counts_the_input_whose_bytes_the_result_reuses(image_model, tmp_path):
     refused = tool("compile", image_model, *M4, "--memory-limit", "12000", "--out-dir", tmp_path, status=1)
     assert 12_288 < int(re.search(r"the least found is (\d+)", refused.stderr)[1]) < 12_288 + 4_096
+
+
+def test_a_band_that_cannot_nest_does_not_hide_one_that_can(tmp_path):
+    """With a streamed input, one band through the last pool takes 20 KB, which is less than any other without nesting."""
+
+    def resnet(net):
+        x = net.conv(net.input(1, 32, 32, 3), 16, 3)
+        for stride in (1, 2, 2):
+            channels = stride * x.shape[3]
+            y = net.conv(net.conv(x, channels, 3, stride), channels, 3, activation=None)
+            x = net.add(x if stride == 1 else net.conv(x, channels, 1, stride, activation=None), y, "relu")
+        return net.pool(x, "AVERAGE", 8, 1)
+
+    assert run_on_a_board(resnet, tmp_path, "m4", "--stream 0 --memory-limit 17KiB").arena <= 17 * 1024
