@@ -8,7 +8,7 @@ from ..analysis.explain.dimensions import Dimensions
 from ..analysis.explain.summary import PlanSummary
 from ..analysis.explain.unraised import Unraised, unraised_in
 from ..analysis.flow.program import Program
-from ..base.errors import BufplanError
+from ..base.errors import BufplanError, Diagnostic, collecting, report
 from ..base.units import Bytes
 from ..passes._base import ForMachine, Pass, option, register_pass
 from ..passes.tensor.split_peak import SplitPeak
@@ -38,6 +38,8 @@ class _Trial(NamedTuple):
     estimate: int
     """What `split-peak` expected."""
     unraised: list[Unraised]
+    remarks: list[Diagnostic]
+    """They are true of this trial alone."""
 
 
 def _heap_peak(program: Program) -> int:
@@ -75,7 +77,10 @@ class FitMemory(Pass, ForMachine):
                 trials.append(self._try(program, split_peak(self, aim)))
         fitting = [found for found in trials if found.size <= self.limit]
         if not fitting:
-            raise self._failure(program, min(trials, key=lambda found: found.size))
+            least = min(trials, key=lambda found: found.size)
+            for remark in least.remarks:
+                report(remark)
+            raise self._failure(program, least)
         target = self.limit
         for _ in range(_AIMS if fitting[0].split else 0):
             if target <= max(trials[-1].estimate, 1):
@@ -86,15 +91,16 @@ class FitMemory(Pass, ForMachine):
         return fitting[0].split
 
     def _try(self, program: Program, split: SplitPeak | None) -> _Trial:
-        with trial(program.root, [split or (), self.then]) as (copy, statistics):
+        with collecting() as remarks, trial(program.root, [split or (), self.then]) as (copy, statistics):
             plan, estimate, unraised = PlanSummary.of(copy), statistics["estimated peak"], unraised_in(copy)
             if self.on_heap:
-                return _Trial(split, plan, _heap_peak(copy), estimate, unraised)
+                return _Trial(split, plan, _heap_peak(copy), estimate, unraised, remarks)
             entries = [function.name for function in copy.functions if self.share_arena and copy.is_entry(function)]
         if plan.arena_bytes is None:
             raise BufplanError(_NEEDS_BOUNDS, program.root.location)
         own = [sum(a.size or 0 for a in plan.arenas if (a.function, a.kind) == (name, "arena")) for name in entries]
-        return _Trial(split, plan, plan.arena_bytes - sum(own) + max(own, default=0), estimate, unraised)
+        size = plan.arena_bytes - sum(own) + max(own, default=0)
+        return _Trial(split, plan, size, estimate, unraised, remarks)
 
     def _failure(self, program: Program, least: _Trial) -> BufplanError:
         arenas = (arena for arena in least.plan.arenas if arena.kind == "arena")

@@ -66,6 +66,14 @@ def test_the_input_is_never_whole_and_a_failed_read_ends_the_call(tmp_path):
     assert reads == 3 and "the streamed argument 0 cannot be read" in said
 
 
+def test_only_the_schedule_that_is_taken_makes_remarks(tmp_path):
+    """To fit a limit, one without bands is tried first."""
+    options = "--stream", 0, "--memory-limit", "64KiB", "--out-dir", tmp_path
+    assert not tool("compile", "-", *options, stdin=PROGRAM).stderr
+    said = tool("compile", "-", *options, "--no-split", stdin=PROGRAM, status=1).stderr
+    assert said.count("is read all at once") == 1 and "cannot fit" in said
+
+
 def test_rows_that_are_used_last_first_are_read_at_once(tmp_path):
     looked_up = """%i = linalg.index 0 : index
     %row = affine.apply affine_map<(i) -> (4095 - i)>(%i)
