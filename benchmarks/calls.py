@@ -6,8 +6,9 @@ import tempfile
 import models
 import numpy as np
 import peak
+import verdicts
 from process import run
-from timed_files import files_of
+from timed_files import DEQUANTIZED, files_of
 
 FLOATS = ["minilm", "resnet50", "mobilenet_v2", "distilbert", "dinov2_small", "vit_base", "whisper_tiny"]
 QUANTIZED = {
@@ -21,14 +22,15 @@ QUANTIZED = {
     "distilbert_4_bits": "distilbert",
 }
 """Each with the model that it was made of."""
-TABLES = {"floats": (FLOATS, 1), "threads": (FLOATS, 2), "quantized": (QUANTIZED, 1)}
+TABLES = {"floats": (FLOATS, 1), "threads": (FLOATS, 2), "quantized": (QUANTIZED, 1), "dequantized": (DEQUANTIZED, 1)}
 _ROUNDS = 5
 
 
 def _is_right(name, got, expected):
-    if name.endswith(("int8", "qlinear")):  # One rounding of an activation that differs spreads.
-        return np.vdot(got, expected) >= 0.97 * np.linalg.norm(got) * np.linalg.norm(expected)
-    return np.abs(got - expected).max() <= 1e-3 * np.abs(expected).max()
+    """onnxruntime rounds the activations of dequantized weights too."""
+    if name.endswith(("int8", "qlinear")) or name in DEQUANTIZED:
+        return verdicts.cosine(got, expected) >= verdicts.LEAST_COSINE
+    return verdicts.error(got, expected) <= verdicts.MOST_ERROR
 
 
 def _fastest_calls(name, threads):

@@ -1,8 +1,5 @@
 """ONNX files that others have made, each beside onnxruntime: as published, as exported by default, and as
 onnxruntime's own tools rewrite them.
-
-A float result is right within 1e-3 of the largest value. Where activations are quantized, one rounding that differs
-spreads, so those files need a cosine of 0.97.
 """
 
 import argparse
@@ -19,12 +16,12 @@ from typing import NamedTuple
 import models
 import numpy as np
 import onnxruntime
+import verdicts
 from timed_files import FOLDER, files_of, from_hub, write
 
 from bufplan.runtime import BufplanError, jit
 
 RNG = np.random.default_rng(0)
-MOST_ERROR = 1e-3
 SILERO, RAPID_OCR = "silero-vad==6.3", "rapidocr-onnxruntime==1.4.4"
 
 
@@ -148,7 +145,7 @@ FILES = {
 
 
 def error_of(pairs):
-    return np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs])
+    return np.max([verdicts.error(*pair) for pair in pairs])
 
 
 def by_onnxruntime(path, inputs, optimizes=True):
@@ -164,13 +161,13 @@ def verdict(results, file):
     pairs = [*zip(results if isinstance(results, tuple) else [results], expected, strict=True)]
     assert all(got.shape == wanted.shape for got, wanted in pairs), "a result has another shape"
     if file.is_quantized:
-        cosine = np.min([np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) for a, b in pairs])
-        assert cosine >= 0.97, f"wrong: a cosine of {cosine}"
+        cosine = np.min([verdicts.cosine(*pair) for pair in pairs])
+        assert cosine >= verdicts.LEAST_COSINE, f"wrong: a cosine of {cosine}"
         return f"cosine {cosine:.4f}"
-    if (error := error_of(pairs)) <= MOST_ERROR:
+    if (error := error_of(pairs)) <= verdicts.MOST_ERROR:
         return f"{error:.0e}"
     their_own = error_of(zip(by_onnxruntime(file.path(), file.inputs, optimizes=False), expected))
-    assert their_own > MOST_ERROR, f"wrong by {error}"
+    assert their_own > verdicts.MOST_ERROR, f"wrong by {error}"
     return f"no verdict: {error:.0e}, and onnxruntime without its optimizer is off by {their_own:.0e}"
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import models
 import numpy as np
 import onnx
+import verdicts
 from onnx import helper
 from timed_files import files_of, reals
 
@@ -57,7 +58,7 @@ def run(engine, path, inputs, together=False, cache=None, threads=1):
 
 def checked(engine, path, inputs, expected, **options):
     figures, result = run(engine, path, inputs, **options)
-    assert np.abs(result - expected).max() <= 1e-3 * np.abs(expected).max(), f"{engine} is wrong on {path}"
+    assert verdicts.error(result, expected) <= verdicts.MOST_ERROR, f"{engine} is wrong on {path}"
     return figures
 
 
@@ -145,7 +146,7 @@ def paging(names):
             shapes = {key: array.shape for key, array in arrays.items()}
             pair = [jit(path, shapes=shapes, page_weights=is_paged) for is_paged in (False, True)]
             expected, got = (np.asarray(function(**arrays)) for function in pair)
-            assert np.abs(got - expected).max() <= 1e-4 * np.abs(expected).max()
+            assert verdicts.error(got, expected) <= 1e-4
             mapped, paged = (1000 * seconds for seconds in models.race(pair, [*arrays.values()], 4))
             arenas = (f"{function.arena_bytes:,}" for function in pair)
             models.row(name, *arenas, f"{mapped:.1f}", f"{paged:.1f}", f"{paged / mapped:.2f}")

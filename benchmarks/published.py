@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import torch
 import transformers as hf
+import verdicts
 from huggingface_hub import hf_hub_download
 
 from bufplan.runtime import jit
@@ -50,7 +51,7 @@ def _fetched(fetch, name, *more):
 def _error(got, expected):
     got = got if isinstance(got, tuple) else (got,)
     pairs = zip(map(np.asarray, got), map(np.asarray, expected), strict=True)
-    error = max(np.abs(a - b).max() / np.abs(b).max() for a, b in pairs)
+    error = np.max([verdicts.error(*pair) for pair in pairs])
     assert error <= 1e-4, f"wrong by {error}"
     return f"{error:.1e}"
 

@@ -21,7 +21,7 @@ SECTIONS = {
     "reuse": ["reuse.py"],
     "loops": ["loops.py --nests", "loops.py"],
     "speed": ["speed.py"],
-    "calls": [f"calls.py {table}" for table in ("floats", "threads", "quantized")],
+    "calls": [f"calls.py {table}" for table in ("floats", "threads", "quantized", "dequantized")],
     "process": [f"process.py {table}" for table in ("first", "later", "compile", "paging", "large")],
     "published": ["published.py", "onnx_files.py"],
     "scale": ["scale.py", "weights.py"],

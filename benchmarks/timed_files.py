@@ -8,10 +8,13 @@ from pathlib import Path
 import models
 import numpy as np
 import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 FOLDER = models.OUT / "onnx"
 IMAGE, SOUND, TEXT = (1, 3, 224, 224), (1, 80, 3000), (1, 128)
 _CALIBRATION_RUNS = 4
+_DENSE_LAYERS, _WIDTH, _BLOCK = 4, 2048, 32
+DEQUANTIZED = {f"dense_int{bits}_x{rows}": (bits, rows) for rows in (1, 128) for bits in (4, 8)}
 
 
 def reals(shape, seed=0):
@@ -115,6 +118,22 @@ def _four_bits(source, path):
     quantizer.model.save_model_to_file(str(path))
 
 
+def _dequantized_layers(bits, rows, path):
+    """Dense layers whose random weights a `DequantizeLinear` gives, with a scale for each block of a column."""
+    rng, element = np.random.default_rng(0), TensorProto.INT4 if bits == 4 else TensorProto.INT8
+    nodes, tensors, limit = [], [], 1 << bits - 1
+    for i in range(_DENSE_LAYERS):
+        weights = rng.integers(1 - limit, limit, (_WIDTH, _WIDTH)).astype(helper.tensor_dtype_to_np_dtype(element))
+        scales = rng.uniform(1, 2, (_WIDTH // _BLOCK, _WIDTH)).astype(np.float32) / np.float32(limit * _WIDTH**0.5)
+        tensors += numpy_helper.from_array(weights, f"q{i}"), numpy_helper.from_array(scales, f"s{i}")
+        nodes.append(helper.make_node("DequantizeLinear", [f"q{i}", f"s{i}"], [f"w{i}"], axis=0, block_size=_BLOCK))
+        nodes.append(helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]))
+    ends = ([helper.make_tensor_value_info(f"x{i}", TensorProto.FLOAT, (rows, _WIDTH))] for i in (0, _DENSE_LAYERS))
+    graph = helper.make_graph(nodes, "layers", *ends, tensors)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10), path)
+    return {"x0": reals((rows, _WIDTH))}
+
+
 def _quantized(name, quantize, path):
     source, inputs = files_of(name)
     quantize(source, path)
@@ -141,6 +160,7 @@ _MAKERS = {
     "whisper_tiny_int8": partial(_quantized, "whisper_tiny", _dynamic_int8),
     "minilm_4_bits": partial(_quantized, "minilm", _four_bits),
     "distilbert_4_bits": partial(_quantized, "distilbert", _four_bits),
+    **{name: partial(_dequantized_layers, *settings) for name, settings in DEQUANTIZED.items()},
 }
 """Each writes a file at the path that it is given, and returns its inputs."""
 

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import boards
 import downloads
+import float_ends
 import models
 import tiny_architectures
 
-STREAMED = "vww", "mcunet_vww", "mobilenet_v2", "large_image"
+WITH_FLOAT_ENDS = {"mcunet_vww_floats": "mcunet_vww"}
+"""That is how it is published. The other rows have bytes at both ends, as the counts of CMSIS-NN do."""
+STREAMED = "vww", "mcunet_vww", *WITH_FLOAT_ENDS, "mobilenet_v2", "large_image"
 CMSIS_NN = {
     "m4": {"ad": 579_520, "kws": 7_844_800, "resnet8": 29_871_200, "vww": 24_711_520, "mcunet_vww": 48_075_000},
     "m55": {"kws": 1_784_781, "resnet8": 4_808_375, "vww": 6_424_093, "mcunet_vww": 11_238_625},
@@ -42,13 +45,21 @@ def vela(path):
     return round(1024 * float(summary["sram_memory_used"]))
 
 
+def _bytes_of(name):
+    if name in WITH_FLOAT_ENDS:
+        return float_ends.added(_bytes_of(WITH_FLOAT_ENDS[name]))
+    if name in downloads.TINY:
+        return float_ends.removed(downloads.TINY[name].fetch(f"{name}.tflite").read_bytes())
+    if name in downloads.AUDIO_AND_SEQUENCES:
+        return downloads.AUDIO_AND_SEQUENCES[name].fetch(f"{name}.tflite").read_bytes()
+    return tiny_architectures.file_of(name)
+
+
 def file_of(name):
     if missing := boards.missing_tools("m4") + boards.missing_tools("rv32imc"):
         raise models.Unavailable(f"needs {', '.join(missing)}")
-    if name in (published := downloads.TINY | downloads.AUDIO_AND_SEQUENCES):
-        return published[name].fetch(f"{name}.tflite")
     (path := models.MADE / "tiny" / f"{name}.tflite").parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(tiny_architectures.file_of(name))
+    path.write_bytes(_bytes_of(name))
     return path
 
 
@@ -118,6 +129,7 @@ def main():
     wanted = parser.parse_args().names
     for group, show in (
         (downloads.TINY, partial(table, cores=("m4", "m0", "m7", "m55", "rv32imc"))),
+        (WITH_FLOAT_ENDS, partial(table, cores=("m4",))),
         (tiny_architectures.MODELS, partial(table, cores=("m4", "m55"))),
         (downloads.AUDIO_AND_SEQUENCES, table_of_sequences),
         (STREAMED, table_of_streams),
