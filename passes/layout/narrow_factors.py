@@ -73,11 +73,11 @@ def _less_offsets(b: Builder, product: ByteProduct, sums: Value, zero: Value, is
     (totals, row), loops = _totals(product), range(sums.type.rank)
     if known is not None:
         totals = totals * (known if is_signed else known % 256)
-    wide_zero = b.extend(zero, b.integer(32), is_signed)
+    wide_zero = b.extend(zero, b.integer(32), is_signed) if known is None else None
     empty = b.empty([b.dim(sums, d) for d in loops], b.integer(32))
     inputs = [sums, constant_tensor(b, totals.astype(np.int32))]
     op, body, (whole, total, _) = b.generic(inputs, [empty], [loops, row, loops], len(loops))
-    offset = body.binary("muli", total, wide_zero) if known is None else total
+    offset = total if wide_zero is None else body.binary("muli", total, wide_zero)
     body.op("linalg.yield", [body.binary("subi", whole, offset)])
     return op.result
 

@@ -65,10 +65,8 @@ def _arena_lines(arena: ArenaSummary, loops: list[LoopSummary]) -> Iterator[str]
 def _left_out_lines(left_out: list[LeftOut]) -> Iterator[str]:
     for left in sorted(left_out, key=lambda left: -(left.call_size or 0)):
         yield f"  {left.location}: {left.type}: {left.reason}"
-        padding, remedy = (
-            f", and {left.padding} to align it" * bool(left.padding),
-            f"; {left.remedy}" * bool(left.remedy),
-        )
+        padding = f", and {left.padding} to align it" if left.padding else ""
+        remedy = f"; {left.remedy}" if left.remedy else ""
         yield f"    {in_bytes(left.call_size)} for {left.name}{padding}{remedy}"
 
 

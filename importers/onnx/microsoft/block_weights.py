@@ -103,20 +103,21 @@ class BlockWeights:
                 dequantized[right].append(node)
         return (nodes for name, nodes in dequantized.items() if 0 < uses[name] == len(nodes) - 1)
 
+    def _fuse(self, node: onnx.NodeProto, products: list[onnx.NodeProto], size: int, names: Iterator[str]) -> None:
+        made = {next(names): operand for operand in self._operands(node, size)}
+        self.made |= made
+        tensor = self._initializers[node.input[0]]
+        settings = {"K": tensor.dims[0], "N": tensor.dims[1], "bits": _BITS[tensor.data_type], "block_size": size}
+        for old in products:
+            operands = [old.input[0], *made]
+            old.CopyFrom(helper.make_node("MatMulNBits", operands, old.output, old.name, domain=DOMAIN, **settings))
+
     def fuse_products(self, names: Iterator[str]) -> None:
         uses = self._uses()
         for graph in graphs_in(self._main):
             for node, *products in self._products(graph, uses):
                 if size := self._block_size(node):
-                    made = {next(names): operand for operand in self._operands(node, size)}
-                    self.made |= made
-                    tensor = self._initializers[node.input[0]]
-                    settings = {"K": tensor.dims[0], "N": tensor.dims[1], "bits": _BITS[tensor.data_type]}
-                    for old in products:
-                        operands, settings["block_size"] = [old.input[0], *made], size
-                        old.CopyFrom(
-                            helper.make_node("MatMulNBits", operands, old.output, old.name, domain=DOMAIN, **settings)
-                        )
+                    self._fuse(node, products, size, names)
                     graph.node.remove(node)
         for name in uses.keys() - self._uses().keys():
             self._initializers.pop(name, None)
