@@ -10,6 +10,7 @@ from itertools import islice
 from types import ModuleType
 from typing import cast
 
+from ..base.errors import BufplanError
 from .handles import Attribute, BlockHandle, Operation, Type, Value
 
 _NAME_ATTRIBUTES = ("bufplan.name", "ml_program.identifier", "iree.abi.name", "jax.arg_info", "jax.result_info")
@@ -105,7 +106,10 @@ def names_under(root: Operation) -> set[str]:
 
 
 def symbol_name(op: Operation) -> str:
-    return op.attributes["sym_name"].value
+    try:
+        return op.attributes["sym_name"].value
+    except RuntimeError:
+        raise BufplanError("the name of this symbol is not valid UTF-8", op.location) from None
 
 
 def is_private(function: Operation) -> bool:

@@ -3,6 +3,7 @@
 Every rewrite hands an op's location on to what it makes of the op. So a note that is put there reaches the plan.
 """
 
+import os
 import re
 
 from ..base.errors import QUOTED, Location, unescaped
@@ -14,10 +15,14 @@ _METADATA = re.compile(rf"fused<(?:{QUOTED}|[^>])*>")
 _STRING = re.compile(rf"{QUOTED}(:\d)?")
 
 
+def file_location(context: Context, file: str, line: int = 0, column: int = 0) -> Location:
+    """The bindings take only UTF-8, which a file's name need not be."""
+    return ir_of(context).Location.file(os.fsencode(file).decode(errors="replace"), line, column, context)
+
+
 def layer_location(context: Context, layer: str, file: str, number: int) -> Location:
     """For an op of a model's file that has no lines. Diagnostics show only files, so the name goes into one too."""
-    location = ir_of(context).Location
-    return location.name(layer, location.file(f"{file} ({layer})", number, 0, context), context)
+    return ir_of(context).Location.name(layer, file_location(context, f"{file} ({layer})", number), context)
 
 
 def layer_place(layer: str, file: str, number: int) -> str:

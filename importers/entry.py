@@ -20,6 +20,7 @@ from ..dialect.bindings import (
 from ..dialect.builder import Builder
 from ..dialect.constants import weight_constant, weight_contents
 from ..dialect.handles import Attribute, Module, Operation, Type, Value
+from ..dialect.locations import file_location
 from ..dialect.plan import DIMENSIONS, DONATED, NAME, UNSIGNED
 from ..dialect.state import IN_OUT, STATE
 
@@ -53,6 +54,11 @@ class Update(NamedTuple):
 
 def entry_of(module: Module) -> Operation:
     return next(op for op in children(module.operation) if op.name == "func.func" and not is_private(op))
+
+
+def locate_entry(module: Module, file: str) -> None:
+    """For what is said of the model as a whole. A converter knows the file by another name, or not at all."""
+    module.operation.location = entry_of(module).location = file_location(module.context, file)
 
 
 def bind_weights(function: Operation, weights: Mapping[int, NamedWeight]) -> None:

@@ -28,6 +28,7 @@ from .mlir_text import without_weights
 from .objects import ATEN_GRAPH, EXPORTED_PROGRAM, LOWERED, is_a, text_of
 from .stablehlo import programs as stablehlo
 from .tflite.files import import_tflite
+from .unreadable import check_text
 
 if TYPE_CHECKING:
     from jax.stages import Lowered
@@ -96,6 +97,7 @@ def read_module(file: InputFile, job: Job) -> Module:
         return importer(file, job)
     if not is_text(file):
         return mlir.parse(file.read(), job.name, job.context)
+    check_text(file)
     text = _text_of(file, job)
     return (
         stablehlo.import_text(text, job) if _needs_the_converter(text, job) else mlir.parse(text, job.name, job.context)

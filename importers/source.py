@@ -17,6 +17,7 @@ from ..dialect.bindings import MAX_NESTING
 from ..dialect.constants import name_weights
 from ..dialect.diagnostics import diagnostic_error
 from ..dialect.handles import Context, Module, Operation
+from ..dialect.locations import file_location
 from ..dialect.plan import load_dialect
 
 if TYPE_CHECKING:
@@ -85,6 +86,8 @@ def parse(data: bytes, name: str, context: Context) -> Module:
         location = None if found.location is None else _named(found.location, name)
         others = [d._replace(place=re.sub("^-(?=:)", lambda _: name, d.place or "")) for d in found._diagnostics[1:]]
         raise BufplanError(found.message, location, others) from None
+    except RuntimeError:
+        raise BufplanError("the file is damaged: the parser stops at bytes that are not UTF-8", f"{name}:0:0") from None
 
     def rename(op: Operation) -> object:
         op.location = _named(op.location, name)
@@ -100,12 +103,11 @@ def parse(data: bytes, name: str, context: Context) -> Module:
 
 
 def _named(given: Location, name: str) -> Location:
-    """The parser calls any text in memory "-"."""
+    """The parser calls any text in memory "-". To ask for a `filename` that is not UTF-8 would abort."""
     location = cast("ir.Location", given)
-    if not location.is_a_file() or location.filename != "-":
+    if not str(location).startswith('loc("-":'):
         return location
-    printable = os.fsencode(name).decode(errors="replace")
-    return type(location).file(printable, location.start_line, location.start_col, location.context)
+    return file_location(location.context, name, location.start_line, location.start_col)
 
 
 def load(source: str | bytes | os.PathLike[str], allow_unregistered: bool = False) -> Module:

@@ -4,7 +4,6 @@ import io
 import json
 import math
 import re
-import zipfile
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,16 +16,23 @@ from ._common import read_input
 _DYNAMIC_SIZE = 8  # Of a random input: small, so that the run is quick and its results can be read.
 
 
+def _arrays_in(path: str) -> list[np.ndarray]:
+    """In this machine's byte order, whichever the file has."""
+    data = read_input(path).read()
+    try:
+        loaded = np.load(io.BytesIO(data))
+        arrays = [loaded] if isinstance(loaded, np.ndarray) else [np.asarray(array) for array in loaded.values()]
+    except Exception as error:  # Damage shows as errors of many types.
+        raise BufplanError(f"not a NumPy file of numbers: {error}", path) from None
+    return [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays]
+
+
 def read_values(texts: Sequence[str]) -> list[ArrayLike]:
     """A literal or an .npy file is one value. An .npz file is its arrays, in the order in which they were saved."""
     values: list[ArrayLike] = []
     for text in texts:
         if text.lower().endswith((".npy", ".npz")):
-            try:
-                loaded = np.load(io.BytesIO(read_input(text).read()))
-                values += [loaded] if isinstance(loaded, np.ndarray) else [np.asarray(a) for a in loaded.values()]
-            except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-                raise BufplanError(f"not a NumPy file of numbers: {error}", text) from None
+            values += _arrays_in(text)
         else:
             spelled = re.sub(r"(?i)\b(true|false)\b", lambda m: m[1].lower(), text)
             try:

@@ -18,7 +18,17 @@ from ...dialect.bindings import collect
 from ...dialect.handles import Module
 from ...dialect.locations import layer_location, layer_place
 from ..converters.torch_dialect import lower_torch, new_context, refused_ops
-from ..entry import NEW_GENERATOR, NamedWeight, Port, Update, bind_weights, describe, entry_of, mark_updates
+from ..entry import (
+    NEW_GENERATOR,
+    NamedWeight,
+    Port,
+    Update,
+    bind_weights,
+    describe,
+    entry_of,
+    locate_entry,
+    mark_updates,
+)
 from ..job import Job
 from ..refusals import Refused, cannot_lower
 from .declared_sizes import check_declared_sizes, distrust_declared_sizes
@@ -223,4 +233,5 @@ def import_onnx(file: InputFile, job: Job) -> Module:
         bind_weights(entry_of(module), dict(enumerate(weights, count)))
         describe(entry_of(module), arguments + [Port(GENERATOR)] * draws, [*map(_port, model.graph.output)])
         mark_updates(entry_of(module), state)
+    locate_entry(module, job.name)
     return module

@@ -17,7 +17,9 @@ from torch.utils import _pytree as pytree
 from ...base.errors import BufplanError, reason_of
 from ...base.sources import FileRange, InputFile
 from ...dialect.handles import Module
+from ..entry import locate_entry
 from ..job import Job
+from ..unreadable import check_archive
 from .programs import import_program
 
 _UNKNOWN_CONTAINER = re.compile(r"Deserializing (\S+) in pytree is not registered")
@@ -80,6 +82,18 @@ def _stand_in_for(container: str) -> None:
     )
 
 
+def _check(file: BinaryIO, name: str) -> None:
+    """PyTorch does not compare the checksums, and would load a damaged weight."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            paths, damaged = archive.namelist(), archive.testzip()
+    except Exception as error:  # Damage shows as errors of many types.
+        raise BufplanError(f"the .pt2 file is damaged or cut short: {reason_of(error)}", name) from None
+    check_archive(paths, name)
+    if damaged:
+        raise BufplanError(f"the .pt2 file is damaged: the checksum of '{damaged}' is wrong", name)
+
+
 def _load(file: BinaryIO, job: Job) -> torch.export.ExportedProgram:
     while True:
         with _logged_errors() as errors, warnings.catch_warnings():
@@ -97,6 +111,9 @@ def _load(file: BinaryIO, job: Job) -> torch.export.ExportedProgram:
 def import_archive(source: InputFile, job: Job) -> Module:
     job.progress("loading the model")
     with source.opened() as file:
+        _check(file, job.name)
         with _mapping_tensors(file) if isinstance(source.contents, FileRange) else contextlib.nullcontext():
             program = _load(file, job)
-        return import_program(program, job)
+        module = import_program(program, job)
+    locate_entry(module, job.name)
+    return module

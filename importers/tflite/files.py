@@ -21,7 +21,7 @@ from ...dialect.handles import Module, Operation, Type, Value
 from ...dialect.locations import layer_location, layer_of
 from ...dialect.plan import ENTRY_NAMES, NAME, SCALE, ZERO_POINT
 from ..converters.limits import Limits, run_limited
-from ..entry import NamedWeight, Update, bind_weights, mark_updates
+from ..entry import NamedWeight, Update, bind_weights, locate_entry, mark_updates
 from ..extras import require
 from ..job import Job
 from ..source import parse
@@ -182,4 +182,5 @@ def import_tflite(source: InputFile, job: Job) -> Module:
         _describe(main, inputs, "arg_attrs")
         _describe(main, outputs, "res_attrs")
         _keep_state(main, variables)
+    locate_entry(module, name)
     return module

@@ -38,7 +38,9 @@ class Wanted(NamedTuple):
 
 
 def renamed(place: str, old: str, new: str) -> str:
-    return new + place.removeprefix(old) if place == old or place.startswith((f"{old}:", f"{old}.mlir:")) else place
+    """A place is the file, a line of it or of its conversion, or one of its layers."""
+    is_in_it = place == old or place.startswith((f"{old}:", f"{old}.mlir:", f"{old} ("))
+    return new + place.removeprefix(old) if is_in_it else place
 
 
 def _has_the_same(folder: str, digests: dict[str, str]) -> bool:
