@@ -45,7 +45,8 @@ COMBINERS = {
     **{name: name for name in ("maximumf", "minimumf", "maxsi", "minsi", "maxui", "minui")},
 }
 """The ops of `arith` whose terms may be joined in any order, each with its kind of `vector.reduction`."""
-_EXTENSIONS, _CONVERSIONS = ("arith.extsi", "arith.extui"), {"arith.sitofp", "arith.uitofp", "arith.extf"}
+EXTENSIONS = ("arith.extsi", "arith.extui")
+_CONVERSIONS = {"arith.sitofp", "arith.uitofp", "arith.extf"}
 
 Count = int | np.ndarray
 """An array stands for several sizes, which are priced at once."""
@@ -99,7 +100,7 @@ class Work(NamedTuple):
         widening, names = (_operations(names[:-2]), names[-2:]) if is_widened else (0, names)
         operations, products = max(1, _operations(names) - is_reduction), names.count("arith.muli")
         combines = any(name == "bufplan.sum" or name.removeprefix("arith.") in COMBINERS for name in names[-1:])
-        is_product = combines and len(names) == 4 and names[2] == "arith.muli" and {*names[:2]} <= {*_EXTENSIONS}
+        is_product = combines and len(names) == 4 and names[2] == "arith.muli" and {*names[:2]} <= {*EXTENSIONS}
         signs = tuple(name == "arith.extsi" for name in names[:2] if is_product)
         return cls(len(names), operations, tuple(inputs), tuple(outputs), combines, products, signs, widening)
 

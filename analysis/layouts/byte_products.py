@@ -6,9 +6,8 @@ from ...dialect.bindings import body_of, constant_of, defining_op, ops_in
 from ...dialect.constants import Integers, integers_of
 from ...dialect.handles import Operation, Value
 from ...dialect.structured import Structured
+from ...planning.kernel_cost import EXTENSIONS
 from ..tensors.sums import term_of
-
-_EXTENSIONS = ("arith.extsi", "arith.extui")
 
 
 class ByteProduct(NamedTuple):
@@ -52,7 +51,7 @@ class Activations(NamedTuple):
 def _widened(op: Structured, value: Value) -> tuple[int, bool] | None:
     """The input of which a value in the body is the wide form, and whether that is signed."""
     maker = defining_op(value)
-    if maker is None or maker.name not in _EXTENSIONS or maker.operands[0] not in op.arguments[: op.inputs]:
+    if maker is None or maker.name not in EXTENSIONS or maker.operands[0] not in op.arguments[: op.inputs]:
         return None
     return op.arguments.index(maker.operands[0]), maker.name == "arith.extsi"
 

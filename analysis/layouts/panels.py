@@ -15,7 +15,7 @@ from ...base.weights import LEAST_ELEMENTS
 from ...dialect.builder import uses_of
 from ...dialect.plan import SUM
 from ...dialect.structured import Structured
-from ...planning.kernel_cost import Loop, tilings
+from ...planning.kernel_cost import EXTENSIONS, Loop, tilings
 from ...planning.machine import PAIR, Machine
 from ..flow.ops import Op, ValueId
 from ..flow.program import Function
@@ -85,7 +85,7 @@ def _use_of(function: Function, op: Op, position: int, lanes: int) -> WeightUse 
 def _is_a_factor(op: Structured, position: int) -> bool:
     """Whether an input is only widened, multiplied and added, so that a zero in it adds nothing."""
     value = op.arguments[position]
-    for names in (("arith.extsi", "arith.extui"), ("arith.muli",), ("arith.addi", SUM)):
+    for names in (EXTENSIONS, ("arith.muli",), ("arith.addi", SUM)):
         users = [user for user, _ in uses_of(value)]
         if len(users) != 1 or users[0].name not in names:
             return False

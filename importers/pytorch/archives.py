@@ -86,6 +86,8 @@ def _check(file: BinaryIO, name: str) -> None:
     """PyTorch does not compare the checksums, and would load a damaged weight."""
     try:
         with zipfile.ZipFile(file) as archive:
+            if all(entry.header_offset for entry in archive.infolist()):
+                raise EOFError("its table of contents is missing")  # This one is of an archive inside it.
             paths, damaged = archive.namelist(), archive.testzip()
     except Exception as error:  # Damage shows as errors of many types.
         raise BufplanError(f"the .pt2 file is damaged or cut short: {reason_of(error)}", name) from None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from ...dialect.bindings import defining_op
 from ...dialect.builder import Builder
 from ...dialect.handles import Value
+from ...planning.kernel_cost import EXTENSIONS
 from ...planning.machine import Core
 from ..kernel import Body, Step
 from .approximations import VectorMath
@@ -48,7 +49,7 @@ def _high_product(b: Builder, core: Core, body: Body, first: int, step: Step, va
 def _widened_scalar(b: Builder, step: Step, vector: Value) -> Value | None:
     """A scalar that fills a vector is widened first, which its load then does for nothing."""
     maker = defining_op(vector)
-    if step.name not in ("arith.extsi", "arith.extui") or maker is None or maker.name != "vector.broadcast":
+    if step.name not in EXTENSIONS or maker is None or maker.name != "vector.broadcast":
         return None
     return b.value(step.name, [maker.operands[0]], step.type)
 

@@ -17,6 +17,7 @@ from ...base.layout import Layout
 from ...dialect.constants import integers_of
 from ...planning.graph.cost import Costs
 from ...planning.graph.nodes import Node, Operand
+from ...planning.kernel_cost import EXTENSIONS
 from .._base import ForMachine, Pass, register_pass
 from ..rewrite.erasing import erase_unused
 from ..rewrite.linalg.dimension_orders import lay_out
@@ -52,7 +53,7 @@ class LayOutWeights(Pass, ForMachine):
     """On tensors, store constant 8-bit weights in the order in which their kernel is fastest."""
 
     def run_on_function(self, function: Function) -> None:
-        if not function.program.uses_tensors or not function.holds("arith.extsi", "arith.extui"):
+        if not function.program.uses_tensors or not function.holds(*EXTENSIONS):
             return
         found = {op: at for op in function.structured if op.results and (at := _weights_of(function, op)) is not None}
         blocks: dict[Block, None] = dict.fromkeys(op.block for op in found)

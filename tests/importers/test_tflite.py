@@ -127,7 +127,7 @@ def test_the_header_has_names_scales_and_zero_points(published, tmp_path):
 def test_every_tool_takes_it(published):
     path = published[0]
     assert "same results as the unplanned run" in tool("run", path, "--random-inputs", "--sanitize").stdout
-    (arena,) = json.loads(tool("report", path, "--io-in-arena", "--json").stdout)["arenas"]
+    (arena,) = json.loads(tool("report", path, "--io-in-arena", "--no-advice", "--json").stdout)["arenas"]
     assert "memref<1x6x6x2xi8>" in [buffer["type"] for buffer in arena["buffers"]]
     assert any(re.fullmatch(r"t\d+: tosa\.\w+", buffer["name"]) for buffer in arena["buffers"])
     command = [BIN / "bufplan-opt", "--bufplan-optimize", "--split-input-file"]

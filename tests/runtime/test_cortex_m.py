@@ -131,7 +131,7 @@ def image_model(tmp_path_factory):
 
 
 def test_only_bytes_are_stored(image_model):
-    (arena,) = json.loads(tool("report", image_model, "--io-in-arena", "--json").stdout)["arenas"]
+    (arena,) = json.loads(tool("report", image_model, "--io-in-arena", "--no-advice", "--json").stdout)["arenas"]
     assert {buffer["type"][-4:] for buffer in arena["buffers"]} == {"xi8>"}
 
 
