@@ -36,7 +36,7 @@ from .facts import STANDARD
 from .initializers import take_weights
 from .microsoft.rules import claim_own_ops
 from .numbers.unsigned import as_signed
-from .numbers.wide_types import UNSIGNED, compute_in_wide_types
+from .numbers.wide_types import UNSIGNED, cast_returned_bytes, compute_in_wide_types
 from .ops.random import add_generator
 from .ops.repairs import repair
 from .own_ops import lower_own_ops
@@ -145,7 +145,9 @@ def _legalize(model: onnx.ModelProto) -> dict[str, str]:
 
     refused = rewrite(model, first_rule, expands=True)
     add_generator(model.graph)
-    refused += [*rewrite(model, repair), *rewrite(model, compute_in_wide_types)]
+    returned = {result.name for graph in graphs_in(model.graph) for result in graph.output}
+    refused += rewrite(model, repair)
+    refused += rewrite(model, lambda site: cast_returned_bytes(site, returned) or compute_in_wide_types(site))
     return {node.name: reason for node, reason in reversed(refused)}
 
 

@@ -7,7 +7,7 @@ from .functions import inline_definition
 from .microsoft.rules import DOMAIN, MICROSOFT
 from .numbers import integer_layers
 from .numbers.quantized import quantized_product
-from .ops import control, forms, random, selection, windows
+from .ops import control, forms, pools, random, selection, windows
 from .ops.fourier import fourier, short_time_fourier
 from .ops.grid_sample import deformable_convolution, grid_sample
 from .ops.recurrent import recurrent
@@ -16,6 +16,7 @@ from .ops.resize import resize
 from .rewriting import OnnxRule, Refusal, Site
 
 _STANDARD: dict[str, OnnxRule] = {
+    "AveragePool": pools.average,
     "Bernoulli": random.bernoulli,
     "BitCast": forms.bit_cast,
     "CastLike": forms.cast_like,
@@ -34,9 +35,10 @@ _STANDARD: dict[str, OnnxRule] = {
     "If": control.branch,
     "InstanceNormalization": forms.instance_normalization,
     "Loop": control.repeat,
-    "LpPool": windows.norm_pool,
+    "LpPool": pools.norm,
     "MatMul": lambda site: integer_layers.product(site) or forms.product(site),
     "MatMulInteger": lambda site: integer_layers.product_sums(site, *site.inputs(4)),
+    "MaxPool": pools.maximum,
     "MaxUnpool": windows.unpool,
     "Multinomial": random.multinomial,
     "NonMaxSuppression": selection.non_maximum_suppression,

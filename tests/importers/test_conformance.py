@@ -21,8 +21,8 @@ REPAIRED = {
     "onnx_nodes": """add_uint16 bitshift_right_int8_negative_shift bitshift_right_uint64 constant_pad_negative_pads
         div_uint64 less_uint64 mod_uint32 pow_types_float32_uint64 gelu_tanh_2 maxpool_2d_uint8 gridsample_nearest
         qlinearmatmul_2D_uint8_float32 dynamicquantizelinear dequantizelinear_axis constant_pad_axes
-        split_variable_parts_1d_opset18""",
-    "onnx_types": "Pow:int32 Mod:uint64 Softplus:float16 Transpose:uint8",
+        split_variable_parts_1d_opset18 averagepool_1d_dilations_same_upper""",
+    "onnx_types": "Pow:int32 Mod:uint64 Softplus:float16 Transpose:uint8 Identity:uint8 DeformConv:float32",
     "pytorch_ops": """isclose:float32 neg:int64 reciprocal:float32 logaddexp:float32 floor_divide:int8 linspace:int64
         nn.functional.layer_norm:bfloat16 nn.functional.max_pool1d:float32 argmax:float32 bitwise_left_shift:int32
         index_put:float32 scatter_add:bool var:float32 nn.functional.embedding_bag:float32

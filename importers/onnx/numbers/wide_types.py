@@ -5,8 +5,10 @@ The converter takes unsigned integers for signed ones, and rounds a narrow float
 neighbours.
 """
 
+from collections.abc import Container
+
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from ..rewriting import Refusal, Site
 from .unsigned import SIGNED, is_float, of_uint64, to_uint64
@@ -43,6 +45,16 @@ def _moves_constant_bytes(site: Site) -> bool:
     (source,) = site.inputs(1)
     are_bytes = site.element(source) == site.element(site.node.output[0]) == TensorProto.UINT8
     return are_bytes and site.constant(source) is not None
+
+
+def cast_returned_bytes(site: Site, returned: Container[str]) -> str | None:
+    """Likewise for such a constant that a graph returns. None of them folds `Abs`."""
+    if site.node.op_type != "Constant" or site.node.output[0] not in returned:
+        return None
+    tensor = site.node.attribute[0].t
+    if tensor.data_type != TensorProto.UINT8:
+        return None
+    return site.cast(site("Abs", numpy_helper.to_array(tensor).astype(np.int32)), TensorProto.UINT8)
 
 
 def compute_in_wide_types(site: Site) -> str | list[str] | None:

@@ -21,6 +21,7 @@ class _Tap(NamedTuple):
 
     place: Value
     weight: Value
+    is_inside: Value
 
 
 def _padded(site: Site, at: Value, size: Value) -> Value:
@@ -34,21 +35,21 @@ def _padded(site: Site, at: Value, size: Value) -> Value:
     return at if padding == "zeros" else site("Min", site("Max", at, 0), size - 1)
 
 
+def _tap(site: Site, place: Value, weight: Value, size: Value) -> _Tap:
+    """One outside the image reads the first pixel."""
+    is_inside = (place >= 0) & (place < size)
+    return _Tap(site.cast(site("Where", is_inside, place, 0), TensorProto.INT64), weight, is_inside)
+
+
 def _taps(site: Site, at: Value, size: Value, mode: str) -> list[_Tap]:
-    """`at` is in pixels. A tap outside the image has no weight, and reads the first pixel."""
+    """`at` is in pixels."""
     if "cubic" in mode:
         places = [site("Floor", at) + offset for offset in range(-1, 3)]
-        taps = [_Tap(_padded(site, place, size), _CUBIC(site("Abs", place - at))) for place in places]
-    elif mode == "nearest":
-        taps = [_Tap(site("Round", _padded(site, at, size)), site.value(site.like(at, 1)))]
-    else:
-        before = site("Floor", at := _padded(site, at, size))
-        taps = [_Tap(place, linear(site("Abs", place - at))) for place in (before, before + 1)]
-    are_inside = [(tap.place >= 0) & (tap.place < size) for tap in taps]
-    return [
-        _Tap(site.cast(site("Where", flag, place, 0), TensorProto.INT64), site("Where", flag, weight, 0))
-        for flag, (place, weight) in zip(are_inside, taps)
-    ]
+        return [_tap(site, _padded(site, place, size), _CUBIC(site("Abs", place - at)), size) for place in places]
+    if mode == "nearest":
+        return [_tap(site, site("Round", _padded(site, at, size)), site.value(site.like(at, 1)), size)]
+    before = site("Floor", at := _padded(site, at, size))
+    return [_tap(site, place, linear(site("Abs", place - at)), size) for place in (before, before + 1)]
 
 
 def _sample(site: Site, image: Value, positions: Sequence[Value], mode: str) -> Value:
@@ -61,8 +62,10 @@ def _sample(site: Site, image: Value, positions: Sequence[Value], mode: str) -> 
         for tap, size in zip(taps[1:], sizes[1:]):
             place = place * size + tap.place
         read = site("GatherElements", pixels, site("Expand", site.unsqueeze(place, 1), shape), axis=2)
-        weight = site.unsqueeze(reduce(operator.mul, (tap.weight for tap in taps)), 1)
-        terms.append(site("Where", site("Equal", weight, 0), 0, site.cast(read, real) * weight))
+        weight = reduce(operator.mul, (tap.weight for tap in taps))
+        is_inside = site.unsqueeze(reduce(operator.and_, (tap.is_inside for tap in taps)), 1)
+        term = site.cast(read, real) * (weight if mode == "nearest" else site.unsqueeze(weight, 1))
+        terms.append(site("Where", is_inside, term, 0))
     return reduce(operator.add, terms)
 
 

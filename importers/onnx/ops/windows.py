@@ -1,11 +1,10 @@
-"""Convolutions and poolings in the forms that the converter lacks, and the ops that write to computed places."""
+"""Convolutions in the forms that the converter lacks, and the ops that write to computed places."""
 
 import math
 
 import numpy as np
 from onnx import TensorProto
 
-from ..facts import attributes_of
 from ..rewriting import Count, Refusal, Site, Value, integers
 
 _BEFORE_THE_START = -(1 << 62)
@@ -50,16 +49,6 @@ def transposed_convolution(site: Site) -> str | None:
     flipped = site("Slice", grouped, integers(-1), integers(_BEFORE_THE_START), integers(3), integers(-1))
     padded = site("Pad", x, integers(*lows, *highs))
     return site("Conv", padded, site.reshape(flipped, -1, channels, *kernel), bias, group=groups, dilations=gaps)
-
-
-def norm_pool(site: Site) -> str | None:
-    """Of images, as a convolution of each channel with ones."""
-    (x,), settings = site.inputs(1), attributes_of(site.node)
-    if settings.pop("ceil_mode", 0) or site.rank(x) != 4:
-        return None
-    power, channels = settings.pop("p", 2), site.static(x, 1)
-    ones = site.zeros(site.element(x), channels, 1, *settings["kernel_shape"]) + 1
-    return site("Pow", site("Conv", site("Pow", site("Abs", x), power), ones, group=channels, **settings), 1 / power)
 
 
 def _put_rows(site: Site, target: Value, rows: Value, indices: Value, axis: int, adds: bool = False) -> Value:

@@ -9,10 +9,11 @@ becomes first
 """
 
 from collections.abc import Callable
+from functools import reduce
 
 from ....analysis.flow.ops import Op, ValueId
 from ....analysis.flow.program import Function, Program
-from ....dialect.bindings import body_of, collect, constant_of, listed
+from ....dialect.bindings import body_of, collect, constant_of, listed, reassociation
 from ....dialect.builder import SLICE_LISTS, Builder, replace_op, slice_lists
 from ....dialect.handles import Operation
 from ....dialect.plan import KEEP
@@ -78,6 +79,22 @@ def _fail_if_negative(pad: Operation) -> bool:
         b.check(b.constant(0, b.integer(1)), "'tensor.pad' gets a negative amount of padding")
         pad.operands[position] = b.constant(0)
     return bool(negative)
+
+
+def _replace_if_empty(collapse: Operation) -> bool:
+    """Upstream gives a group with a zero and a dynamic size the static size zero, and then refuses that."""
+    source, groups = collapse.operands[0], reassociation(collapse)
+    shapes = ([source.type.shape[d] for d in group] for group in groups)
+    if not any(0 in shape and min(shape) < 0 for shape in shapes):
+        return False
+    b, type_ = Builder.before(collapse), collapse.result.type
+    sizes = [reduce(b.mul, (b.dim(source, d) for d in group)) for group in groups]
+    replace_op(collapse, [b.cast_tensor(b.empty(sizes, type_.element_type), type_)])
+    return True
+
+
+_REPAIRS = {"tensor.pad": _fail_if_negative, "tensor.collapse_shape": _replace_if_empty}
+"""Each tells whether it has changed the op."""
 
 
 def _sharing(function: Function, op: Op, position: int) -> list[ValueId] | None:
@@ -183,9 +200,9 @@ def one_shot_bufferize(program: Program, aligned: bool) -> None:
     for op in collect(root, "cf.cond_br", "cf.switch"):
         _separate_edges(op)
         program.changed()
-    if program.holds("tensor.pad"):
-        for pad in collect(root, "tensor.pad"):
-            if _fail_if_negative(pad):
+    if program.holds(*_REPAIRS):
+        for op in collect(root, *_REPAIRS):
+            if _REPAIRS[op.name](op):
                 program.changed()
     for function in program.functions:
         forward_materializations(function)
