@@ -13,6 +13,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 from torch._export.utils import _collect_all_valid_cia_ops
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing._internal.common_methods_invocations import BinaryUfuncInfo, UnaryUfuncInfo, op_db
 from torch.utils import _pytree as pytree
 
@@ -29,6 +30,8 @@ MOST_SAMPLES, MOST_ELEMENTS = 200, 20_000
 DISTRIBUTIONS = "normal|uniform|bernoulli|multinomial|cauchy|exponential|geometric|log_normal"
 UNDEFINED = re.compile(rf"(^|_)empty|^resize|^jiterator|rand|dropout|rrelu|^({DISTRIBUTIONS})")
 """The ops whose results are random, or are memory that nothing has written."""
+DROPOUT = {"nn.functional.multi_head_attention_forward": 9}
+"""The position of `dropout_p`, behind the tensor, where samples give it no name."""
 SORTED = {"bucketize": 1, "searchsorted": 0}
 """The position of a tensor that must be in order, and so gets no edge values."""
 OPEN_TIES = {"kthvalue": 1, "topk": 1, "median": 0}
@@ -95,7 +98,8 @@ class Sample:
     def exported(self, tensors):
         """What PyTorch computes once it has exported the op. Some of its kernels drop a NaN that this keeps."""
         program = torch.export.export(Calls([self]), ([tensors],)).run_decompositions({})
-        return [as_array(result) for result in program.module()([[tensor.clone() for tensor in tensors]])[0]]
+        with sdpa_kernel(SDPBackend.MATH):  # Attention stays one op, and its fast kernel is such a one.
+            return [as_array(result) for result in program.module()([[tensor.clone() for tensor in tensors]])[0]]
 
 
 class Calls(torch.nn.Module):
@@ -134,7 +138,7 @@ def _samples(op, dtype, count, left_out):
     found, function = [], partial(_with_what_it_points_at, op) if op.name in OPEN_TIES else op.op
     for number, given in enumerate(itertools.islice(op.sample_inputs("cpu", dtype), MOST_SAMPLES)):
         sample = Sample(function, *pytree.tree_flatten(((given.input, *given.args), given.kwargs)), number)
-        is_random = bool(given.kwargs.get("dropout_p"))
+        is_random = given.args[DROPOUT[op.name]] if op.name in DROPOUT else given.kwargs.get("dropout_p")
         if (
             number not in left_out
             and not is_random
