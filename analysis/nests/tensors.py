@@ -74,6 +74,8 @@ class Raisable:
         is_held = buffer in points_to.observed or buffer in points_to.twins or points_to.carriers[buffer]
         if is_held or not points_to.is_local(buffer) or buffer in self._hidden or foreign_attributes(alloc.handle):
             return False
+        if any(isinstance(size, int) and size < 0 for size in sizes_of(self._function).shape(buffer)):
+            return False  # No tensor has such a type, and the call fails only if it comes here.
         stays_here = all(op.ancestor_in(self._block) for op, _, _ in points_to.uses[buffer])
         aligned = element_alignment(self._snapshot.types[buffer].element_type)
         return stays_here and self._is_plain(buffer) and suffices(self._function, buffer, aligned)

@@ -27,7 +27,7 @@ REPAIRED = {
         nn.functional.layer_norm:bfloat16 nn.functional.max_pool1d:float32 argmax:float32 bitwise_left_shift:int32
         index_put:float32 scatter_add:bool var:float32 nn.functional.embedding_bag:float32
         nn.functional.adaptive_max_pool3d:float64 nn.functional.cosine_embedding_loss:uint8""",
-    "bad_calls": "283 714",
+    "bad_calls": "256 283 714 878",
     "jax_ops": "lax.shift_right_logical:int8 lax.max:uint8 lax.dot:uint8 jnp.argmax:float32",
 }
 """Ops, each perhaps with a dtype, that a converter gets wrong. They must not be refused either."""

@@ -16,7 +16,7 @@ from ....analysis.nests.statements import Access, Cell, Nest, Refusal, Statement
 from ....analysis.nests.subscripts import Loop, Subscript, Subscripts
 from ....analysis.sizes.symbolic import sizes_of
 from ....base.layout import Layout
-from ....base.polynomial import Size, at_most, is_natural, usual
+from ....base.polynomial import Size, at_most, is_natural, symbols_of, usual
 from ....dialect.builder import Builder, replace_op
 from ....dialect.handles import Type, Value
 from ....dialect.plan import IN_ORDER
@@ -56,6 +56,8 @@ class _NestWriter:
         self._padded: dict[tuple[ValueId | Cell, tuple[Size, ...]], _Whole] = {}
 
     def write(self) -> None:
+        for loop in dict.fromkeys(loop for statement in self._nest.statements for loop in statement.loops):
+            self._check_span(loop)
         self._pad()
         for statement in self._nest.statements:
             self._statement(statement)
@@ -69,6 +71,13 @@ class _NestWriter:
         replace_op(self._nest.op.handle, results)
         for op in self._nest.private:
             op.handle.erase()
+
+    def _check_span(self, loop: Loop) -> None:
+        """Its trips are counted by a difference, which wraps round if the bounds are any two integers."""
+        if loop.lower != 0 and any(symbol.least is None for symbol in symbols_of(loop.span)):
+            b, lower, span = self._b, self._emit(loop.lower), self._emit(loop.span)
+            runs, is_positive = b.compare("slt", lower, b.add(lower, span)), b.compare("sgt", span, 0)
+            b.check(b.compare("eq", runs, is_positive), "the bounds of this loop are too far apart")
 
     def _alloc(self, shape: Sequence[Size], element: Type) -> Value:
         static, dynamic = self._b.static_and_dynamic([*map(self._emit, shape)])
