@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import verdicts
 
 ROOT = Path(__file__).resolve().parents[1]
 OUT = ROOT / "build" / "bench"
@@ -76,7 +77,7 @@ def error(folder, results):
     sample = json.loads((folder / "inputs.json").read_text()).get("sample")  # Of a large result, every so many.
     if sample:
         pairs = [(got.ravel()[::sample], want) for got, want in pairs]
-    return float(np.max([np.abs(got - want).max() / np.abs(want).max() for got, want in pairs]))
+    return float(np.max([verdicts.error(*pair) for pair in pairs]))
 
 
 def peers(folder):

@@ -1,4 +1,4 @@
-"""When a result is right beside onnxruntime's."""
+"""How far a result is off, and when it is right beside onnxruntime's."""
 
 import numpy as np
 

@@ -8,7 +8,7 @@ from ..analysis.explain.dimensions import Dimensions
 from ..analysis.explain.summary import PlanSummary
 from ..analysis.explain.unraised import Unraised, unraised_in
 from ..analysis.flow.program import Program
-from ..base.errors import BufplanError, Diagnostic, collecting, report
+from ..base.errors import BufplanError, Diagnostic, report
 from ..base.units import Bytes
 from ..passes._base import ForMachine, Pass, option, register_pass
 from ..passes.tensor.split_peak import SplitPeak
@@ -39,7 +39,6 @@ class _Trial(NamedTuple):
     """What `split-peak` expected."""
     unraised: list[Unraised]
     remarks: list[Diagnostic]
-    """They are true of this trial alone."""
 
 
 def _heap_peak(program: Program) -> int:
@@ -91,7 +90,7 @@ class FitMemory(Pass, ForMachine):
         return fitting[0].split
 
     def _try(self, program: Program, split: SplitPeak | None) -> _Trial:
-        with collecting() as remarks, trial(program.root, [split or (), self.then]) as (copy, statistics):
+        with trial(program.root, [split or (), self.then]) as (copy, statistics, remarks):
             plan, estimate, unraised = PlanSummary.of(copy), statistics["estimated peak"], unraised_in(copy)
             if self.on_heap:
                 return _Trial(split, plan, _heap_peak(copy), estimate, unraised, remarks)

@@ -7,7 +7,7 @@ from ..analysis.explain.cost import Cost
 from ..analysis.explain.dimensions import Dimensions
 from ..analysis.flow.program import Function, Program
 from ..analysis.nests.subscripts import ANY_LOOP, LOADS, STORES
-from ..base.errors import BufplanError, collecting
+from ..base.errors import BufplanError
 from ..dialect.bindings import collect, ir_of, names_under
 from ..dialect.plan import FROM_LOOPS, IN_ORDER, SLOT
 from ..passes._base import Pass, option, register_pass
@@ -52,7 +52,7 @@ class Raise(Pass):
         except BufplanError:  # The passes that follow will say so.
             return
         bold = [InlineCalls(loops=True), *[VersionFunctions()] * self.versions]
-        with collecting(), trial(program.root, bold) as (_, changes):
+        with trial(program.root, bold) as (_, changes, _):
             choices = [(bold, plain), plain] if any(changes.values()) else [plain]
         if (steps := next((steps for steps in choices if self._pays(program, steps, before)), None)) is None:
             run_pipeline(program.root, RaiseLoops("that would take more memory", self.parallel))
@@ -80,7 +80,7 @@ class Raise(Pass):
         """The bytes of a call of each entry, at usual sizes; and the statistics."""
         entries = (function for function in program.functions if program.is_entry(function))
         given = {function.name: Dimensions.of(function, {}, {}).given for function in entries}
-        with collecting(), trial(program.root, steps) as (copy, statistics):
+        with trial(program.root, steps) as (copy, statistics, _):
             left = {function.name for function in copy.functions}
             costs = [Cost.of(copy[name], sizes) for name, sizes in given.items() if name in left]
         return sum(cost.peak + cost.stack + cost.results for cost in costs), statistics

@@ -88,10 +88,12 @@ def _check(file: BinaryIO, name: str) -> None:
         with zipfile.ZipFile(file) as archive:
             if all(entry.header_offset for entry in archive.infolist()):
                 raise EOFError("its table of contents is missing")  # This one is of an archive inside it.
-            paths, damaged = archive.namelist(), archive.testzip()
+            check_archive(archive.namelist(), name)
+            damaged = archive.testzip()
+    except BufplanError:
+        raise
     except Exception as error:  # Damage shows as errors of many types.
         raise BufplanError(f"the .pt2 file is damaged or cut short: {reason_of(error)}", name) from None
-    check_archive(paths, name)
     if damaged:
         raise BufplanError(f"the .pt2 file is damaged: the checksum of '{damaged}' is wrong", name)
 

@@ -94,7 +94,7 @@ def _accumulates(band: Band) -> bool:
 
 def resists_nesting(band: Band) -> bool:
     """Whether it has a stage that trips can seldom make on their own, whatever the step."""
-    return _accumulates(band) or any(stage.cut.node.reads_a_stream for stage in band.stages.values())
+    return _accumulates(band) or any(tensor.is_streamed for tensor in band.inputs)
 
 
 def trip_of(band: Band, step: Size) -> Trip | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...analysis.explain.summary import Temporaries
-from ...base.errors import BufplanError, collecting
+from ...base.errors import BufplanError
 from ...base.progress import Progress, on_the_terminal
 from ...base.sources import InputFile
 from ...dialect.handles import Operation
@@ -89,7 +89,7 @@ def _report(source: Operation, name: str, options: argparse.Namespace, show: Pro
     _check_names(request, found, source)
     shapes = {} if is_stored else {call.function: call.given for call in found.calls}
     unplanned = unplanned_costs(root, shapes, target.pointer_width)
-    with collecting(), trial(root, "lower-tosa,bufferize{frees=false}") as (program, _):
+    with trial(root, "lower-tosa,bufferize{frees=false}") as (program, _, _):
         temporaries = Temporaries.of(program)
 
     adviser = Adviser(source, request, found, show)

@@ -133,7 +133,7 @@ def _object_of(planned: Operation, request: Request) -> tuple[Footprint | None, 
 def _dimensions(root: Operation, request: Request) -> dict[str, Dimensions]:
     """They are read before the plan, where the assertions that tie them together still come first."""
     is_dynamic = any(sizes_of(function).dynamic_values for function in Program(root).functions)
-    with collecting(), trial(root, "inline-calls,resolve-sizes" * (is_dynamic and not is_planned(root))) as (copy, _):
+    with trial(root, "inline-calls,resolve-sizes" * (is_dynamic and not is_planned(root))) as (copy, _, _):
         entries = (function for function in copy.functions if not is_private(function.handle))
         return {f.name: Dimensions.of(f, request.at, request.shapes.get(f.name, {})) for f in entries}
 

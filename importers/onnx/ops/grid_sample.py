@@ -12,6 +12,7 @@ from onnx import TensorProto
 
 from ..rewriting import Count, Site, Value
 from .resize import cubic, linear
+from .windows import window_settings
 
 _CUBIC = partial(cubic, -0.75)
 
@@ -85,11 +86,11 @@ def deformable_convolution(site: Site) -> str:
     x, weights, offsets, bias, mask = site.inputs(5)
     (batch, channels, *sizes), (_, _, *places), rank = site.dims(x), site.dims(offsets), site.rank(x) - 2
     kernel, groups = [site.static(weights, 2 + d) for d in range(rank)], site.attribute("offset_group", 1)
-    steps, gaps = (site.attribute(name, [1] * rank) for name in ("strides", "dilations"))
+    steps, gaps, pads = window_settings(site, rank)
     images, terms, count = batch * groups, math.prod(kernel), math.prod(places)
     shifts, positions = site.reshape(site.real(offsets), images, terms, rank, *places), []
     for d, within in enumerate(np.indices(kernel).reshape(rank, terms)):
-        starts = site.along(site.numbers(places[d]) * steps[d] - site.attribute("pads", [0] * rank)[d], rank, d)
+        starts = site.along(site.numbers(places[d]) * steps[d] - pads[d], rank, d)
         plain = starts + site.along(site.value(within * gaps[d]), rank + 1, 0)
         positions.append(site.reshape(site.item(shifts, d, 2) + site.cast(plain, site.element(shifts)), images, -1))
     samples = site.cast(

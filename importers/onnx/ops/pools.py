@@ -12,6 +12,7 @@ import numpy as np
 
 from ..numbers.unsigned import is_float
 from ..rewriting import Count, Site, Value, integers
+from .windows import window_settings
 
 
 class _Axis(NamedTuple):
@@ -57,8 +58,7 @@ def _axis(site: Site, size: Count, taps: int, step: int, gap: int, low: int, hig
 def _axes(site: Site) -> list[_Axis]:
     kernel = site.attribute("kernel_shape")
     rank, sizes = len(kernel), site.dims(site.node.input[0])[2:]
-    steps, gaps = (site.attribute(name, [1] * rank) for name in ("strides", "dilations"))
-    pads = site.attribute("pads", [0] * 2 * rank)
+    steps, gaps, pads = window_settings(site, rank)
     return [_axis(site, *numbers) for numbers in zip(sizes, kernel, steps, gaps, pads, pads[rank:])]
 
 

@@ -10,7 +10,7 @@ from ..rewriting import Count, Refusal, Site, Value, integers
 _BEFORE_THE_START = -(1 << 62)
 
 
-def _settings(site: Site, rank: int) -> tuple[list[int], list[int], list[int]]:
+def window_settings(site: Site, rank: int) -> tuple[list[int], list[int], list[int]]:
     """The strides, the dilations and the padding."""
     steps, gaps = (site.attribute(name, [1] * rank) for name in ("strides", "dilations"))
     return steps, gaps, site.attribute("pads", [0] * 2 * rank)
@@ -31,7 +31,7 @@ def transposed_convolution(site: Site) -> str | None:
     x, weights, bias = site.inputs(3)
     rank, groups, mode = site.rank(weights) - 2, site.attribute("group", 1), site.attribute("auto_pad", "NOTSET")
     wanted = site.attribute("output_shape")
-    (steps, gaps, pads), extras = _settings(site, rank), site.attribute("output_padding", [0] * rank)
+    (steps, gaps, pads), extras = window_settings(site, rank), site.attribute("output_padding", [0] * rank)
     if groups == 1 and mode == "NOTSET" and wanted is None and pads[:rank] == pads[rank:]:
         return None
     kernel, lows, highs = [site.static(weights, 2 + d) for d in range(rank)], [0, 0], [0, 0]
@@ -62,7 +62,11 @@ def columns_to_image(site: Site) -> str:
     if (block := site.constant(block_shape)) is None:
         raise Refusal("the shape of its blocks must be a constant")
     rank, terms = len(block), int(block.prod())
-    (steps, gaps, pads), batch, channels = _settings(site, rank), site.dim(columns, 0), site.dim(columns, 1) // terms
+    (steps, gaps, pads), batch, channels = (
+        window_settings(site, rank),
+        site.dim(columns, 0),
+        site.dim(columns, 1) // terms,
+    )
     sizes = [site.item(image_shape, d) + (pads[d] + pads[rank + d]) for d in range(rank)]
     places = site.value(0)
     for d, (size, step, gap, length) in enumerate(zip(sizes, steps, gaps, block.tolist())):
@@ -79,7 +83,7 @@ def columns_to_image(site: Site) -> str:
 def unpool(site: Site) -> str:
     x, indices, wanted = site.inputs(3)
     (batch, channels, *sizes), kernel = site.dims(x), site.attribute("kernel_shape")
-    steps, _, pads = _settings(site, rank := len(kernel))
+    steps, _, pads = window_settings(site, rank := len(kernel))
     shape: list[Count] = [(n - 1) * steps[d] + kernel[d] - pads[d] - pads[rank + d] for d, n in enumerate(sizes)]
     shape = [site.item(wanted, d) for d in range(2 + rank)] if wanted else [batch, channels, *shape]
     zeros = site.zeros(site.element(x), math.prod(shape))
