@@ -78,6 +78,8 @@ class SymbolicSizes:
         if self._trusts_prologue:
             for op in _leading_assertions(snapshot):
                 algebra.learn(expressions.number(op.operands[0]))
+        if (end := snapshot.blocks[0].ops[-1]).name == "func.return":  # A result's arena is sized before it is made.
+            note_counts([*end.operands])
         carried = self._carried_extents(expressions)
         # What goes round a loop is taken to keep its size, unless some way round is then seen to change it.
         while True:

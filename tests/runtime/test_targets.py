@@ -361,3 +361,28 @@ def test_an_entry_that_calls_itself_allocates_the_inner_results(tmp_path):
     }"""
     (got,) = Native(text, "host", tmp_path, "--allow-heap")([np.int32(4)], [np.zeros(4, np.int32)])
     assert got.tolist() == [4 + 3 + 2 + 1] * 4
+
+
+def test_a_result_that_lends_its_bytes_is_the_callers_though_its_size_is_a_sum(tmp_path):
+    text = """func.func @main(%x: memref<?x?xindex>) -> memref<?x?xi32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %one = arith.constant 1 : i8
+      %seven = arith.constant 7 : i8
+      %rows = memref.dim %x, %c0 : memref<?x?xindex>
+      %columns = memref.dim %x, %c1 : memref<?x?xindex>
+      %wider = arith.addi %columns, %c3 : index
+      %at = memref.load %x[%c0, %c0] : memref<?x?xindex>
+      %scratch = memref.alloc(%rows, %wider) : memref<?x?xi8>
+      linalg.fill ins(%seven : i8) outs(%scratch : memref<?x?xi8>)
+      memref.store %one, %scratch[%c0, %at] : memref<?x?xi8>
+      %read = memref.load %scratch[%c0, %c1] : memref<?x?xi8>
+      %wide = arith.extsi %read : i8 to i32
+      %y = memref.alloc(%rows, %wider) : memref<?x?xi32>
+      linalg.fill ins(%wide : i32) outs(%y : memref<?x?xi32>)
+      return %y : memref<?x?xi32>
+    }"""
+    native, expected = Native(text, "host", tmp_path), np.full((2, 4), 7, np.int32)
+    assert "arena: 0 bytes" in native.said
+    np.testing.assert_equal(native([np.zeros((2, 1), np.int64)], [expected], [2, 1])[0], expected)
