@@ -37,6 +37,7 @@ from .initializers import take_weights
 from .microsoft.rules import claim_own_ops
 from .numbers.unsigned import as_signed
 from .numbers.wide_types import UNSIGNED, cast_returned_bytes, compute_in_wide_types
+from .ops.images.resize import keep_old_rounding
 from .ops.random import add_generator
 from .ops.repairs import repair
 from .own_ops import lower_own_ops
@@ -129,6 +130,8 @@ def _up_to_date(model: onnx.ModelProto, nodes: Mapping[str, _UsersNode]) -> onnx
         for node in (node for graph in graphs_in(new.graph) for node in reversed(graph.node)):
             node.name = node.name or next((names[name] for name in node.output if name in names), "")
             names |= {name: node.name for name in node.input if name not in names}
+            if version == 10:
+                keep_old_rounding(node)
     new.opset_import.append(onnx.helper.make_opsetid(OURS, 1))
     if version is None:
         new.opset_import.append(onnx.helper.make_opsetid("", _OLDEST_OPSET))

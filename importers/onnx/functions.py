@@ -9,10 +9,9 @@ from .facts import schema_of
 from .rewriting import Refusal, Site, bodies_of, graphs_in
 
 _LEFT_TO_THE_CONVERTER = """
-BlackmanWindow Celu Clip DepthToSpace DynamicQuantizeLinear Elu Gelu Gemm GreaterOrEqual
+BlackmanWindow Celu Clip DynamicQuantizeLinear Elu Gelu Gemm GreaterOrEqual
 GroupNormalization HannWindow HardSigmoid HardSwish LayerNormalization LeakyRelu LessOrEqual LogSoftmax Mish PRelu Range
-ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare Relu Selu Shrink Softmax Softplus Softsign SpaceToDepth
-ThresholdedRelu
+Relu Selu Shrink Softmax Softplus Softsign ThresholdedRelu
 """.split()
 
 

@@ -175,6 +175,18 @@ class Site:
         found = self.scope.facts.contents.get(value)
         return None if found is None or is_symbolic(found) else found
 
+    def depends_on_data(self, *values: str) -> bool:
+        """And not only on constants and sizes."""
+        pending, seen = [*values], set[str]()
+        while pending:
+            if (value := pending.pop()) and value not in seen:
+                seen.add(value)
+                if (maker := self.maker(value)) is None:
+                    return True
+                if isinstance(maker, onnx.NodeProto) and maker.op_type not in ("Shape", "Size"):
+                    pending += maker.input
+        return False
+
     def cast(self, value: Operand, element: int) -> Value:
         given = self.value(value)
         return given if self.element(given) == element else self("Cast", given, to=element)

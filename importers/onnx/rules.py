@@ -7,12 +7,14 @@ from .functions import inline_definition
 from .microsoft.rules import DOMAIN, MICROSOFT
 from .numbers import integer_layers
 from .numbers.quantized import quantized_product
-from .ops import control, forms, pools, random, selection, windows
+from .ops import control, forms, movement, random, reductions, selection
+from .ops.einsum import einsum
 from .ops.fourier import fourier, short_time_fourier
-from .ops.grid_sample import deformable_convolution, grid_sample
+from .ops.images import pools, windows
+from .ops.images.grid_sample import deformable_convolution, grid_sample
+from .ops.images.regions import align_regions
+from .ops.images.resize import resize
 from .ops.recurrent import recurrent
-from .ops.regions import align_regions
-from .ops.resize import resize
 from .rewriting import OnnxRule, Refusal, Site
 
 _STANDARD: dict[str, OnnxRule] = {
@@ -28,12 +30,17 @@ _STANDARD: dict[str, OnnxRule] = {
     "CumProd": control.cumulative_product,
     "DFT": fourier,
     "DeformConv": deformable_convolution,
+    "DepthToSpace": movement.depth_to_space,
     "Dropout": random.dropout,
+    "Einsum": einsum,
     "Equal": forms.equal,
+    "Expand": movement.broadcast,
+    "GatherND": movement.gather_in_batches,
     "Gemm": integer_layers.product,
     "GridSample": grid_sample,
     "If": control.branch,
     "InstanceNormalization": forms.instance_normalization,
+    "LRN": reductions.normalize_over_channels,
     "Loop": control.repeat,
     "LpPool": pools.norm,
     "MatMul": lambda site: integer_layers.product(site) or forms.product(site),
@@ -43,6 +50,7 @@ _STANDARD: dict[str, OnnxRule] = {
     "Multinomial": random.multinomial,
     "NonMaxSuppression": selection.non_maximum_suppression,
     "NonZero": selection.non_zero,
+    "Pow": forms.power,
     "QLinearConv": integer_layers.quantized_convolution,
     "QLinearMatMul": quantized_product,
     "Range": forms.scalar_range,
@@ -51,12 +59,15 @@ _STANDARD: dict[str, OnnxRule] = {
     "RoiAlign": align_regions,
     "STFT": short_time_fourier,
     "Scan": control.scan,
+    "SpaceToDepth": movement.space_to_depth,
     "Split": forms.split,
     "Squeeze": forms.squeeze,
     "TensorScatter": windows.scatter_to_cache,
     "TopK": selection.top_k,
     "Unique": selection.unique,
     **dict.fromkeys(("ArgMax", "ArgMin"), forms.last_extremum),
+    **dict.fromkeys(("Max", "Mean", "Min", "Sum"), reductions.of_many_operands),
+    **dict.fromkeys(reductions.REDUCTIONS, reductions.reduction),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), recurrent),
     **dict.fromkeys(("RandomNormal", "RandomNormalLike"), random.normal),
     **dict.fromkeys(("RandomUniform", "RandomUniformLike"), random.uniform),

@@ -44,6 +44,27 @@ CASES = [
         [IMAGE, Fixed(reals(3, 2, 2, 2))],
         {"open_axes": PIXELS, "strides": [2, 2], "pads": [1, 0, 0, 1]},
     ),
+    ("Resize", [IMAGE, Fixed([1, 1, 0.6, 2.5], np.float32)], {"opset": 10, "mode": "nearest"}),
+    ("Gemm", [reals(3, 4), Fixed(reals(4, 2))], {"alpha": 0.5}),
+    ("Einsum", [reals(2, 4, 3), reals(4), reals(4, 5, 3)], {"equation": "abc,b,bdc->d"}),
+    ("Einsum", [reals(2, 3, 4), reals(2, 4, 5)], {"equation": "...ba, ...ac", "open_axes": [0]}),
+    ("LRN", [IMAGE], {"open_axes": PIXELS, "size": 3, "alpha": 0.5}),
+    ("DepthToSpace", [reals(2, 8, 3, 5)], {"open_axes": PIXELS, "blocksize": 2, "mode": "CRD"}),
+    ("SpaceToDepth", [reals(2, 2, 6, 9)], {"open_axes": PIXELS, "blocksize": 3}),
+    ("Pad", [IMAGE, Fixed([0, 2, 1, 0, 0, 1, -2, 0])], {"open_axes": PIXELS, "mode": "reflect"}),
+    ("Pad", [reals(5), Fixed([2, 3])], {"mode": "edge"}),
+    ("Slice", [reals(5), np.array([99]), Fixed([0]), Fixed([0]), Fixed([-2])], {}),
+    ("Split", [reals(2, 6), np.array([1, 0, 5])], {"axis": 1, "results": 3}),
+    ("Expand", [reals(3, 1), Fixed([4])], {}),
+    ("GatherND", [reals(2, 5, 3), whole(np.int64, 2, 4, 1, below=9) - 4], {"open_axes": [0], "batch_dims": 1}),
+    ("Pow", [np.array(2, np.float32), reals(3)], {}),
+    ("Max", [reals(1), reals(2), reals(3, 2)], {}),
+    ("Mean", [reals(3, 1), reals(2), reals(2, 3, 2)], {}),
+    ("ReduceProd", [reals(2, 3, 4), Fixed([-1, 0])], {"open_axes": [0, 1]}),
+    ("ReduceMean", [whole(np.int32, 4, 3, below=19) - 9, Fixed([1])], {}),
+    ("ReduceL1", [reals(2, 3), Fixed([], np.int64)], {"noop_with_empty_axes": 1}),
+    ("ConvInteger", [whole(np.uint8, 1, 2, 7, 7), whole(np.uint8, 3, 2, 2, 3)], {"auto_pad": "SAME_LOWER"}),
+    ("GRU", recurrent(3, 1), {"open_axes": [0, 1], "hidden_size": 4, "results": 2}),
     ("InstanceNormalization", [IMAGE, Fixed(reals(3)), Fixed(reals(3))], {"open_axes": PIXELS}),
     ("ArgMax", [whole(np.int32, 4, 9, below=3)], {"open_axes": [1], "axis": 1, "select_last_index": 1}),
     ("TopK", [whole(np.int32, 3, 40, below=9), np.array([7])], {"open_axes": [0, 1], "results": 2}),
@@ -75,6 +96,41 @@ CASES = [
 @pytest.mark.parametrize(("op", "operands", "settings"), CASES, ids=[case[0] for case in CASES])
 def test_an_op(op, operands, settings):
     check(*one_node(op, operands, **settings))
+
+
+def test_a_window_of_an_even_number_of_channels_reaches_further_up():
+    """onnxruntime has none."""
+    squares = np.pad(IMAGE**2, [(0, 0), (1, 2), (0, 0), (0, 0)])
+    expected = IMAGE / (1 + sum(squares[:, first : first + 3] for first in range(4)) / 4) ** 0.75
+    model, _ = one_node("LRN", [IMAGE], size=4, alpha=1.0)
+    np.testing.assert_allclose(jit(model.SerializeToString())(IMAGE), expected, 1e-5)
+
+
+def test_integers_are_not_scaled_by_a_fraction():
+    model, _ = one_node("Gemm", [whole(np.int32, 2, 2)] * 2, alpha=0.5)
+    with pytest.raises(BufplanError, match="scales integers by a fraction"):
+        jit(model.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("op", "valid", "settings", "invalid", "message"),
+    [
+        ("Squeeze", [reals(3, 1)], {"open_axes": [0]}, [reals(1, 1)], "would change the rank"),
+        ("Split", [reals(4), np.array([1, 3])], {"results": 2}, [reals(4), np.array([1, 2])], "make up the whole"),
+        ("Split", [reals(4), np.array([1, 3])], {"results": 2}, [reals(4), np.array([5, -1])], "make up the whole"),
+        (
+            "GatherND",
+            [reals(2, 3), np.array([[0], [2]])],
+            {"open_axes": [0], "batch_dims": 1},
+            [reals(2, 3), np.array([[0]])],
+            "batches differ",
+        ),
+    ],
+)
+def test_sizes_that_an_op_cannot_take_fail_the_call(op, valid, settings, invalid, message):
+    main = check(*one_node(op, valid, **settings))
+    with pytest.raises(BufplanError, match=message):
+        main(*invalid)
 
 
 def parsed(graph):

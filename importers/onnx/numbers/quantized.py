@@ -59,12 +59,13 @@ def quantize(site: Site) -> str | None:
 
 
 def integer_convolution(site: Site) -> str | None:
-    """With a zero point for each output channel."""
+    """With a zero point for each output channel, or `auto_pad`."""
     x, weights, x_zero, zero = site.inputs(4)
-    if _is_scalar(site, zero):
+    if _is_scalar(site, zero) and site.attribute("auto_pad", "NOTSET") == "NOTSET":
         return None
     image = site("Sub", widened(site, x), widened(site, x_zero)) if x_zero else widened(site, x)
-    kernel = site("Sub", widened(site, weights), _along(site, widened(site, zero), site.rank(weights), 0))
+    kernel = widened(site, weights)
+    kernel = site("Sub", kernel, _along(site, widened(site, zero), site.rank(weights), 0)) if zero else kernel
     wide = (site.cast(operand, TensorProto.DOUBLE) for operand in (image, kernel))
     return site.cast(site("Conv", *wide, **attributes_of(site.node)), TensorProto.INT32)
 

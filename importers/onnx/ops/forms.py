@@ -1,5 +1,6 @@
 """Simple ops, in the forms that the converter takes and is right about."""
 
+import itertools
 import math
 
 import numpy as np
@@ -41,14 +42,25 @@ def _with_static_batches(site: Site, a: str, b: str) -> str | None:
     return None if factors == (a, b) else site.again(*factors)[0]
 
 
+def _split_by_run_time_sizes(site: Site, x: Value, given: Value) -> list[str]:
+    """The converter may crash on them."""
+    axis, sizes = site.attribute("axis", 0), [site.item(given, part) for part in range(len(site.node.output))]
+    ends = [*itertools.accumulate(sizes, initial=site.value(0))]
+    is_valid = site("Equal", ends[-1], site.value(site.dim(x, axis))) & (site("Min", *sizes) >= 0)
+    site.check(is_valid, "its parts do not make up the whole")
+    return [site.part(x, axis, start, stop) for start, stop in itertools.pairwise(ends)]
+
+
 def split(site: Site) -> list[str] | None:
     """A vector whose contents are known, such as a shape, is cut by ops that can be folded."""
     x, given = site.inputs(2)
-    if x not in site.scope.facts.contents or site.rank(x) != 1 or (given and site.constant(given) is None):
+    if given and site.constant(given) is None:
+        return _split_by_run_time_sizes(site, x, given)
+    if x not in site.scope.facts.contents or site.rank(x) != 1:
         return None
     count = len(site.node.output)
     ends = np.cumsum([0, *(site.constant(given) if given else [-(-site.static(x, 0) // count)] * count)]).tolist()  # type: ignore[misc]
-    return [site.part(x, 0, start, stop) for start, stop in zip(ends, ends[1:])]
+    return [site.part(x, 0, start, stop) for start, stop in itertools.pairwise(ends)]
 
 
 def product(site: Site) -> str | None:
@@ -62,6 +74,14 @@ def product(site: Site) -> str | None:
     if ranks[0] == 1:
         return site.squeeze(site("MatMul", site.unsqueeze(a, 0), b), -2)
     return site.squeeze(site("MatMul", a, site.unsqueeze(b, 1)), -1)
+
+
+def power(site: Site) -> str | None:
+    """The converter takes no scalar base beside an exponent with dimensions."""
+    base, exponent = site.inputs(2)
+    if site.scope.facts.shape(base) != [] or not site.scope.facts.shape(exponent):
+        return None
+    return site.again(site.unsqueeze(base, 0), exponent)[0]
 
 
 def scalar_range(site: Site) -> str | None:
@@ -99,11 +119,25 @@ def equal(site: Site) -> str | None:
     return None
 
 
+def _squeeze_all(site: Site, x: Value) -> str | None:
+    """Unless the file declares the result's rank, it is that of a call in which no run-time size is 1."""
+    sizes = site.shape(x)
+    if None not in sizes or site.scope.facts.shape(site.node.output[0]) is not None:
+        return None
+    for axis in (axis for axis, size in enumerate(sizes) if size is None):
+        is_kept = site("Not", site("Equal", site.value(site.dim(x, axis)), 1))
+        site.check(is_kept, "a run-time size of 1 would change the rank of a Squeeze; make that size static")
+    ones = [axis for axis, size in enumerate(sizes) if size == 1]
+    return site.squeeze(x, *ones) if ones else x
+
+
 def squeeze(site: Site) -> str | None:
     """The converter cannot drop a dimension that is dynamic."""
     x, given = site.inputs(2)
-    if (axes := site.constant(given)) is None or site.scope.facts.shape(x) is None:
+    if site.scope.facts.shape(x) is None:
         return None
+    if (axes := site.constant(given)) is None:
+        return None if given else _squeeze_all(site, x)
     if all(site.shape(x)[axis] is not None for axis in axes.flat):
         return None
     for axis in sorted((axes.reshape(-1) % site.rank(x)).tolist(), reverse=True):

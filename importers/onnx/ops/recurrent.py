@@ -119,6 +119,8 @@ def recurrent(site: Site) -> list[str]:
     is_batch_first, width, gates = site.attribute("layout"), site.static(own_weights, 2), site.static(own_weights, 1)
     activations, count = [*_activations(site, len(ways))], len(_DEFAULTS[site.node.op_type])
     x, found = site("Transpose", x, perm=[1, 0, 2]) if is_batch_first else x, []
+    batch = site.dim(x, 1)  # The lengths and the first states have it too, which their own sizes may not tell.
+    lengths = lengths and site.reshape(lengths, batch)
     for way, backwards in enumerate(ways):
         products, bias = site("MatMul", x, site("Transpose", site.item(weights, way))), None
         if biases:
@@ -128,9 +130,10 @@ def recurrent(site: Site) -> list[str]:
             site("Transpose", site.item(own_weights, way)),
             site.item(peepholes, way) if peepholes else None,
         )
-        zeros = site.zeros(site.element(x), site.dim(x, 1), width)
+        zeros = site.zeros(site.element(x), batch, width)
         states = [hidden, cell] if site.node.op_type == "LSTM" else [hidden]
         firsts = [site.item(state, way, int(bool(is_batch_first))) if state else zeros for state in states]
+        firsts = [site.reshape(first, batch, width) for first in firsts]
         own = _Cell(site, width, transposed, bias, holes, activations[way * count :])
         found.append(_one_way(own, products, firsts, lengths, backwards))
 

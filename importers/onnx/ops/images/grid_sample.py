@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from ..rewriting import Count, Site, Value
+from ...rewriting import Count, Site, Value
 from .resize import cubic, linear
 from .windows import window_settings
 

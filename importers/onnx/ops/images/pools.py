@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numbers.unsigned import is_float
-from ..rewriting import Count, Site, Value, integers
+from ...numbers.unsigned import is_float
+from ...rewriting import Count, Site, Value, integers
 from .windows import window_settings
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from ..rewriting import Count, Site, Value
-from .control import Trip, loop
+from ...rewriting import Count, Site, Value
+from ..control import Trip, loop
 
 INT64 = TensorProto.INT64
 

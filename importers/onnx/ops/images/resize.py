@@ -7,13 +7,22 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import NodeProto, TensorProto, helper
 
-from ..numbers.unsigned import is_float
-from ..rewriting import Count, Refusal, Site, Value
+from ...numbers.unsigned import is_float
+from ...rewriting import Count, Refusal, Site, Value
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 _MOST_TAPS = 256  # They are unrolled.
+_AS_IN_VERSION_10 = "ceil_if_it_shrinks"
+"""A `nearest_mode` of our own."""
+
+
+def keep_old_rounding(node: NodeProto) -> None:
+    """For a node that was of version 10. The version converter makes it round down, also where it shrinks."""
+    for attribute in node.attribute:
+        if (node.op_type, attribute.name) == ("Resize", "nearest_mode"):
+            attribute.s = _AS_IN_VERSION_10.encode()
 
 
 def linear(distance: Value) -> Value:
@@ -113,7 +122,7 @@ def _repeats(site: Site, axis: _Axis) -> int | None:
     scale, mode = site.constant(axis.scale), site.attribute("coordinate_transformation_mode", "half_pixel")
     rounding = site.attribute("nearest_mode", "round_prefer_floor")
     is_centred = mode in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric") and rounding.startswith("round")
-    is_plain = is_centred or (mode, rounding) == ("asymmetric", "floor")
+    is_plain = is_centred or (mode == "asymmetric" and rounding in ("floor", _AS_IN_VERSION_10))
     return int(scale) if is_plain and scale is not None and scale == int(scale) >= 1 else None
 
 
@@ -123,6 +132,8 @@ def _nearest(site: Site, x: Value, axis: _Axis) -> Value:
         spread = site("Expand", site.unsqueeze(x, d + 1), site.vector(*sizes[: d + 1], count, *sizes[d + 1 :]))
         return site.reshape(spread, *sizes[:d], axis.new, *sizes[d + 1 :])
     at, rounding = _positions(site, axis), site.attribute("nearest_mode", "round_prefer_floor")
+    if rounding == _AS_IN_VERSION_10:
+        return _taken(site, x, axis, site("Where", axis.scale < 1, site("Ceil", at), site("Floor", at)))
     op, shift = {"floor": ("Floor", 0), "ceil": ("Ceil", 0), "round_prefer_ceil": ("Floor", 0.5)}.get(
         rounding, ("Ceil", -0.5)
     )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from ..rewriting import Count, Refusal, Site, Value, integers
+from ...rewriting import Count, Refusal, Site, Value, integers
 
 _BEFORE_THE_START = -(1 << 62)
 
