@@ -25,7 +25,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import reduce
 from itertools import combinations
 from operator import or_
@@ -37,6 +37,7 @@ from ...base.errors import BufplanError, place_of
 from ...dialect.bindings import attribute
 from ...dialect.plan import ARENA, MOVE, ORDERING, SHARE, SLOT, Arena, Ordering, has_io_in_arena
 from ...dialect.semantics import POINTER
+from ..flow.dominance import dominance_of
 from ..flow.ops import Op, Point, Segment, ValueId
 from ..flow.program import Function, Program
 from ..flow.snapshot import Snapshot, is_for_pools
@@ -175,11 +176,11 @@ def _check_colors(arenas: ArenaMap) -> None:
 
 def _check_order(function: Function, pointers: _Pointers, arenas: ArenaMap) -> None:
     """What shares bytes must be accessed in an order that dependences enforce."""
-    order = Order(function, pointers.name_of)
-    for a, b in _Checker(function, pointers, arenas, doubtful=False).races(order):
+    order, can_run = Order(function, pointers.name_of), dominance_of(function).reachable
+    for a, b in _Checker(function, pointers, arenas, doubtful=False).races(order, can_run):
         other = f"'{a.name}' at {place_of(a.location)}"
         raise BufplanError(f"'{b.name}' and {other} may run at once, on slots that share bytes", b.location)
-    for _, b in _Checker(function, pointers, arenas, doubtful=True).races(order):
+    for _, b in _Checker(function, pointers, arenas, doubtful=True).races(order, can_run):
         arenas.doubts.append((b, "we can neither prove nor refute that it shares bytes with an op that runs meanwhile"))
 
 
@@ -306,12 +307,12 @@ class _Checker:
             return False
         return not contradict(self.guards[a], self.guards[b]) and self.arenas.meeting(x, y, self.doubtful) is not None
 
-    def races(self, order: Order) -> Iterator[tuple[Op, Op]]:
+    def races(self, order: Order, can_run: Callable[[Point], bool]) -> Iterator[tuple[Op, Op]]:
         """Pairs of accesses that nothing orders, by names that may be different buffers on the same bytes."""
         users: dict[ValueId, list[Op]] = defaultdict(list)
         for point, found in self.accesses.items():
-            for name, _ in found:
-                if (op := self.snapshot.ops[point]).name != "func.return":
+            if (op := self.snapshot.ops[point]).name != "func.return" and can_run(point):
+                for name, _ in found:
                     users[name].append(op)
         for name in users.keys() & self.slots_of.keys():
             family, landed = self._victims(name)

@@ -227,6 +227,19 @@ def test_but_the_sequential_plan_is_not():
         transform(plan, "verify-plan{ordering=dependency}")
 
 
+def test_ops_that_never_run_are_in_no_race():
+    text = """func.func @main(%k: i64) {
+      return
+    ^never(%old: memref<4xi64>):
+      %c0 = arith.constant 0 : index
+      memref.store %k, %old[%c0] : memref<4xi64>
+      %new = memref.alloc() : memref<4xi64>
+      linalg.fill ins(%k : i64) outs(%new : memref<4xi64>)
+      cf.br ^never(%new : memref<4xi64>)
+    }"""
+    assert verdict(transform(text, "plan-memory{ordering=dependency}")) == "proven"
+
+
 def test_an_older_instance_may_still_be_read_when_the_next_is_written():
     text = program(f"""{made("%first", "%k")}
         %last, %s = scf.for %i = %c0 to %n step %c1 iter_args(%old = %first, %x = %k) -> (!m, i64) {{
