@@ -23,6 +23,7 @@ from bufplan.runtime import BufplanError, jit
 from .verdicts import TOLERANCES, Row, as_infinite, as_tuple, difference, first_line, joint_tolerance, with_edges
 
 DTYPES = "float32 int64 bool uint8 int8 int16 int32 float16 bfloat16 float64 complex64".split()
+OPEN = "open_sizes"
 SPLAT_DTYPES = (torch.float32, torch.int64)
 PROBES = 2  # An op that is refused in its first two dtypes is not tried in the others.
 SAMPLES, MORE_SAMPLES = 3, 10  # For each dtype, and for an op's first.
@@ -209,11 +210,13 @@ def _fails_in_pytorch(program, groups):
     return False
 
 
-def _check(op, dtype, samples):
+def _check(op, dtype, samples, has_open_sizes):
     """The verdict on some samples that are compiled together, and a message. None if PyTorch cannot export them rightly."""
+    arguments = ([sample.tensors for sample in samples],)
+    sizes = pytree.tree_map(lambda x: [torch.export.Dim.AUTO] * x.ndim, arguments) if has_open_sizes else None
     try:
         with contextlib.redirect_stderr(io.StringIO()):
-            program = torch.export.export(Calls(samples), ([sample.tensors for sample in samples],))
+            program = torch.export.export(Calls(samples), arguments, dynamic_shapes=sizes)
     except Exception:
         return None, ""
     try:
@@ -241,9 +244,9 @@ def _check(op, dtype, samples):
     return "right", ""
 
 
-def _check_in_parts(op, dtype, samples, refused, patience):
+def _check_in_parts(check, samples, refused, patience):
     """Yields verdicts. Where samples are refused together, each half is tried, until too many are refused alone."""
-    verdict, message = _check(op, dtype, samples) if samples else (None, "")
+    verdict, message = check(samples) if samples else (None, "")
     yield verdict, message
     if verdict in ("right", "wrong"):
         return
@@ -252,15 +255,31 @@ def _check_in_parts(op, dtype, samples, refused, patience):
         return
     for part in (samples[: len(samples) // 2], samples[len(samples) // 2 :]):
         if len(refused) < patience:
-            yield from _check_in_parts(op, dtype, part, refused, patience)
+            yield from _check_in_parts(check, part, refused, patience)
 
 
-def run(name, dtypes=DTYPES):
+def _row(variant, findings):
+    found = dict(findings)
+    verdict = next((verdict for verdict in ("wrong", "right", "refused") if verdict in found), "skipped")
+    return Row(variant, verdict, found.get(verdict, ""))
+
+
+def _with_open_sizes(op):
+    """In `float32`, with each size dynamic that PyTorch's export does not fix."""
+    samples = [sample for sample in _samples(op, torch.float32, SAMPLES, []) if sample.tensors]
+    return _row(OPEN, _check_in_parts(partial(_check, op, torch.float32, has_open_sizes=True), samples, [], 2))
+
+
+def run(name, variants=(*DTYPES, OPEN)):
     op, verdicts, refused = _ops()[name], [], []
-    for dtype in (getattr(torch, dtype) for dtype in dtypes if getattr(torch, dtype) in op.supported_dtypes("cpu")):
+    dtypes = [getattr(torch, variant) for variant in variants if variant != OPEN]
+    for dtype in (dtype for dtype in dtypes if dtype in op.supported_dtypes("cpu")):
         if len(verdicts) == PROBES and {*verdicts} <= {"refused", "skipped"}:
             return
         samples = _samples(op, dtype, SAMPLES if verdicts else MORE_SAMPLES, refused)
-        found = dict(_check_in_parts(op, dtype, samples, *(([], 1) if verdicts else (refused, 3))))
-        verdicts.append(next((verdict for verdict in ("wrong", "right", "refused") if verdict in found), "skipped"))
-        yield Row(str(dtype).removeprefix("torch."), verdicts[-1], found.get(verdicts[-1], ""))
+        check, patience = partial(_check, op, dtype, has_open_sizes=False), ([], 1) if verdicts else (refused, 3)
+        yield (row := _row(str(dtype).removeprefix("torch."), _check_in_parts(check, samples, *patience)))
+        verdicts.append(row.verdict)
+    is_elementwise = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
+    if OPEN in variants and not is_elementwise and torch.float32 in op.supported_dtypes("cpu"):
+        yield _with_open_sizes(op)

@@ -26,7 +26,8 @@ REPAIRED = {
     "pytorch_ops": """isclose:float32 neg:int64 reciprocal:float32 logaddexp:float32 floor_divide:int8 linspace:int64
         nn.functional.layer_norm:bfloat16 nn.functional.max_pool1d:float32 argmax:float32 bitwise_left_shift:int32
         index_put:float32 scatter_add:bool var:float32 nn.functional.embedding_bag:float32
-        nn.functional.adaptive_max_pool3d:float64 nn.functional.cosine_embedding_loss:uint8""",
+        nn.functional.adaptive_max_pool3d:float64 nn.functional.cosine_embedding_loss:uint8
+        nn.functional.upsample_bilinear:float32""",
     "bad_calls": "256 283 714 878",
     "jax_ops": "lax.shift_right_logical:int8 lax.max:uint8 lax.dot:uint8 jnp.argmax:float32",
 }

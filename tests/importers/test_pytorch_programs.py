@@ -242,3 +242,22 @@ def test_torch_compile_takes_any_graph(function):
 def test_torch_compile_still_refuses_a_wrong_option():
     with pytest.raises(Exception, match="threads"):
         torch.compile(torch.sin, backend="bufplan", options={"threads": -1})(torch.rand(3))
+
+
+F = torch.nn.functional
+WITH_ANY_SIZE = {
+    "short lists": lambda x: F.avg_pool2d(x, (2, 2), (), (0,)),
+    "mirrored": lambda x: F.pad(x, (1, 2, -1, 3), mode="reflect"),
+    "repeated": lambda x: F.pad(x, (2, 0, 1, -1), mode="replicate"),
+    "twice": lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
+    "corners": lambda x: F.interpolate(x, [x.shape[2] + 3, 5], mode="bilinear", align_corners=True),
+}
+
+
+@pytest.mark.parametrize("name", WITH_ANY_SIZE)
+def test_an_image_of_any_size(name):
+    model = module_of(lambda _, x: WITH_ANY_SIZE[name](x))
+    sizes = dict.fromkeys((2, 3), torch.export.Dim.AUTO)
+    main = jit(torch.export.export(model, (torch.rand(1, 2, 6, 8),), dynamic_shapes=[sizes]))
+    for x in (torch.rand(1, 2, 6, 8), torch.rand(1, 2, 9, 5)):
+        assert_close(main(x), as_arrays(model(x)))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._decomp.decompositions import upsample_compute_output_size
 from torch._ops import OpOverload
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
@@ -252,10 +253,26 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *,
     return sums // counts
 
 
-def _resize(op: OpOverload, x: Tensor, *others: object) -> Tensor:
+def _pad_with_own_elements(x: Tensor, padding: Sequence[int], mirrors: bool) -> Tensor:
+    """The converter mirrors and repeats only along static sizes."""
+    if all(isinstance(size, int) for size in x.shape):
+        return NotImplemented
+    for axis, before, after in zip(reversed(range(x.ndim)), padding[::2], padding[1::2]):
+        last, places = x.shape[axis] - 1, torch.arange(x.shape[axis] + before + after) - before
+        x = x.index_select(axis, -(places.abs() - last).abs() + last if mirrors else places.clamp(0, last))
+    return x
+
+
+for _rank in (1, 2, 3):
+    _decomposes(getattr(aten, f"reflection_pad{_rank}d").default)(partial(_pad_with_own_elements, mirrors=True))
+    _decomposes(getattr(aten, f"replication_pad{_rank}d").default)(partial(_pad_with_own_elements, mirrors=False))
+
+
+def _resize(op: OpOverload, x: Tensor, size: list[int] | None, aligns: bool, scales: list[float] | None) -> Tensor:
+    """With run-time sizes, PyTorch's own way to the plain op leads back here."""
     if x.dtype == torch.uint8:
         raise ValueError("its resizing of uint8 in fixed point is not lowered; call float() first")
-    return op.decompose(x, *others)
+    return op.overloadpacket.default(x, upsample_compute_output_size(x.shape, size, scales), aligns, *scales or ())
 
 
 for _function, _ops in (

@@ -1,5 +1,8 @@
 """The ops that torch-mlir is right about only once their operands have been prepared."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
@@ -9,6 +12,8 @@ from .pool_indices import POOLS, with_exact_indices
 from .primitives import ours
 from .rewriting import CASTS, Rewriter, Rule, aten, dtype_of
 from .selection import PUTS
+
+_OF_A_WINDOW = ("kernel_size", "stride", "padding", "dilation")
 
 
 def _places_of(emit: Rewriter, mask: Node, count: Node | int) -> Node:
@@ -91,6 +96,17 @@ def _copy(emit: Rewriter) -> Node | None:
     return emit.node.args[1] if is_alike and old.dtype == new.dtype else None
 
 
+def _spell_out_window(node: Node, schema: torch.FunctionSchema) -> None:
+    """One number may stand for all axes, and no strides for the kernel. The converter reads past such a list's end."""
+    given = dict(zip((argument.name for argument in schema.arguments), node.args))
+    for position, (argument, numbers) in enumerate(zip(schema.arguments, node.args)):
+        axes = argument.N  # type: ignore[attr-defined]
+        if argument.name in _OF_A_WINDOW and axes and isinstance(numbers, list | tuple):
+            is_implied = argument.name == "stride" and not numbers
+            numbers = [*cast(Sequence[int], given.get("kernel_size", ()) if is_implied else numbers)]
+            node.update_arg(position, numbers * axes if len(numbers) == 1 else numbers)
+
+
 _RULES: dict[object, Rule] = {
     aten.copy.default: _copy,
     aten.empty_strided.default: lambda emit: emit(aten.empty.memory_format, emit.node.args[0], **emit.node.kwargs),
@@ -114,5 +130,6 @@ def repair(emit: Rewriter) -> Node | list[Node] | None:
     is_static = isinstance(example, torch.Tensor) and all(isinstance(size, int) for size in example.shape)
     if is_static and not example.numel() and not example.is_complex():  # The converter stumbles over many such an op.
         return emit(aten.empty.memory_format, [*example.shape], dtype=example.dtype)
+    _spell_out_window(emit.node, emit.node.target._schema)
     rule = _RULES.get(emit.node.target)
     return None if rule is None else rule(emit)

@@ -5,7 +5,11 @@ from torch.fx import Graph, Node
 
 from .rewriting import aten
 
-_EXTREMES = {torch.sym_max: torch.ops.prim.max.int, torch.sym_min: torch.ops.prim.min.int}
+_AS_OPS = {
+    torch.sym_max: torch.ops.prim.max.int,
+    torch.sym_min: torch.ops.prim.min.int,
+    torch.sym_float: aten.Float.Scalar,
+}
 _LAYOUTS = aten.sym_stride.int, aten.sym_storage_offset.default
 
 
@@ -23,8 +27,10 @@ def _drop_assertions_on_layouts(graph: Graph) -> None:
 def tidy_scalars(graph: Graph) -> None:
     _drop_assertions_on_layouts(graph)
     for node in reversed([*graph.nodes]):
-        if node.op == "call_function" and isinstance(node.meta.get("val"), torch.SymInt | torch.SymBool):
+        if node.op == "call_function" and isinstance(
+            node.meta.get("val"), torch.SymInt | torch.SymBool | torch.SymFloat
+        ):
             if not node.users:
                 graph.erase_node(node)
-            elif node.target in _EXTREMES:
-                node.target = _EXTREMES[node.target]
+            elif node.target in _AS_OPS:
+                node.target = _AS_OPS[node.target]
