@@ -42,6 +42,7 @@ _STANDARD: dict[str, OnnxRule] = {
     "InstanceNormalization": forms.instance_normalization,
     "LRN": reductions.normalize_over_channels,
     "Loop": control.repeat,
+    "LpNormalization": reductions.normalize,
     "LpPool": pools.norm,
     "MatMul": lambda site: integer_layers.product(site) or forms.product(site),
     "MatMulInteger": lambda site: integer_layers.product_sums(site, *site.inputs(4)),

@@ -61,6 +61,7 @@ CASES = [
     ("Max", [reals(1), reals(2), reals(3, 2)], {}),
     ("Mean", [reals(3, 1), reals(2), reals(2, 3, 2)], {}),
     ("ReduceProd", [reals(2, 3, 4), Fixed([-1, 0])], {"open_axes": [0, 1]}),
+    ("LpNormalization", [reals(1, 2)], {"axis": 0}),
     ("ReduceMean", [whole(np.int32, 4, 3, below=19) - 9, Fixed([1])], {}),
     ("ReduceL1", [reals(2, 3), Fixed([], np.int64)], {"noop_with_empty_axes": 1}),
     ("ConvInteger", [whole(np.uint8, 1, 2, 7, 7), whole(np.uint8, 3, 2, 2, 3)], {"auto_pad": "SAME_LOWER"}),
@@ -135,6 +136,12 @@ def test_sizes_that_an_op_cannot_take_fail_the_call(op, valid, settings, invalid
 
 def parsed(graph):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21, "mine" : 1]> {graph}')
+
+
+def test_a_padded_size_stays_static():
+    model = parsed("""net (float[N, 3, 4, 2] x) => (float[N, 1, 7, 4, 2] y) <int64[8] pads = {0, 2, 0, 0, 0, 2, 0, 0}> {
+      padded = Pad<mode = "reflect">(x, pads) axes = Constant<value_ints = [1]>() y = Unsqueeze(padded, axes) }""")
+    check(model, {"x": reals(2, 3, 4, 2)})
 
 
 def test_a_loop_that_ends_by_its_data_and_grows():

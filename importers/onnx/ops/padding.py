@@ -1,4 +1,4 @@
-"""`Pad`. The converter crops wrongly, does not wrap, and mirrors or repeats only the edges of an image."""
+"""`Pad`. The converter crops wrongly, does not wrap, and mirrors or repeats only along the last few axes."""
 
 from collections.abc import Callable
 
@@ -11,8 +11,8 @@ _PAST_THE_END = 1 << 62
 
 def _gathered(site: Site, x: str, axis: int, before: int, after: int) -> Value:
     """Along one axis, in any mode but `constant`."""
-    size, mode = site.value(site.dim(x, axis)), site.attribute("mode")
-    places, last = site("Range", np.int64(-before), size + after, np.int64(1)), size - 1
+    size, mode = site.dim(x, axis), site.attribute("mode")
+    places, last = site("Range", np.int64(-before), site.value(size + after), np.int64(1)), site.value(size - 1)
     if mode == "wrap":
         places %= size
     elif mode == "edge":
@@ -27,7 +27,8 @@ def _converter_has_the_mode(site: Site, padded_axes: np.ndarray) -> bool:
     if mode in ("constant", "wrap"):
         return mode == "constant"
     rank = site.rank(site.node.input[0])
-    return rank >= 3 and not site.inputs(4)[3] and bool((padded_axes % rank >= max(rank - 2, 2)).all())
+    reached = rank - (padded_axes % rank).min(initial=rank)
+    return bool(reached <= 2 if mode == "reflect" else reached <= 3 and rank > 1)
 
 
 def _pad_and_crop(site: Site, pads: Operand, crop: Callable[[str], str]) -> str:

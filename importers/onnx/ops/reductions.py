@@ -42,6 +42,9 @@ def reduction(site: Site) -> Value | None:
     if not listed.size and site.attribute("noop_with_empty_axes"):  # Each element is still reduced, alone.
         return site(op, site.unsqueeze(x, 0), integers(0), keepdims=0)
     axes = sorted({axis % len(shape) for axis in listed.reshape(-1).tolist()} or range(len(shape)))
+    keeps_its_shape = site.attribute("keepdims", 1) and all(shape[axis] == 1 for axis in axes)
+    if keeps_its_shape and op in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):  # The converter crashes on those.
+        return site.unsqueeze(site.again(x, given, keepdims=0)[0], *axes)
     if op == "ReduceProd" and None in site.shape(x):
         return _product(site, x, axes)
     return _mean_of_integers(site, x, axes) if op == "ReduceMean" and not is_float(site.element(x)) else None
@@ -54,6 +57,13 @@ def of_many_operands(site: Site) -> Value | None:
         return None
     joined = functools.reduce(functools.partial(site, op if op in ("Max", "Min") else "Add"), operands)
     return joined / len(operands) if op == "Mean" else joined
+
+
+def normalize(site: Site) -> str:
+    """Zeros stay zeros."""
+    (x,), axes = site.inputs(1), [site.attribute("axis", -1)]
+    norm, zero = site.reduce("ReduceL1" if site.attribute("p", 2) == 1 else "ReduceL2", x, axes), site.like(x, 0)
+    return site("Where", site("Equal", norm, zero), zero, site("Div", x, norm))
 
 
 def normalize_over_channels(site: Site) -> Value:

@@ -21,13 +21,6 @@ def _gelu(site: Site) -> str | None:
     return gelu(site, site.inputs(1)[0], is_exact=False) if site.attribute("approximate") == "tanh" else None
 
 
-def _normalize(site: Site) -> str:
-    """Zeros stay zeros."""
-    (x,), axes = site.inputs(1), [site.attribute("axis", -1)]
-    norm, zero = site.reduce("ReduceL1" if site.attribute("p", 2) == 1 else "ReduceL2", x, axes), site.like(x, 0)
-    return site("Where", site("Equal", norm, zero), zero, site("Div", x, norm))
-
-
 def _scaled_product(site: Site) -> str | None:
     """Without an addend, the converter leaves out `alpha`."""
     (a, b, addend), alpha = site.inputs(3), site.attribute("alpha", 1.0)
@@ -109,7 +102,6 @@ _RULES: dict[str, OnnxRule] = {
     "DynamicQuantizeLinear": quantized.quantize_dynamically,
     "Gelu": _gelu,
     "Gemm": _scaled_product,
-    "LpNormalization": _normalize,
     "MatMulInteger": quantized.integer_product,
     "Pad": pad,
     "Pow": _power,
