@@ -7,7 +7,7 @@ from ..analysis.explain.cost import Cost
 from ..analysis.explain.dimensions import Dimensions
 from ..analysis.flow.program import Function, Program
 from ..analysis.nests.subscripts import ANY_LOOP, LOADS, STORES
-from ..base.errors import BufplanError
+from ..base.errors import BufplanError, remark
 from ..dialect.bindings import collect, ir_of, names_under
 from ..dialect.plan import FROM_LOOPS, IN_ORDER, SLOT
 from ..passes._base import Pass, option, register_pass
@@ -32,6 +32,10 @@ def _may_be_raised(function: Function) -> bool:
     return function.holds("memref.alloc") and any(not op.results for op in function.structured)
 
 
+def _statements(function: Function) -> int:
+    return len(function.structured) + sum(len(function.snapshot.named(name)) for name in STORES)
+
+
 @register_pass("raise")
 @dataclass(frozen=True)
 class Raise(Pass):
@@ -41,10 +45,15 @@ class Raise(Pass):
     at_least: Steps = option("", "quicker passes, after which a program needs no less than after those")
     versions: bool = option(True, "first run `version-functions`, whose fallbacks use the heap")
     parallel: bool = option(False, "as for `raise-loops`")
+    most_ops: int = option(10_000, "leave a program with more stores and linalg ops alone, and say so")
 
     def run(self, program: Program) -> None:
-        if not any(map(_may_be_raised, program.functions)):
+        if not (functions := [*filter(_may_be_raised, program.functions)]):
             return
+        if (count := sum(map(_statements, functions))) > self.most_ops:  # Each trial takes as long as the plan.
+            limit = f"raise{{most-ops={self.most_ops}}}"
+            message = f"nothing is raised: {count:,} stores and linalg ops are more than {limit}"
+            return remark(message, functions[-1].handle.location)
         had_linalg = any(name.startswith("linalg.") for name in names_under(program.root))
         plain = ResolveViews(), RaiseLoops(parallel=self.parallel), RaiseBuffers()
         try:

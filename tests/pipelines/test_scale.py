@@ -93,6 +93,12 @@ def test_a_program_too_large_for_bands_says_so():
     assert "remark: no op runs in tiles: 10 linalg ops" in done.stderr and "scf.for" not in done.stdout
 
 
+def test_a_program_too_large_to_raise_says_so():
+    left, raised = (tool("opt", f"--raise=most-ops={most}", stdin=SHAPES["chain"](50)) for most in (19, 20))
+    assert "remark: nothing is raised: 20 stores and linalg ops" in left.stderr and "tensor<" not in left.stdout
+    assert "tensor<" in raised.stdout
+
+
 def with_many_readers(before, after):
     """A hundred ops read `%shared`."""
     reads = "".join(f"%s{i + 1} = linalg.add ins(%s{i}, %shared : !t, !t) outs(%s{i} : !t) -> !t\n" for i in range(100))
