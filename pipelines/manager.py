@@ -82,7 +82,7 @@ def _as_pass(steps: list[_OwnPass], programs: dict[Operation, Program], last: bo
                         programs[root] = program
                         program.statistics = step.statistics
                         step.instance.run(program)
-                        if collecting and gc.get_count()[0] > _MOST_UNCOLLECTED:
+                        if gc.get_count()[0] > _MOST_UNCOLLECTED:  # Also in a pipeline that a pass runs.
                             gc.collect()
         except BaseException as error:  # An exception that escapes a pass corrupts the context.
             if not isinstance(error, Exception):

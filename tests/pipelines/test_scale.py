@@ -10,7 +10,7 @@ import pytest
 from flow_programs import ONE, made, peak, program
 from shapes import SHAPES
 from stock import STOCK
-from support import assert_close, tool, transform, without_llvm_optimization
+from support import ROOT, assert_close, tool, transform, without_llvm_optimization
 
 from bufplan.analysis.aliases import points_to
 from bufplan.analysis.flow.call_graph import call_depths
@@ -94,9 +94,10 @@ def test_a_program_too_large_for_bands_says_so():
 
 
 def test_a_program_too_large_to_raise_says_so():
-    left, raised = (tool("opt", f"--raise=most-ops={most}", stdin=SHAPES["chain"](50)) for most in (19, 20))
-    assert "remark: nothing is raised: 20 stores and linalg ops" in left.stderr and "tensor<" not in left.stdout
-    assert "tensor<" in raised.stdout
+    text = (ROOT / "tests/wasteful/cnn_linalg_memrefs.mlir").read_text()
+    left, raised = (tool("opt", flag, stdin=text) for flag in ("--raise=most-ops=2", "--raise"))
+    assert "remark: nothing is raised" in left.stderr and "tensor.empty" not in left.stdout
+    assert "tensor.empty" in raised.stdout
 
 
 def with_many_readers(before, after):
