@@ -210,6 +210,8 @@ class _Checker:
         self.residents: dict[tuple[ValueId, int], int] = defaultdict(int)
         """For each arena and extent in it, the names that may lie there."""
         self.neighbours: dict[tuple[ValueId, int, frozenset[tuple[Hashable, int]]], int] = {}
+        self.layouts: dict[tuple[ValueId, ValueId], tuple[int, dict[int, list[ValueId]]]] = {}
+        """For a name and an arena, the extents on which it may lie, and its slots on each."""
         self.guards = {s: guards_of(function).of(s) if p.slot.pool is None else {} for s, p in self.places.items()}
         self.victims: dict[tuple[ValueId, ...], tuple[int, int]] = {}
         self.sometimes: dict[Hashable, dict[int | None, int]] = defaultdict(lambda: defaultdict(int))
@@ -297,9 +299,23 @@ class _Checker:
         # A name that may be this slot may also be another one that lies on top of it.
         if len(self.slots_of) > len(self.places):
             for other in bits(family):
-                if any(self._collide(a, b) for a in slots for b in self.slots_of[self.names[other]]):
+                if any(self._collide(a, b) for a in slots for b in self._near(a, self.names[other])):
                     landed |= 1 << other
         return family, landed
+
+    def _near(self, slot: ValueId, name: ValueId) -> Iterator[ValueId]:
+        """Those of a name's slots whose bytes may meet this one's."""
+        arena = self.places[slot].arena
+        if (name, arena) not in self.layouts:
+            on_extent: dict[int, list[ValueId]] = defaultdict(list)
+            for own in (own for own in self.slots_of[name] if self.places[own].arena == arena):
+                for extent in self.arenas.numbers[self.places[own]]:
+                    on_extent[extent].append(own)
+            self.layouts[name, arena] = sum(1 << extent for extent in on_extent), on_extent
+        taken, on_extent = self.layouts[name, arena]
+        for extent in self.arenas.numbers[self.places[slot]]:
+            for other in bits(self.arenas.meetings[arena].of(extent, self.doubtful) & taken):
+                yield from on_extent[other]
 
     def _collide(self, a: ValueId, b: ValueId) -> bool:
         x, y = self.places[a], self.places[b]

@@ -25,16 +25,28 @@ class Guards:
         self._function, self._snapshot = function, function.snapshot
         self._blocks: dict[Block, Guard] = {}
         self._buffers: dict[ValueId, Guard] = {}
+        self._roots: dict[ValueId, set[tuple[Hashable, int]] | None] = {}
 
     def of(self, buffer: ValueId) -> Guard:
         """What holds in each call that touches a buffer."""
         if buffer not in self._buffers:
-            uses = points_to_of(self._function).uses_of(buffer)
-            blocks = {op.block for op, _, mode in uses if is_access(op, mode)}
-            common = set.intersection(*(set(self.of_block(block).items()) for block in blocks)) if blocks else set()
+            common = self._of_accesses(buffer)
+            for carrier in points_to_of(self._function).carriers.get(buffer, ()):
+                if common == set():
+                    break
+                if (ways := self._of_accesses(carrier)) is not None:
+                    common = ways if common is None else common & ways
             maker = self._snapshot.defining_op(buffer)
-            self._buffers[buffer] = {**dict(common), **(self.of_block(maker.block) if maker else {})}
+            self._buffers[buffer] = {**dict(common or ()), **(self.of_block(maker.block) if maker else {})}
         return self._buffers[buffer]
+
+    def _of_accesses(self, root: ValueId) -> set[tuple[Hashable, int]] | None:
+        """What holds at all those through one root, which may carry thousands of buffers. None if it has none."""
+        if root not in self._roots:
+            blocks = {op.block for op, _, mode in points_to_of(self._function).uses[root] if is_access(op, mode)}
+            each = [set(self.of_block(block).items()) for block in blocks]
+            self._roots[root] = set.intersection(*each) if each else None
+        return self._roots[root]
 
     def of_block(self, block: Block) -> Guard:
         if block not in self._blocks:
