@@ -98,3 +98,19 @@ def test_the_pipelines_do_not_hide_a_doubt():
       return
     }"""
     assert "remark: this slot is unchecked" in tool("opt", "--bufplan-plan", stdin=text).stderr
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(0, "rejected"), (16, "rejected"), (32, "proven")])
+def test_a_write_to_one_choice_may_land_on_the_other(offset, expected):
+    plan = f"""func.func @main(%flag: i1, %k: i64) -> i64 {{
+      %arena = "bufplan.arena"() {{alignment = 8, pointer_width = 64, version = 1}} : () -> memref<64xi8>
+      %a = "bufplan.slot"(%arena) {{alignment = 8, offset = 0}} : (memref<64xi8>) -> memref<4xi64>
+      %b = "bufplan.slot"(%arena) {{alignment = 8, offset = {offset}}} : (memref<64xi8>) -> memref<4xi64>
+      %c0 = arith.constant 0 : index
+      %either = arith.select %flag, %a, %b : memref<4xi64>
+      linalg.fill ins(%k : i64) outs(%b : memref<4xi64>)
+      linalg.fill ins(%k : i64) outs(%a : memref<4xi64>)
+      %read = memref.load %either[%c0] : memref<4xi64>
+      return %read : i64
+    }}"""
+    assert verdict(plan) == expected
