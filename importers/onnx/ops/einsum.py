@@ -28,10 +28,11 @@ def einsum(site: Site) -> Value:
     operands = site.inputs(len(site.node.input))
     terms, result = _spelled_out(site, operands)
     so_far, letters = operands[0], terms[0]
+    if len(operands) == 1:
+        return site.again(so_far, equation=f"{letters}->{result}")[0]
     for position in range(1, len(operands) - 1):
         needed = result + "".join(terms[position + 1 :])
         kept = "".join(letter for letter in dict.fromkeys(letters + terms[position]) if letter in needed)
         (so_far,) = site.again(so_far, operands[position], equation=f"{letters},{terms[position]}->{kept}")
         letters = kept
-    left = ",".join([letters, *terms[1:][-1:]])
-    return site.again(so_far, *operands[1:][-1:], equation=f"{left}->{result}")[0]
+    return site.again(so_far, operands[-1], equation=f"{letters},{terms[-1]}->{result}")[0]

@@ -269,7 +269,7 @@ for _rank in (1, 2, 3):
 
 
 def _resize(op: OpOverload, x: Tensor, size: list[int] | None, aligns: bool, scales: list[float] | None) -> Tensor:
-    """With run-time sizes, PyTorch's own way to the plain op leads back here."""
+    """It calls the plain op itself, since `op.decompose` may lead back here."""
     if x.dtype == torch.uint8:
         raise ValueError("its resizing of uint8 in fixed point is not lowered; call float() first")
     return op.overloadpacket.default(x, upsample_compute_output_size(x.shape, size, scales), aligns, *scales or ())

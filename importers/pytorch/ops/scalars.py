@@ -10,6 +10,7 @@ _AS_OPS = {
     torch.sym_min: torch.ops.prim.min.int,
     torch.sym_float: aten.Float.Scalar,
 }
+_SYMBOLIC = torch.SymInt, torch.SymBool, torch.SymFloat
 _LAYOUTS = aten.sym_stride.int, aten.sym_storage_offset.default
 
 
@@ -27,9 +28,7 @@ def _drop_assertions_on_layouts(graph: Graph) -> None:
 def tidy_scalars(graph: Graph) -> None:
     _drop_assertions_on_layouts(graph)
     for node in reversed([*graph.nodes]):
-        if node.op == "call_function" and isinstance(
-            node.meta.get("val"), torch.SymInt | torch.SymBool | torch.SymFloat
-        ):
+        if node.op == "call_function" and isinstance(node.meta.get("val"), _SYMBOLIC):
             if not node.users:
                 graph.erase_node(node)
             elif node.target in _AS_OPS:
